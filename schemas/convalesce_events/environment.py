@@ -1,0 +1,94 @@
+"""`CONVALESCE_*` variables, read into pydantic models with one-line errors."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from convalesce_events.errors import SettingsError
+
+PREFIX = "CONVALESCE_"
+# AWS Glue forces this prefix on a job's variables.
+_GLUE_PREFIX = "CUSTOMER_" + PREFIX
+
+# Each of these may be given as NAME_FILE instead.
+FILE_BACKED = (
+    "ingest_key",
+    "fingerprint_key",
+    "seal_public_key",
+    "seal_private_keys",
+    "kafka_sasl_password",
+    "kafka_ssl_key_password",
+    "kafka_ssl_keystore_password",
+    "kafka_sasl_oauthbearer_client_secret",
+    "schema_registry_password",
+)
+
+Variables = Mapping[str, str]
+"""Our variables by lower-case name, without the prefix: `{"topic": "..."}`."""
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def read_variables(environ: Mapping[str, str] = os.environ) -> dict[str, str]:
+    """A blank variable counts as unset, and the plain name wins over Glue's."""
+    names = [name for name in environ if PREFIX in name]
+    return {
+        name[len(prefix) :].lower(): value
+        for prefix in (_GLUE_PREFIX, PREFIX)
+        for name in names
+        if name.startswith(prefix) and (value := environ.get(name, "").strip())
+    }
+
+
+def variable_name(name: str) -> str:
+    return PREFIX + name.upper()
+
+
+def read_text_file(path: str, variable: str) -> str:
+    try:
+        return Path(path).expanduser().read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise SettingsError(f"{variable}: cannot read {path!r}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SettingsError(f"{variable}: {path!r} is not UTF-8 text: save it as UTF-8") from None
+
+
+def read_secret_file(variables: Variables, name: str) -> str:
+    variable = variable_name(f"{name}_file")
+    if name in variables:
+        raise SettingsError(f"{variable_name(name)} and {variable} are both set: keep one")
+    secret = read_text_file(variables[f"{name}_file"], variable).strip()
+    if not secret:
+        raise SettingsError(f"{variable} names an empty file: put the value in it")
+    return secret
+
+
+def with_secret_files(variables: Variables) -> dict[str, str]:
+    """Each NAME_FILE of `FILE_BACKED`, replaced by NAME with the file's content."""
+    resolved = dict(variables)
+    for name in FILE_BACKED:
+        if resolved.pop(f"{name}_file", None):
+            resolved[name] = read_secret_file(variables, name)
+    return resolved
+
+
+def problems_of(error: ValidationError, model: type[BaseModel]) -> dict[str, str]:
+    """One line for each bad variable, by name. Values are never echoed: any may be a secret."""
+    problems = {}
+    for detail in error.errors():
+        name = str(detail["loc"][0])
+        cause = "is not set" if detail["type"] == "missing" else "is not valid"
+        fix = model.model_fields[name].description
+        problems[name] = f"{variable_name(name)} {cause}: set it to {fix}"
+    return problems
+
+
+def load(model: type[Model], variables: Variables) -> Model:
+    """Each field's description completes the sentence "set it to ..."."""
+    try:
+        return model.model_validate(variables)
+    except ValidationError as error:
+        raise SettingsError("; ".join(problems_of(error, model).values())) from None
