@@ -1,0 +1,56 @@
+"""Which environment variables read as credentials.
+
+A fingerprint still shows that a setting changed, so a false alarm costs little here and the
+test is far wider than the one for text.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from urllib.parse import unquote
+
+from convalesce_rules.credentials.spans import fold, lazy
+from convalesce_rules.credentials.text import mask_connection
+from convalesce_rules.credentials.urls import url_credentials
+
+_OWN_PREFIXES = ("CONVALESCE_", "CUSTOMER_CONVALESCE_")
+_OWN_SECRET_NAME = lazy(
+    r"(?:INGEST|API|FINGERPRINT)_KEY$|PRIVATE_KEYS?$|KEY_PEM$|PASSWORD$|PASSPHRASE$|SECRET$|TOKEN$"
+    r"|JAAS|USER_INFO$|CREDENTIALS$|AUTH$|OAUTHBEARER_CONFIG$|_SSL_KEY$"
+)
+_CREDENTIAL_NAME = lazy(
+    r"key|secret|token|pass|pwd|cred|auth|cert|private|conn|dsn|cookie|hook|signature|jaas|jwt"
+    r"|bearer|(?<![a-z])(?:pw|pat|pin|sas|sig|psk|otp|salt|pepper|hmac|sk)(?![a-z])|pw$"
+)
+_WORD = lazy(r"[A-Za-z0-9+_=-]{20,}")
+_LETTER_THEN_DIGIT = lazy(r"[A-Za-z]\d|\d[A-Za-z]|[a-z][A-Z]")
+_WEBHOOK = lazy(r"(?i)https?://\S{0,300}hook")
+
+
+def is_own_secret(name: str, value: str) -> bool:
+    name = name.upper()
+    return name.startswith(_OWN_PREFIXES) and (
+        bool(_OWN_SECRET_NAME().search(name)) or mask_connection(value) != value
+    )
+
+
+def own_secrets_in(variables: Mapping[str, str]) -> Iterator[str]:
+    """Our secrets in the forms in which another variable might hold a copy."""
+    for name, value in variables.items():
+        if name.upper().startswith(_OWN_PREFIXES) and is_own_secret(name, value):
+            yield value
+            for start, end in url_credentials(fold(value), whole=True):
+                yield unquote(value[start:end])
+            if name.upper().endswith("KEYS"):
+                yield from value.replace(",", " ").split()
+            if name.upper().endswith(("USER_INFO", "AUTH", "CREDENTIALS")):
+                yield value.partition(":")[2]
+
+
+def reads_as_credential(name: str, value: str) -> bool:
+    return bool(
+        _CREDENTIAL_NAME().search(name.lower())
+        or mask_connection(value) != value
+        or _WEBHOOK().search(value)
+        or any(len(_LETTER_THEN_DIGIT().findall(word)) >= 4 for word in _WORD().findall(value))
+    )
