@@ -1,0 +1,115 @@
+"""The `excluded` list, which can quote a value as easily as the payload can."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from . import catalogue, markers
+from .document import LONE_SUITE, RUN_RESULTS
+from .markers import Json
+from .scope import FIELD_NAME
+
+_INDEX = r"\[(?:\d{1,7}|\*)\]"
+_STEP = rf"{_INDEX}|\.[^.\[]*"
+_COMMON_PATH = rf"\.results{_INDEX}\.result\.{FIELD_NAME}"
+_LONGEST_PATH = 2000
+
+
+def is_declaration(entry: Any) -> bool:
+    return (
+        type(entry) is dict
+        and len(entry) == 2
+        and type(entry.get("path")) is type(entry.get("reason")) is str
+    )
+
+
+def unique(entries: Iterable[Json]) -> list[Json]:
+    return list({(entry["path"], entry["reason"]): entry for entry in entries}.values())
+
+
+def without_values(entries: Iterable[Json], payload: Json, keys: Mapping[str, str]) -> list[Json]:
+    """Each path as far as it names GX's own fields, or keys that the payload shows anyway."""
+    return [
+        {
+            "path": _public_path(entry["path"], payload, keys),
+            "reason": entry["reason"]
+            if entry["reason"] in markers.REASONS
+            else markers.UNCLASSIFIED,
+        }
+        for entry in entries
+    ]
+
+
+def collapse(entries: Iterable[Json], *, keys: Iterable[str] = ()) -> list[Json]:
+    """Fewer, wider declarations: `*` stands for any index, and for any of these validations."""
+    known = dict.fromkeys(keys, "*")
+    collapsed = []
+    for entry in filter(is_declaration, entries):
+        path = entry["path"]
+        key = _validation_key(path, known)
+        if key is not None:
+            path = f"{RUN_RESULTS}.*{path[len(RUN_RESULTS) + 1 + len(key) :]}"
+        collapsed.append({"path": re.sub(_INDEX, "[*]", path), "reason": entry["reason"]})
+    return unique(collapsed)
+
+
+def _validation_key(path: str, keys: Mapping[str, str]) -> str | None:
+    """Keys hold dots themselves, so try each place where one could end, the longest first."""
+    if not path.startswith(f"{RUN_RESULTS}."):
+        return None
+    key = path[len(RUN_RESULTS) + 1 :][:_LONGEST_PATH]
+    while key and key not in keys:
+        key = key.rpartition(".")[0]
+    return key or None
+
+
+def _public_path(path: str, payload: Json, keys: Mapping[str, str]) -> str:
+    key = _validation_key(path, keys)
+    if key is not None:
+        start, rest = f"{RUN_RESULTS}.{keys[key]}", path[len(RUN_RESULTS) + 1 + len(key) :]
+    elif path.startswith(f"{LONE_SUITE}."):
+        start, rest = LONE_SUITE, path[len(LONE_SUITE) :]
+    elif path.startswith("result_urls.") and path[len("result_urls.") :] in keys:
+        return f"result_urls.{keys[path[len('result_urls.') :]]}"
+    else:
+        return _shown("." + path, payload)[1:] or "*"
+    if re.fullmatch(_COMMON_PATH, rest):
+        return start + rest
+    kwargs = payload.get("kwargs")
+    if key is None:
+        return start + _shown(rest, _at(kwargs, "validation_result_suite"))
+    return start + _shown(rest, _at(kwargs, "checkpoint_result", "run_results", keys[key]))
+
+
+def _at(node: Any, *names: str) -> Any:
+    for name in names:
+        node = node.get(name) if type(node) is dict else None
+    return node
+
+
+def _shown(path: str, node: Any) -> str:
+    path = path[:_LONGEST_PATH]
+    end = 0
+    while step := re.compile(_STEP).match(path, end):
+        if step[0][0] == "[":
+            index = step[0][1:-1]
+            inside = type(node) is list and index != "*" and int(index) < len(node)
+            node, end = node[int(index)] if inside else None, step.end()
+        elif type(node) is dict and (name := _key_at(path, end + 1, node)) is not None:
+            node, end = node[name], end + 1 + len(name)
+        elif step[0][1:] in catalogue.FIELDS or _is_setting(path[:end], step[0]):
+            node, end = None, step.end()
+        else:
+            break
+    return path[:end]
+
+
+def _key_at(path: str, start: int, node: Json) -> str | None:
+    ends = [start + stop.start() for stop in re.finditer(r"[.\[]|\Z", path[start:])]
+    return next((path[start:end] for end in reversed(ends) if path[start:end] in node), None)
+
+
+def _is_setting(parent: str, step: str) -> bool:
+    return parent == ".settings.environment" and re.fullmatch(r"\.\w+", step) is not None

@@ -1,0 +1,123 @@
+"""Where things are in a document, whole or a chunk.
+
+Beside `payload` and `excluded`, a document may have two private keys, which are never sent:
+
+- `context`: by validation key, what the rules need but the payload does not show.
+  `parameter_arguments` names, by expectation index, the arguments filled from parameters.
+  In a chunk, `suite` is the validation's identity and `first` its first expectation's index.
+- `chunk`: the `salt` for batch tokens and the `dataset_name` that all chunks share.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from .errors import MalformedDocument
+from .markers import Json
+
+RUN_RESULTS = "kwargs.checkpoint_result.run_results"
+LONE_SUITE = "kwargs.validation_result_suite"
+
+
+class Validation:
+    """One suite result, or the part of it that a chunk holds.
+
+    `key` is its key in `run_results`, and empty for the only result of a 0.x or forwarded event.
+    """
+
+    __slots__ = ("body", "context", "identity", "key", "lone")
+
+    def __init__(self, key: str, body: Json, context: Json, *, lone: bool = False) -> None:
+        self.key = key
+        self.body = body
+        self.context = context
+        self.lone = lone
+        self.identity = body if "meta" in body or not context else child(context, "suite") or body
+
+    @property
+    def path(self) -> str:
+        return LONE_SUITE if self.lone else f"{RUN_RESULTS}.{self.key}"
+
+    @property
+    def suite(self) -> str | None:
+        return _name(self.identity, "suite_name") or _name(
+            child(self.identity, "meta"), "expectation_suite_name"
+        )
+
+    @property
+    def datasource(self) -> str | None:
+        return _name(self._definition, "datasource_name")
+
+    @property
+    def asset(self) -> str | None:
+        return _name(self._definition, "data_asset_name")
+
+    @property
+    def success(self) -> bool | None:
+        success = self.identity.get("success")
+        return success if type(success) is bool else None
+
+    @property
+    def results(self) -> list[Json]:
+        results = self.body.get("results")
+        return [entry for entry in results if type(entry) is dict] if type(results) is list else []
+
+    @property
+    def first(self) -> int:
+        """The index that this document's first expectation has in the merged result."""
+        first = self.context.get("first")
+        return first if type(first) is int else 0
+
+    @property
+    def _definition(self) -> Json:
+        return child(child(self.identity, "meta"), "active_batch_definition")
+
+
+def validations(document: Json) -> list[Validation]:
+    kwargs = child(child(document, "payload"), "kwargs")
+    contexts = child(document, "context")
+    found = [
+        Validation(key, body, child(contexts, key))
+        for key, body in run_results(kwargs).items()
+        if type(body) is dict
+    ]
+    lone = kwargs.get("validation_result_suite")
+    if type(lone) is dict:
+        found.append(Validation("", lone, child(contexts, ""), lone=True))
+    return found
+
+
+def note_parameters(document: Json, key: str, index: int, arguments: Iterable[str]) -> None:
+    """Record that these arguments of a validation's expectation were filled from parameters.
+
+    GX puts a parameter's value into the result and leaves no sign that a person did not write it.
+    """
+    names = set(arguments)
+    if names:
+        context = document.setdefault("context", {}).setdefault(key, {})
+        noted = context.setdefault("parameter_arguments", {})
+        noted[str(index)] = sorted(names.union(noted.get(str(index), ())))
+
+
+def parts(document: Any) -> tuple[Json, list[Any]]:
+    if type(document) is dict:
+        payload, excluded = document.get("payload"), document.get("excluded")
+        if type(payload) is dict and type(excluded) is list:
+            return payload, excluded
+    raise MalformedDocument('a document is {"payload": an object, "excluded": a list}')
+
+
+def run_results(kwargs: Json) -> Json:
+    return child(child(kwargs, "checkpoint_result"), "run_results")
+
+
+def child(holder: Json, key: str) -> Json:
+    """The object under a key, or an empty one if something else is there."""
+    value = holder.get(key)
+    return value if type(value) is dict else {}
+
+
+def _name(holder: Json, key: str) -> str | None:
+    name = holder.get(key)
+    return name if type(name) is str and name else None

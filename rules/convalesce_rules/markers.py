@@ -1,0 +1,59 @@
+"""What stands in for withheld data, and the reasons that are declared for it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+Json = dict[str, Any]
+
+SAMPLE = "sample redacted"
+COLUMN_VALUES = "column values redacted"
+FINGERPRINTED = "values fingerprinted"
+PARTITION = "partition value redacted"
+PARAMETER = "parameter redacted"
+EXCEPTION = "exception text redacted"
+UNCLASSIFIED = "unclassified field redacted"
+QUERY_NOT_SENT = "query not sent"
+QUERY_CUT = "query cut"
+CREDENTIAL = "credential masked"
+CUT = "cut to fit"
+
+REASONS = frozenset(
+    {
+        SAMPLE,
+        COLUMN_VALUES,
+        FINGERPRINTED,
+        PARTITION,
+        PARAMETER,
+        EXCEPTION,
+        UNCLASSIFIED,
+        QUERY_NOT_SENT,
+        QUERY_CUT,
+        CREDENTIAL,
+        CUT,
+        # Declared by the credential and settings rules, and by a host's converter.
+        "secret redacted",
+        "ingest key masked",
+        "bulk data",
+        "setting skipped",
+        "settings not sent",
+        "malformed setting",
+        "limited to 500 names",
+        "no key to fingerprint with",
+    }
+)
+
+
+def marker_for(value: Any) -> Json:
+    if type(value) is list:
+        return {"redacted": True, "count": len(value)}
+    return {"redacted": True}
+
+
+def is_marker(value: Any) -> bool:
+    """Exact, so that nothing can ride along inside a look-alike."""
+    return (
+        type(value) is dict
+        and value.get("redacted") is True
+        and (len(value) == 1 or (len(value) == 2 and type(value.get("count")) is int))
+    )
