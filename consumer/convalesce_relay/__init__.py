@@ -1,0 +1,1 @@
+"""The relay: the service that ships events to Convalesce, and the commands around it."""

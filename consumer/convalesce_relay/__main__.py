@@ -1,0 +1,3 @@
+from convalesce_relay.cli import main
+
+main()

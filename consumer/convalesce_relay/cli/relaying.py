@@ -1,0 +1,130 @@
+"""`run` and `replay`."""
+
+import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Annotated, Callable, Optional
+
+import typer
+
+from convalesce_relay.cli.terminal import (
+    TIME_HELP,
+    AsJson,
+    Exit,
+    FailedOnly,
+    Glob,
+    counted,
+    examples,
+    load_setup,
+    on_stop_signal,
+    say,
+    say_json,
+)
+
+commands = typer.Typer()
+
+
+@commands.command(epilog=examples("run --metrics-port 9464", "run --drain"))
+def run(
+    drain: Annotated[
+        bool,
+        typer.Option(
+            "--drain",
+            help="Exit once all that is on the topic is settled, "
+            "or with 1 after 60 s without progress.",
+        ),
+    ] = False,
+    metrics_port: Annotated[
+        Optional[int],
+        typer.Option(min=1, max=65535, metavar="N", help="Serve /metrics, /healthz and /readyz."),
+    ] = None,
+    metrics_host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="The address to serve them on.")
+    ] = "0.0.0.0",
+) -> None:
+    """Relay events to Convalesce. Start as many as you need."""
+    from convalesce_relay.service import Service
+
+    service = Service(load_setup())
+    on_stop_signal(service.stop)
+    if metrics_port:
+        from convalesce_relay.metrics import serve
+
+        serve(service, metrics_host, metrics_port)
+    if not service.run(drain):
+        raise typer.Exit(Exit.FAILED)
+
+
+@commands.command(
+    epilog=examples(
+        "replay --since 2h --dry-run",
+        "replay --since 2026-03-01 --until 2026-03-02 --suite 'orders*' --failed-only",
+    )
+)
+def replay(
+    since: Annotated[str, typer.Option(metavar="T", help=TIME_HELP)],
+    until: Annotated[Optional[str], typer.Option(metavar="T", help="Up to this time.")] = None,
+    checkpoint: Glob = None,
+    suite: Glob = None,
+    datasource: Glob = None,
+    asset: Glob = None,
+    host: Glob = None,
+    failed_only: FailedOnly = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and send nothing.")] = False,
+    rate: Annotated[
+        Optional[float], typer.Option(min=0.1, metavar="N", help="At most N events a second.")
+    ] = None,
+    as_new: Annotated[
+        bool, typer.Option("--as-new", help="Give fresh ids, so that none counts as a repeat.")
+    ] = False,
+    restart: Annotated[
+        bool, typer.Option("--restart", help="Begin anew, even if this replay was interrupted.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Send a time range again, under today's rules.
+
+    The same command resumes an interrupted replay. The running relays are not affected.
+    """
+    from convalesce_relay.replay import Replay, ReplayRequest
+    from convalesce_relay.selection import Filters
+
+    filters = Filters(checkpoint, suite, datasource, asset, host, failed_only)
+    request = ReplayRequest(since, until, filters, as_new, rate or math.inf, restart)
+    stop = threading.Event()
+    job = Replay(load_setup(), request, stop)
+    on_stop_signal(stop.set)
+    with _progress_bar() as show:
+        (job.count if dry_run else job.send)(show)
+    counts = job.counts
+    if as_json:
+        say_json({**asdict(counts), "dry_run": dry_run})
+    else:
+        verb = "Would replay" if dry_run else "Replayed"
+        say(f"{verb} {counted(counts.selected, 'event')} of {counts.scanned:,} scanned.")
+        if counts.dead_lettered:
+            say(f"Dead-lettered {counts.dead_lettered:,}: see `convalesce-relay dlq list`.")
+        if counts.unreadable:
+            say(f"Passed over {counted(counts.unreadable, 'record')} that could not be decoded.")
+        if not counts.finished:
+            say("Interrupted." if dry_run else "Interrupted: the same command resumes it.")
+    if not counts.finished:
+        raise typer.Exit(Exit.INTERRUPTED)
+    if counts.dead_lettered:
+        raise typer.Exit(Exit.NEEDS_ATTENTION)
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[int, int], None]]:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("Scanning", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,0 +1,68 @@
+"""Log lines, plain or JSON, in which nobody's text can start a line or move the cursor."""
+
+import logging
+import time
+from datetime import datetime, timezone
+
+import orjson
+
+_REPEAT_SECONDS = 30
+
+
+def printable(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(
+        character if character.isprintable() else character.encode("unicode_escape").decode()
+        for character in text
+    )
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self.as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        moment = datetime.fromtimestamp(record.created, timezone.utc)
+        line = {
+            "time": moment.isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": printable(record.getMessage()),
+        }
+        if self.as_json:
+            return orjson.dumps(line).decode()
+        return f"{line['time']} {record.levelname:<7} {line['message']}"
+
+
+def configure(log_format: str, level: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter(as_json=log_format == "json"))
+    # Other libraries stay at warnings: their detail can include URLs and headers.
+    logging.basicConfig(handlers=[handler], level=max(logging.WARNING, _number(level)), force=True)
+    logging.getLogger("convalesce_relay").setLevel(_number(level))
+
+
+def is_json() -> bool:
+    formatters = (handler.formatter for handler in logging.getLogger().handlers)
+    return any(isinstance(each, _Formatter) and each.as_json for each in formatters)
+
+
+def _number(level: str) -> int:
+    return int(getattr(logging, level.upper()))
+
+
+class Throttle:
+    """Says each warning at most twice a minute."""
+
+    def __init__(self, log: logging.Logger) -> None:
+        self._log = log
+        self._said: dict[str, float] = {}
+
+    def warning(self, message: str) -> None:
+        now = time.monotonic()
+        self._said = {text: at for text, at in self._said.items() if now - at < _REPEAT_SECONDS}
+        if message not in self._said:
+            self._said[message] = now
+            self._log.warning("%s", message)
