@@ -1,26 +1,77 @@
-"""librdkafka configuration from `CONVALESCE_KAFKA_*`."""
+"""librdkafka configuration from `CONVALESCE_KAFKA_*` and a provider's properties file."""
 
+import os
+import re
 from collections.abc import Mapping
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, Optional
 
-from convalesce_events.environment import Variables
+from confluent_kafka import KafkaException, Producer
+
+from convalesce_events.client_properties import canonical, read_client_properties
+from convalesce_events.environment import Variables, variable_name
 from convalesce_events.errors import SettingsError
+from convalesce_events.kafka_errors import advice_for, without_noise
+from convalesce_events.properties_file import Property
 
 Role = Literal["producer", "consumer", "admin"]
+
+_DEFAULTS = {
+    "client.id": "convalesce-relay",
+    # Cloud load balancers silently drop a connection after four idle minutes or more.
+    "socket.keepalive.enable": True,
+    "connections.max.idle.ms": 180_000,
+    "reconnect.backoff.max.ms": 2_000,
+    # Failures reach callers through `error_cb`. Setting `debug` turns the log back on.
+    "log_level": 0,
+}
+
+_ONLY_FOR = {
+    "consumer": re.compile(
+        r"""(group|fetch|queued|offset\.store|share|auto\.commit|enable\.auto|consume)\..+
+        | (session\.timeout|(heartbeat|coordinator\.query)\.interval)\.ms | max\.poll\..+
+        | partition\.assignment\.strategy | max\.partition\.fetch\.bytes | auto\.offset\.reset
+        | isolation\.level | enable\.partition\.eof | check\.crcs""",
+        re.VERBOSE,
+    ),
+    "producer": re.compile(
+        r"""(queue\.buffering|compression|batch|sticky)\..+ | acks | retries | linger\.ms
+        | (request|message)\.timeout\.ms | enable\.(idempotence|gapless\.guarantee)
+        | partitioner | queuing\.strategy""",
+        re.VERBOSE,
+    ),
+}
+# A file shared with other programs may hold these. With them, no write would be acknowledged.
+_NEVER = ("transactional.id", "transaction.timeout.ms", "delivery.report.only.error")
+_TLS_FILES = (
+    "ssl.ca.location",
+    "ssl.certificate.location",
+    "ssl.key.location",
+    "ssl.keystore.location",
+)
+_PASSWORD_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+_END_OF_TRIAL = "convalesce.end.of.trial"
 
 
 class KafkaSettings:
     def __init__(self, variables: Variables) -> None:
-        self._properties = {
-            name.removeprefix("kafka_").replace("_", "."): value
-            for name, value in variables.items()
-            if name.startswith("kafka_")
-        }
+        given = read_client_properties(variables)
+        self._given = {name: given.kafka[name] for name in given.kafka if name not in _NEVER}
+        self._secrets = given.secrets
+        self._properties = {name: setting.value for name, setting in self._given.items()}
+        if "sasl.oauthbearer.token.endpoint.url" in self._properties:
+            self._properties.setdefault("sasl.oauthbearer.method", "oidc")
+        self._check_each_property()
         if "bootstrap.servers" not in self._properties:
             raise SettingsError(
                 "CONVALESCE_KAFKA_BOOTSTRAP_SERVERS is not set: set it to your brokers, "
-                "as host:port"
+                "as host:port, or CONVALESCE_KAFKA_CONFIG_FILE to your provider's file"
             )
+        self._protocol = self._properties.get("security.protocol", "PLAINTEXT").upper()
+        if self._protocol.startswith("SASL"):
+            self._settle_login()
+        if self._protocol.endswith("SSL"):
+            self._settle_tls_files()
 
     @property
     def bootstrap_servers(self) -> str:
@@ -28,14 +79,98 @@ class KafkaSettings:
 
     @property
     def secrets(self) -> list[str]:
-        return [value for name, value in self._properties.items() if name.endswith("password")]
+        """The registry's too, since they share the properties file."""
+        return list(self._secrets)
 
     def config(
         self, role: Role, *, defaults: Mapping[str, Any], required: Mapping[str, Any]
     ) -> dict[str, Any]:
         """The user's properties win over `defaults`; `required` holds our guarantees and wins."""
-        return {**defaults, **self._properties, "allow.auto.create.topics": False, **required}
+        foreign = [pattern for owner, pattern in _ONLY_FOR.items() if owner != role]
+        layers = (_DEFAULTS, defaults, self._properties, {"allow.auto.create.topics": False})
+        return {
+            canonical(name): value
+            for layer in (*layers, required)
+            for name, value in layer.items()
+            if not any(pattern.fullmatch(canonical(name)) for pattern in foreign)
+        }
 
     def explain(self, error: Any) -> str:
         """A `KafkaError` as one line that names the setting to look at, with no secret in it."""
-        return str(error.str())
+        text = error.str()
+        for secret in sorted(self._secrets, key=len, reverse=True):
+            text = text.replace(secret, "***")
+        advice = advice_for(error, self._protocol)
+        if advice is None:
+            return without_noise(text)
+        advice = re.sub(r"<([a-z.]+)>", lambda name: self._origin(name[1]), advice)
+        return f"{advice} ({without_noise(text)})"
+
+    def _origin(self, name: str) -> str:
+        variable = variable_name("kafka_" + name.replace(".", "_"))
+        origin = self._given[name].origin if name in self._given else variable
+        return origin if origin == variable else f"{name} in {origin}"
+
+    def _check_each_property(self) -> None:
+        if _refusal(self._properties) is None:
+            return
+        for setting in self._given.values():
+            refusal = _refusal({setting.name: setting.value})
+            if refusal is not None:
+                raise SettingsError(self._describe_refusal(setting, refusal))
+
+    def _describe_refusal(self, setting: Property, refusal: str) -> str:
+        # Neither name nor value is echoed: a stray line of a password looks like a property.
+        if refusal.startswith("No such configuration property"):
+            return (
+                f"{setting.origin} is not a Kafka client property: check its spelling "
+                "against librdkafka's CONFIGURATION.md, or remove it"
+            )
+        if setting.name == "security.protocol":
+            fix = "set it to PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL"
+        elif bounds := re.search(r"allowed range (\S+?)\.\.(\S+)", refusal):
+            fix = f"set it to a number from {bounds[1]} to {bounds[2]}"
+        else:
+            fix = "see librdkafka's CONFIGURATION.md for its values"
+        return f"{self._origin(setting.name)} is not valid: {fix}"
+
+    def _settle_login(self) -> None:
+        mechanism = self._properties.get("sasl.mechanism", "").upper()
+        kerberos = any(name.startswith("sasl.kerberos.") for name in self._properties)
+        mechanism = mechanism or ("GSSAPI" if kerberos else "")
+        if mechanism not in (*_PASSWORD_MECHANISMS, "OAUTHBEARER", "GSSAPI"):
+            raise SettingsError(
+                f"{self._origin('sasl.mechanism')} is not {'valid' if mechanism else 'set'}: "
+                f"set it to {', '.join(_PASSWORD_MECHANISMS)} or OAUTHBEARER"
+            )
+        self._properties["sasl.mechanism"] = mechanism
+        for name in ("sasl.username", "sasl.password"):
+            if mechanism in _PASSWORD_MECHANISMS and name not in self._properties:
+                raise SettingsError(f"{self._origin(name)} is not set: {mechanism} needs it")
+
+    def _settle_tls_files(self) -> None:
+        for name in _TLS_FILES:
+            # "probe" is librdkafka's word for the system's certificates.
+            if self._properties.get(name, "probe") == "probe":
+                continue
+            path = Path(self._properties[name]).expanduser()
+            if not os.access(path, os.R_OK):
+                shown = "its value" if "-----" in str(path) else repr(str(path))
+                raise SettingsError(
+                    f"{self._origin(name)}: {shown} is not a readable file: give its full path"
+                )
+            self._properties[name] = str(path)
+
+
+def _refusal(properties: Mapping[str, str]) -> Optional[str]:
+    """Why librdkafka refuses these properties.
+
+    It takes them in order and stops at the unknown last one, so no client is ever started.
+    """
+    try:
+        Producer({**properties, _END_OF_TRIAL: "true"})
+    except (KafkaException, TypeError, ValueError) as error:
+        text = error.args[0].str() if isinstance(error, KafkaException) else str(error)
+        if _END_OF_TRIAL not in text:
+            return str(text)
+    return None

@@ -1,0 +1,127 @@
+"""From the outbox to Kafka. A file goes only once the broker has acknowledged its record."""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Optional
+
+from confluent_kafka import KafkaError
+
+from convalesce_emit_gx.outbox import Outbox
+from convalesce_emit_gx.outbox_entry import Torn, read_entry
+from convalesce_emit_gx.publisher import Delivery, Publisher
+from convalesce_emit_gx.records import Record
+
+logger = logging.getLogger("convalesce_emit_gx")
+
+_BATCH_ENTRIES = 100
+_BATCH_BYTES = 500_000
+_LISTED_AT_ONCE = 2_000
+_RETRY_QUEUE_SECONDS = 60
+
+Batch = dict[Path, Record]
+
+
+class Drain:
+    def __init__(self, outbox: Outbox, publisher: Publisher) -> None:
+        self._outbox = outbox
+        self._publisher = publisher
+        self._in_flight: dict[Path, Delivery] = {}
+        self._retry_at: dict[Path, float] = {}
+        self.published = 0
+
+    def briefly(self, end: float) -> None:
+        """A checkpoint's share. What is still in flight at `end` is settled by the next one."""
+        start = time.monotonic()
+        queues = [queue for queue in self.queues() if self._retry_at.get(queue, 0.0) <= start]
+        if not queues:
+            return
+        # A batch sent later than this would be repeated if the process ended now.
+        last_send = start + 0.7 * (end - start)
+        with self._outbox.draining(wait=0) as ours:
+            if not ours:
+                return
+            self.settle(last_send)
+            for queue in queues:
+                if self._in_flight or time.monotonic() >= last_send:
+                    return
+                self._drain_queue(queue, last_send, start + 0.9 * (end - start))
+
+    def queues(self) -> list[Path]:
+        """Our own topic's first."""
+        own = self._outbox.queue_of(self._publisher.topic)
+        return sorted(self._outbox.queues(), key=lambda queue: queue != own)
+
+    def batches(self, paths: Iterable[Path]) -> Iterator[Batch]:
+        batch: Batch = {}
+        size = 0
+        for path in _large_ones_last(paths):
+            try:
+                batch[path] = read_entry(path.read_bytes())
+            except FileNotFoundError:
+                continue
+            except Torn:
+                self._set_aside(path, "it is torn, or from a later release")
+                continue
+            size += batch[path].size
+            if len(batch) >= _BATCH_ENTRIES or size >= _BATCH_BYTES:
+                yield batch
+                batch, size = {}, 0
+        if batch:
+            yield batch
+
+    def send(self, batch: Batch) -> None:
+        self._in_flight = dict(zip(batch, self._publisher.send(list(batch.values()))))
+
+    def settle(self, end: float) -> Optional[str]:
+        """Gives the cause if a record still waits."""
+        self._publisher.wait(list(self._in_flight.values()), end)
+        settled = {path: sent for path, sent in self._in_flight.items() if sent.settled}
+        self._in_flight = {p: sent for p, sent in self._in_flight.items() if p not in settled}
+        acknowledged = [path for path, sent in settled.items() if sent.acknowledged]
+        self._outbox.remove(acknowledged)
+        self.published += len(acknowledged)
+        failed = next(iter(self._in_flight.values()), None)
+        for path, sent in settled.items():
+            if sent.too_large or (sent.error and sent.error.code() == KafkaError.INVALID_RECORD):
+                self._set_aside(path, self._publisher.cause_of(sent.error))
+            elif not sent.acknowledged:
+                failed = sent
+        if failed is None:
+            return None
+        topic = failed.record.topic or self._publisher.topic
+        return f"events for topic {topic} still wait: {self._publisher.cause_of(failed.error)}"
+
+    def _drain_queue(self, queue: Path, last_send: float, end: float) -> None:
+        for batch in self.batches(self._outbox.entries(queue, _LISTED_AT_ONCE)):
+            if time.monotonic() >= last_send:
+                return
+            self.send(batch)
+            if cause := self.settle(end):
+                if not self._in_flight:
+                    self._retry_at[queue] = time.monotonic() + _RETRY_QUEUE_SECONDS
+                    logger.warning("Convalesce: in %s, %s", self._outbox.folder, cause)
+                return
+        self._outbox.remove_if_empty(queue)
+
+    def _set_aside(self, path: Path, cause: str) -> None:
+        if path.parent != self._outbox.aside and path.exists():
+            self._outbox.set_aside(path)
+            logger.warning(
+                "Convalesce: set %s aside in %s: %s", path.name, self._outbox.aside, cause
+            )
+
+
+def _large_ones_last(paths: Iterable[Path]) -> Iterator[Path]:
+    """On a slow link a large one outlasts every checkpoint's share, and would block the rest."""
+    large = []
+    for path in paths:
+        try:
+            if path.stat().st_size > _BATCH_BYTES:
+                large.append(path)
+                continue
+        except FileNotFoundError:
+            continue
+        yield path
+    yield from large

@@ -1,0 +1,224 @@
+"""Events that wait on disk for Kafka: one file each, in a folder for each topic.
+
+A file is written in `incoming`, synced, and then renamed, so a waiting file is always whole.
+`usage` keeps a running total of bytes, so that no event pays for counting the others.
+"""
+
+import contextlib
+import itertools
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Optional
+
+from convalesce_emit_gx.locks import locked
+from convalesce_emit_gx.outbox_entry import write_entry
+from convalesce_emit_gx.records import Record
+
+_QUEUE_SUFFIX = ".waiting"
+_ENTRY_SUFFIX = ".event"
+# The lock's holder may be frozen. An inexact total is better than a lost or late event.
+_USAGE_LOCK_SECONDS = 0.1
+_RECOUNT_SECONDS = 0.15
+# A full outbox is counted again after this many times as long as its last count took.
+_RECOUNT_SPACING = 100
+_ABANDONED_SECONDS = 3_600
+
+
+class OutboxFull(Exception):
+    pass
+
+
+class Outbox:
+    def __init__(self, folder: Path, max_bytes: int) -> None:
+        self.folder = folder
+        self.max_bytes = max_bytes
+        self.aside = folder / "set-aside"
+        self._incoming = folder / "incoming"
+        self._usage = folder / "usage"
+        self._drain_lock = folder / "drain.lock"
+
+    def add(self, records: Sequence[Record]) -> None:
+        """Stores all of one result's records durably, or raises `OutboxFull` or `OSError`."""
+        entries = [write_entry(record) for record in records]
+        size = sum(map(len, entries))
+        stem = f"{time.time_ns():020d}-{os.urandom(6).hex()}"
+        paths = [self._incoming / f"{stem}-{n:06d}{_ENTRY_SUFFIX}" for n in range(len(entries))]
+        self._prepare()
+        self._reserve(size)
+        try:
+            for path, entry in zip(paths, entries):
+                _write_durably(path, entry)
+            queue = self.queue_of(records[0].topic)
+            for path in paths:
+                _move(path, queue)
+            _sync_folder(queue)
+        except OSError:
+            with contextlib.suppress(OSError):
+                for path in paths:
+                    path.unlink(missing_ok=True)
+                self._release(size)
+            raise
+
+    def queue_of(self, topic: str) -> Path:
+        return self.folder / f"{topic}{_QUEUE_SUFFIX}"
+
+    def queues(self) -> list[Path]:
+        return sorted(self.folder / entry.name for entry in _scan(self.folder, _QUEUE_SUFFIX))
+
+    def entries(self, queue: Path, at_most: Optional[int] = None) -> Iterator[Path]:
+        """Oldest first, among the first `at_most` that the file system lists."""
+        names = (entry.name for entry in _scan(queue, _ENTRY_SUFFIX))
+        return (queue / name for name in sorted(itertools.islice(names, at_most)))
+
+    def count(self, queues: Iterable[Path]) -> int:
+        return sum(1 for queue in queues for _ in _scan(queue, _ENTRY_SUFFIX))
+
+    def draining(self, wait: float) -> "contextlib.AbstractContextManager[bool]":
+        return locked(self._drain_lock, wait)
+
+    def remove(self, paths: Iterable[Path]) -> None:
+        freed = 0
+        for path in paths:
+            with contextlib.suppress(FileNotFoundError):
+                size = path.stat().st_size
+                path.unlink()
+                freed += size
+        if freed:
+            self._release(freed)
+
+    def remove_if_empty(self, queue: Path) -> None:
+        """A folder that once held many files stays slow to list."""
+        if queue != self.aside:
+            with contextlib.suppress(OSError):
+                queue.rmdir()
+
+    def set_aside(self, path: Path) -> None:
+        _move(path, self.aside)
+
+    def set_aside_abandoned(self) -> None:
+        """What a process was writing when it was killed."""
+        for path in self.entries(self._incoming):
+            with contextlib.suppress(FileNotFoundError):
+                if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                    self.set_aside(path)
+
+    def stored_bytes(self) -> int:
+        return sum(self._sizes())
+
+    def correct_usage(self) -> None:
+        with self._usage_lock():
+            self._write_usage(self.stored_bytes(), 0.0)
+
+    def try_writing(self) -> None:
+        self._prepare()
+        trial = self._incoming / f"trial-{os.urandom(6).hex()}"
+        try:
+            _write_durably(trial, b"trial")
+        finally:
+            trial.unlink(missing_ok=True)
+
+    def describe_failure(self, error: OSError) -> str:
+        return (
+            f"the outbox {self.folder} cannot be used ({error.strerror}): "
+            "set CONVALESCE_SPOOL_DIR to a folder that this user can write, on a disk with room"
+        )
+
+    def _prepare(self) -> None:
+        if not self._incoming.is_dir():
+            self.folder.parent.parent.mkdir(parents=True, exist_ok=True)
+            for folder in (self.folder.parent, self.folder, self.aside, self._incoming):
+                _make_folder(folder)
+            # Made now, so that it is the host's own even if root is the first to flush.
+            self._drain_lock.touch(0o600)
+
+    def _reserve(self, size: int) -> None:
+        with self._usage_lock():
+            used, recount_at = self._read_usage()
+            # A crash, or files removed by hand, leave the total too high.
+            if used is None or (used + size > self.max_bytes and time.time() >= recount_at):
+                used, recount_at = self._recount(used)
+            fits = used + size <= self.max_bytes
+            self._write_usage(used + size if fits else used, recount_at)
+        if not fits:
+            raise OutboxFull
+
+    def _release(self, size: int) -> None:
+        with self._usage_lock():
+            used, recount_at = self._read_usage()
+            if used is not None:
+                self._write_usage(max(0, used - size), recount_at)
+
+    def _recount(self, recorded: Optional[int]) -> tuple[int, float]:
+        start, used = time.monotonic(), 0
+        for size in self._sizes():
+            used += size
+            if time.monotonic() - start > _RECOUNT_SECONDS:
+                used = max(used, recorded or 0)
+                break
+        return used, time.time() + _RECOUNT_SPACING * (time.monotonic() - start)
+
+    def _sizes(self) -> Iterator[int]:
+        for folder in (self._incoming, *self.queues(), self.aside):
+            for entry in _scan(folder, _ENTRY_SUFFIX):
+                with contextlib.suppress(FileNotFoundError):
+                    yield entry.stat().st_size
+
+    def _usage_lock(self) -> "contextlib.AbstractContextManager[bool]":
+        return locked(self.folder / "usage.lock", _USAGE_LOCK_SECONDS)
+
+    def _read_usage(self) -> tuple[Optional[int], float]:
+        try:
+            used, recount_at = self._usage.read_bytes().split()
+            return int(used), float(recount_at)
+        except (FileNotFoundError, ValueError):
+            return None, 0.0
+
+    def _write_usage(self, used: int, recount_at: float) -> None:
+        # In place and of one length, so that a reader without the lock never finds it empty.
+        with os.fdopen(os.open(self._usage, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            file.write(b"%020d %020.3f\n" % (used, recount_at))
+
+
+def _scan(folder: Path, suffix: str) -> Iterator["os.DirEntry[str]"]:
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+        yield from (entry for entry in entries if entry.name.endswith(suffix))
+
+
+def _write_durably(path: Path, content: bytes) -> None:
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _move(path: Path, folder: Path) -> None:
+    # A drainer removes a queue's folder whenever it finds it empty.
+    while True:
+        try:
+            path.replace(folder / path.name)
+            return
+        except FileNotFoundError:
+            if not path.exists():
+                raise
+            _make_folder(folder)
+
+
+def _make_folder(folder: Path) -> None:
+    with contextlib.suppress(FileExistsError):
+        folder.mkdir(0o700)
+        _sync_folder(folder.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    if sys.platform == "win32":
+        return
+    # It may have been drained and removed already, or be a parent that we cannot list.
+    with contextlib.suppress(FileNotFoundError, PermissionError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,68 @@
+"""A document as Kafka records: one if it fits the receiver and the topic, else its chunks."""
+
+from typing import Any, Callable, NamedTuple, Optional
+
+import orjson
+
+from convalesce_emit_gx.header import Header
+from convalesce_events.codec import encode
+from convalesce_events.document import compress
+from convalesce_events.sealing import Sealer
+from convalesce_events.settings import ENVELOPE_BYTES
+from convalesce_rules import split
+
+# Stands for the chunk's place while it is measured: no real one takes more bytes.
+_WIDEST_PLACE = 2**31 - 1
+
+
+class Record(NamedTuple):
+    # Empty when CONVALESCE_TOPIC was not valid: whoever drains the outbox then supplies theirs.
+    topic: str
+    key: bytes
+    value: bytes
+
+    @property
+    def size(self) -> int:
+        return len(self.key) + len(self.value)
+
+
+class Packer(NamedTuple):
+    topic: str
+    max_body_bytes: int
+    sealer: Optional[Sealer]
+
+    def pack(
+        self, document: dict[str, Any], header: Header, topic_takes: Callable[[int], bool]
+    ) -> list[Record]:
+        def fitting(piece: dict[str, Any], place: Optional[int]) -> Optional[Record]:
+            text = orjson.dumps(piece)
+            if len(text) > self.max_body_bytes - ENVELOPE_BYTES:
+                return None
+            record = self._record(piece, text, header, place, place)
+            return record if topic_takes(record.size) else None
+
+        if whole := fitting(document, None):
+            return [whole]
+        chunks = split(document, lambda piece: fitting(piece, _WIDEST_PLACE) is not None)
+        if len(chunks) == 1:
+            return [self._record(chunks[0], orjson.dumps(chunks[0]), header, None, None)]
+        return [
+            self._record(chunk, orjson.dumps(chunk), header, index, len(chunks))
+            for index, chunk in enumerate(chunks)
+        ]
+
+    def _record(
+        self,
+        piece: dict[str, Any],
+        text: bytes,
+        header: Header,
+        index: Optional[int],
+        count: Optional[int],
+    ) -> Record:
+        event = header.event_for(piece)
+        event["chunk_index"], event["chunk_count"] = index, count
+        event["document"] = compress(text)
+        if self.sealer:
+            event["seal_key_id"] = self.sealer.key_id
+            event["document"] = self.sealer.seal(event["document"])
+        return Record(self.topic, header.record_key, encode(event))

@@ -1,0 +1,61 @@
+"""`client.properties` as Java and librdkafka users write it, with each setting's line."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from convalesce_events.errors import SettingsError
+
+_SETTING = re.compile(r"([A-Za-z][\w.-]*)(?:\s*[=:]|\s)\s*(.*)", re.DOTALL)
+_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(.))")
+_ESCAPED = {"t": "\t", "n": "\n", "r": "\r", "f": "\f"}
+
+# Only librdkafka has these, and its files have no escapes: in a password or a Windows path,
+# a backslash is a backslash.
+_LITERAL = frozenset(
+    {
+        "sasl.username",
+        "sasl.password",
+        "sasl.oauthbearer.client.secret",
+        "ssl.ca.location",
+        "ssl.certificate.location",
+        "ssl.key.location",
+    }
+)
+
+
+class Property(NamedTuple):
+    name: str
+    value: str
+    # Where the user wrote it, for messages: a variable's name, or a file and line.
+    origin: str
+
+    def __repr__(self) -> str:
+        return f"Property({self.origin})"
+
+
+def parse_properties(text: str, source: str) -> Iterator[Property]:
+    lines = enumerate((line.strip() for line in text.split("\n")), start=1)
+    for number, line in lines:
+        if not line or line.startswith(("#", "!")):
+            continue
+        origin = f"{source} line {number}"
+        setting = _SETTING.fullmatch(line)
+        if setting is None:
+            raise SettingsError(f"{origin} is not a setting: write name=value, or start it with #")
+        name, value = setting[1].lower(), setting[2]
+        if name not in _LITERAL:
+            parts = [value]
+            while _continues(parts[-1]):
+                parts[-1] = parts[-1][:-1]
+                parts.append(next(lines, (0, ""))[1])
+            value = _ESCAPE.sub(_unescape, "".join(parts)).strip()
+        yield Property(name, value, origin)
+
+
+def _continues(line: str) -> bool:
+    return (len(line) - len(line.rstrip("\\"))) % 2 == 1
+
+
+def _unescape(escape: "re.Match[str]") -> str:
+    return chr(int(escape[1], 16)) if escape[1] else _ESCAPED.get(escape[2], escape[2])
