@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
-from enum import Enum
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -18,8 +17,9 @@ from convalesce_rules.credentials.environment import (
     own_secrets_in,
     reads_as_credential,
 )
+from convalesce_rules.credentials.masker import CREDENTIAL_MASKED, SECRET_REDACTED
 from convalesce_rules.credentials.own import OwnSecrets
-from convalesce_rules.credentials.spans import lazy
+from convalesce_rules.credentials.text import mask_text
 from convalesce_rules.fingerprints import derive_key, fingerprint
 
 MOST_ITEMS = 500
@@ -30,18 +30,21 @@ _PATH = f"settings.{_KIND}"
 _VALUE_PURPOSE = "convalesce-emit/fingerprint/v1"
 _DIGEST_PURPOSE = "convalesce-relay/settings-digest/v1"
 
-_LIMITED = f"limited to {MOST_ITEMS} names"
-_SECRET = "secret redacted"
+# A setting's verdict is the form in which it may stay, or the reason why it is left out.
+_VALUE, _TO_HASH, _FINGERPRINT, _DIGEST = "value", "to hash", "fingerprint", "digest"
+_STAYS = frozenset({_VALUE, _TO_HASH, _FINGERPRINT, _DIGEST})
+_FINAL = frozenset({_VALUE, _FINGERPRINT})
 _SKIPPED = "setting skipped"
-_NOT_SENT = "settings not sent"
-_NO_KEY = "no key to fingerprint with"
 _MALFORMED = "malformed setting"
+_LIMITED = f"limited to {MOST_ITEMS} names"
+_NO_KEY = "no key to fingerprint with"
+_NOT_SENT = "settings not sent"
 
-_HEX = lazy(r"[0-9a-f]*")
-_REMEMBERED_SETTINGS = 4096
-_REMEMBERED_ENVIRONMENTS = 64
+_DIGITS = {_FINGERPRINT: 16, _DIGEST: 64}
+_REMEMBERED = 8192
 
-Item = dict[str, str]
+_Item = dict[str, str]
+_Declared = dict[tuple[str, str], None]
 
 
 class CollectedSettings(NamedTuple):
@@ -51,32 +54,43 @@ class CollectedSettings(NamedTuple):
     """Some settings were left out because the host has no key of any kind."""
 
 
-class _Verdict(Enum):
-    PLAIN = "plain"
-    HASH = "hash"
-    SKIP = _SKIPPED
-    OWN = _SECRET
-
-
 class _Judge:
     def __init__(self, skip: Iterable[str], own_secrets: Iterable[str]) -> None:
         self._skip = frozenset(name.strip() for name in skip)
         self._skip_globs = [name for name in self._skip if "*" in name]
         self._own = OwnSecrets(own_secrets)
-        self._remembered = lru_cache(_REMEMBERED_SETTINGS)(self._verdict)
+        self._verdicts: dict[tuple[Any, ...], str] = {}
 
-    def verdict(self, name: str, value: str) -> _Verdict:
-        short = len(name) + len(value) <= 2 * LONGEST_VALUE
-        return self._remembered(name, value) if short else self._verdict(name, value)
+    def verdicts(self, items: list[Any]) -> list[str]:
+        """Environments hardly change between events, so most verdicts are remembered."""
+        known = self._verdicts.get
+        try:
+            return [known((*item, *item.values())) or self._remember(item) for item in items]
+        except (AttributeError, TypeError):
+            return [self._verdict(item) for item in items]
 
-    def _verdict(self, name: str, value: str) -> _Verdict:
+    def _remember(self, item: _Item) -> str:
+        verdict = self._verdict(item)
+        if verdict != _MALFORMED and sum(map(len, item.values())) <= 2 * LONGEST_VALUE:
+            if len(self._verdicts) >= _REMEMBERED:
+                self._verdicts.clear()
+            self._verdicts[(*item, *item.values())] = verdict
+        return verdict
+
+    def _verdict(self, item: Any) -> str:
+        form = _form_of(item)
+        if form is None:
+            return _MALFORMED
+        name, value = item["name"], item.get(_VALUE, "")
         if is_own_secret(name, value) or any(map(self._own.appear_in, (name, value))):
-            return _Verdict.OWN
+            return SECRET_REDACTED
+        if mask_text(name) != name:
+            return SECRET_REDACTED
         if name in self._skip or any(fnmatchcase(name, glob) for glob in self._skip_globs):
-            return _Verdict.SKIP
-        if len(value) > LONGEST_VALUE or reads_as_credential(name, value):
-            return _Verdict.HASH
-        return _Verdict.PLAIN
+            return _SKIPPED
+        if form == _VALUE and (len(value) > LONGEST_VALUE or reads_as_credential(name, value)):
+            return _TO_HASH
+        return form
 
 
 class _Key:
@@ -84,21 +98,8 @@ class _Key:
         self._key = derive_key(secret, purpose)
         self.keyed_by = fingerprint(self._key, "keyed_by", "", "")
 
-    def item(self, kind: str, name: str, content: str) -> Item:
-        return {
-            "kind": kind,
-            "name": name,
-            "fingerprint": fingerprint(self._key, kind, name, content),
-        }
-
-
-def _digest(kind: str, name: str, value: str) -> str:
-    return hashlib.sha256(f"{kind}\0{name}\0{value}".encode("utf-8", "surrogatepass")).hexdigest()
-
-
-def _printable(text: str) -> str:
-    """Bytes of the environment that are not UTF-8 reach Python as lone surrogates."""
-    return text.encode("utf-8", "backslashreplace").decode()
+    def item(self, name: str, content: str) -> _Item:
+        return _item(name, _FINGERPRINT, fingerprint(self._key, _KIND, name, content))
 
 
 _judge_for = lru_cache(maxsize=4)(_Judge)
@@ -114,33 +115,30 @@ def collect_settings(
 ) -> CollectedSettings:
     variables = dict(environ)
     own = frozenset((*own_secrets, *own_secrets_in(variables), secret or ""))
-    judge = _judge_for(frozenset(skip), own)
     key = _Key(secret, _VALUE_PURPOSE) if secret else None
-    items: list[Item] = []
-    declared: dict[tuple[str, str], None] = {}
-    for raw_name, value in sorted(variables.items()):
-        verdict, name = judge.verdict(raw_name, value), _printable(raw_name)
-        if verdict in (_Verdict.SKIP, _Verdict.OWN):
-            declared[_PATH, verdict.value] = None
-        elif len(items) == MOST_ITEMS:
-            declared[_PATH, _LIMITED] = None
-        elif verdict is _Verdict.PLAIN:
-            items.append({"kind": _KIND, "name": name, "value": _printable(value)})
+    found = [{"kind": _KIND, "name": name, _VALUE: variables[name]} for name in sorted(variables)]
+    verdicts = _judge_for(frozenset(skip), own).verdicts(found)
+    items: list[_Item] = []
+    declared: _Declared = {}
+    for item, verdict in _staying(found, verdicts, declared):
+        name, value = item["name"], item[_VALUE]
+        if verdict == _VALUE:
+            items.append(item if (name + value).isascii() else _item(name, _VALUE, value))
         elif key:
-            items.append(key.item(_KIND, name, value))
+            items.append(key.item(name, value))
         elif sealed:
-            items.append({"kind": _KIND, "name": name, "digest": _digest(_KIND, name, value)})
+            items.append(_item(name, _DIGEST, _digest(name, value)))
         else:
-            declared[f"{_PATH}.{name}", _NO_KEY] = None
+            declared[f"{_PATH}.{_encodable(name)}", _NO_KEY] = None
     return CollectedSettings(
-        {"items": items, "keyed_by": key.keyed_by if key else None},
+        _settings(items, key.keyed_by if key else None),
         [{"path": path, "reason": reason} for path, reason in declared],
         unkeyed=any(reason == _NO_KEY for _, reason in declared),
     )
 
 
 class SettingsRules:
-    """The second judgement of settings that are already in a payload. It trusts nothing in them."""
+    """The second judgement, of settings that are already in a payload. It trusts none of them."""
 
     def __init__(
         self,
@@ -159,89 +157,94 @@ class SettingsRules:
         if "settings" not in payload:
             return
         settings = payload["settings"]
-        items = settings.get("items") if isinstance(settings, dict) else None
-        if not self._send or not isinstance(items, list):
+        if not self._send or not _is_well_formed(settings):
             del payload["settings"]
             declare("settings", _MALFORMED if self._send else _NOT_SENT)
             return
-        declared: dict[tuple[str, str], None] = {}
-        payload["settings"] = self._judged(settings, declared)
+        items = settings.get("items", [])
+        verdicts = self._judge.verdicts(items)
+        if len(items) <= MOST_ITEMS and _FINAL.issuperset(verdicts):
+            return
+        declared: _Declared = {}
+        staying = _staying(items, verdicts, declared)
+        payload["settings"] = self._hashed(staying, settings.get("keyed_by"), declared)
         for path, reason in declared:
             declare(path, reason)
 
-    def _judged(
-        self, settings: dict[str, Any], declared: dict[tuple[str, str], None]
+    def _hashed(
+        self, staying: list[tuple[_Item, str]], keyed_by: str | None, declared: _Declared
     ) -> dict[str, Any]:
-        keyed_by = settings.get("keyed_by")
-        if settings.keys() - {"items", "keyed_by"} or not (
-            keyed_by is None or _is_hex(keyed_by, 16)
-        ):
-            declared["settings", _MALFORMED] = None
-            keyed_by = keyed_by if _is_hex(keyed_by, 16) else None
-        judged = self._well_formed(settings["items"], declared)
-        key = self._key_for([item for item, _ in judged], keyed_by)
+        key = self._key_for({verdict for _, verdict in staying}, keyed_by)
         items = []
-        for item, verdict in judged:
-            if "fingerprint" in item or ("value" in item and verdict is _Verdict.PLAIN):
+        for item, verdict in staying:
+            name = item["name"]
+            if verdict in _FINAL or (verdict == _DIGEST and self._digest_key is None):
                 items.append(item)
-            elif key:
-                items.append(self._keyed(item, key, declared))
+            elif key is None:
+                declared[f"{_PATH}.{name}", SECRET_REDACTED] = None
+            else:
                 keyed_by = key.keyed_by
-            elif "digest" in item and self._digest_key is None:
-                items.append(item)
-            else:
-                declared[f"{_PATH}.{item['name']}", _SECRET] = None
-        return {"items": items, "keyed_by": keyed_by}
+                content = item.get(_DIGEST) or item[_VALUE]
+                if verdict == _TO_HASH:
+                    declared[f"{_PATH}.{name}", CREDENTIAL_MASKED] = None
+                    content = _digest(name, content) if key is self._digest_key else content
+                items.append(key.item(name, content))
+        return _settings(items, keyed_by)
 
-    def _well_formed(
-        self, items: list[Any], declared: dict[tuple[str, str], None]
-    ) -> list[tuple[Item, _Verdict]]:
-        judged = []
-        for item in items:
-            if not _is_item(item):
-                declared[_PATH, _MALFORMED] = None
-                continue
-            verdict = self._judge.verdict(item["name"], item.get("value", ""))
-            if verdict in (_Verdict.SKIP, _Verdict.OWN):
-                declared[_PATH, verdict.value] = None
-            elif len(judged) == MOST_ITEMS:
-                declared[_PATH, _LIMITED] = None
-            else:
-                judged.append((item, verdict))
-        return judged
-
-    def _key_for(self, items: list[Item], keyed_by: str | None) -> _Key | None:
+    def _key_for(self, verdicts: set[str], keyed_by: str | None) -> _Key | None:
         """One `keyed_by` covers all items, so a host's fingerprints rule out any other key."""
-        if any("fingerprint" in item for item in items):
-            key = self._value_key
-            digests = any("digest" in item for item in items)
-            return key if key and key.keyed_by == keyed_by and not digests else None
-        return self._digest_key if any("digest" in item for item in items) else self._value_key
-
-    def _keyed(self, item: Item, key: _Key, declared: dict[tuple[str, str], None]) -> Item:
-        kind, name = item["kind"], item["name"]
-        if "digest" in item:
-            return key.item(kind, name, item["digest"])
-        declared[f"{_PATH}.{name}", "credential masked"] = None
-        value = item["value"]
-        return key.item(
-            kind, name, _digest(kind, name, value) if key is self._digest_key else value
-        )
+        key = self._digest_key if _DIGEST in verdicts else self._value_key
+        if key is None or (_FINGERPRINT in verdicts and key.keyed_by != keyed_by):
+            return None
+        return key
 
 
-def _is_hex(value: Any, digits: int) -> bool:
-    return isinstance(value, str) and len(value) == digits and bool(_HEX().fullmatch(value))
+def _staying(items: list[Any], verdicts: list[str], declared: _Declared) -> list[tuple[_Item, str]]:
+    for reason in sorted(set(verdicts) - _STAYS):
+        declared[_PATH, reason] = None
+    staying = [(item, verdict) for item, verdict in zip(items, verdicts) if verdict in _STAYS]
+    if len(staying) > MOST_ITEMS:
+        declared[_PATH, _LIMITED] = None
+    return staying[:MOST_ITEMS]
 
 
-def _is_item(item: Any) -> bool:
+def _settings(items: list[_Item], keyed_by: str | None) -> dict[str, Any]:
+    return {"items": items, "keyed_by": keyed_by} if keyed_by else {"items": items}
+
+
+def _item(name: str, form: str, content: str) -> _Item:
+    return {"kind": _KIND, "name": _encodable(name), form: _encodable(content)}
+
+
+def _encodable(text: str) -> str:
+    """Bytes of the environment that are not UTF-8 reach Python as lone surrogates."""
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
+def _digest(name: str, value: str) -> str:
+    return hashlib.sha256(f"{_KIND}\0{name}\0{value}".encode("utf-8", "surrogatepass")).hexdigest()
+
+
+def _is_well_formed(settings: Any) -> bool:
     return (
-        isinstance(item, dict)
-        and len(item) == 3
-        and item.get("kind") == _KIND
-        and isinstance(item.get("name"), str)
-        and (
-            isinstance(item.get("value"), str)
-            or _is_hex(item.get("fingerprint"), 16)
-            or _is_hex(item.get("digest"), 64)
-        )
+        isinstance(settings, dict)
+        and settings.keys() <= {"items", "keyed_by"}
+        and isinstance(settings.get("items", []), list)
+        and (settings.get("keyed_by") is None or _is_hash(settings["keyed_by"], _FINGERPRINT))
+    )
+
+
+def _form_of(item: Any) -> str | None:
+    if not isinstance(item, dict) or len(item) != 3:
+        return None
+    if item.get("kind") != _KIND or not isinstance(item.get("name"), str):
+        return None
+    if isinstance(item.get(_VALUE), str):
+        return _VALUE
+    return next((form for form in _DIGITS if _is_hash(item.get(form), form)), None)
+
+
+def _is_hash(text: Any, form: str) -> bool:
+    return (
+        isinstance(text, str) and len(text) == _DIGITS[form] and not text.strip("0123456789abcdef")
     )

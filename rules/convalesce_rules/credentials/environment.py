@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from urllib.parse import unquote
 
-from convalesce_rules.credentials.spans import fold, lazy
-from convalesce_rules.credentials.text import mask_connection
+from convalesce_rules.credentials.pairs import named_credentials
+from convalesce_rules.credentials.spans import Reading, fold, lazy
+from convalesce_rules.credentials.text import mask_url_or_text
 from convalesce_rules.credentials.urls import url_credentials
 
 _OWN_PREFIXES = ("CONVALESCE_", "CUSTOMER_CONVALESCE_")
@@ -20,17 +21,19 @@ _OWN_SECRET_NAME = lazy(
 )
 _CREDENTIAL_NAME = lazy(
     r"key|secret|token|pass|pwd|cred|auth|cert|private|conn|dsn|cookie|hook|signature|jaas|jwt"
-    r"|bearer|(?<![a-z])(?:pw|pat|pin|sas|sig|psk|otp|salt|pepper|hmac|sk)(?![a-z])|pw$"
+    r"|bearer|(?:sasl|registry)_user|(?<![a-z])(?:pw|pat|pin|sas|sig|psk|otp|salt|pepper|hmac|sk)(?![a-z])|pw$"
 )
-_WORD = lazy(r"[A-Za-z0-9+_=-]{20,}")
-_LETTER_THEN_DIGIT = lazy(r"[A-Za-z]\d|\d[A-Za-z]|[a-z][A-Z]")
+_WORD = lazy(r"[\w+=-]{20,}")
+_RUN = lazy(r"\S{16,}")
+_DIGIT_AND_LETTER = lazy(r"(?=\D*\d)[^A-Za-z]*[A-Za-z]")
+_CHANGE_OF_CLASS = lazy(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z])")
 _WEBHOOK = lazy(r"(?i)https?://\S{0,300}hook")
 
 
 def is_own_secret(name: str, value: str) -> bool:
     name = name.upper()
     return name.startswith(_OWN_PREFIXES) and (
-        bool(_OWN_SECRET_NAME().search(name)) or mask_connection(value) != value
+        bool(_OWN_SECRET_NAME().search(name)) or mask_url_or_text(value) != value
     )
 
 
@@ -39,8 +42,11 @@ def own_secrets_in(variables: Mapping[str, str]) -> Iterator[str]:
     for name, value in variables.items():
         if name.upper().startswith(_OWN_PREFIXES) and is_own_secret(name, value):
             yield value
-            for start, end in url_credentials(fold(value), whole=True):
+            folded = fold(value)
+            for start, end in url_credentials(folded, whole=True):
                 yield unquote(value[start:end])
+            for start, end in named_credentials(folded, Reading.MESSAGE):
+                yield value[start:end]
             if name.upper().endswith("KEYS"):
                 yield from value.replace(",", " ").split()
             if name.upper().endswith(("USER_INFO", "AUTH", "CREDENTIALS")):
@@ -50,7 +56,13 @@ def own_secrets_in(variables: Mapping[str, str]) -> Iterator[str]:
 def reads_as_credential(name: str, value: str) -> bool:
     return bool(
         _CREDENTIAL_NAME().search(name.lower())
-        or mask_connection(value) != value
+        or mask_url_or_text(value) != value
         or _WEBHOOK().search(value)
-        or any(len(_LETTER_THEN_DIGIT().findall(word)) >= 4 for word in _WORD().findall(value))
+        or _looks_random(value)
+    )
+
+
+def _looks_random(value: str) -> bool:
+    return any(map(_DIGIT_AND_LETTER().match, _WORD().findall(value))) or any(
+        6 * len(_CHANGE_OF_CLASS().findall(run)) >= len(run) + 8 for run in _RUN().findall(value)
     )

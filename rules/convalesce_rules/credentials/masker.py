@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from functools import partial
+from itertools import count
 from typing import Any
 
 from convalesce_rules.credentials.own import OwnSecrets
-from convalesce_rules.credentials.policies import Kind, kind_under
-from convalesce_rules.credentials.spans import MASK, lazy, settle
+from convalesce_rules.credentials.positions import Kind, kind_under
+from convalesce_rules.credentials.spans import MASK, Reading, lazy, settle
 from convalesce_rules.credentials.sql import mask_sql
 from convalesce_rules.credentials.text import mask_connection, mask_text
 
@@ -22,9 +23,18 @@ _DEEPEST = 100
 _LONGEST_REMEMBERED = 4096
 _REMEMBERED_CHARACTERS = 500_000
 _ENTRY_COST = 64
+_REMEMBERED_KEYS = 2048
+_LONGEST_REMEMBERED_KEY = 128
+_NOTHING: frozenset[str] = frozenset()
 
-_URL_PATH = lazy(r"""(?i)(https?://[^\s/'"]{1,300}/|url: /)[^\s'"<>)]+""")
-_DATA_DOCS = ("update_data_docs", "UpdateDataDocsAction")
+# Reading a member from its enum costs more than the rest of a step through a tree.
+_OPEN, _OPTIONS, _ACTION, _UNKNOWN = Kind.OPEN, Kind.OPTIONS, Kind.ACTION, Kind.UNKNOWN
+_NUMBERS = frozenset({int, float, bool})
+_NO_OUTCOMES: tuple[Any, ...] = ({"data": []}, {}, None)
+
+_URL_PATH = lazy(r"""(?i)(https?://[^\s/?'"]{1,300}[/?]|url: /)[^\s'"<>)]+""")
+# These return links to results, under names that the user chose.
+_STORING_ACTIONS = ("update_data_docs", "UpdateDataDocsAction", "StoreValidationResultAction")
 
 
 def _mask_outcome(text: str) -> str:
@@ -67,7 +77,7 @@ class Masker:
 
     def __init__(self, own_secrets: Iterable[str] = ()) -> None:
         self._own = own = OwnSecrets(own_secrets)
-        self._open = _Scanner(partial(mask_text, sure=True), own)
+        self._open = _Scanner(partial(mask_text, reading=Reading.PROSE), own)
         self._text = _Scanner(mask_text, own)
         self._sql = _Scanner(mask_sql, own)
         self._scanners = {
@@ -78,7 +88,8 @@ class Masker:
             Kind.CONNECTION: _Scanner(mask_connection, own),
             Kind.OUTCOME: _Scanner(_mask_outcome, own),
         }
-        self._kinds: dict[Kind, dict[str, Kind]] = {kind: {} for kind in Kind}
+        # For each kind of dict: a clean key, and the texts known to be clean under it.
+        self._clean_under: list[dict[str, Container[str]]] = [{} for _ in Kind]
 
     def text(self, text: str) -> str:
         return self._text.scan(text)
@@ -88,16 +99,21 @@ class Masker:
 
     def tree(self, value: Any, path: str, declare: Declare) -> Any:
         """Mask unmistakable credentials inside strings; nothing is judged by its name."""
-        return self._walk(value, Kind.OPEN, path, declare, 0)
+        return self._walk(value, _OPEN, path, declare, 0) if value else value
 
     def batch_spec(self, spec: Any, path: str, declare: Declare) -> Any:
-        return self._walk(spec, Kind.OPTIONS, path, declare, 0)
+        if type(spec) is dict:
+            self._walk_dict(spec, _OPTIONS, path, declare, 1)
+            return spec
+        return self._walk(spec, _OPTIONS, path, declare, 0)
 
     def actions(self, actions: Any, path: str, declare: Declare) -> Any:
-        return self._walk(actions, Kind.ACTION, path, declare, 0)
+        return self._walk(actions, _ACTION, path, declare, 0)
 
     def action_results(self, value: Any, path: str, declare: Declare) -> Any:
         """1.x gives `{"data": [[action, outcome], ...]}`, and 0.x `{action name: outcome}`."""
+        if value in _NO_OUTCOMES or _is_marker(value):
+            return value
         if not isinstance(value, dict):
             return self._walk(value, Kind.UNKNOWN, path, declare, 0)
         for name, entry in value.items():
@@ -119,7 +135,7 @@ class Masker:
 
     def _outcome(self, outcome: Any, action_type: Any, path: str, declare: Declare) -> Any:
         reasons: dict[str, None] = {}
-        kind = Kind.OPEN if action_type in _DATA_DOCS else Kind.OUTCOME
+        kind = Kind.OPEN if action_type in _STORING_ACTIONS else Kind.OUTCOME
         outcome = self._walk(outcome, kind, path, lambda _, why: reasons.setdefault(why), 0)
         # Outcomes are keyed by result identifiers, which can hold a partition's value.
         for reason in reasons:
@@ -127,54 +143,70 @@ class Masker:
         return outcome
 
     def _walk(self, value: Any, kind: Kind, path: str, declare: Declare, depth: int) -> Any:
-        if isinstance(value, str):
-            scanner = self._scanners.get(kind)
-            if scanner is None:
+        shape = type(value)
+        if shape is dict or shape is list:
+            if kind >= _UNKNOWN or depth > _DEEPEST:
                 return _withhold(value, path, declare)
+            if shape is dict:
+                self._walk_dict(value, kind, path, declare, depth + 1)
+            else:
+                self._walk_list(value, kind, path, declare, depth + 1)
+            return value
+        scanner = self._scanners.get(kind)
+        if scanner is not None and isinstance(value, str):
             masked = scanner.scan(value)
             if masked is not value:
                 declare(path, self._reason(value))
             return masked
-        if not isinstance(value, (dict, list)):
-            return _withhold(value, path, declare) if kind is Kind.SECRET else value
-        if kind >= Kind.UNKNOWN or depth > _DEEPEST:
-            return _withhold(value, path, declare)
-        if isinstance(value, list):
-            self._walk_list(value, kind, path, declare, depth + 1)
-        elif not _is_marker(value):
-            self._walk_dict(value, kind, path, declare, depth + 1)
-        return value
+        if isinstance(value, (int, float)) and kind is not Kind.SECRET:
+            return value
+        return _withhold(value, path, declare)
 
     def _walk_list(
         self, items: list[Any], kind: Kind, path: str, declare: Declare, depth: int
     ) -> None:
         for index, item in enumerate(items):
-            if isinstance(item, (str, dict, list)):
+            if item and type(item) not in _NUMBERS:
                 items[index] = self._walk(item, kind, f"{path}[{index}]", declare, depth)
 
     def _walk_dict(
         self, fields: dict[Any, Any], kind: Kind, path: str, declare: Declare, depth: int
     ) -> None:
-        clean_keys = self._open.clean
+        clean_under = self._clean_under[kind]
         keys_are_clean = True
         for key, value in fields.items():
             name = key
-            if key not in clean_keys:
-                name = self._open.scan(str(key))
+            clean = clean_under.get(key)
+            if clean is None:
+                name = self._learn_key(key, kind)
                 keys_are_clean = keys_are_clean and name == key
+            elif type(value) is str and value in clean:
+                continue
             if value:
                 under = kind_under(kind, name)
                 fields[key] = self._walk(value, under, f"{path}.{name}", declare, depth)
         if not keys_are_clean:
             self._mask_keys(fields, path, declare)
 
+    def _learn_key(self, key: Any, kind: Kind) -> str:
+        """The key as a path may show it."""
+        name = self._open.scan(str(key))
+        if name == key and len(name) <= _LONGEST_REMEMBERED_KEY:
+            clean_under = self._clean_under[kind]
+            if len(clean_under) >= _REMEMBERED_KEYS:
+                clean_under.clear()
+            scanner = self._scanners.get(kind_under(kind, name))
+            clean_under[name] = scanner.clean if scanner else _NOTHING
+        return name
+
     def _mask_keys(self, fields: dict[Any, Any], path: str, declare: Declare) -> None:
+        spare_names = (f"{MASK} {number}" for number in count(2))
         for key in [key for key in fields if isinstance(key, str)]:
             masked = self._open.scan(key)
             if masked is not key:
                 # Keys that differed only in their credentials must not overwrite each other.
-                if masked in fields:
-                    masked = f"{MASK} {len(fields)} {list(fields).index(key)}"
+                while masked in fields:
+                    masked = next(spare_names)
                 fields[masked] = fields.pop(key)
                 declare(f"{path}.{masked}", self._reason(key))
 

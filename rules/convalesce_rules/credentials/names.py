@@ -9,7 +9,7 @@ import re
 from enum import Enum
 from functools import lru_cache
 
-from convalesce_rules.credentials.spans import lazy
+from convalesce_rules.credentials.spans import lazy, mentions
 
 
 class Secrecy(Enum):
@@ -46,6 +46,24 @@ _FLAG = lazy(r"(?:^|\.)(?:has|is|use|uses|needs?|requires?|num|max|min)_")
 _POSSIBLE = frozenset({"token", "key", "key_id", "pass", "pw", "auth", "sig", "signature", "sas"})
 
 
+_SAFE_PARAMETER = lazy(
+    r"""(?: host(?:addr|name)?|server|addr(?:ess)?|port|source|dsn|driver|provider|protocol
+      | database|db(?:name)?|catalog|schema|dataset|project|warehouse|role|account|instance|cluster
+      | service|sid|description|connect_data|odbc_connect|options|mode|type|mech(?:anism)?
+      | user(?:name)?|uid|(?:user|client|tenant|project)[_.]?id|^id|name|app|intent|version
+      | ssl|tls|encrypt(?:ion)?|security|connection|certificate|sslrootcert|sslcert|ca|cafile
+      | authenticat(?:ion|or)|timeout|charset|encoding|(?:time)?zone|language|attrs|binding
+      | path|file|dir|location|region|endpoint|suffix|group|set|cache|uri|autocommit
+    )$""",
+    re.VERBOSE,
+)
+
+
+def is_safe_parameter(name: str) -> bool:
+    """Whether a connection parameter says where or how to connect, and so is no credential."""
+    return secrecy(name) is Secrecy.NONE and bool(_SAFE_PARAMETER().search(name[-LONGEST_NAME:]))
+
+
 def secrecy(name: str) -> Secrecy:
     return _secrecy(name[-LONGEST_NAME:])
 
@@ -53,7 +71,7 @@ def secrecy(name: str) -> Secrecy:
 @lru_cache(maxsize=2048)
 def _secrecy(name: str) -> Secrecy:
     name = name.lower().strip("-_ ").replace(" ", "_")
-    if not any(stem in name for stem in STEMS) or _FLAG().search(name):
+    if not mentions(name, STEMS) or _FLAG().search(name):
         return Secrecy.NONE
     # `t.token` is a table's column more often than a dotted option.
     if name in _POSSIBLE or name.endswith(".token"):

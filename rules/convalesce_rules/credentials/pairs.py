@@ -4,144 +4,148 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from convalesce_rules.credentials.names import LONGEST_NAME, STEMS, Secrecy, secrecy
-from convalesce_rules.credentials.spans import MASK, Span, lazy
+from convalesce_rules.credentials.names import (
+    LONGEST_NAME,
+    STEMS,
+    Secrecy,
+    is_safe_parameter,
+    secrecy,
+)
+from convalesce_rules.credentials.spans import Reading, Span, lazy
+from convalesce_rules.credentials.values import AUTH_SCHEME, quoted_value, unquoted_value
 
-_NAME_THEN_SIGN = lazy(
-    rf"""(?<![\w.-])(?P<name>[\w.-]{{1,{LONGEST_NAME}}}|identified(?:\ with\ \w{{1,40}})?\ by)
-    (?: \\{{0,7}}['"`]?\]?(?P<sign>[ \t]{{0,16}}(?:=>|:=|==?(?=[ \t'"])|=|:(?!:|//))[ \t]{{0,16}})
-      | \s{{1,16}}(?=[en]?\\{{0,7}}['"]) )""",
+PHRASE_HINTS = ("identified", "crypt", "password")
+# SQL that puts a credential next, with no name and sign before it.
+SQL_PHRASE = lazy(
+    r"""(?: (?P<identified>\bidentified\s+(?:with\s+\S{1,64}\s+)?(?:by|as)\b\s*
+                           (?:(?:password|values)\b\s*)?)
+      | ['"]\s{1,16}replace\s{1,16}(?=')
+      | \b(?:aes_|des_|pgp_sym_|try_)?(?:en|de)crypt(?:_raw|_bytea)?\s*
+        \((?:[^,()]{0,128}\([^()]{0,128}\))?[^,()]{0,128},\s*
+      | (?:cryptbypassphrase|\b(?:old_)?password)\s*\(\s*(?=n?')
+    )(?:n(?='))?""",
     re.VERBOSE,
 )
-_STEM = lazy("|".join((*STEMS, "identified")))
-_NAME_SO_FAR = lazy(r"[\w.-]*")
+_ORACLE_PASSWORD = lazy(r"(?!(?:random|the|an?|its|their)\b)[\w$#]+")
 
-_OPENING_QUOTE = lazy(r"""(?:\w{1,24}\()?[bruen]?(\\{0,7})('{3}|"{3}|''(?=\w)|""(?=\w)|['"])""")
-_QUOTE_OR_ESCAPE = lazy(r"""(\\*)(['"\n])|\\+""")
-_BRACKET_OR_STRING = lazy(r"""[\[({]|[\])}]|'[^'\n]*'?|"[^"\n]*"?""")
-_BRACED = lazy(r"\{([^}\n]*(?:\}(?![;\s'\"]|$)\}?[^}\n]*)*)")
-
-_CLOSING_QUOTE = r"""\\{0,7}['"](?:[\s,:;)\]}]|$)"""
-_END_IN_QUERY = lazy(rf"[&\s<>]|{_CLOSING_QUOTE}")
-_END_IN_LIST = lazy(rf"[;\r\n]|{_CLOSING_QUOTE}")
-_END_OF_HEADER = lazy(rf"[\r\n]|\\r\\n|{_CLOSING_QUOTE}")
-_END_OF_WORD = lazy(rf"\s|[;&,][\w ]{{1,40}}=|{_CLOSING_QUOTE}")
-_WORDS_THEN_PAIR = lazy(r"[^;=\r\n]{1,128};[\w ]{1,40}=")
-_AUTH_SCHEME = lazy(r"(?:bearer|basic|token|digest|negotiate|apikey)[ \t]+")
+_STEM = lazy("|".join(STEMS))
+_STEM_OR_PARAMETER = lazy("|".join((*STEMS, r"\w(?= {0,16}=)")))
+_NAME = lazy(r"[\w.-]*")
+_SIGN = lazy(
+    r"""(?P<quote>\\{0,7}['"`])?\]?
+        (?P<sign>\s{0,16}(?:=>|:=|==?|:)\s{0,16}(?=\\{0,7}['"])
+                |[ \t]{0,16}(?:=>|:=|==(?=[ \t])|=|:(?!:|//))[ \t]{0,16})
+      | \s{1,16}(?=[en]?\\{0,7}['"])""",
+    re.VERBOSE,
+)
 
 # Stand-ins for a value: nothing, SQL parameters, variables, LIKE wildcards, regular expressions.
 _STAND_IN = lazy(
-    r"""(?:none|null|true|false|\?|%s?|%\(\w+\)s|:\w+|\$\d+|\$\{\w+\}|\{\w*\}|<\w+>)$
+    r"""(?:none|null|true|false|\?|%s?|%\(\w+\)s|:\w+|\$\d+|\$\{\w+\}|<\w+>)$
     | \({0,3}(?:\?:|\?p<\w{1,40}>)?(?:\\{1,2}[wds]|\[[^\]]{1,40}\]|\.)[*+{]""",
     re.VERBOSE,
 )
 _OPAQUE = lazy(r"(?=.{0,64}\d)(?=.{0,64}[a-z])\S{8}|\S{20}")
-_HEADERS = ("authorization", "cookie")
+_SWITCH_OR_COUNT = lazy(r"(?:\d{1,3}|yes|no|on|off)$")
+_NUMBER = lazy(r"[\d.]{1,10}$")
+_SHORT_NAMES = ("token", "pw", "pass")
+_PREVIEW = 96
 
 
-def named_credentials(folded: str, *, sure: bool) -> Iterator[Span]:
-    """With `sure`, prose such as "password: must be long" is left alone."""
+class _Pair(NamedTuple):
+    name: str
+    sign: str
+    lead: str
+    name_is_quoted: bool
+
+    def value(self, folded: str, start: int) -> tuple[Span, bool]:
+        """The value's place, and whether it is quoted."""
+        quoted = quoted_value(folded, start)
+        if quoted:
+            return quoted, True
+        return unquoted_value(folded, start, self.name, self.sign, self.lead), False
+
+
+def named_credentials(folded: str, reading: Reading) -> Iterator[Span]:
+    stems = _STEM_OR_PARAMETER if reading is Reading.CONNECTION else _STEM
     position = 0
-    while stem := _STEM().search(folded, position):
+    while stem := stems().search(folded, position):
         before = folded[max(position, stem.start() - LONGEST_NAME) : stem.start()]
-        start = stem.start() - _matched_length(before[::-1], 0)
-        pair = _NAME_THEN_SIGN().match(folded, start)
-        if pair is None:
-            position = stem.start() + _matched_length(folded, stem.start())
+        start = stem.start() - _name_length(before[::-1], 0)
+        position = stem.start() + _name_length(folded, stem.start())
+        sign = _SIGN().match(folded, position)
+        # In a URL, a name before a colon is a user or a host.
+        if sign is None or (sign[0] == ":" and folded.endswith(("://", "@"), 0, start)):
             continue
-        span = _value(folded, pair, sure)
-        position = pair.end()
-        if span is not None:
+        lead = folded[max(0, start - 2) : start].rstrip(" ")[-1:]
+        pair = _Pair(folded[start:position], sign["sign"] or "", lead, bool(sign["quote"]))
+        position = sign.end()
+        # Judged on a preview, so that only a value that is then skipped is ever read to its end.
+        if _is_credential(pair, folded[position : position + _PREVIEW], reading):
+            span, _ = pair.value(folded, position)
             yield span
             position = max(position, span[1])
 
 
-def _matched_length(text: str, start: int) -> int:
-    name = _NAME_SO_FAR().match(text, start)
+def phrased_credentials(folded: str, reading: Reading) -> Iterator[Span]:
+    """For SQL that an error message quotes."""
+    position = 0
+    while phrase := SQL_PHRASE().search(folded, position):
+        position = phrase.end()
+        span = quoted_value(folded, position)
+        if span is None and phrase["identified"] and reading is not Reading.PROSE:
+            bare = _ORACLE_PASSWORD().match(folded, position)
+            is_sql = "user" in folded[max(0, phrase.start() - _PREVIEW) : phrase.start()]
+            span = bare.span() if bare and is_sql else None
+        if span:
+            yield span
+            position = span[1]
+
+
+def _name_length(text: str, start: int) -> int:
+    name = _NAME().match(text, start)
     return name.end() - start if name else 0
 
 
-def _value(folded: str, pair: re.Match[str], sure: bool) -> Span | None:
-    name, sign = pair["name"], pair["sign"]
-    level = Secrecy.CERTAIN if name.startswith("identified ") else secrecy(name)
-    lead = folded[max(0, pair.start() - 2) : pair.start()].rstrip(" ")[-1:]
-    if level is Secrecy.NONE or (sign is None and (level is Secrecy.POSSIBLE or sure)):
-        return None
-    in_list = sign == "=" and lead in ("?", "&", ";")
-    quote = _OPENING_QUOTE().match(folded, pair.end())
-    if quote:
-        start, end = quote.end(), _closing_quote(folded, quote)
-        quoted_name = folded[pair.end("name")] in "'\"\\"
-        evident = level is Secrecy.CERTAIN or (
-            name.endswith(("token", "pw", "pass")) and (quoted_name or "=" in (sign or ""))
+def _is_credential(pair: _Pair, preview: str, reading: Reading) -> bool:
+    level = secrecy(pair.name)
+    unlisted = (
+        reading is Reading.CONNECTION and "=" in pair.sign and not is_safe_parameter(pair.name)
+    )
+    if level is Secrecy.NONE and not unlisted:
+        return False
+    (start, end), quoted = pair.value(preview, 0)
+    value = preview[start:end]
+    if level is not Secrecy.CERTAIN and _SWITCH_OR_COUNT().match(value):
+        return False
+    if reading is Reading.CONNECTION and unlisted:
+        return level is not Secrecy.NONE or not (
+            _NUMBER().match(value) or value in ("true", "false")
         )
-    else:
-        start, end = _unquoted(folded, pair, lead if in_list else "")
-        evident = _evident_unquoted(folded, pair, level, sure)
-    value = folded[start:end]
-    if value != MASK and (_STAND_IN().match(value) or value.endswith("." + name.split(".")[-1])):
-        return None
-    if evident or in_list or _OPAQUE().match(value):
-        return start, end
-    return None
+    if _STAND_IN().match(value) or value.endswith("." + pair.name.rpartition(".")[2]):
+        return False
+    opaque = bool(_OPAQUE().match(value))
+    if not pair.sign:
+        keyword = level is Secrecy.CERTAIN or (opaque and pair.name == "token")
+        return keyword and reading is not Reading.PROSE
+    return opaque or _syntax_confirms(pair, level, preview, quoted, reading)
 
 
-def _evident_unquoted(folded: str, pair: re.Match[str], level: Secrecy, sure: bool) -> bool:
-    name, sign = pair["name"], pair["sign"]
-    if sign == "=":
-        return level is Secrecy.CERTAIN or name in ("token", "pw", "pass", "sig")
-    if name == "auth":
-        return folded.startswith("(", pair.end())
-    return level is Secrecy.CERTAIN and not sure
-
-
-def _closing_quote(folded: str, opening: re.Match[str]) -> int:
-    """Where the string ends, at any depth of escaping; the line's end if it never does."""
-    depth, quote = len(opening[1]), opening[2]
-    position = opening.end()
-    while found := _QUOTE_OR_ESCAPE().search(folded, position):
-        position = found.end()
-        if found[2] == "\n" and len(quote) < 3:
-            return found.start(2)
-        if found[2] and folded.startswith(quote, found.start(2)):
-            if len(found[1]) % (2 * depth + 2) != depth:
-                continue
-            if len(quote) > 1 or not folded.startswith(opening[1] + quote, position):
-                return found.start(2) - depth
-            position += depth + 1
-    return len(folded)
-
-
-def _unquoted(folded: str, pair: re.Match[str], lead: str) -> Span:
-    start, sign = pair.end(), pair["sign"]
-    braced = _BRACED().match(folded, start) if sign == "=" else None
-    if braced and not folded.startswith(("{'", '{"'), start):
-        return braced.span(1)
-    if folded.startswith(("{", "[", "("), start) and folded.startswith(("'", '"'), start + 1):
-        return start + 1, _closing_bracket(folded, start)
-    if pair["name"].endswith(_HEADERS) and lead not in ("?", "&"):
-        scheme = _AUTH_SCHEME().match(folded, start)
-        if scheme:
-            start, ending = scheme.end(), _END_OF_WORD
-        else:
-            ending = _END_OF_HEADER
-    elif lead in ("?", "&"):
-        ending = _END_IN_QUERY
-    elif lead == ";" or (sign == "=" and _WORDS_THEN_PAIR().match(folded, start)):
-        ending = _END_IN_LIST
-    else:
-        ending = _END_OF_WORD
-    found = ending().search(folded, start)
-    value = folded[start : found.start() if found else len(folded)]
-    return start, start + len(value.rstrip(",;)]}") or value)
-
-
-def _closing_bracket(folded: str, start: int) -> int:
-    depth = 0
-    for found in _BRACKET_OR_STRING().finditer(folded, start):
-        mark = folded[found.start()]
-        depth += (mark in "[({") - (mark in "])}")
-        if depth == 0:
-            return found.start()
-    return len(folded)
+def _syntax_confirms(
+    pair: _Pair, level: Secrecy, preview: str, quoted: bool, reading: Reading
+) -> bool:
+    """Whether even a value that looks like a plain word must be a credential here."""
+    assigned = pair.sign == "="
+    if level is Secrecy.CERTAIN:
+        header = bool(AUTH_SCHEME().match(preview)) and pair.name.endswith("authorization")
+        return quoted or assigned or header or reading is not Reading.PROSE
+    if assigned and pair.lead in ("?", "&", ";"):
+        return True
+    if pair.name.endswith(_SHORT_NAMES):
+        return assigned or (quoted and (pair.name_is_quoted or "=" in pair.sign))
+    if pair.name == "auth":
+        return preview.startswith("(")
+    # An option in a printed dict, such as fsspec's `key`.
+    return quoted and pair.name_is_quoted and reading is not Reading.PROSE

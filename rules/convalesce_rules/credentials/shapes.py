@@ -5,7 +5,7 @@ from __future__ import annotations
 import binascii
 from collections.abc import Iterator
 
-from convalesce_rules.credentials.spans import Span, lazy, mentions
+from convalesce_rules.credentials.spans import Reading, Span, lazy, mentions
 
 _NOT_IN_A_WORD = r"(?<![\w-])"
 _URL_TAIL = r"""([^\s'"<>)\\,;]+)"""
@@ -41,7 +41,7 @@ _SHAPES = (
             r"|hooks\.zapier\.com/hooks/|\.office(?:365)?\.com/webhook(?:b2)?/"
             r"|discord(?:app)?\.com/api/webhooks/|api\.telegram\.org/bot"
             # urllib3's errors name the host and the path apart.
-            r"|url: /(?:services|webhookb2)/)" + _URL_TAIL
+            r"|url: /(?:services|workflows|triggers|webhookb2)/)" + _URL_TAIL
         ),
     ),
     (
@@ -51,12 +51,16 @@ _SHAPES = (
             r"""(?:'([^'\n]{1,256})'|"([^"\n]{1,256})"|([^\s'"-][^\s'"]*))"""
         ),
     ),
+    (("cvsec1",), lazy(r"(cvsec1[0-9a-f]{64,})")),
+    (("code=",), lazy(r"[?&]code=([\w%/+=-]{30,})")),
     (("</",), lazy(r"<\w{0,32}(?:password|secret|accesskey|sessiontoken|apikey)>([^<]+)</")),
 )
+SHAPE_HINTS = (*(hint for hints, _ in _SHAPES for hint in hints), "akia", "asia", "bearer", "basic")
+
 _AWS_KEY = lazy(
     r"""(?<![A-Za-z0-9])(A[KS]IA[A-Z2-7]{16})(?![A-Za-z0-9])(?:['",:\s]{1,8}([\w/+]{40})\b)?"""
 )
-_BEARER = lazy(r"""\bbearer[ \t]{1,8}([^\s'"\\,;<>(){}\[\]$%^`]+)""")
+_BEARER = lazy(r"""\b(?<!type=)bearer[ \t]{1,8}(?!%)([^\s'"\\,;&<>(){}\[\]$^`]+)""")
 _BASIC = lazy(r"\bbasic[ \t]{1,8}([a-z0-9+/]{4,}={0,2})")
 _PROSE_AFTER_BEARER = frozenset(
     {
@@ -66,7 +70,7 @@ _PROSE_AFTER_BEARER = frozenset(
 )
 
 
-def shaped_credentials(text: str, folded: str, *, sure: bool) -> Iterator[Span]:
+def shaped_credentials(text: str, folded: str, reading: Reading) -> Iterator[Span]:
     for hints, pattern in _SHAPES:
         if mentions(folded, hints):
             for match in pattern().finditer(folded):
@@ -76,23 +80,21 @@ def shaped_credentials(text: str, folded: str, *, sure: bool) -> Iterator[Span]:
             yield match.span(1)
             yield match.span(2)
     if "bearer" in folded:
-        yield from _bearer_tokens(text, folded, sure)
+        yield from _bearer_tokens(text, folded, reading)
     if "basic" in folded:
         for match in _BASIC().finditer(folded):
             if _is_user_and_password(text[match.start(1) : match.end(1)]):
                 yield match.span(1)
 
 
-def _bearer_tokens(text: str, folded: str, sure: bool) -> Iterator[Span]:
+def _bearer_tokens(text: str, folded: str, reading: Reading) -> Iterator[Span]:
     for match in _BEARER().finditer(folded):
         start = match.start(1)
         word = text[start : match.end(1)].rstrip(".:")
-        plain_word = word.isalpha() and word[1:].islower() and len(word) < 16
-        if (
-            word.lower() not in _PROSE_AFTER_BEARER
-            and word.strip(".*+")
-            and not (sure and plain_word)
-        ):
+        if word.lower() in _PROSE_AFTER_BEARER or not word.strip(".*+"):
+            continue
+        is_plain_word = word.isalpha() and word[1:].islower() and len(word) < 16
+        if not (is_plain_word and reading is Reading.PROSE):
             yield start, start + len(word)
 
 

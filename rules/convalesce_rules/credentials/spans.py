@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
+from enum import Enum
 from functools import cache, partial
 
 MASK = "***"
@@ -11,6 +12,14 @@ MASK = "***"
 Span = tuple[int, int]
 
 _ROUNDS = 4
+
+
+class Reading(Enum):
+    """How much doubt a text gets."""
+
+    PROSE = "people's own words and data: only what cannot be anything but a credential"
+    MESSAGE = "a program's output: whatever follows a credential's name"
+    CONNECTION = "a connection string: every parameter that is not known to be safe"
 
 
 def lazy(pattern: str, flags: int = 0) -> Callable[[], re.Pattern[str]]:

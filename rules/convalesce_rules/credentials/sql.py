@@ -6,90 +6,96 @@ import re
 from collections.abc import Iterator
 
 from convalesce_rules.credentials.names import LONGEST_NAME, STEMS, Secrecy, secrecy
-from convalesce_rules.credentials.spans import MASK, fold, lazy, mentions
-from convalesce_rules.credentials.text import mask_text
+from convalesce_rules.credentials.pairs import PHRASE_HINTS, SQL_PHRASE
+from convalesce_rules.credentials.spans import MASK, Reading, fold, lazy, mentions
+from convalesce_rules.credentials.text import HINTS, mask_text
 
 _LEXEMES = r"""
-    --(?P<line>[^\n]*) | /\*(?P<block>.*?)(?:\*/|\Z)
+    (?:--|(?<!\S)\#(?=[ ]))(?P<line>[^\n]*) | /\*(?P<block>.*?)(?:\*/|\Z)
   | (?<![\w$])\$(?P<tag>\w{0,32})\$(?P<dollar>.*?)(?:\$(?P=tag)\$|\Z)
   | '{3}(?P<triple>[^'\n]+)'{3}(?!') | '(?P<single>%s)' | "(?P<double>%s)" | `[^`]*`
-  | (?P<stray>['"].*|\\)
+  | ['"](?P<open>.*) | (?P<stray>\\)
 """
-_STANDARD = lazy(
-    _LEXEMES % ("[^']*(?:''[^']*)*", '[^"]*(?:""[^"]*)*'),
-    re.VERBOSE | re.DOTALL,
-)
+_FLAGS = re.VERBOSE | re.DOTALL
+_STANDARD = lazy(_LEXEMES % ("[^']*(?:''[^']*)*", '[^"]*(?:""[^"]*)*'), _FLAGS)
 _WITH_BACKSLASHES = lazy(
-    _LEXEMES % (r"[^'\\]*(?:(?:''|\\.)[^'\\]*)*", r'[^"\\]*(?:(?:""|\\.)[^"\\]*)*'),
-    re.VERBOSE | re.DOTALL,
+    _LEXEMES % (r"[^'\\]*(?:(?:''|\\.)[^'\\]*)*", r'[^"\\]*(?:(?:""|\\.)[^"\\]*)*'), _FLAGS
 )
+_APOSTROPHE = lazy(r"[a-z]{2}'[a-z]")
+_COMMENTS = ("line", "block")
 
 _NAME_BEFORE_LITERAL = lazy(
-    rf"""(?<![\w.-])(?P<name>[\w.-]{{1,{LONGEST_NAME}}})
-    (?: ['"`\]]?\s*(?P<sign>=>|:=|==?|:|\(|\sto\s)\s* | ['"`]?\s+ | (?='))
+    rf"""(?<![\w.-])(?P<clause>(?:from|join|into|update|table|select)\s{{1,16}})?
+    (?P<name>[\w.-]{{1,{LONGEST_NAME}}})(?![\w.-])
+    (?: ['"`\]]?\s*(?P<sign>=>|:=|==?|:|to(?=\s+'))\s* | ['"`]?\s+ | (?='))
     (?:u&|[enrb])?(?=['"$])""",
     re.VERBOSE,
 )
-_PHRASE_BEFORE_LITERAL = lazy(
-    r"""(?: \bidentified\s+(?:with\s+\S{1,64}\s+)?(?:by|as)\s*(?:(?:password|values)\s*)?
-      | ['"]\s{1,16}replace\s{1,16}(?=')
-      | \b(?:aes_|des_|pgp_sym_|try_)?(?:en|de)crypt(?:_raw|_bytea)?\s*
-        \((?:[^,()]{0,128}\([^()]{0,128}\))?[^,()]{0,128},\s*
-      | cryptbypassphrase\s*\(\s*
-    )n?(?=['"$])""",
-    re.VERBOSE,
-)
-_PHRASE_HINTS = ("identified", "crypt")
 # Oracle takes a password without quotes, and Spark and Hive a setting.
 _UNQUOTED = lazy(
-    r"""\bidentified\s+by\s+(?!(?:password|values|random)\s|n')(?P<identifier>[\w$#]+)
-    | \bset\s+(?P<name>[\w-]+(?:\.[\w-]+){2,12})\s*=[ \t]*(?P<setting>[^\s;'"$][^\s;]*)
+    r"""\bidentified\s+by\s+(?!(?:password|values|random)\s|n$)(?P<identifier>[\w$#]+)
+    | \bset\s+(?P<name>[\w-]{1,64}(?:\.[\w-]{1,64}){2,12})\s*=[ \t]*(?P<setting>[^\s;$][^\s;]*)
     | (?:password|passcode|pwd)\s*=\s*(?P<digits>\d{4,})\b""",
     re.VERBOSE,
 )
+_UNQUOTED_HINTS = ("identified", "set", "pass", "pwd")
 _EVERYDAY_COLUMNS = ("key", "key_id", "auth", "sig", "signature", "pass", "sas")
 
 _Edit = tuple[int, int, str]
 
 
 def mask_sql(sql: str) -> str:
-    lexemes = list(_STANDARD().finditer(sql))
-    if _has_strays(lexemes) and "\\" in sql:
-        lexemes = list(_WITH_BACKSLASHES().finditer(sql))
-    masked = _apply(sql, _edits(sql, lexemes))
-    # Quotes that do not pair up leave no way to tell literals from code.
-    return mask_text(masked) if _has_strays(lexemes) else masked
-
-
-def _has_strays(lexemes: list[re.Match[str]]) -> bool:
-    return any(lexeme.lastgroup == "stray" for lexeme in lexemes)
-
-
-def _edits(sql: str, lexemes: list[re.Match[str]]) -> Iterator[_Edit]:
     folded = fold(sql)
+    hints = [hint for hint in HINTS if hint in folded]
+    if not hints:
+        return sql
+    lexers = (_STANDARD, _WITH_BACKSLASHES) if "\\" in sql else (_STANDARD,)
+    for cut_short in (False, True):
+        if cut_short and _APOSTROPHE().search(folded):
+            break
+        for lexer in lexers:
+            masked = _mask(sql, folded, hints, lexer(), cut_short)
+            if masked is not None:
+                return masked
+    # Quotes that do not pair up leave no way to tell literals from code.
+    return mask_text(sql)
+
+
+def _mask(
+    sql: str, folded: str, hints: list[str], lexer: re.Pattern[str], cut_short: bool
+) -> str | None:
+    """None if the lexer does not fit. Only a query that was cut short may end inside a literal."""
     announced = _announced_literals(folded)
-    code_from = 0
-    for lexeme in lexemes:
-        yield from _code_edits(folded, code_from, lexeme.start())
+    edits: list[_Edit] = []
+    code_from = comment_end = 0
+    for lexeme in lexer.finditer(sql):
+        kind, start = lexeme.lastgroup, lexeme.start()
+        if kind == "stray" or (kind == "open" and not cut_short):
+            return None
+        edits += _code_edits(folded, code_from, start)
         code_from = lexeme.end()
-        kind = lexeme.lastgroup
-        if kind is None or kind == "stray" or not lexeme[kind]:
+        if kind is None or not lexeme[kind]:
             continue
-        if lexeme.start() in announced and not _is_identifier(lexeme):
-            yield (*lexeme.span(kind), MASK)
-        else:
-            yield (*lexeme.span(kind), _masked_content(lexeme, kind))
-    yield from _code_edits(folded, code_from, len(sql))
+        if announced.get(start, -1) >= comment_end and not _is_identifier(lexeme):
+            edits.append((*lexeme.span(kind), MASK))
+        elif mentions(folded[start:code_from], hints):
+            edits.append((*lexeme.span(kind), _masked_content(lexeme, kind)))
+        if kind in _COMMENTS:
+            comment_end = code_from
+    edits += _code_edits(folded, code_from, len(sql))
+    return _apply(sql, edits)
 
 
-def _announced_literals(folded: str) -> set[int]:
-    starts = set()
+def _announced_literals(folded: str) -> dict[int, int]:
+    """Where each literal that must be a credential starts, and where the words that say so do."""
+    starts = {}
     if mentions(folded, STEMS):
         for match in _NAME_BEFORE_LITERAL().finditer(folded):
-            if _announces(match["name"], match["sign"]):
-                starts.add(match.end())
-    if mentions(folded, _PHRASE_HINTS):
-        starts.update(match.end() for match in _PHRASE_BEFORE_LITERAL().finditer(folded))
+            is_alias = match["clause"] and not match["sign"]
+            if not is_alias and _announces(match["name"], match["sign"]):
+                starts[match.end()] = match.start()
+    if mentions(folded, PHRASE_HINTS):
+        starts.update((match.end(), match.start()) for match in SQL_PHRASE().finditer(folded))
     return starts
 
 
@@ -104,30 +110,30 @@ def _is_identifier(lexeme: re.Match[str]) -> bool:
     """Double quotes hold a string in MySQL and BigQuery, and a name everywhere else."""
     if lexeme.lastgroup != "double":
         return False
-    sql, name = lexeme.string, lexeme["double"]
+    name = lexeme["double"].lower()
     return (
-        sql.startswith(".", lexeme.end())
-        or (name.replace("_", "").isalpha() and "_" in name and secrecy(name) is not Secrecy.NONE)
-        or name.lower() in ("token", "password")
+        lexeme.string.startswith(".", lexeme.end())
+        or name in ("token", "password")
+        or (name.replace("_", "").isalpha() and name.endswith(("_token", "_password", "_key")))
     )
 
 
 def _masked_content(lexeme: re.Match[str], kind: str) -> str:
     content = lexeme[kind]
-    masked = mask_text(content, sure=kind in ("single", "double", "triple"))
+    is_data = kind in ("single", "double", "triple", "open")
+    masked = mask_text(content, Reading.PROSE if is_data else Reading.MESSAGE)
     if masked == content:
         return content
     if kind == "block" and ("*/" in masked or "/*" in masked):
         return f" {MASK} "
     opening = lexeme.string[lexeme.start() : lexeme.start(kind)]
-    rebuilt = opening + masked + lexeme.string[lexeme.end(kind) : lexeme.end()]
-    relexed = lexeme.re.match(rebuilt)
+    relexed = lexeme.re.match(opening + masked + lexeme.string[lexeme.end(kind) : lexeme.end()])
     # A mask that split an escaped quote would end the literal early.
     return masked if relexed and relexed[kind] == masked else MASK
 
 
 def _code_edits(folded: str, start: int, end: int) -> Iterator[_Edit]:
-    if not mentions(folded[start:end], ("identified", "set", "pass", "pwd")):
+    if end - start < 8 or not mentions(folded[start:end], _UNQUOTED_HINTS):
         return
     for match in _UNQUOTED().finditer(folded, start, end):
         kind = match.lastgroup or ""
@@ -137,7 +143,7 @@ def _code_edits(folded: str, start: int, end: int) -> Iterator[_Edit]:
             yield (*match.span(kind), f"'{MASK}'")
 
 
-def _apply(sql: str, edits: Iterator[_Edit]) -> str:
+def _apply(sql: str, edits: list[_Edit]) -> str:
     pieces: list[str] = []
     kept_from = 0
     for start, end, replacement in edits:

@@ -21,7 +21,7 @@ _SPACE = lazy(r"\s")
 
 _WITHOUT_SCHEME = lazy(
     r"""jdbc:oracle:\w{1,8}:[^\s/@:]{1,128}/("[^"\n]{1,256}"|\S{1,256})@"""
-    r"""|(?<![^\s'"=(])(?!mailto:)[\w.-]{1,64}:(?!//)([^\s:]{1,128})@(?:tcp\(|[\w.-]{1,253}:\d)"""
+    r"""|(?<![^\s'"=(])[\w.-]{1,64}:(?!//)([^\s:]{1,128})@(?!sha)(?:tcp\(|[\w.-]{1,253}:\d)"""
     r"""|(?<![^\s'"=(])\w{1,64}/([^\s/]{1,128})@(?://|\(description|[\w.-]{1,253}:\d{2,5}[/:])"""
 )
 
@@ -33,7 +33,7 @@ def url_credentials(folded: str, *, whole: bool = False) -> Iterator[Span]:
         start = found + 3
         following = -1 if whole else folded.find("://", start)
         rest = folded[start:] if following == -1 else folded[start:following]
-        if "@" in rest:
+        if "@" in rest and not folded.endswith("file", 0, found):
             takes_token = folded.endswith(_TOKEN_SCHEMES, 0, found)
             begin, end = _userinfo(rest.partition("\n")[0], takes_token, whole)
             yield start + begin, start + end
@@ -66,7 +66,11 @@ def _end_of_password(rest: str, start: int, takes_token: bool, whole: bool) -> i
     if query:
         rest = rest[: query.end()]
     first = rest.find("@", start)
-    if first == -1 or _is_port(rest, start, first, takes_token):
+    if (
+        first == -1
+        or (rest[start] == " " and not whole)
+        or _is_port(rest, start, first, takes_token)
+    ):
         return -1
     if whole:
         return rest.rfind("@")

@@ -1,4 +1,4 @@
-"""How each kind of tree is judged: which keys are kept, withheld or read as SQL."""
+"""What a value is, from its place in a batch spec or in another action's settings."""
 
 from __future__ import annotations
 
@@ -8,8 +8,6 @@ from convalesce_rules.credentials.names import Secrecy, secrecy
 
 
 class Kind(IntEnum):
-    """What a value is known to be, from its position."""
-
     OPEN = 0  # people's own names and words: never judged by name
     TEXT = 1
     SQL = 2
@@ -56,7 +54,7 @@ _ACCESS = {
             *("serversideencryption", "host", "hostname", "port", "user", "username", "database"),
             *("dbname", "schema", "catalog", "warehouse", "role", "account", "driver", "sslmode"),
             *("application_name", "http_path", "charset", "timeout", "fetchsize", "user-agent"),
-            *("accept", "accept-encoding", "content-type"),
+            *("accept", "accept-encoding", "content-type", "mode"),
         ),
         Kind.TEXT,
     ),
@@ -75,7 +73,7 @@ _ACTION = {
         (
             *("type", "name", "class_name", "module_name", "platform", "dataset_name"),
             *("platform_instance", "site_names", "notify_on", "notify_with", "slack_channel"),
-            *("smtp_address", "smtp_port", "receiver_emails", "sender_login", "sender_alias"),
+            *("smtp_address", "smtp_port", "receiver_emails"),
             *("severity", "priority", "region", "tags", "sns_topic_arn", "sns_message_subject"),
             *("renderer", "target_store_name"),
         ),

@@ -1,0 +1,82 @@
+"""Where a value ends, once a name has announced it."""
+
+from __future__ import annotations
+
+import re
+
+from convalesce_rules.credentials.spans import Span, lazy
+
+_OPENING_QUOTE = lazy(r"""(?:\w{1,24}\()?[bruen]?(\\{0,7})('{3}|"{3}|''(?=\w)|""(?=\w)|['"])""")
+_QUOTE_OR_ESCAPE = lazy(r"""(\\*)(['"\n])|\\+""")
+_UNBROKEN_LINES = lazy(r"""(?:[\w+/=-]+\r?\n){0,200}[\w+/=-]*(?=['"])""")
+_CONTAINER = lazy(r"""[\[({]\s{0,32}(?:b?\\{0,7}['"]|\w{1,64} ?= ?'|\*{3}[\])}])""")
+_BRACKET_OR_STRING = lazy(r"""[\[({]|[\])}]|'[^'\n]*'?|"[^"\n]*"?""")
+_BRACED = lazy(r"""\{([^}\n]*(?:\}(?![;\s'"]|$)\}?[^}\n]*)*)""")
+
+_CLOSING_QUOTE = r"""\\{0,7}['"](?:[\s,:;)\]}]|$)"""
+_END_IN_QUERY = lazy(rf"[&\s<>]|{_CLOSING_QUOTE}")
+_END_IN_LIST = lazy(rf"[;\r\n]|{_CLOSING_QUOTE}")
+_END_OF_HEADER = lazy(rf"[\r\n]|\\r\\n|{_CLOSING_QUOTE}")
+_END_OF_WORD = lazy(rf"""(?<!\\)\s|[;&,]\w{{1,40}}=|,['"]|{_CLOSING_QUOTE}""")
+_WORDS_THEN_PAIR = lazy(
+    r"[^;=\r\n]{1,128}; ?(?:(?:user|data|initial|connect|integrated) )?\w{1,40}="
+)
+AUTH_SCHEME = lazy(r"(?:bearer|basic|token|negotiate|apikey)[ \t]{1,8}")
+
+_HEADERS = ("authorization", "cookie")
+
+
+def quoted_value(folded: str, start: int) -> Span | None:
+    opening = _OPENING_QUOTE().match(folded, start)
+    return (opening.end(), _closing_quote(folded, opening)) if opening else None
+
+
+def unquoted_value(folded: str, start: int, name: str, sign: str, lead: str) -> Span:
+    """`lead` is the mark before the name, which tells a URL's query from an ODBC list."""
+    if lead != ";" and _CONTAINER().match(folded, start):
+        return start + 1, _closing_bracket(folded, start)
+    braced = _BRACED().match(folded, start) if "=" in sign else None
+    if braced:
+        return braced.span(1)
+    if lead in ("?", "&"):
+        ending = _END_IN_QUERY
+    elif name.endswith(_HEADERS):
+        scheme = AUTH_SCHEME().match(folded, start)
+        start, ending = (scheme.end(), _END_OF_WORD) if scheme else (start, _END_OF_HEADER)
+    elif "=" in sign and (lead == ";" or _WORDS_THEN_PAIR().match(folded, start)):
+        ending = _END_IN_LIST
+    else:
+        ending = _END_OF_WORD
+    found = ending().search(folded, start)
+    value = folded[start : found.start() if found else len(folded)]
+    if found and found[0][0] in ";&":
+        return start, found.start()
+    return start, start + len(value.rstrip(",;)]}") or value)
+
+
+def _closing_quote(folded: str, opening: re.Match[str]) -> int:
+    """Where the string ends, at any depth of escaping; the line's end if it never does."""
+    depth, quote = len(opening[1]), opening[2]
+    position = opening.end()
+    while found := _QUOTE_OR_ESCAPE().search(folded, position):
+        position = found.end()
+        if found[2] == "\n" and len(quote) < 3:
+            wrapped = _UNBROKEN_LINES().match(folded, position)
+            return wrapped.end() if wrapped else found.start(2)
+        if found[2] and folded.startswith(quote, found.start(2)):
+            if len(found[1]) % (2 * depth + 2) != depth:
+                continue
+            if len(quote) > 1 or not folded.startswith(opening[1] + quote, position):
+                return found.start(2) - depth
+            position += depth + 1
+    return len(folded)
+
+
+def _closing_bracket(folded: str, start: int) -> int:
+    depth = 0
+    for found in _BRACKET_OR_STRING().finditer(folded, start):
+        mark = folded[found.start()]
+        depth += (mark in "[({") - (mark in "])}")
+        if depth == 0:
+            return found.start()
+    return len(folded)
