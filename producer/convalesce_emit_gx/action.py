@@ -1,0 +1,12 @@
+"""The checkpoint action of the installed GX. Importing this lets saved checkpoints load it."""
+
+from typing import TYPE_CHECKING
+
+import great_expectations
+
+if TYPE_CHECKING or not great_expectations.__version__.startswith("0."):
+    from convalesce_emit_gx.gx1 import ConvalesceValidationAction
+else:
+    from convalesce_emit_gx.gx0 import ConvalesceValidationAction
+
+__all__ = ["ConvalesceValidationAction"]

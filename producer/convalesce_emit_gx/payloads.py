@@ -1,0 +1,201 @@
+"""The three payloads: a 1.x checkpoint's, a 0.x checkpoint's validation, and a forwarded result."""
+
+import logging
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any, Callable, NamedTuple, Optional
+
+from convalesce_emit_gx.convert import Excluded, key_text, to_plain
+from convalesce_emit_gx.datasources import datasource_facts, engine_url, url_facts
+from convalesce_emit_gx.errors import NotAResult
+from convalesce_emit_gx.parameters import Written, filled_arguments, written_in, written_in_store
+from convalesce_emit_gx.structures import part
+from convalesce_rules import note_parameters
+
+Document = dict[str, Any]
+
+_log = logging.getLogger("convalesce_emit_gx")
+
+
+class Naming(NamedTuple):
+    """What a user says of the dataset, where GX cannot know: a frame has no table name."""
+
+    platform: Optional[str] = None
+    dataset_name: Optional[str] = None
+    platform_instance: Optional[str] = None
+
+
+def gx_version() -> str:
+    return str(getattr(sys.modules.get("great_expectations"), "__version__", "unknown"))
+
+
+def checkpoint_document(result: Any, action_context: Any, naming: Naming) -> Document:
+    if not hasattr(result, "run_results"):
+        raise NotAResult(f"expected a checkpoint's result, got {type(result).__name__}")
+    definitions = result.checkpoint_config.validation_definitions
+    document = _document(
+        {"checkpoint_result": result, "action_context": action_context},
+        naming,
+        lambda: _fluent_facts(each.data_source for each in definitions),
+        {key: part(each, "result_url") for key, each in result.run_results.items()},
+    )
+    suites = {each.suite.name: each.suite for each in definitions}
+    for key, suite_result in result.run_results.items():
+        suite = suites.get(part(suite_result, "suite_name"))
+        _note_parameters(document, key_text(key), suite_result, written_in(suite) if suite else [])
+    return document
+
+
+def validation_document(arguments: Mapping[str, Any], validator: Any, naming: Naming) -> Document:
+    """`arguments` are those that 0.x gives an action, without the live validator."""
+    suite_result = _suite_result(arguments["validation_result_suite"], validator)
+    # On GX Cloud, the action that stored the result has left its page for later actions.
+    pages = [
+        earlier["validation_result_url"]
+        for earlier in (arguments.get("payload") or {}).values()
+        if isinstance(earlier, Mapping) and "validation_result_url" in earlier
+    ]
+    document = _document(
+        {**arguments, "validation_result_suite": suite_result},
+        naming,
+        lambda: _validator_facts(validator),
+        {arguments["validation_result_suite_identifier"]: pages[0]} if pages else {},
+    )
+    _note_parameters(document, "", suite_result, [])
+    return document
+
+
+def forwarded_document(result: Any, validator: Any, naming: Naming) -> Document:
+    if hasattr(result, "run_results"):
+        if hasattr(result, "list_validation_results"):
+            raise NotAResult(
+                "a 0.x checkpoint's result holds several: forward each of its "
+                "list_validation_results(), or add the action to the checkpoint"
+            )
+        return checkpoint_document(result, None, naming)
+    suite_result = _suite_result(result, validator)
+    document = _document(
+        {"validation_result_suite": suite_result},
+        naming,
+        lambda: _forwarded_facts(suite_result, validator),
+        {"": part(result, "result_url")},
+    )
+    project, suite_name = _project(), part(suite_result, "suite_name")
+    saved = (
+        written_in_store(project.get_expectations_store(), suite_name)
+        if project and suite_name
+        else []
+    )
+    _note_parameters(document, "", suite_result, saved)
+    return document
+
+
+def _document(
+    arguments: Mapping[str, Any],
+    naming: Naming,
+    find_facts: Callable[[], dict[str, Any]],
+    pages: Mapping[Any, Optional[str]],
+) -> Document:
+    excluded: Excluded = []
+    try:
+        facts = find_facts()
+    except Exception as error:  # the verdicts matter more; the error's text may quote a URL
+        _log.warning("sending a result without its datasource's facts: %s", type(error).__name__)
+        excluded.append({"path": "datasources", "reason": "datasource could not be read"})
+        facts = {}
+    optional = {
+        **facts,
+        "result_urls": {key: page for key, page in pages.items() if page},
+        **naming._asdict(),
+    }
+    payload = {"args": [], "kwargs": arguments, **{k: v for k, v in optional.items() if v}}
+    return {"payload": to_plain(payload, excluded), "excluded": excluded}
+
+
+def _note_parameters(document: Document, key: str, suite_result: Any, suite: list[Written]) -> None:
+    for index, names in filled_arguments(suite_result, suite):
+        note_parameters(document, key, index, names)
+
+
+def _suite_result(result: Any, validator: Any) -> Any:
+    if isinstance(part(result, "results"), list):
+        return result
+    if part(result, "expectation_config") is None:
+        raise NotAResult(f"expected a GX validation result, got {type(result).__name__}")
+    success = part(result, "success")
+    passed = 1 if success else 0
+    meta: dict[str, Any] = {"great_expectations_version": gx_version()}
+    batch = _batch(validator)
+    if hasattr(batch, "batch_spec"):
+        meta["batch_spec"] = batch.batch_spec
+        meta["batch_markers"] = batch.batch_markers
+        meta["active_batch_definition"] = batch.batch_definition
+    if hasattr(validator, "expectation_suite_name"):
+        meta["expectation_suite_name"] = validator.expectation_suite_name
+    statistics = {
+        "evaluated_expectations": 1,
+        "successful_expectations": passed,
+        "unsuccessful_expectations": 1 - passed,
+        "success_percent": 100.0 * passed,
+    }
+    return {"success": success, "results": [result], "statistics": statistics, "meta": meta}
+
+
+def _batch(validator: Any) -> Any:
+    """1.x has no validator to pass, so its batch stands in."""
+    return getattr(validator, "active_batch", validator)
+
+
+def _fluent_facts(datasources: Iterable[Any]) -> dict[str, Any]:
+    by_name = {each.name: each for each in datasources if each is not None}
+    found = {name: datasource_facts(each) for name, each in by_name.items()}
+    return {"datasources": {name: facts for name, facts in found.items() if facts}}
+
+
+def _validator_facts(validator: Any) -> dict[str, Any]:
+    engine = getattr(validator, "execution_engine", None)
+    if engine is None:
+        return {}
+    facts: dict[str, Any] = {"execution_engine_class": type(engine).__name__}
+    batch = _batch(validator)
+    url = engine_url(engine)
+    if url is None:
+        return {**facts, **_fluent_facts([getattr(batch, "datasource", None)])}
+    source = url_facts(url)
+    name = part(getattr(batch, "batch_definition", None), "datasource_name")
+    return {
+        **facts,
+        "dialect_name": engine.engine.dialect.name,
+        "database": source["database"],
+        "datasources": {name: source} if name else None,
+    }
+
+
+def _forwarded_facts(suite_result: Any, validator: Any) -> dict[str, Any]:
+    if hasattr(validator, "execution_engine"):
+        return _validator_facts(validator)
+    if hasattr(validator, "datasource"):
+        return _fluent_facts([validator.datasource])
+    definition = part(part(suite_result, "meta"), "active_batch_definition")
+    return _fluent_facts([_loaded_datasource(part(definition, "datasource_name"))])
+
+
+def _loaded_datasource(name: Optional[str]) -> Any:
+    """From the current 1.x context's memory. GX Cloud's keeps none, and is not asked."""
+    project = _project()
+    if project is None or project.is_using_cloud():
+        return None
+    return project.get_datasources().data.get(name)
+
+
+def _project() -> Any:
+    """1.x's handle on the current context, if there is one."""
+    if not gx_version().startswith("1."):
+        return None
+    from great_expectations.data_context.data_context.context_factory import project_manager
+
+    try:
+        project_manager.get_expectations_store()
+    except Exception:  # which type says "no context yet" differs between releases
+        return None
+    return project_manager
