@@ -1,6 +1,7 @@
 """Questions to the Kafka cluster. Each answers in seconds, or raises `SetupProblem`."""
 
 import time
+from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from datetime import datetime
@@ -56,7 +57,8 @@ class Cluster:
     def __init__(self, kafka: KafkaSettings, reader_group: str) -> None:
         self._kafka = kafka
         self._reader_group = reader_group
-        self._errors: list[KafkaError] = []
+        # What went wrong since the last answer; a timeout alone names no cause.
+        self._errors: deque[KafkaError] = deque(maxlen=20)
         self.admin = self.client(AdminClient, "admin", {}, {"error_cb": self._errors.append})
 
     def client(
@@ -75,12 +77,13 @@ class Cluster:
 
     def metadata(self, topic: str) -> Any:
         started = time.monotonic()
-        self.admin.poll(0)
-        self._errors.clear()
         timeout = 1.5
         while True:
             try:
-                return self.admin.list_topics(topic, timeout)
+                metadata = self.admin.list_topics(topic, timeout)
+                self.admin.poll(0)
+                self._errors.clear()
+                return metadata
             except KafkaException as failure:
                 self.admin.poll(0)
                 # A refusal is final at once; silence gets the rest of the time.

@@ -1,6 +1,5 @@
 """`topics create`, `keygen` and `flush`."""
 
-from dataclasses import asdict
 from typing import Annotated, Optional
 
 import typer
@@ -65,21 +64,17 @@ def keygen(as_json: AsJson = False) -> None:
 @commands.command(epilog=examples("flush", "flush --json"))
 def flush(as_json: AsJson = False) -> None:
     """Publish all that waits in this host's outbox."""
-    from convalesce_events.environment import read_variables, with_secret_files
+    from convalesce_events.environment import read_variables
     from convalesce_relay import flush as host
 
     logs.configure("plain", "info")
-    report = host.flush(with_secret_files(read_variables()))
+    report = host.flush(read_variables())
     if as_json:
-        say_json(asdict(report))
+        say_json(report._asdict())
     else:
         published = counted(report.published, "event")
         say(f"Published {published} from {report.folder}; {report.remaining:,} still waiting.")
-        if report.set_aside:
-            say(f"Set aside there, and not published: {counted(report.set_aside, 'file')}.")
     if report.problem:
         complain(report.problem)
-    if report.problem or report.remaining:
-        raise typer.Exit(Exit.FAILED)
-    if report.set_aside:
-        raise typer.Exit(Exit.NEEDS_ATTENTION)
+        only_set_aside = report.set_aside and not report.remaining
+        raise typer.Exit(Exit.NEEDS_ATTENTION if only_set_aside else Exit.FAILED)
