@@ -1,0 +1,95 @@
+PYTHON ?= python3
+# For the Pythons that old GX and the oldest-supported run need, when PYTHON is not one.
+OLD_GX_PYTHON ?= 3.11
+PYTHON_39 ?= 3.9
+PORT ?= 9092
+
+UV := .venvs/uv/bin/uv
+BIN := .venv/bin
+PINS := pyproject.toml $(wildcard requirements/*)
+OTHER_GX := 0.17.15 1.0.1 1.2.6
+PYTEST := -m pytest -q
+
+.PHONY: help demo kafka lint test test-all soak bench compare pins
+.SECONDARY:
+
+help:
+	@grep -E '^[a-z-]+:.*## ' Makefile | sed -E 's/:.*## /\t/' | expand -t 12
+
+demo: .venv/ready ## A real checkpoint through the whole pipeline; needs no Java, Docker or key
+	@$(BIN)/convalesce-relay demo
+
+kafka: ## Apache Kafka on 127.0.0.1:PORT until Ctrl-C; needs Java 17 and Maven
+	@exec $(PYTHON) -m devtools.kafka --port $(PORT)
+
+lint: .venv/ready ## ruff, strict mypy and the import rules
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+test: lint ## Lint, then the tests on the newest GX and on 0.18
+	$(BIN)/python $(PYTEST) -n 3 --dist worksteal
+	@if $(UV) python find --no-project -q $(OLD_GX_PYTHON) >/dev/null || [ -n "$$CI" ]; then \
+		$(MAKE) --no-print-directory test-gx-0.18.22; \
+	else \
+		echo "SKIPPED the tests on GX 0.18: they need Python $(OLD_GX_PYTHON) (OLD_GX_PYTHON)"; \
+	fi
+
+test-gx-%: .venvs/gx-%/ready
+	.venvs/gx-$*/bin/python $(PYTEST) tests/gx -n 2 --dist loadfile
+
+test-py39: .venvs/py39/ready
+	.venvs/py39/bin/python $(PYTEST) -n 3 --dist worksteal
+
+test-slow: .venv/ready .venvs/gx-0.18.22/ready
+	$(BIN)/python $(PYTEST) -m slow
+	.venvs/gx-0.18.22/bin/python $(PYTEST) -m slow tests/gx
+
+test-all: test $(OTHER_GX:%=test-gx-%) test-py39 test-slow compare soak ## Adds the other GX versions, Python 3.9, PostgreSQL and the fault run
+
+soak: .venv/ready ## 100,000 events through three brokers while everything fails; SEED=n
+	$(BIN)/python -m devtools.soak $(if $(SEED),--seed $(SEED))
+
+BOTH_SIDES := .venv/ready .venvs/gx-0.18.22/ready .venvs/published-newest/ready .venvs/published-0.18.22/ready
+
+bench: $(BOTH_SIDES) ## Speed, side by side with the published plugin
+	$(BIN)/python -m benchmarks $(ONLY)
+
+compare: $(BOTH_SIDES) ## Every fact that the published plugin sends, against ours
+	$(BIN)/python -m devtools.compare
+
+COMPILE := $(UV) pip compile -q --universal --no-header --no-annotate --extra registry pyproject.toml
+
+pins: $(UV) ## Resolve requirements/dev.txt and image.txt again
+	$(COMPILE) --python-version 3.9 --extra gx requirements/dev.in -o requirements/dev.txt
+	$(COMPILE) --python-version 3.12 -o requirements/image.txt
+
+$(UV):
+	$(PYTHON) -m venv .venvs/uv
+	.venvs/uv/bin/pip install -q uv
+
+# $(call install,python,what to install) fills the environment that holds the target.
+define install
+	$(UV) venv -q --allow-existing --no-project --python $(1) $(@D)
+	$(UV) pip install -q --compile-bytecode --python $(@D) $(2)
+	@touch $@
+endef
+
+.venv/ready: $(PINS) | $(UV)
+	$(call install,"$$(command -v $(PYTHON))",-e . -r requirements/dev.txt)
+
+.venvs/py39/ready: $(PINS) | $(UV)
+	$(call install,$(PYTHON_39),-e . -r requirements/dev.txt)
+
+.venvs/gx-%/ready: $(PINS) | $(UV)
+	$(call install,$(OLD_GX_PYTHON),-e . great_expectations==$* -r requirements/old-gx.txt -r requirements/test.in)
+
+# The published plugin shares our import path, so it gets environments of its own.
+PUBLISHED := convalesce-emit-gx==1.0.0 sqlalchemy psycopg2-binary pyarrow
+
+.venvs/published-newest/ready: $(PINS) | $(UV)
+	$(call install,"$$(command -v $(PYTHON))",$(PUBLISHED) great_expectations -c requirements/dev.txt)
+
+.venvs/published-0.18.22/ready: $(PINS) | $(UV)
+	$(call install,$(OLD_GX_PYTHON),$(PUBLISHED) great_expectations==0.18.22 -r requirements/old-gx.txt)
