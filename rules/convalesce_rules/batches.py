@@ -47,7 +47,7 @@ class Batch:
                 names = options.get("column_names")
                 self._columns = names if type(names) is list else [options.get("column_name")]
 
-        self._shown: list[str] = []
+        self._shown: dict[str, None] = {}
         self._hiding = self._hidden = False
         for holder, name, _ in _partitions(meta):
             for key, value in holder[name].items():
@@ -55,8 +55,9 @@ class Batch:
                     self._hidden = True
                 elif self._level(key, value):
                     self._hiding = True
-                elif (piece := f"-{key}_{value}") not in self._shown:
-                    self._shown.append(piece)
+                else:
+                    shown = value.items() if _is_date(value) else [(key, value)]
+                    self._shown.update(dict.fromkeys(f"-{part}_{text}" for part, text in shown))
 
     def withhold_partition_values(self, meta: Json) -> None:
         if not self._hiding:
@@ -156,7 +157,10 @@ def _withhold_from_spec(scope: Scope, spec: Json) -> None:
     if type(data) is str and not re.fullmatch(_FRAME_NAMES, data):
         scope.unclassified(spec, "batch_data", _SPEC)
     for splitter in _SPLITTERS:
-        scope.screen_child(spec, f"{splitter}_kwargs", catalogue.SPLITTER, _SPEC)
+        name = f"{splitter}_kwargs"
+        if options := scope.screen_child(spec, name, catalogue.SPLITTER, _SPEC):
+            for listed in ("column_names", "date_parts"):
+                scope.require_items(options, listed, catalogue.TEXT, f"{_SPEC}{name}.")
     options = child(spec, "reader_options")
     if options.get("params"):
         scope.withhold(options, "params", f"{_SPEC}reader_options.", markers.PARAMETER)

@@ -34,12 +34,20 @@ def without_values(entries: Iterable[Json], payload: Json, keys: Mapping[str, st
     return [
         {
             "path": _public_path(entry["path"], payload, keys),
-            "reason": entry["reason"]
-            if entry["reason"] in markers.REASONS
-            else markers.UNCLASSIFIED,
+            "reason": public_reason(entry["reason"]),
         }
         for entry in entries
     ]
+
+
+def public_reason(reason: str) -> str:
+    if reason in markers.REASONS:
+        return reason
+    # A host's converter starts these with the name of a type.
+    for ending in (" has no JSON form", " could not be read"):
+        if reason.endswith(ending):
+            return f"a value{ending}"
+    return markers.UNCLASSIFIED
 
 
 def collapse(entries: Iterable[Json], *, keys: Iterable[str] = ()) -> list[Json]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from . import catalogue, markers, queries
 from .catalogue import COUNTS, FLAG, NUMBER, ROW_LISTS, TEXT, VALUE_LISTS, Observed
 from .document import child
@@ -12,6 +14,7 @@ from .values import Subject, hide, hide_counted, hide_rows, hide_statistic, hide
 
 _RESULT = "result."
 _DETAILS = "result.details."
+_ROW_COUNT = r"\d+ unexpected rows?"  # As 0.18 words a query's count.
 
 
 def mask_result(scope: Scope, result: Json) -> None:
@@ -67,6 +70,8 @@ def _observed_value(scope: Scope, result: Json, kind: Observed, subject: Subject
     elif kind is Observed.SCHEMA:
         if type(value) is not str:
             scope.require_items(result, name, TEXT, _RESULT)
+    elif kind is Observed.AGGREGATE and type(value) is str and re.fullmatch(_ROW_COUNT, value):
+        return
     elif kind is Observed.AGGREGATE and type(value) is dict:
         scope.screen(value, catalogue.ROW_COUNTS, f"{_RESULT}{name}.", keep_names=False)
     elif kind is Observed.QUANTILES and type(value) is dict:

@@ -1,0 +1,122 @@
+"""Real GX results of either major, as the documents that the rules are given."""
+
+import itertools
+import sqlite3
+from contextlib import closing
+
+import great_expectations as gx
+from great_expectations.expectations.registry import get_expectation_impl
+
+from convalesce_emit_gx.payloads import Naming, checkpoint_document, validation_document
+from convalesce_rules import validations
+
+GX1 = not gx.__version__.startswith("0.")
+
+
+class Idle:
+    """A 0.x checkpoint needs an action, and GX's own fail on a result with SQL rows in it."""
+
+    def __init__(self, **_):
+        pass
+
+    def run(self, **_):
+        return {}
+
+
+class Lab:
+    """One table, as a frame and in SQLite. A check is `(expectation type, arguments)`."""
+
+    def __init__(self, frame, folder):
+        self.frame = frame
+        self.context = gx.get_context(mode="ephemeral")
+        self.context.variables.progress_bars = {"globally": False}
+        self.url = f"sqlite:///{folder / 'shop.db'}"
+        with closing(sqlite3.connect(folder / "shop.db")) as connection:
+            frame.to_sql("people", connection, index=False)
+        self.sources = self.context.data_sources if GX1 else self.context.sources
+        self.sqlite = self.sources.add_sqlite("warehouse", connection_string=self.url)
+        self.pandas = self.sources.add_pandas("frames")
+        self._numbers = itertools.count()
+
+    def name(self, stem):
+        return f"{stem}{next(self._numbers)}"
+
+    def asset(self, engine, name=None):
+        name = name or self.name("people")
+        if engine == "pandas":
+            return self.pandas.add_dataframe_asset(name)
+        return self.sqlite.add_table_asset(name, table_name="people")
+
+    def run(self, asset, checks, *, batch=None, split=None, parameters=None, **options):
+        """The document of one checkpoint run. `split` is a 1.x partitioner for the asset."""
+        batch = dict(batch or {})
+        if asset.type == "dataframe":
+            batch["dataframe"] = self.frame
+        if GX1:
+            return self._run_1(asset, checks, batch, split, parameters, options)
+        return self.run_request(_request(asset, batch), checks, parameters, **options)
+
+    def _run_1(self, asset, checks, batch, split, parameters, options):
+        expectations = [get_expectation_impl(name)(**arguments) for name, arguments in checks]
+        suite = self.context.suites.add(gx.ExpectationSuite(self.name("suite"), expectations))
+        data = asset.add_batch_definition(self.name("batch"), partitioner=split)
+        definition = self.context.validation_definitions.add(
+            gx.ValidationDefinition(name=self.name("definition"), data=data, suite=suite)
+        )
+        checkpoint = self.context.checkpoints.add(
+            gx.Checkpoint(name=self.name("check"), validation_definitions=[definition], **options)
+        )
+        result = checkpoint.run(batch_parameters=batch or None, expectation_parameters=parameters)
+        return checkpoint_document(result, None, Naming())
+
+    def run_request(self, request, checks, parameters=None, **options):
+        from great_expectations.checkpoint import Checkpoint
+        from great_expectations.core import ExpectationConfiguration
+
+        configurations = [
+            check
+            if isinstance(check, ExpectationConfiguration)
+            else ExpectationConfiguration(
+                check[0],
+                {name: value for name, value in check[1].items() if name != "meta"},
+                meta=check[1].get("meta"),
+            )
+            for check in checks
+        ]
+        suite = self.name("suite")
+        self.context.add_expectation_suite(suite, expectations=configurations)
+        idle = {"name": "idle", "action": {"class_name": "Idle", "module_name": __name__}}
+        result = Checkpoint(self.name("check"), self.context, action_list=[idle]).run(
+            validations=[{"batch_request": request, "expectation_suite_name": suite}],
+            evaluation_parameters=parameters,
+            runtime_configuration={"catch_exceptions": True, **options},
+        )
+        ((identifier, run),) = result.run_results.items()
+        arguments = {
+            "validation_result_suite": run["validation_result"],
+            "validation_result_suite_identifier": identifier,
+            "payload": run["actions_results"],
+        }
+        return validation_document(arguments, None, Naming())
+
+
+def _request(asset, batch):
+    if "dataframe" in batch:
+        return asset.build_batch_request(dataframe=batch["dataframe"])
+    return asset.build_batch_request(batch) if batch else asset.build_batch_request()
+
+
+def entries(document):
+    return [entry for validation in validations(document) for entry in validation.results]
+
+
+def type_of(entry):
+    config = entry["expectation_config"]
+    return config.get("type") or config["expectation_type"]
+
+
+def raised(entry):
+    info = entry["exception_info"]
+    return any(
+        r["raised_exception"] for r in ([info] if "raised_exception" in info else info.values())
+    )

@@ -1,0 +1,203 @@
+import json
+from functools import reduce
+
+import orjson
+import pytest
+
+from convalesce_rules import CannotFit, Rules, cut, split, validations
+from tests.rules.documents import (
+    applied,
+    checkpoint,
+    column_rule,
+    counted,
+    declared,
+    expectation,
+    failing,
+    forwarded,
+    merge,
+    policy_rules,
+    suite,
+)
+
+
+class Limit:
+    def __init__(self, size):
+        self.size = size
+        self.measured = 0
+
+    def __call__(self, document):
+        size = len(orjson.dumps(document))
+        self.measured += size
+        return size <= self.size
+
+
+def many(count, **options):
+    return suite(*(failing(f"c{n}", [f"Zelda{n}"]) for n in range(count)), **options)
+
+
+def merged(chunks):
+    excluded = [entry for chunk in chunks for entry in chunk["excluded"]]
+    return {"payload": reduce(merge, (chunk["payload"] for chunk in chunks)), "excluded": excluded}
+
+
+def test_what_fits_goes_whole_and_is_measured_once():
+    document, fits = checkpoint(many(3)), Limit(10_000)
+    (whole,) = split(document, fits)
+    assert whole is document
+    assert fits.measured == len(orjson.dumps(checkpoint(many(3))))
+
+
+def test_validations_that_fit_are_not_opened():
+    document = checkpoint(*(many(10, name=f"suite{n}") for n in range(9)))
+    chunks = split(document, Limit(20_000))
+    assert len(chunks) > 1
+    assert [len(v.results) for chunk in chunks for v in validations(chunk)] == [10] * 9
+
+
+@pytest.mark.parametrize("shape", [checkpoint, forwarded])
+def test_ten_thousand_expectations_split_without_loss_or_waste(shape):
+    document, fits = shape(many(10_000)), Limit(200_000)
+    size = len(orjson.dumps(document))
+    chunks = split(document, fits)
+    assert merged(chunks) == shape(many(10_000))
+    assert len(chunks) < 1.5 * size / fits.size
+    assert fits.measured < 12 * size
+    assert {
+        (v.suite, v.datasource, v.asset, v.success) for c in chunks for v in validations(c)
+    } == {("nightly", "warehouse", "orders", False)}
+
+
+def test_half_a_million_allowed_values_are_cut_and_the_rest_arrives_whole():
+    allowed = [f"value-{n}" for n in range(500_000)]
+    document = forwarded(suite(failing("a", ["x"]), failing("b", ["y"])))
+    validations(document)[0].results[0]["expectation_config"]["kwargs"]["value_set"] = allowed
+    (whole,) = split(document, Limit(1_000_000))
+    large, small = validations(whole)[0].results
+    kept = large["expectation_config"]["kwargs"]["value_set"]
+    assert len(kept) > 20_000
+    assert kept == allowed[: len(kept)]
+    assert (large["result"], small["result"]) == (
+        failing("a", ["x"])["result"],
+        failing("b", ["y"])["result"],
+    )
+    path = "kwargs.validation_result_suite.results[0].expectation_config.kwargs.value_set"
+    assert declared(whole) == {(path, "cut to fit")}
+
+
+def test_450_000_failing_rows_keep_their_verdict_and_counts():
+    rows = list(range(450_000))
+    document = checkpoint(suite(expectation(column="id")))
+    validations(document)[0].results[0]["result"] = {
+        "unexpected_count": 450_000,
+        "partial_unexpected_list": rows[:20],
+        "unexpected_list": rows,
+        "unexpected_index_list": rows,
+        "unexpected_index_query": f"df.filter(items={rows}, axis=0)",
+    }
+    fits = Limit(1_000_000)
+    (whole,) = split(document, fits)
+    assert fits(whole)
+    (entry,) = validations(whole)[0].results
+    assert entry["success"] is False
+    assert entry["result"]["unexpected_count"] == 450_000
+    assert entry["result"]["partial_unexpected_list"] == rows[:20]
+    cuts = {path.rpartition(".")[2] for path, _ in declared(whole)}
+    assert cuts == {"unexpected_list", "unexpected_index_list", "unexpected_index_query"}
+
+
+@pytest.mark.parametrize(
+    "huge",
+    [
+        {f"key{n}": n for n in range(20_000)},
+        ["x" * 200_000],
+        [["x"] * 50_000, ["y"] * 50_000],
+        {f"a{n}": {f"b{m}": "x" * 200 for m in range(60)} for n in range(60)},
+    ],
+)
+@pytest.mark.parametrize("shrink", [cut, split])
+def test_any_shape_of_bulk_is_cut(huge, shrink):
+    entry = expectation(result={"observed_value": huge, "element_count": 7}, column="id")
+    document, fits = checkpoint(suite(entry)), Limit(20_000)
+    chunks = shrink(document, fits) or [document]
+    assert all(map(fits, chunks))
+    assert validations(merged(chunks))[0].results[0]["result"]["element_count"] == 7
+    assert {entry["reason"] for entry in chunks[0]["excluded"]} == {"cut to fit"}
+
+
+def test_bulk_outside_the_expectations_is_cut_too():
+    result = many(2)
+    result["suite_parameters"] = {"ids": list(range(50_000))}
+    document = checkpoint(result)
+    document["payload"]["kwargs"]["action_context"]["data"] = [[{}, "x" * 100_000]]
+    chunks = split(document, Limit(20_000))
+    assert validations(merged(chunks))[0].results == many(2)["results"]
+    assert {path.rpartition(".")[2] for path, _ in declared(chunks[0])} == {"ids", "data[0]"}
+
+
+def test_the_hosts_declarations_ride_on_the_first_chunk_collapsed_if_need_be():
+    document, fits = applied(Rules(send_samples=False), checkpoint(many(1000))), Limit(50_000)
+    first, *rest = split(document, fits)
+    assert all(map(fits, [first, *rest]))
+    assert not any(chunk["excluded"] for chunk in rest)
+    where = f"{validations(document)[0].path}.results[*].result"
+    assert declared(first) == {
+        (f"{where}.partial_unexpected_list", "sample redacted"),
+        (f"{where}.partial_unexpected_counts", "sample redacted"),
+    }
+    assert "Zelda" not in json.dumps([first, *rest])
+
+
+def test_each_chunk_is_judged_alone_as_the_whole_would_be():
+    document = checkpoint(many(60, split={"region": "Zelda"}), dataset_name="crm.people")
+    chunks = split(document, Limit(6000))
+    toml = '[[rule]]\ndataset_name = "crm.*"\nasset = "orders"\nvalues = "count"'
+    sent = merged([applied(policy_rules(toml), chunk) for chunk in chunks])
+    assert "Zelda" not in json.dumps(sent)
+    (validation,) = validations(sent)
+    assert len(validation.results) == 60
+    for index in range(60):
+        path = f"{validation.path}.results[{index}].result.partial_unexpected_list"
+        assert (path, "sample redacted") in declared(sent)
+    other = policy_rules(toml.replace("orders", "people"))
+    assert [applied(other, chunk) for chunk in chunks] == chunks
+
+
+def test_a_chunk_knows_which_arguments_were_parameters():
+    result = suite(*(expectation(column="a", value_set=[f"v{n}"]) for n in range(60)))
+    result["suite_parameters"] = {"names": ["v59"]}
+    chunks = split(checkpoint(result), Limit(4000))
+    sent = merged([applied(Rules(send_samples=False), chunk) for chunk in chunks])
+    sets = [e["expectation_config"]["kwargs"]["value_set"] for e in validations(sent)[0].results]
+    assert sets == [*([f"v{n}"] for n in range(59)), counted(1)]
+
+
+def test_a_document_that_fingerprints_grew_is_cut_back():
+    document = forwarded(suite(expectation(column="id", value_set=list(range(5000)))))
+    fits = Limit(len(orjson.dumps(document)))
+    column_rule("id", "fingerprint").apply(document)
+    assert not fits(document)
+    cut(document, fits)
+    assert fits(document)
+    assert {reason for _, reason in declared(document)} == {"values fingerprinted", "cut to fit"}
+
+
+def test_declarations_are_widened_before_any_data_is_cut():
+    document = applied(Rules(send_samples=False), checkpoint(many(500)))
+    payload = json.loads(json.dumps(document["payload"]))
+    cut(document, Limit(len(orjson.dumps(payload)) + 1000))
+    assert document["payload"] == payload
+    assert len(document["excluded"]) == 2
+
+
+def test_verdicts_and_counts_are_the_last_to_go():
+    document = checkpoint(many(500))
+    cut(document, Limit(len(orjson.dumps(document)) * 0.7))
+    results = validations(document)[0].results
+    assert [(e["success"], e["result"]["unexpected_count"]) for e in results] == [(False, 1)] * 500
+    assert results[7]["expectation_config"]["kwargs"] == {"column": "c7"}
+
+
+@pytest.mark.parametrize("shrink", [cut, split])
+def test_a_hopeless_limit_is_reported(shrink):
+    with pytest.raises(CannotFit):
+        shrink(checkpoint(many(3)), Limit(100))

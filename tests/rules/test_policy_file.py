@@ -1,0 +1,81 @@
+import subprocess
+import sys
+
+import pytest
+
+from convalesce_rules import PolicyError, Rule, Rules, parse_policy
+
+CLEAN = """# Customers' addresses stay home.
+[[rule]]
+datasource = "warehouse"
+column = "*email*"
+values = "fingerprint"
+
+[[rule]]
+asset = "payments"
+values = "count"
+"""
+RULES = (
+    Rule("fingerprint", datasource="warehouse", column="*email*"),
+    Rule("count", asset="payments"),
+)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "  \n\n\t"),
+        CLEAN.rstrip(),
+        CLEAN.replace("[[rule]]", "[[ Rule ]]", 1),
+        CLEAN.replace("values", "VALUES").replace("count", "Count").replace("column", "Column"),
+        CLEAN.replace('"payments"', "' payments '"),
+    ],
+)
+def test_a_file_reads_the_same_however_it_was_saved(text):
+    assert parse_policy(text).rules == RULES
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("asset", "table", "line 8: unknown key 'table'; a rule takes"),
+        ('"count"', '"hash"', "line 9: values must be .* not 'hash'"),
+        ('values = "count"', "", "line 7: this rule needs values"),
+        ('"payments"', '["a", "b"]', "line 8: asset must be one quoted string"),
+        ('"payments"', '""', "line 8: asset must be one quoted string"),
+        ('"payments"', "payments", "line 8: not valid TOML"),
+        ('"payments"', "\u201cpayments\u201d", "line 8: not valid TOML"),
+        ('values = "count"', 'values = "count"\nValues = "send"', "line 10: values is given twice"),
+        ("[[rule]]\nasset", "[[rules]]\nasset", "line 7: unknown key 'rules'"),
+        ("# Customers'", 'default = "count" #', "line 1: unknown key 'default'"),
+        ('"count"\n', '"count', "line 9: not valid TOML"),
+    ],
+)
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_an_error_gives_its_line_and_cause(old, new, message, newline):
+    with pytest.raises(PolicyError, match=message) as caught:
+        parse_policy(CLEAN.replace(old, new).replace("\n", newline))
+    assert "\n" not in str(caught.value)
+
+
+def test_single_brackets_are_explained():
+    with pytest.raises(PolicyError, match=r"line 2: each rule starts with \[\[rule\]\]"):
+        parse_policy('\n[rule]\nvalues = "count"')
+
+
+def test_a_file_of_comments_has_no_rules():
+    assert parse_policy("# nothing yet\n").rules == ()
+
+
+def test_fingerprints_need_a_key_that_is_not_the_ingest_key():
+    with pytest.raises(PolicyError, match="CONVALESCE_FINGERPRINT_KEY"):
+        Rules(policy=parse_policy(CLEAN), settings_secret="the-ingest-key")
+
+
+def test_a_host_pays_for_no_policy_library():
+    code = "import sys, convalesce_rules; print({'pydantic', 'tomllib', 'tomli'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

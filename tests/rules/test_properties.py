@@ -1,0 +1,170 @@
+import json
+import re
+from functools import reduce
+
+import orjson
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from convalesce_rules import Rules, catalogue, split, validations
+from tests.rules.documents import (
+    applied,
+    checkpoint,
+    column_rule,
+    errored,
+    expectation,
+    failing,
+    forwarded,
+    merge,
+    places,
+    policy_rules,
+    suite,
+)
+
+COUNTING = [
+    Rules(),
+    Rules(send_samples=False),
+    Rules(send_source=False),
+    Rules(send_samples=False, send_source=False),
+    column_rule("email", "count"),
+    column_rule("region", "count", send_source=False),
+    policy_rules('[[rule]]\nasset = "people"\nvalues = "count"'),
+]
+WITHHOLDING_ALL = [COUNTING[1], column_rule("*", "count"), column_rule("*", "fingerprint")]
+EVERY = [*COUNTING, column_rule("email", "fingerprint"), column_rule("*", "fingerprint")]
+AWKWARD = [
+    *("password_resets", "access_token", "secretary_roster", "secrets_db", "password", "token"),
+    *("log", "manager", "stream", "filters", "lock", "query", "sql", "results", "meta"),
+    *("redacted", "count", "unexpected_list", "a.b", "x[0]"),
+]
+
+
+def varied(column, value, key="note"):
+    """An expectation of each kind, with a value in every place that can hold one."""
+    rows = [{column: value, "id": 1}]
+    return [
+        failing(column, [value, None], value_set=["new"], meta={key: "by hand"}),
+        expectation(result={"unexpected_rows": rows, "unexpected_index_list": rows}, column="id"),
+        expectation("column_min_to_be_between", {"observed_value": value}, column=column),
+        expectation(result={"unexpected_list": [[value, 1]]}, column_A=column, column_B="id"),
+        expectation(
+            "column_kl_divergence_to_be_less_than",
+            {"details": {"observed_partition": {"values": [value], "weights": [1.0]}}},
+            column=column,
+        ),
+        expectation("my_rule", {"odd_ones": {key: value}, "details": {key: 1}}, column=column),
+        expectation(column=column, value_set=[value], meta={"profiler_details": {key: value}}),
+        errored(f"bad {value}", f"Traceback (most recent call last):\n  x\nKeyError: {value}\n"),
+    ]
+
+
+@st.composite
+def documents(draw):
+    suites = []
+    for n in range(draw(st.integers(1, 3))):
+        entries = varied(draw(st.sampled_from(["email", "state"])), f"Zelda{n}")
+        entries.append(errored("cannot reach postgresql://app:hunter22@db/shop"))
+        suites.append(
+            suite(
+                *draw(st.lists(st.sampled_from(entries), min_size=1, max_size=6)),
+                name=f"suite{n}",
+                asset=draw(st.sampled_from(["people", "orders"])),
+                split=draw(st.sampled_from([{}, {"region": f"Zelda-r{n}"}])),
+                query="SELECT email FROM t WHERE id > 3 AND password = 'hunter22'",
+            )
+        )
+    return draw(st.sampled_from([checkpoint(*suites), forwarded(suites[0])]))
+
+
+gx_names = st.sampled_from(sorted(catalogue.FIELDS | {"redacted", "count", "value"}))
+junk = st.recursive(
+    st.sampled_from([None, True, 0, 1.5, "", "Zelda", {}, {"redacted": True}]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(gx_names, inner, max_size=2),
+    max_leaves=3,
+)
+
+
+@st.composite
+def damaged_documents(draw):
+    document = json.loads(json.dumps(draw(documents())))
+    for _ in range(draw(st.integers(0, 3))):
+        holder, key = draw(st.sampled_from(list(places(document["payload"]))))
+        if isinstance(holder, dict) and draw(st.booleans()):
+            key = draw(gx_names)
+        holder[key] = json.loads(json.dumps(draw(junk)))
+    return document
+
+
+def readable(document):
+    return set(re.findall(r"Zelda[\w-]*|hunter22|SELECT email", json.dumps(document)))
+
+
+@settings(max_examples=200)
+@given(damaged_documents())
+def test_masking_and_withholding_twice_equals_once(document):
+    for rules in COUNTING:
+        once = applied(rules, document)
+        assert applied(rules, once) == once
+
+
+@settings(max_examples=150)
+@given(documents(), st.sampled_from(COUNTING), st.sampled_from(EVERY))
+def test_the_relay_only_tightens(document, host, relay):
+    published = applied(host, document)
+    sent = applied(relay, published)
+    assert readable(sent) <= readable(published) & readable(applied(relay, document))
+    assert {e["reason"] for e in sent["excluded"]} >= {e["reason"] for e in published["excluded"]}
+    assert applied(Rules(), published) == published
+
+
+names = st.sampled_from(AWKWARD) | st.text(st.characters(categories=["L", "N", "Zs"]), min_size=1)
+
+
+@settings(max_examples=150)
+@given(st.tuples(*[names] * 5), st.sampled_from(["token=abc", "Bearer bonds", "password", "é"]))
+def test_with_everything_allowed_a_document_is_unchanged_whatever_its_names(names, sample):
+    column, key, name, datasource, asset = names
+    entries = [
+        *varied(column, "plain", key),
+        failing(column, [sample], value_set=[sample], regex=r"^token=\w+$"),
+    ]
+    result = suite(*entries, name=name, datasource=datasource, asset=asset, split={column: "x"})
+    document = checkpoint(result, dataset_name=asset)
+    assert applied(Rules(), document) == document
+
+
+def test_no_odd_shape_in_any_place_gets_a_value_through():
+    entries = [e for e in varied("email", "x") if not e["expectation_config"]["meta"]]
+    document = checkpoint(suite(*entries, split={"region": "x"}))
+    configs = [entry["expectation_config"] for entry in validations(document)[0].results]
+    config = document["payload"]["kwargs"]["checkpoint_result"]["checkpoint_config"]
+    del config["actions"]
+    for holder, key in list(places(document["payload"])):
+        if key in ("meta", "kwargs") and holder in configs:
+            continue  # A person writes these, so they may hold anything.
+        before = holder[key]
+        for odd in ([["Zelda"]], {"redacted": True, "extra_field": "Zelda"}):
+            holder[key] = odd
+            for rules in WITHHOLDING_ALL:
+                assert "Zelda" not in json.dumps(applied(rules, document)), key
+        holder[key] = before
+
+
+def without_tokens(value):
+    return json.loads(re.sub("redacted_[0-9a-f]{16}", "token", json.dumps(value)))
+
+
+@settings(max_examples=150)
+@given(documents(), st.integers(2600, 7000), st.sampled_from(EVERY))
+def test_chunks_merge_into_the_payload_before_and_after_the_relays_rules(document, limit, relay):
+    published = applied(Rules(), document)
+    chunks = split(json.loads(json.dumps(published)), lambda d: len(orjson.dumps(d)) <= limit)
+    assert all(len(orjson.dumps(chunk)) <= limit for chunk in chunks)
+    assert reduce(merge, (chunk["payload"] for chunk in chunks)) == published["payload"]
+
+    sent = [applied(relay, chunk) for chunk in chunks]
+    merged = {"payload": reduce(merge, (chunk["payload"] for chunk in sent))}
+    whole = applied(relay, published)
+    assert len(validations(merged)) == len(validations(whole))
+    assert without_tokens(merged["payload"]) == without_tokens(whole["payload"])
+    assert readable(sent) <= readable(whole)

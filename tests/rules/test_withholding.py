@@ -1,0 +1,233 @@
+import json
+
+import pytest
+
+from convalesce_rules import MalformedDocument, Rules, note_parameters, validations
+from tests.rules.documents import (
+    WITHHELD,
+    applied,
+    checkpoint,
+    column_rule,
+    counted,
+    declared,
+    errored,
+    expectation,
+    failing,
+    forwarded,
+    judged,
+    key_of,
+    suite,
+)
+
+SAMPLES_OFF = Rules(send_samples=False)
+withholding = pytest.mark.parametrize(
+    "rules", [SAMPLES_OFF, column_rule("*", "count"), column_rule("*", "fingerprint")]
+)
+TRACEBACK = """Traceback (most recent call last):
+  File "/lib/map.py", line 3, in parse
+    return float(value)
+ValueError: could not convert 'Zelda
+ZeldaError: x'
+
+The above exception was the direct cause of the following exception:
+
+Traceback (most recent call last):
+  File "/lib/engine.py", line 9, in resolve
+    raise MetricResolutionError(str(e)) from e
+great_expectations.exceptions.exceptions.MetricResolutionError: could not convert 'Zelda'
+"""
+
+
+@pytest.mark.parametrize(
+    "document", [None, [], {}, {"payload": {}}, {"payload": "Zelda", "excluded": []}]
+)
+def test_what_is_no_document_is_refused_without_being_quoted(document):
+    with pytest.raises(MalformedDocument) as caught:
+        Rules().apply(document)
+    assert "Zelda" not in str(caught.value)
+
+
+def test_samples_become_counts_and_are_declared():
+    result = suite(failing("state", ["lost", "void"], value_set=["new"]))
+    document = applied(SAMPLES_OFF, checkpoint(result))
+    (entry,) = validations(document)[0].results
+    assert entry["expectation_config"]["kwargs"]["value_set"] == ["new"]
+    assert entry["result"] == {
+        "element_count": 1000,
+        "unexpected_count": 2,
+        "unexpected_percent": 0.2,
+        "partial_unexpected_list": counted(2),
+        "partial_unexpected_counts": counted(2),
+    }
+    where = f"kwargs.checkpoint_result.run_results.{key_of(result)}.results[0].result"
+    assert declared(document) == {
+        (f"{where}.partial_unexpected_list", "sample redacted"),
+        (f"{where}.partial_unexpected_counts", "sample redacted"),
+    }
+
+
+@withholding
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"partial_unexpected_list": {"redacted": True, "x": "Zelda"}},
+        {"partial_unexpected_list": {"redacted": True, "count": "Zelda"}},
+        {"partial_unexpected_list": {"redacted": "Zelda"}},
+        {"partial_unexpected_counts": [{"value": 1, "count": "Zelda"}]},
+        {"unexpected_count": "Zelda"},
+        {"unexpected_percent": ["Zelda"]},
+        {"unexpected_index_column_names": [{"name": "Zelda"}]},
+        {"observed_value": {"Zelda": 3}},
+        {"worst_offenders": ["Zelda"]},
+        {"Zelda": 3},
+        {"details": {"zelda": 3}},
+        {"details": {"mismatched": ["Zelda"]}},
+        {"details": {"success_details": ["Zelda"]}},
+        {"details": {"observed_partition": {"weights": ["Zelda"]}}},
+        {"details": "Zelda"},
+        {"redacted": True, "count": "Zelda"},
+    ],
+)
+def test_an_odd_result_is_withheld_and_declared(rules, result):
+    document = applied(rules, forwarded(suite(expectation(result=result, column="name"))))
+    assert "zelda" not in json.dumps(document).lower()
+    assert document["excluded"]
+
+
+@withholding
+def test_a_custom_expectation_keeps_its_field_names_and_counts(rules):
+    entry = expectation("my_rule", {"worst_offenders": [1, 2], "element_count": 5}, column="name")
+    entry["meta"] = {"seen": "Zelda"}
+    entry = judged(rules, entry)
+    assert entry["result"] == {"worst_offenders": counted(2), "element_count": 5}
+    assert entry["meta"] == {"seen": WITHHELD}
+
+
+@withholding
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "Zelda",
+        {"path": "Zelda", "reason": "sample redacted"},
+        {"path": "kwargs", "reason": "Zelda"},
+        {"path": "kwargs", "reason": "sample redacted", "was": "Zelda"},
+        {"path": "kwargs.checkpoint_result.run_results.Zelda.results[0]", "reason": "bulk data"},
+        {"path": "kwargs.validation_result_suite.results[0].result.details.Zelda", "reason": "x"},
+        {"path": "kwargs.validation_result_suite.results[Zelda]", "reason": "bulk data"},
+    ],
+)
+def test_a_documents_own_declarations_cannot_carry_values(rules, entry):
+    document = {**forwarded(suite(expectation(column="name"))), "excluded": [entry]}
+    document = applied(rules, document)
+    assert "Zelda" not in json.dumps(document)
+    assert len(document["excluded"]) == 1
+
+
+@withholding
+@pytest.mark.parametrize("by_metric", [False, True])
+def test_an_exception_keeps_only_its_type(rules, by_metric):
+    entry = errored("could not convert 'Zelda'", TRACEBACK)
+    expected = {
+        "raised_exception": True,
+        "exception_message": WITHHELD,
+        "exception_traceback": WITHHELD,
+        "exception_type": "ValueError",
+    }
+    if by_metric:
+        ids = [f"('column.min', 'batch_id=Zelda{n}', ())" for n in (1, 2)]
+        entry["exception_info"] = dict.fromkeys(ids, entry["exception_info"])
+        expected = {"column.min": expected, "column.min#1": expected}
+    assert judged(rules, entry)["exception_info"] == expected
+
+
+def test_arguments_filled_from_parameters_go_and_written_ones_stay():
+    result = suite(
+        expectation(column="name", value_set=["Zelda"], mostly=0.5),
+        expectation("column_max_to_be_between", column="id", min_value=1, max_value=4418),
+    )
+    result["suite_parameters"] = {"names": ["Zelda"], "last_id": 4417}
+    document = forwarded(result)
+    note_parameters(document, "", 1, ["max_value"])
+    (validation,) = validations(applied(SAMPLES_OFF, document))
+    first, second = (entry["expectation_config"]["kwargs"] for entry in validation.results)
+    assert (first["value_set"], first["mostly"]) == (counted(1), 0.5)
+    assert (second["min_value"], second["max_value"]) == (1, WITHHELD)
+    assert validation.body["suite_parameters"] == {"names": counted(1), "last_id": WITHHELD}
+
+
+def regions(*names):
+    document = checkpoint(*(suite(failing("id", [1]), split={"region": name}) for name in names))
+    keys = [validation.key for validation in validations(document)]
+    document["payload"]["result_urls"] = dict.fromkeys(keys, "https://gx.example/results/1")
+    path = f"kwargs.checkpoint_result.run_results.{keys[0]}.meta.batch_spec.batch_data"
+    document["excluded"].append({"path": path, "reason": "bulk data"})
+    return document
+
+
+@pytest.mark.parametrize(
+    "rules", [SAMPLES_OFF, column_rule("region", "count"), column_rule("region", "fingerprint")]
+)
+def test_batches_split_by_value_stay_distinguishable_without_their_values(rules):
+    document = applied(rules, regions("Zelda/1", "Zelda.2"))
+    assert "Zelda" not in json.dumps(document)
+    first, second = validations(document)
+    assert list(document["payload"]["result_urls"]) == [first.key, second.key]
+    for validation in (first, second):
+        batch_id = validation.results[0]["expectation_config"]["kwargs"]["batch_id"]
+        assert batch_id.startswith("warehouse-orders-redacted_")
+        assert validation.key.endswith(f"/{batch_id}")
+    assert (f"{first.path}.meta.batch_spec.batch_data", "bulk data") in declared(document)
+
+
+def test_a_token_holds_across_events_but_cannot_be_computed_elsewhere():
+    def key(rules):
+        return validations(applied(rules, regions("north")))[0].key
+
+    assert key(SAMPLES_OFF) == key(SAMPLES_OFF) != key(Rules(send_samples=False))
+
+
+def test_a_batch_id_is_not_trusted_because_its_identifiers_look_withheld():
+    document = regions("Zelda")
+    meta = validations(document)[0].body["meta"]
+    meta["batch_parameters"] = meta["batch_spec"]["batch_identifiers"] = {"region": WITHHELD}
+    meta["active_batch_definition"]["batch_identifiers"] = {}
+    assert "Zelda" not in json.dumps(applied(SAMPLES_OFF, document))
+
+
+def test_a_rule_for_another_column_leaves_partition_values():
+    document = regions("north")
+    assert applied(column_rule("email", "count"), document) == document
+
+
+@withholding
+def test_year_and_month_stay_unless_they_are_a_columns_name(rules):
+    entry, split = expectation("column_to_exist", column="id"), {"year": 1984, "month": 7}
+    by_date = suite(entry, split=split, partitioner_method="partition_on_year_and_month")
+    assert applied(rules, checkpoint(by_date)) == checkpoint(by_date)
+    assert "1984" not in json.dumps(applied(rules, checkpoint(suite(entry, split=split))))
+
+
+def test_a_data_docs_link_stays_unless_it_spells_a_partition_value():
+    suites = [suite(failing("id", [1]), split=split) for split in ({}, {"region": "Zelda"})]
+    document = checkpoint(*suites)
+    pages = {
+        key: {"site": f"file:///docs/{key.split('/')[-1]}.html"} for key in map(key_of, suites)
+    }
+    document["payload"]["kwargs"]["action_context"]["data"] = [
+        [{"type": "update_data_docs", "name": "docs"}, pages],
+        [{"type": "quarantine", "name": "mine"}, {"moved": ["Zelda"]}],
+    ]
+    text = json.dumps(applied(SAMPLES_OFF, document))
+    assert "file:///docs/warehouse-orders.html" in text
+    assert "quarantine" in text
+    assert "Zelda" not in text
+
+
+def test_nesting_without_end_is_withheld():
+    deep = []
+    for _ in range(1200):
+        deep = [deep]
+    document = forwarded(suite(expectation(column="id")), extra=deep)
+    Rules().apply(document)
+    assert document["payload"]["extra"] == counted(1)
+    assert [entry["path"] for entry in document["excluded"]] == ["extra"]
