@@ -1,6 +1,7 @@
 """Publishes Great Expectations results to Kafka. Importing this package does not import GX."""
 
 import logging
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,10 @@ _HOMES = {"ConvalesceValidationAction": "action", "forward_validation_result": "
 
 if _conflict := conflict():
     logging.getLogger(__name__).error(_conflict)
+
+# Where GX is loaded already, importing the package is enough for a saved checkpoint to load.
+if "great_expectations" in sys.modules:
+    import_module(f"{__name__}.action")
 
 
 def __getattr__(name: str) -> Any:
