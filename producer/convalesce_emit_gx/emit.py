@@ -55,10 +55,7 @@ def emit(build_document: Callable[[], Document], *, gx_version: str) -> dict[str
     except (_Lost, NotAResult) as error:
         cause = str(error)
     except CannotFit:
-        cause = (
-            "the result does not fit even when split and cut: raise CONVALESCE_MAX_BODY_BYTES, "
-            "the topic's max.message.bytes or CONVALESCE_KAFKA_MESSAGE_MAX_BYTES"
-        )
+        cause = "the result does not fit even when split and cut: raise CONVALESCE_MAX_BODY_BYTES"
     except Exception as error:  # only its type is told: its text may quote a row or a secret
         cause = f"the result could not be prepared ({type(error).__name__})"
     logger.error("Convalesce: this result is lost: %s", cause)
@@ -72,16 +69,26 @@ class _Shipment:
         self._header = header
         self._deadline = Deadline(host.settings.publish_timeout)
         self._limit = SizeLimit(host.publisher, self._deadline)
-        self._unacknowledged = self._pack()
+        self._unacknowledged: list[Record] = []
 
     def deliver(self) -> dict[str, str]:
         try:
+            self._pack()
             if self._host.publisher is None:
                 raise Away(self._host.kafka_problem)
             self._publish(self._host.publisher)
         except Away as away:
             cause = str(away)
+        except CannotFit:
+            cause = (
+                "the size limit leaves no room for an event: raise the topic's max.message.bytes, "
+                "or CONVALESCE_KAFKA_MESSAGE_MAX_BYTES"
+            )
+            self._limit = SizeLimit(None, self._deadline)
+            self._pack()
         except Exception as error:  # whatever went wrong, the outbox can still keep the result
+            if not self._unacknowledged:
+                raise
             cause = f"publishing failed ({type(error).__name__})"
         else:
             self._drain()
@@ -89,8 +96,10 @@ class _Shipment:
         self._spool(cause)
         return {"status": "spooled", "cause": cause}
 
-    def _pack(self) -> list[Record]:
-        return self._host.packer.pack(self._document, self._header, self._limit.takes)
+    def _pack(self) -> None:
+        self._unacknowledged = self._host.packer.pack(
+            self._document, self._header, self._limit.takes
+        )
 
     def _publish(self, publisher: Publisher) -> None:
         while True:
@@ -108,22 +117,10 @@ class _Shipment:
                 publisher.report_outage(cause)
                 raise Away(cause)
             self._limit.lower_below(min(delivery.record.size for delivery in refused))
-            try:
-                self._split_again(some_may_have_arrived=len(refused) < len(deliveries))
-            except CannotFit:
-                raise Away(publisher.cause_of(refused[0].error)) from None
-
-    def _split_again(self, *, some_may_have_arrived: bool) -> None:
-        shared = self._header.shared
-        first_id = shared["observation_id"]
-        if some_may_have_arrived:
-            # Under the same id, the receiver would drop new chunks as repeats of the old ones.
-            shared["observation_id"] = uuid4()
-        try:
-            self._unacknowledged = self._pack()
-        except CannotFit:
-            shared["observation_id"] = first_id
-            raise
+            if len(refused) < len(deliveries):
+                # Under the same id, the receiver would drop new chunks as repeats of the old ones.
+                self._header.shared["observation_id"] = uuid4()
+            self._pack()
 
     def _spool(self, cause: str) -> None:
         outbox = self._host.outbox

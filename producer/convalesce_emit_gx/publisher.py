@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any, Optional
 
 from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient, ConfigResource
 
 from convalesce_emit_gx.deadline import Deadline, seconds_until
 from convalesce_emit_gx.records import Record
@@ -247,8 +248,6 @@ class Publisher:
 
     def _learn_limit(self) -> None:
         try:
-            from confluent_kafka.admin import AdminClient, ConfigResource
-
             admin = AdminClient(self._kafka.config("admin", defaults={}, required={}))
             resource = ConfigResource("topic", self.topic)
             answer = admin.describe_configs([resource], request_timeout=self._timeout)[resource]

@@ -34,16 +34,20 @@ class Packer(NamedTuple):
     def pack(
         self, document: dict[str, Any], header: Header, topic_takes: Callable[[int], bool]
     ) -> list[Record]:
-        def fitting(piece: dict[str, Any], place: Optional[int]) -> Optional[Record]:
-            text = orjson.dumps(piece)
+        def fitting(piece: dict[str, Any], text: bytes, place: Optional[int]) -> Optional[Record]:
             if len(text) > self.max_body_bytes - ENVELOPE_BYTES:
                 return None
             record = self._record(piece, text, header, place, place)
             return record if topic_takes(record.size) else None
 
-        if whole := fitting(document, None):
+        whole_text = orjson.dumps(document)
+        if whole := fitting(document, whole_text, None):
             return [whole]
-        chunks = split(document, lambda piece: fitting(piece, _WIDEST_PLACE) is not None)
+        # A copy is split, since splitting can cut, and the caller may try another limit.
+        chunks = split(
+            orjson.loads(whole_text),
+            lambda piece: fitting(piece, orjson.dumps(piece), _WIDEST_PLACE) is not None,
+        )
         if len(chunks) == 1:
             return [self._record(chunks[0], orjson.dumps(chunks[0]), header, None, None)]
         return [

@@ -38,7 +38,8 @@ class HostSettings(SharedSettings):
 
             return user_state_path("convalesce-relay", appauthor=False) / "outbox"
         # Path.expanduser raises where the user has no home.
-        return Path(os.path.expanduser(self.spool_dir)).absolute() / "outbox"  # noqa: PTH111
+        chosen = Path(os.path.expanduser(self.spool_dir)).absolute()  # noqa: PTH111
+        return chosen / "convalesce-outbox"
 
 
 class Reading(NamedTuple):

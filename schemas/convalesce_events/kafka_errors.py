@@ -6,6 +6,11 @@ from typing import Any, Optional
 from confluent_kafka import KafkaError
 
 _UNREACHABLE = "Kafka cannot be reached: check <bootstrap.servers>, and that the brokers are up"
+# A broker that expects TLS or a login just hangs up on a client without them.
+_NO_CONNECTION = (
+    "no connection to Kafka lasts: check <bootstrap.servers>, that the brokers are up, "
+    "and that <security.protocol> is what their port expects"
+)
 _SILENT = "Kafka did not answer in time: check <bootstrap.servers>, and that the brokers are up"
 _NO_TOPIC = (
     "the topic does not exist: run `convalesce-relay topics create`, or fix CONVALESCE_TOPIC"
@@ -61,8 +66,8 @@ _BY_CODE = {
         "a broker's name does not resolve: check <bootstrap.servers>, "
         "and the brokers' advertised.listeners"
     ),
-    KafkaError._TRANSPORT: _UNREACHABLE,
-    KafkaError._ALL_BROKERS_DOWN: _UNREACHABLE,
+    KafkaError._TRANSPORT: _NO_CONNECTION,
+    KafkaError._ALL_BROKERS_DOWN: _NO_CONNECTION,
     KafkaError._TIMED_OUT: _SILENT,
     KafkaError._TIMED_OUT_QUEUE: _SILENT,
     KafkaError._MSG_TIMED_OUT: _SILENT,

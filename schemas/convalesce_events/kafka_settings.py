@@ -50,6 +50,7 @@ _TLS_FILES = (
     "ssl.keystore.location",
 )
 _PASSWORD_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+_UNKNOWN = "No such configuration property"
 _END_OF_TRIAL = "convalesce.end.of.trial"
 
 
@@ -112,6 +113,9 @@ class KafkaSettings:
         return origin if origin == variable else f"{name} in {origin}"
 
     def _check_each_property(self) -> None:
+        # confluent-kafka takes any object as its logger, and fails only once it logs.
+        if "logger" in self._given:
+            raise SettingsError(self._describe_refusal(self._given["logger"], _UNKNOWN))
         if _refusal(self._properties) is None:
             return
         for setting in self._given.values():
@@ -121,7 +125,7 @@ class KafkaSettings:
 
     def _describe_refusal(self, setting: Property, refusal: str) -> str:
         # Neither name nor value is echoed: a stray line of a password looks like a property.
-        if refusal.startswith("No such configuration property"):
+        if refusal.startswith(_UNKNOWN):
             return (
                 f"{setting.origin} is not a Kafka client property: check its spelling "
                 "against librdkafka's CONFIGURATION.md, or remove it"

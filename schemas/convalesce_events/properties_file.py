@@ -7,6 +7,7 @@ from typing import NamedTuple
 from convalesce_events.errors import SettingsError
 
 _SETTING = re.compile(r"([A-Za-z][\w.-]*)(?:\s*[=:]|\s)\s*(.*)", re.DOTALL)
+_QUOTED = re.compile(r"""(["'])(.*)\1""")
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(.))")
 _ESCAPED = {"t": "\t", "n": "\n", "r": "\r", "f": "\f"}
 
@@ -35,9 +36,10 @@ class Property(NamedTuple):
 
 
 def parse_properties(text: str, source: str) -> Iterator[Property]:
-    lines = enumerate((line.strip() for line in text.split("\n")), start=1)
+    numbered = enumerate((line.strip() for line in text.split("\n")), start=1)
+    lines = ((number, line) for number, line in numbered if line)
     for number, line in lines:
-        if not line or line.startswith(("#", "!")):
+        if line.startswith(("#", "!")):
             continue
         origin = f"{source} line {number}"
         setting = _SETTING.fullmatch(line)
@@ -50,6 +52,9 @@ def parse_properties(text: str, source: str) -> Iterator[Property]:
                 parts[-1] = parts[-1][:-1]
                 parts.append(next(lines, (0, ""))[1])
             value = _ESCAPE.sub(_unescape, "".join(parts)).strip()
+        # Neither format has quotes, but people add them. In a secret they may be meant.
+        if not name.endswith(("password", "secret")) and (quoted := _QUOTED.fullmatch(value)):
+            value = quoted[2]
         yield Property(name, value, origin)
 
 

@@ -1,0 +1,234 @@
+import os
+import time
+import uuid
+
+import orjson
+import pytest
+
+from convalesce_emit_gx.emit import emit
+from convalesce_emit_gx.errors import NotAResult
+from convalesce_emit_gx.outbox_entry import read_entry
+from convalesce_emit_gx.settings import HostSettings
+from convalesce_events.codec import decode
+from convalesce_events.document import open_document
+from convalesce_events.environment import load
+from convalesce_events.errors import SettingsError
+from convalesce_events.sealing import Keyring, generate_keys
+from tests.support.events import ids_of, make_document
+from tests.support.hosts import NO_KAFKA, checkpoint_document
+
+MARKER = "marker-value-7f3a"
+
+
+def spooled_text(host):
+    event = decode(read_entry(host.waiting_files()[-1].read_bytes()).value)
+    return orjson.dumps(open_document(event, Keyring())).decode()
+
+
+def never_built():
+    pytest.fail("the document was built")
+
+
+def test_a_published_result_is_on_the_topic_when_emit_returns(host):
+    before = time.time()
+    result = host.emit()
+
+    [record] = host.pipeline.records()
+    event = decode(record.value())
+    assert result == {
+        "convalesce_emitted": True,
+        "redacted": False,
+        "status": "published",
+        "observation_id": str(event["observation_id"]),
+    }
+    assert open_document(event, Keyring()) == make_document()
+    assert record.key() == b"warehouse/orders/orders"
+    assert before - 1 <= record.timestamp()[1] / 1000 <= time.time()
+    assert not host.pipeline.outbox.exists()
+
+
+def test_a_checkpoints_runs_share_its_name_as_key(host):
+    host.emit(checkpoint_document(2, 1, 50))
+    assert [record.key() for record in host.pipeline.records()] == [b"nightly"]
+
+
+def test_a_missing_topic_spools_promptly_is_not_created_and_recovers(bare_host):
+    start = time.monotonic()
+    first = bare_host.emit()
+
+    assert time.monotonic() - start < 5
+    assert first["status"] == "spooled"
+    assert "convalesce-relay topics create" in first["cause"]
+    assert bare_host.pipeline.topic not in bare_host.pipeline.admin.list_topics(timeout=30).topics
+    bare_host.pipeline.create_topics()
+    results = [first, *bare_host.emit_until_published()]
+    bare_host.flush()
+    assert set(bare_host.ids()) == set(ids_of(results))
+
+
+def test_a_topic_deleted_under_a_running_host_is_named(host):
+    host.configure(PUBLISH_TIMEOUT=5).emit()
+    host.pipeline.admin.delete_topics([host.pipeline.topic])[host.pipeline.topic].result(30)
+    time.sleep(0.3)
+    result = host.emit()
+    assert result["status"] == "spooled"
+    assert "the topic does not exist" in result["cause"]
+
+
+def test_settings_are_read_again_when_they_change(host):
+    host.emit()
+    moved = host.configure(TOPIC=host.pipeline.dead_letter_topic, GX_SEND_SAMPLES="no").emit()
+    assert moved["redacted"] is True
+    assert host.ids(host.pipeline.dead_letter_topic) == [moved["observation_id"]]
+
+
+def test_an_invalid_topic_name_spools_for_the_topic_that_is_set_later(host):
+    result = host.configure(TOPIC="no spaces allowed").emit()
+    assert result["status"] == "spooled"
+    assert "CONVALESCE_TOPIC is not valid" in result["cause"]
+    assert host.configure().flush().published == 1
+    assert host.ids() == [result["observation_id"]]
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        (NO_KAFKA, "CONVALESCE_KAFKA_BOOTSTRAP_SERVERS is not set"),
+        ({"KAFKA_LINGR_MS": "5"}, "CONVALESCE_KAFKA_LINGR_MS is not a Kafka client property"),
+        ({"KAFKA_CONFIG_FILE": "/no/such/file"}, "CONVALESCE_KAFKA_CONFIG_FILE: cannot read"),
+        ({"KAFKA_SASL_PASSWORD_FILE": "/no/such/file"}, "CONVALESCE_KAFKA_SASL_PASSWORD_FILE"),
+    ],
+)
+def test_bad_kafka_settings_spool_and_name_the_fix_and_the_folder(
+    lone_host, caplog, settings, named
+):
+    result = lone_host.configure(**settings).emit()
+    assert (result["convalesce_emitted"], result["status"]) == (True, "spooled")
+    assert named in result["cause"]
+    assert named in caplog.text
+    assert str(lone_host.pipeline.outbox) in caplog.text
+    assert len(lone_host.waiting_files()) == 1
+
+
+@pytest.mark.parametrize("value", ["false", "OFF", "flase"])
+def test_a_disabled_host_builds_nothing(lone_host, value):
+    lone_host.configure(ENABLED=value)
+    result = emit(never_built, gx_version="1.25.0")
+    assert (result["convalesce_emitted"], result["status"]) == (False, "disabled")
+
+
+def test_a_dry_run_logs_the_header_alone(host, caplog):
+    result = host.configure(DRY_RUN="true").emit(make_document([MARKER]))
+    assert (result["convalesce_emitted"], result["status"]) == (False, "disabled")
+    assert "expect_column_values_to_be_in_set" in caplog.text
+    assert MARKER not in caplog.text
+    assert host.pipeline.records() == []
+    assert not host.pipeline.outbox.exists()
+
+
+def test_an_unreadable_privacy_switch_withholds_and_warns_once(lone_host, caplog):
+    lone_host.emit(make_document([MARKER]))
+    assert MARKER in spooled_text(lone_host)
+
+    lone_host.configure(GX_SEND_SAMPLES="flase", SEND_SETTINGS="ture")
+    results = [lone_host.emit(make_document([MARKER])) for _ in range(2)]
+
+    assert [result["redacted"] for result in results] == [True, True]
+    assert MARKER not in spooled_text(lone_host)
+    assert '"settings"' not in spooled_text(lone_host)
+    assert caplog.text.count("CONVALESCE_GX_SEND_SAMPLES is not valid") == 1
+
+
+def test_another_bad_setting_takes_its_default_in_a_checkpoint_and_is_refused_elsewhere(
+    lone_host, caplog
+):
+    assert lone_host.configure(PUBLISH_TIMEOUT="soon").emit()["status"] == "spooled"
+    assert "CONVALESCE_PUBLISH_TIMEOUT is not valid: set it to a number" in caplog.text
+    for value in ("soon", "nan", "0"):
+        with pytest.raises(SettingsError, match="CONVALESCE_PUBLISH_TIMEOUT is not valid"):
+            load(HostSettings, {"publish_timeout": value})
+
+
+def test_a_sealed_result_opens_with_the_relays_key_from_topic_and_outbox(host):
+    public, private = generate_keys()
+    host.configure(SEAL_PUBLIC_KEY=public, **NO_KAFKA).emit(make_document([MARKER]))
+    assert MARKER.encode() not in host.waiting_files()[0].read_bytes()
+    host.configure(SEAL_PUBLIC_KEY=public).emit(make_document([MARKER]))
+    host.flush()
+
+    keyring = Keyring([private])
+    events = host.events()
+    assert [event["seal_key_id"] for event in events] == keyring.key_ids * 2
+    assert [open_document(event, keyring) for event in events] == [make_document([MARKER])] * 2
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"SEAL_PUBLIC_KEY": "cvpub1oops"},
+        {"SEAL_PUBLIC_KEY": generate_keys()[1]},
+        {"SEAL_PUBLIC_KEY_FILE": "/no/such/file"},
+    ],
+    ids=["mistyped", "private", "no file"],
+)
+def test_a_bad_seal_key_loses_the_result_rather_than_write_it_plain(lone_host, caplog, settings):
+    result = lone_host.configure(**settings).emit()
+    assert (result["convalesce_emitted"], result["status"]) == (False, "lost")
+    assert "CONVALESCE_SEAL_PUBLIC_KEY" in result["error"]
+    assert caplog.records[-1].levelname == "ERROR"
+    assert not lone_host.pipeline.outbox.exists()
+
+
+def test_the_password_in_the_properties_file_is_masked_wherever_it_turns_up(lone_host, tmp_path):
+    file = tmp_path / "client.properties"
+    file.write_text("bootstrap.servers=127.0.0.1:9\nsasl.password=tiger-lily-42\n")
+    document = make_document()
+    document["payload"]["kwargs"]["validation_result_suite"]["results"][0]["exception_info"] = {
+        "raised_exception": True,
+        "exception_message": "could not use tiger-lily-42 here",
+    }
+    lone_host.emit(document)
+    assert "tiger-lily-42" in spooled_text(lone_host)
+    lone_host.configure(KAFKA_CONFIG_FILE=file, PUBLISH_TIMEOUT=0.05).emit(document)
+    assert "could not use *** here" in spooled_text(lone_host)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{}, {"INGEST_KEY": "known-to-convalesce", "FINGERPRINT_KEY_FILE": "/no/such/file"}],
+    ids=["no key", "unreadable fingerprint key"],
+)
+def test_without_a_key_credential_settings_stay_home_with_one_warning(
+    lone_host, monkeypatch, caplog, keys
+):
+    monkeypatch.setenv("DB_PASSWORD", MARKER)
+    monkeypatch.setenv("REGION", "eu-west")
+    lone_host.configure(SEND_SETTINGS="true", **keys)
+    lone_host.emit()
+    lone_host.emit()
+
+    items = orjson.loads(spooled_text(lone_host))["payload"]["settings"]["items"]
+    assert {"kind": "environment", "name": "REGION", "value": "eu-west"} in items
+    assert "DB_PASSWORD" not in [item["name"] for item in items]
+    assert caplog.text.count("to send their fingerprints") == 1
+
+
+@pytest.mark.parametrize(
+    ("error", "told"),
+    [(NotAResult("expected a result"), "expected a result"), (KeyError(MARKER), "KeyError")],
+)
+def test_a_failure_to_build_is_reported_without_its_text(lone_host, caplog, error, told):
+    def build():
+        raise error
+
+    result = emit(build, gx_version="1.25.0")
+    assert (result["convalesce_emitted"], result["status"]) == (False, "lost")
+    assert told in result["error"]
+    assert MARKER not in result["error"] + caplog.text
+
+
+def test_glues_prefix_works(lone_host, monkeypatch):
+    monkeypatch.setenv("CUSTOMER_CONVALESCE_SPOOL_DIR", os.environ["CONVALESCE_SPOOL_DIR"])
+    monkeypatch.delenv("CONVALESCE_SPOOL_DIR")
+    assert uuid.UUID(lone_host.emit()["observation_id"])
+    assert len(lone_host.waiting_files()) == 1

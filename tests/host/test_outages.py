@@ -1,0 +1,83 @@
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from devtools.kafka import free_port
+from tests.support.events import ids_of
+from tests.support.hosts import checkpoint_document, finish, whole_from
+
+DEADLINE = 1.0
+# What is promised is half a second. The rest is for a busy test machine.
+MARGIN = 1.0
+
+
+def timed(action):
+    start = time.monotonic()
+    return action(), time.monotonic() - start
+
+
+@pytest.mark.parametrize(
+    ("listens", "cause"), [(False, "Connection refused"), (True, "did not answer in time")]
+)
+def test_a_new_process_is_held_once_for_the_deadline_and_exits_promptly(lone_host, listens, cause):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        port = silent.getsockname()[1] if listens else free_port()
+        process = lone_host.start(
+            "publish(); publish()",
+            KAFKA_BOOTSTRAP_SERVERS=f"127.0.0.1:{port}",
+            PUBLISH_TIMEOUT=DEADLINE,
+        )
+        (first, second), errors = finish(process)
+
+    assert time.time() - second["ended"] < MARGIN
+    assert (first["status"], second["status"]) == ("spooled", "spooled")
+    assert first["seconds"] < DEADLINE + MARGIN
+    assert second["seconds"] < DEADLINE / 2
+    assert cause in first["cause"]
+    assert "CONVALESCE_KAFKA_BOOTSTRAP_SERVERS" in first["cause"]
+    assert [line.partition(":")[0] for line in errors.splitlines()] == ["Convalesce"] * 2
+
+
+def test_a_frozen_broker_holds_each_thread_for_one_deadline_at_most(secure, secure_host):
+    host = secure_host.configure(PUBLISH_TIMEOUT=DEADLINE)
+    results = host.emit_until_published()
+    large = checkpoint_document(1, 6, 200_000)
+    secure.broker.freeze()
+    try:
+        with ThreadPoolExecutor(3) as pool:
+            held = list(pool.map(lambda each: timed(lambda: host.emit(each)), [None, None, large]))
+        after, seconds_after = timed(host.emit)
+    finally:
+        secure.broker.thaw()
+
+    assert [result["status"] for result, _ in held] == ["spooled"] * 3
+    assert max(seconds for _, seconds in held) < DEADLINE + MARGIN
+    assert "did not answer in time" in held[0][0]["cause"]
+    assert after["status"] == "spooled"
+    assert seconds_after < DEADLINE / 2
+    results += [result for result, _ in held] + [after, *host.emit_until_published()]
+    host.flush()
+    assert set(host.ids()) == set(ids_of(results))
+    chunks = [e for e in host.events() if str(e["observation_id"]) == held[2][0]["observation_id"]]
+    assert whole_from(chunks) == large["payload"]
+
+
+@pytest.mark.slow
+def test_a_running_host_outlives_a_broker_that_is_killed_and_restarted(secure, secure_host):
+    host = secure_host.configure(PUBLISH_TIMEOUT=DEADLINE)
+    results = host.emit_until_published()
+    secure.broker.kill()
+    try:
+        missed, seconds = timed(host.emit)
+    finally:
+        secure.broker.start()
+        secure.broker.wait_until_listening()
+
+    assert missed["status"] == "spooled"
+    assert seconds < DEADLINE + MARGIN
+    assert "CONVALESCE_KAFKA_BOOTSTRAP_SERVERS" in missed["cause"]
+    results += [missed, *host.emit_until_published()]
+    host.configure().flush()
+    assert set(host.ids()) == set(ids_of(results))
