@@ -9,6 +9,7 @@ from . import catalogue, markers, queries
 from .catalogue import BOUND_ARGUMENTS, OPTIONS, QUERY_ARGUMENTS, SET_ARGUMENTS, Observed
 from .document import Validation, child
 from .markers import Json, is_marker
+from .policy import SEND
 from .results import hide_partition
 from .scope import Scope
 from .values import Subject, hide, hide_values, is_numeric
@@ -113,7 +114,7 @@ def _under_rule(scope: Scope, arguments: Json, name: str, kind: Observed, subjec
         if kind is not Observed.AGGREGATE or type(value) not in catalogue.NUMBER:
             hide(scope, arguments, name, WHERE, subject.level, markers.COLUMN_VALUES)
     elif name == "partition_object" and type(value) is dict:
-        hide_partition(scope, value, where, subject.level, floor=0)
+        hide_partition(scope, value, where, subject.level, floor=SEND)
     elif name == "quantile_ranges" and type(value) is dict:
         scope.screen(value, catalogue.QUANTILES, where, keep_names=False)
         scope.require_items(value, "quantiles", catalogue.NUMBER, where)

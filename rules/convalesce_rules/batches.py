@@ -9,6 +9,7 @@ from . import catalogue, markers, queries
 from .document import Validation, child
 from .fingerprints import fingerprint
 from .markers import Json, is_marker
+from .policy import SEND
 from .scope import Scope
 from .values import hide
 
@@ -17,7 +18,7 @@ _SPLITTERS = ("splitter", "partitioner")
 _DATE_PARTS = {"year": 9999, "month": 12, "day": 31}
 _FRAME_NAMES = r"\w*DataFrame|SQLQuery|<DATAFRAME>"
 _TOKEN = r"-?redacted_[0-9a-f]{16}"
-_BEFORE_BATCH_ID = r"(?s)\w+::.*?/\d{8}T\d{6}\.\d{6}Z/"
+_BEFORE_BATCH_ID = r"(?s)\w+::.*?(?:/\d{8}T\d{6}\.\d{6}Z)+/"  # A run may be named after its time.
 _IDENTITY_OF_SPEC = (
     "path",
     "batch_identifiers",
@@ -104,28 +105,27 @@ class Batch:
     def _level(self, key: str, value: Any) -> int:
         scope = self._scope
         if value is None or (key == "dataframe" and value == "<DATAFRAME>"):
-            return 0
+            return SEND
         if not self._by_value and (_is_date_part(key, value) or _is_date(value)):
-            return 0
+            return SEND
         of_the_file = not self._by_value or (key == "path" and key not in self._columns)
         if of_the_file and type(value) is str and value in self._path:
-            return 0
+            return SEND
         columns = [key] if key in self._columns else self._columns or [None]
         return max(scope.floor, *map(scope.columns.level, columns))
 
 
-def batch_spec(scope: Scope, spec: Json) -> None:
-    options = child(spec, "reader_options")
-    # A query that stays home is gone before masking, which would declare it twice.
-    if not scope.source:
-        _queries(scope, spec, options)
-    scope.masker.batch_spec(spec, _SPEC[:-1], scope.declare)
-    if scope.source:
-        _queries(scope, spec, child(spec, "reader_options"))
+def batch_spec(scope: Scope, meta: Json) -> None:
+    """What stays home goes first, so that masking declares nothing about it."""
+    spec = meta["batch_spec"]
     if scope.strictest:
         _withhold_from_spec(scope, spec)
-    elif not scope.source:
-        scope.screen(spec, catalogue.BATCH_SPEC, _SPEC)
+    if not scope.source:
+        _queries(scope, spec)
+        scope.scan(meta, "batch_spec", "meta.")
+    scope.masker.batch_spec(spec, _SPEC[:-1], scope.declare)
+    if scope.source:
+        _queries(scope, spec)
 
 
 def batch_id_in(key: str) -> str:
@@ -145,7 +145,8 @@ def _pick(holder: Json, *names: str) -> Json:
     return {name: holder[name] for name in names if name in holder}
 
 
-def _queries(scope: Scope, spec: Json, options: Json) -> None:
+def _queries(scope: Scope, spec: Json) -> None:
+    options = child(spec, "reader_options")
     queries.asset_query(scope, spec, "query", _SPEC)
     for name in ("sql", "query") if options else ():
         queries.asset_query(scope, options, name, f"{_SPEC}reader_options.")

@@ -9,7 +9,7 @@ from typing import Any
 from . import catalogue, markers
 from .document import LONE_SUITE, RUN_RESULTS
 from .markers import Json
-from .scope import FIELD_NAME
+from .scope import FIELD_NAME, Scope
 
 _INDEX = r"\[(?:\d{1,7}|\*)\]"
 _STEP = rf"{_INDEX}|\.[^.\[]*"
@@ -29,18 +29,42 @@ def unique(entries: Iterable[Json]) -> list[Json]:
     return list({(entry["path"], entry["reason"]): entry for entry in entries}.values())
 
 
-def without_values(entries: Iterable[Json], payload: Json, keys: Mapping[str, str]) -> list[Json]:
-    """Each path as far as it names GX's own fields, or keys that the payload shows anyway."""
-    return [
-        {
-            "path": _public_path(entry["path"], payload, keys),
-            "reason": public_reason(entry["reason"]),
-        }
-        for entry in entries
-    ]
+def received(
+    entries: Iterable[Any], payload: Json, keys: Mapping[str, str], scope: Scope
+) -> list[Json]:
+    """What was declared before this pass, which is no more trusted than the payload.
+
+    `keys` gives each validation's key as it now reads. With anything withheld, a path is kept as
+    far as it names GX's own fields, or keys that the payload shows anyway.
+    """
+    is_common = re.compile(_COMMON_PATH).fullmatch
+    unchanged = LONE_SUITE  # The path of the validation last seen, unless it was renamed.
+    kept = []
+    for entry in entries:
+        if not is_declaration(entry):
+            kept.append({"path": "*", "reason": markers.UNCLASSIFIED})
+            continue
+        path, reason = entry["path"], entry["reason"]
+        if not path.startswith(unchanged):
+            key = _validation_key(path, keys)
+            if key is not None and keys[key] == key:
+                unchanged = f"{RUN_RESULTS}.{key}"
+        if (
+            reason in markers.REASONS
+            and path.startswith(unchanged)
+            and is_common(path, len(unchanged))
+        ):
+            kept.append(entry)
+        elif scope.strictest or not scope.source:
+            kept.append(
+                {"path": _public_path(path, payload, keys), "reason": _public_reason(reason)}
+            )
+        else:
+            kept.append(scope.masker.tree(entry, "", lambda *_: None))
+    return kept
 
 
-def public_reason(reason: str) -> str:
+def _public_reason(reason: str) -> str:
     if reason in markers.REASONS:
         return reason
     # A host's converter starts these with the name of a type.

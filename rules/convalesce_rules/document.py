@@ -5,7 +5,8 @@ Beside `payload` and `excluded`, a document may have two private keys, which are
 - `context`: by validation key, what the rules need but the payload does not show.
   `parameter_arguments` names, by expectation index, the arguments filled from parameters.
   In a chunk, `suite` is the validation's identity and `first` its first expectation's index.
-- `chunk`: the `salt` for batch tokens and the `dataset_name` that all chunks share.
+- `chunk`: the `salt` for batch tokens and the `dataset_name` that all chunks share, and
+  `unlisted` in a first chunk that had no room to give every validation's identity.
 """
 
 from __future__ import annotations

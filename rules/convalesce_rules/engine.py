@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from typing import Any
 
 from . import declarations, markers
 from .batches import Batch
 from .credentials import Masker
 from .document import RUN_RESULTS, Validation, child, parts, run_results, validations
 from .envelope import mask_envelope, withhold_envelope
-from .errors import PolicyError
+from .errors import MalformedDocument, PolicyError
 from .fingerprints import derive_key
 from .markers import Json, is_marker
 from .outcomes import withhold_outcomes
 from .policy import UNRESTRICTED, Policy
-from .scope import Scope
+from .scope import EnvelopeScope, Scope
 from .settings import SettingsRules
 from .suites import mask_suite, withhold_suite
 
@@ -57,6 +56,12 @@ class Rules:
 
     def apply(self, document: Json) -> None:
         """Mask, withhold and fingerprint in place, and declare each change in `excluded`."""
+        try:
+            self._apply(document)
+        except RecursionError:
+            raise MalformedDocument("the document is nested too deeply to be sent") from None
+
+    def _apply(self, document: Json) -> None:
         payload, excluded = parts(document)
         declared: list[Json] = []
         present = validations(document)
@@ -76,7 +81,7 @@ class Rules:
 
         if excluded:
             keys = keys or {key: key for key in _known_keys(document)}
-            declared[:0] = self._received(excluded, payload, keys, outer)
+            declared[:0] = declarations.received(excluded, payload, keys, outer)
         if declared:
             excluded[:] = declarations.unique(declared)
 
@@ -94,10 +99,14 @@ class Rules:
         """What lies outside the validations takes the strictest rules of any of them."""
         columns = UNRESTRICTED
         if self._policy is not None:
-            others = _absent(document, present) or ([] if present else [_unknown()])
+            others = _absent(document, present)
+            if not (present or others) or child(document, "chunk").get("unlisted"):
+                others.append(_unknown())
             every = scopes + [self._scope(document, validation, []) for validation in others]
             columns = max((scope.columns for scope in every), key=lambda c: c.strictest)
-        return Scope(columns, self._samples, self._source, self._masker, self._value_key, declared)
+        return EnvelopeScope(
+            columns, self._samples, self._source, self._masker, self._value_key, declared
+        )
 
     def _withhold(
         self, document: Json, present: list[Validation], scopes: list[Scope], outer: Scope
@@ -134,29 +143,6 @@ class Rules:
         salt = child(document, "chunk").get("salt")
         return salt.encode(errors="replace") if type(salt) is str and salt else self._salt
 
-    def _received(
-        self, excluded: list[Any], payload: Json, keys: dict[str, str], outer: Scope
-    ) -> list[Json]:
-        """What was declared before this pass is no more trusted than the payload."""
-        entries = [
-            entry
-            if declarations.is_declaration(entry)
-            else {"path": "*", "reason": markers.UNCLASSIFIED}
-            for entry in excluded
-        ]
-        if outer.strictest or not self._source:
-            return declarations.without_values(entries, payload, keys)
-        mask = self._masker.text
-        return [
-            {
-                "path": mask(entry["path"]),
-                "reason": reason
-                if (reason := entry["reason"]) in markers.REASONS
-                else mask(reason),
-            }
-            for entry in entries
-        ]
-
 
 def _unknown() -> Validation:
     return Validation("", {}, {})
@@ -170,9 +156,9 @@ def _absent(document: Json, present: list[Validation]) -> list[Validation]:
     """Validations that this document names but does not hold: another chunk does, or none."""
     contexts = child(document, "context")
     results = run_results(child(document["payload"], "kwargs"))
-    if not contexts and len(results) <= len(present) and not (present and present[-1].lone):
-        return []
     held = {validation.key for validation in present}
+    if held.issuperset(results) and held.issuperset(contexts):
+        return []
     named = dict.fromkeys([*(() if is_marker(results) else results), *contexts])
     return [
         Validation(key, {}, child(contexts, key), lone=not key) for key in named if key not in held

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterable
+from fnmatch import translate
 from functools import lru_cache
 from typing import Final, NamedTuple
 
@@ -13,6 +13,8 @@ SEND: Final = 0
 FINGERPRINT: Final = 1
 COUNT: Final = 2
 LEVELS: Final = {"send": SEND, "fingerprint": FINGERPRINT, "count": COUNT}
+
+Matcher = Callable[[str], bool]
 
 _CACHE_SIZE = 4096
 _LONGEST_NAME = 256
@@ -34,11 +36,11 @@ class Columns:
     """The rules that apply to one asset, looked up by column."""
 
     def __init__(self, rules: Iterable[Rule] = ()) -> None:
-        self._globs = sorted(
-            {(LEVELS[rule.values], (rule.column or "*").casefold()) for rule in rules},
-            reverse=True,
-        )
-        self.strictest = self._globs[0][0] if self._globs else SEND
+        globs: dict[int, set[str]] = {}
+        for rule in rules:
+            globs.setdefault(LEVELS[rule.values], set()).add(rule.column or "*")
+        self._matchers = [(level, _matcher(*globs[level])) for level in sorted(globs, reverse=True)]
+        self.strictest = max(globs, default=SEND)
         self._cached_level = lru_cache(_CACHE_SIZE)(self._level)
 
     def level(self, column: object) -> int:
@@ -65,20 +67,19 @@ class Columns:
         name = column.casefold()
         # A SQL column may come quoted, and a Spark one as a path into a struct.
         spellings = {name, *(part.strip(_QUOTES).strip() for part in (name, *name.split(".")))}
-        for level, glob in self._globs:
-            if glob in spellings or any(fnmatchcase(spelling, glob) for spelling in spellings):
+        for level, matches in self._matchers:
+            if any(map(matches, spellings)):
                 return level
         return SEND
-
-
-UNRESTRICTED: Final = Columns()
 
 
 class Policy:
     def __init__(self, rules: Iterable[Rule] = ()) -> None:
         self.rules = tuple(rules)
-        self._restricting = [rule for rule in self.rules if rule.values != "send"]
-        self._shared_columns = lru_cache(256)(Columns)
+        self._restricting = [
+            (rule, _selectors(rule)) for rule in self.rules if rule.values != "send"
+        ]
+        self._shared_columns = lru_cache(_CACHE_SIZE)(Columns)
         self.columns = lru_cache(_CACHE_SIZE)(self._columns)
 
     @property
@@ -89,20 +90,29 @@ class Policy:
         self, datasource: str | None, asset: str | None, suite: str | None, dataset_name: str | None
     ) -> Columns:
         """None stands for a name that is not known, which every selector matches."""
+        names = [name and name.casefold() for name in (datasource, asset, suite, dataset_name)]
         return self._shared_columns(
             tuple(
                 rule
-                for rule in self._restricting
-                if _matches(rule.datasource, datasource)
-                and _matches(rule.asset, asset)
-                and _matches(rule.suite, suite)
-                and _matches(rule.dataset_name, dataset_name)
+                for rule, selectors in self._restricting
+                if all((name := names[at]) is None or matches(name) for at, matches in selectors)
             )
         )
 
 
-def _matches(glob: str | None, name: str | None) -> bool:
-    if glob is None or name is None:
-        return True
-    glob, name = glob.casefold(), name.casefold()
-    return glob == name or fnmatchcase(name, glob)
+def _selectors(rule: Rule) -> list[tuple[int, Matcher]]:
+    globs = (rule.datasource, rule.asset, rule.suite, rule.dataset_name)
+    return [(at, _matcher(glob)) for at, glob in enumerate(globs) if glob is not None]
+
+
+def _matcher(*globs: str) -> Matcher:
+    """Tests a case-folded name. One that holds brackets also matches itself, spelt out."""
+    names = {glob.casefold() for glob in globs}
+    patterns = "|".join(translate(name) for name in names if not {*"*?["}.isdisjoint(name))
+    if not patterns:
+        return names.__contains__
+    match = re.compile(patterns).match
+    return lambda name: name in names or match(name) is not None
+
+
+UNRESTRICTED: Final = Columns()

@@ -24,7 +24,17 @@ class Scope:
     is the path of the object at hand with its closing dot.
     """
 
-    __slots__ = ("base", "columns", "declared", "floor", "key", "masker", "source", "strictest")
+    __slots__ = (
+        "applied",
+        "base",
+        "columns",
+        "declared",
+        "floor",
+        "key",
+        "masker",
+        "source",
+        "strictest",
+    )
 
     def __init__(
         self,
@@ -43,6 +53,7 @@ class Scope:
         self.key = key
         self.declared = declared
         self.base = ""
+        self.applied: set[int] = set()  # The levels that changed a cell of the list at hand.
 
     def declare(self, path: str, reason: str) -> None:
         self.declared.append({"path": self.base + path, "reason": reason})
@@ -109,7 +120,7 @@ class Scope:
             for index, item in enumerate(value):
                 if type(item) in (str, dict, list):
                     value[index] = self._without_queries(item, f"{path}[{index}]")
-        elif type(value) is str and holds_query(value):
+        elif type(value) is str and _holds_query(value):
             if not self.source:
                 self.declare(path, markers.QUERY_NOT_SENT)
                 return marker_for(value)
@@ -120,9 +131,24 @@ class Scope:
         return value
 
 
-def holds_query(text: str) -> bool:
-    start = text.lower().find("select")
-    return start >= 0 and re.search(r"(?i)\bfrom\b", text[start:]) is not None
+class EnvelopeScope(Scope):
+    """Outside the validations, an unknown field is configuration, whose names are not a user's."""
+
+    __slots__ = ()
+
+    def unclassified(self, holder: Json, name: str, where: str) -> None:
+        if not self.strictest:
+            field = {name: holder[name]}
+            self.masker.batch_spec(
+                field, where[:-1], lambda path, reason: self.declare(path.lstrip("."), reason)
+            )
+            (holder[name],) = field.values()
+        super().unclassified(holder, name, where)
+
+
+def _holds_query(text: str) -> bool:
+    select = re.search(r"(?i)\bselect\b", text) if "select" in text.lower() else None
+    return select is not None and re.search(r"(?i)\bfrom\b", text[select.end() :]) is not None
 
 
 def is_field_name(name: str) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import deque
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import orjson
@@ -127,9 +128,8 @@ class _Splitter:
         """Give up detail about what was excluded before giving up any of the payload."""
         excluded = self._document["excluded"]
         excluded[:] = unique(filter(is_declaration, excluded))
-        if size_of(excluded) * 20 < piece.size:
-            steps: Any = [None]
-        else:
+        steps: Iterable[None] = [None]
+        if size_of(excluded) * 20 > piece.size:
             steps = shrink_declarations(excluded, [v.key for v in self._validations])
         for _ in steps:
             for self._names_all in (True, False):
@@ -142,11 +142,14 @@ class _Splitter:
         excluded: list[Any] = []
         contexts: Json = {}
         bodies: dict[Validation, Json] = {}
+        shared = {**self._shared}
         for _, validation, head, index in run:
             if validation is None:
                 payload, excluded = self._envelope(), [*self._document["excluded"]]
                 if self._names_all:
                     contexts = {v.key: {"suite": _identity(v)} for v in self._validations}
+                else:
+                    shared["unlisted"] = True
                 continue
             if validation not in bodies:
                 if index is not None:
@@ -169,7 +172,7 @@ class _Splitter:
             "payload": payload,
             "excluded": excluded,
             "context": contexts,
-            "chunk": {**self._shared},
+            "chunk": shared,
         }
 
     def _envelope(self) -> Json:

@@ -40,8 +40,8 @@ def withhold_suite(scope: Scope, validation: Validation, batch: Batch) -> None:
 
 def _mask_meta(scope: Scope, validation: Validation) -> None:
     meta = scope.screen_child(validation.body, "meta", catalogue.SUITE_META, "")
-    if type(spec := meta.get("batch_spec")) is dict:
-        batch_spec(scope, spec)
+    if type(meta.get("batch_spec")) is dict:
+        batch_spec(scope, meta)
     definition = scope.screen_child(meta, _DEFINITION, catalogue.BATCH_DEFINITION, "meta.")
     if definition.get("batch_identifiers"):
         scope.scan(definition, "batch_identifiers", f"meta.{_DEFINITION}.")

@@ -114,22 +114,18 @@ def _rewrite(
     scope: Scope, holder: Json, name: str, where: str, change: Callable[[Any], Any], reason: str
 ) -> None:
     before = holder[name]
-    after = [change(item) for item in before] if type(before) is list else change(before)
-    if after != before:
-        holder[name] = after
-        if scope.columns.strictest == COUNT and _holds_marker(after):
-            scope.declare(where + name, reason)
-        else:
-            scope.declare(where + name, markers.FINGERPRINTED)
-
-
-def _holds_marker(value: Any) -> bool:
-    return b'{"redacted":true' in orjson.dumps(value)
+    scope.applied.clear()
+    holder[name] = [change(item) for item in before] if type(before) is list else change(before)
+    if FINGERPRINT in scope.applied:
+        scope.declare(where + name, markers.FINGERPRINTED)
+    if COUNT in scope.applied:
+        scope.declare(where + name, reason)
 
 
 def _record(scope: Scope, record: Any, subject: Subject) -> Any:
     level = scope.columns.level
-    if type(record) is list and len(record) == len(subject.columns):
+    # A pair comes as (A, B). The order of a longer record depends on the engine.
+    if type(record) is list and len(record) == 2 and type(subject.columns) is tuple:
         return [_cell(scope, cell, level(column)) for column, cell in zip(subject.columns, record)]
     if type(record) is dict and all(column in subject.columns for column in record):
         return {column: _cell(scope, cell, level(column)) for column, cell in record.items()}
@@ -145,6 +141,7 @@ def _cells(scope: Scope, value: Any, level: int) -> Any:
 def _cell(scope: Scope, value: Any, level: int) -> Any:
     if level == SEND or value is None or is_marker(value):
         return value
+    scope.applied.add(level)
     if level == COUNT:
         return marker_for(value)
     # pandas turns a column of integers into floats as soon as one is missing.

@@ -52,7 +52,7 @@ def arguments_for(name, column):
         low = high = None  # GX takes no text for a bound, and cannot compare a number with one.
     return {
         **dict.fromkeys(["column", "column_A"], column),
-        **dict.fromkeys(["column_list", "column_set"], (column, f"{column}2")),
+        **dict.fromkeys(["column_list", "column_set"], (f"{column}2", column)),
         **dict.fromkeys(["regex", "like_pattern"], "Z" if "not" in name else "none"),
         **dict.fromkeys(["regex_list", "like_pattern_list"], ("Z" if "not" in name else "none",)),
         "column_B": f"{column}2",
@@ -162,3 +162,17 @@ def test_under_a_rule_no_value_crosses_but_counts_and_aggregates_do(document, le
         aggregate = re.search("mean|stdev|sum_to|count|proportion|kl_|table_|type", type_of(before))
         if aggregate and TEXT_MARKER not in json.dumps(observed):
             assert after["result"].get("observed_value") == observed
+
+
+@pytest.mark.parametrize(
+    ("column", "own_values"), [("pii_text", "ZQ[acd]"), ("pii_text2", "ZQ[v-z]")]
+)
+def test_a_rule_for_one_column_follows_it_into_pairs_records_and_rows(document, column, own_values):
+    for level in POLICIES:
+        sent = applied(column_rule(column, level), document)
+        assert not re.findall(own_values, json.dumps(sent))
+        for before, after in zip(entries(document), entries(sent)):
+            if before["expectation_config"]["kwargs"].get("column") == "pii_number":
+                assert after["result"].get("unexpected_list") == before["result"].get(
+                    "unexpected_list"
+                )

@@ -262,9 +262,10 @@ def test_with_source_off_a_sql_error_keeps_its_type_but_not_its_query(lab):
     asset = lab.sqlite.add_query_asset("failing", query="SELECT * FROM people AS hidden")
     broken = ("expect_column_values_to_match_regex", {"column": "id", "regex": "("})
     document = lab.run(asset, [broken])
-    assert "hidden" in json.dumps(entries(document)[0]["exception_info"])
+    assert "[SQL: SELECT" in json.dumps(entries(document)[0]["exception_info"])
     text = json.dumps(applied(SOURCE_OFF, document))
     assert "hidden" not in text
+    assert "SELECT" not in text
     assert "OperationalError" in text
 
 
@@ -288,6 +289,9 @@ def test_nothing_is_lost_for_its_name(lab, name):
     assert "token=abc" in json.dumps(document)
     assert applied(Rules(), document) == document
     sent = applied(SAMPLES_OFF, document)
-    assert {reason for _, reason in declared(sent)} == {"sample redacted"}
+    assert {reason for _, reason in declared(sent)} <= {
+        "sample redacted",
+        "exception text redacted",
+    }
     assert validations(sent)[0].asset == name
     assert notes in [entry["expectation_config"]["meta"] for entry in entries(sent)]

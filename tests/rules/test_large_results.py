@@ -201,3 +201,14 @@ def test_verdicts_and_counts_are_the_last_to_go():
 def test_a_hopeless_limit_is_reported(shrink):
     with pytest.raises(CannotFit):
         shrink(checkpoint(many(3)), Limit(100))
+
+
+def test_a_first_chunk_with_no_room_for_every_identity_fails_closed():
+    suites = [many(1, asset="people", split={"region": f"Zelda{n}"}) for n in range(80)]
+    document = checkpoint(many(1), *suites)
+    path = f"{validations(document)[-1].path}.meta.batch_spec.batch_data"
+    document["excluded"].append({"path": path, "reason": "bulk data"})
+    first, *_ = split(document, Limit(6000))
+    assert "Zelda79" in json.dumps(first)
+    sent = applied(policy_rules('[[rule]]\nasset = "people"\nvalues = "count"'), first)
+    assert "Zelda79" not in json.dumps(sent)

@@ -2,7 +2,13 @@ import json
 
 import pytest
 
-from convalesce_rules import MalformedDocument, Rules, note_parameters, validations
+from convalesce_rules import (
+    MalformedDocument,
+    Rules,
+    collect_settings,
+    note_parameters,
+    validations,
+)
 from tests.rules.documents import (
     WITHHELD,
     applied,
@@ -227,7 +233,39 @@ def test_nesting_without_end_is_withheld():
     deep = []
     for _ in range(1200):
         deep = [deep]
-    document = forwarded(suite(expectation(column="id")), extra=deep)
+    document = forwarded(suite(expectation(column="id")))
+    validations(document)[0].body["extra"] = deep
     Rules().apply(document)
-    assert document["payload"]["extra"] == counted(1)
-    assert [entry["path"] for entry in document["excluded"]] == ["extra"]
+    assert validations(document)[0].body["extra"] == counted(1)
+    assert len(document["excluded"]) == 1
+
+
+def test_a_raw_document_loses_credentials_in_places_that_no_host_fills():
+    document = checkpoint(suite(failing("id", [1])), engine={"password": "hunter22"})
+    payload = document["payload"]
+    payload["datasources"]["warehouse"].update(password="hunter22", url="mysql://a:hunter22@db/x")
+    (definition,) = payload["kwargs"]["checkpoint_result"]["checkpoint_config"][
+        "validation_definitions"
+    ]
+    definition["data"] = {"connection_string": "Server=db;PWD=hunter22"}
+    document["excluded"].append({"path": "mysql://a:hunter22@db/x", "reason": "bulk data"})
+    sent = applied(Rules(), document)
+    assert "hunter22" not in json.dumps(sent)
+    assert sent["payload"]["datasources"]["warehouse"]["database"] == "shop"
+    assert ("engine.password", "secret redacted") in declared(sent)
+
+
+def test_a_run_named_after_its_time_keeps_its_key():
+    text = json.dumps(checkpoint(suite(expectation(column="id"))))
+    document = json.loads(text.replace("__none__", "20260301T095959.000000Z"))
+    assert applied(SAMPLES_OFF, document) == document
+
+
+def test_what_a_host_declared_about_its_settings_survives_withholding():
+    environ = {"DB_PW": "hunter22", "HOME": "/", "CONVALESCE_INGEST_KEY": "k" * 20}
+    environ.update((f"V{n}", "x") for n in range(600))
+    collected = collect_settings(environ, secret=None, sealed=False, skip=["HOME"], own_secrets=())
+    document = forwarded(suite(expectation(column="id")), settings=collected.settings)
+    document["excluded"] = collected.excluded
+    assert len(collected.excluded) == 4
+    assert applied(SAMPLES_OFF, document) == document
