@@ -12,7 +12,7 @@ from .document import child
 from .markers import Json, is_marker, marker_for
 from .scope import Scope, is_field_name
 
-_ACTION = dict.fromkeys(("type", "name", "class"), catalogue.TEXT)
+_ACTION = {**dict.fromkeys(("type", "name", "class"), catalogue.TEXT), "site_names": catalogue.LIST}
 
 
 def withhold_outcomes(scope: Scope, kwargs: Json, keys: Mapping[str, str]) -> None:
@@ -64,6 +64,7 @@ class _Outcomes:
             elif name not in shape and is_field_name(name):
                 shape[name] = catalogue.FLAG
         self._scope.screen(kept, shape, f"{path}.")
+        self._scope.require_items(kept, "site_names", catalogue.TEXT, f"{path}.")
         return kept
 
     def _is_page(self, value: Any) -> bool:

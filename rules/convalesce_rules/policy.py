@@ -56,6 +56,8 @@ class Columns:
         names = set(re.findall(r"\w+", text))
         for quotes in ('"', "'", "`", r"[\[\]]"):
             names.update(re.split(quotes, text)[1:-1])
+        if len(names) > _CACHE_SIZE:  # So many words are a list of values, and slow to clear.
+            return self.strictest
         level = SEND
         for name in names:
             level = max(level, self.level(name))

@@ -14,6 +14,8 @@ _RULE_HEADER = r"""(?i)\s*\[\[\s*["']?rule["']?\s*\]\]"""
 
 def parse_policy(text: str) -> Policy:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if not text.strip():  # What a failed copy leaves must not read as "send everything".
+        raise _error(0, "the file is empty; add a [[rule]], or a comment if there are none yet")
     # One spelling of the header keeps the tables in the order of their lines.
     lines = [
         "[[rule]]" + line[header.end() :] if (header := re.match(_RULE_HEADER, line)) else line

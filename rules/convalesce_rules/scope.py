@@ -95,10 +95,10 @@ class Scope:
             self.unclassified(holder, name, where)
 
     def unclassified(self, holder: Json, name: str, where: str) -> None:
-        if self.strictest:
-            self.withhold(holder, name, where, markers.UNCLASSIFIED)
-        else:
+        if not self.strictest:
             self.scan(holder, name, where)
+        elif holder[name] not in ([], {}):
+            self.withhold(holder, name, where, markers.UNCLASSIFIED)
 
     def scan(self, holder: Any, name: Any, where: str) -> None:
         """Open-ended content that may cross: only credentials and queries are taken out of it."""

@@ -67,7 +67,9 @@ def test_single_brackets_are_explained():
         parse_policy('\n[rule]\nvalues = "count"')
 
 
-def test_a_file_of_comments_has_no_rules():
+def test_an_empty_file_is_refused_but_one_of_comments_has_no_rules():
+    with pytest.raises(PolicyError, match="line 1: the file is empty"):
+        parse_policy("\ufeff\n")
     assert parse_policy("# nothing yet\n").rules == ()
 
 
