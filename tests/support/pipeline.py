@@ -57,7 +57,7 @@ class Pipeline:
         self.group = f"{self.topic}.relay"
         self.outbox = folder / "outbox"
         self.receiver = StandInReceiver()
-        self.admin = AdminClient({"bootstrap.servers": bootstrap})
+        self.admin = AdminClient({"bootstrap.servers": bootstrap, "log_level": 0})
         self._processes = []
 
     def __enter__(self):

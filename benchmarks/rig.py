@@ -1,0 +1,153 @@
+"""What every benchmark needs: a topic, a receiver that costs little, processes, and a report."""
+
+import gzip
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from contextlib import contextmanager
+from datetime import datetime, timezone
+from functools import cached_property
+from itertools import cycle, islice
+from pathlib import Path
+from typing import NamedTuple
+
+import orjson
+
+from convalesce_events.codec import decode, encode
+from convalesce_events.document import open_document
+from convalesce_events.sealing import Keyring
+from convalesce_relay.stand_in import Answer
+from devtools.jars import ROOT
+from tests.support.pipeline import COMMAND, Pipeline, foreign_environment
+
+PYTHONS = {
+    ("ours", "1.x"): sys.executable,
+    ("ours", "0.18"): ROOT / ".venvs/gx-0.18.22/bin/python",
+    ("published", "1.x"): ROOT / ".venvs/published-newest/bin/python",
+    ("published", "0.18"): ROOT / ".venvs/published-0.18.22/bin/python",
+}
+
+
+class Usage(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+    output: str
+
+
+class Arrivals:
+    """Accepts at once and counts afterwards, so that no sender is charged for our parsing."""
+
+    def __init__(self, receiver):
+        self.delay = 0
+        self.requests = []
+        receiver.answer = self._answer
+
+    def _answer(self, _path, _header, body):
+        self.requests.append((time.time(), body))
+        time.sleep(self.delay)
+        return Answer(202)
+
+    def arrivals(self):
+        """When each observation arrived, by id."""
+        return {
+            observation["observation_id"]: moment
+            for moment, body in self.requests
+            for observation in orjson.loads(gzip.decompress(body))["observations"]
+        }
+
+    def expect(self, count):
+        arrived = len(self.arrivals())
+        assert arrived == count, f"{arrived} of {count} arrived"
+
+    @property
+    def span(self):
+        """Seconds from the first request to the last one's answer."""
+        return self.requests[-1][0] + self.delay - self.requests[0][0]
+
+
+class Bench:
+    def __init__(self, bootstrap):
+        self.bootstrap = bootstrap
+        self.missed = []
+
+    @contextmanager
+    def pipeline(self, partitions=12):
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            Pipeline(self.bootstrap, Path(folder)) as pipeline,
+        ):
+            pipeline.counter = Arrivals(pipeline.receiver)
+            yield pipeline.create_topics(partitions)
+            pipeline.admin.delete_topics([pipeline.topic])[pipeline.topic].result()
+
+    def warm_up_broker(self):
+        """A broker in service has long since compiled its hot paths; a new JVM has not."""
+        with self.pipeline() as pipeline:
+            command = [sys.executable, "-m", "benchmarks.spooler", "20000"]
+            measured(command, pipeline.host_variables())
+
+    @cached_property
+    def samples(self):
+        """The events of 100 real 11-expectation checkpoints, each on different data."""
+        with self.pipeline(1) as pipeline:
+            workload(pipeline, "ours", "1.x", "small", 100)
+            return [decode(message.value()) for message in pipeline.records()]
+
+    @property
+    def payloads(self):
+        return [open_document(event, Keyring())["payload"] for event in self.samples]
+
+    def events(self, count, sealer=None):
+        """Record values with fresh ids. One in a hundred is from the host `rare`."""
+        samples = self.samples
+        if sealer:
+            samples = [
+                {**each, "seal_key_id": sealer.key_id, "document": sealer.seal(each["document"])}
+                for each in samples
+            ]
+        fresh = {"emitted_at": datetime.now(timezone.utc)}
+        for number, event in enumerate(islice(cycle(samples), count)):
+            host = "rare" if number % 100 == 0 else "usual"
+            yield encode({**event, **fresh, "observation_id": uuid.uuid4(), "host": host})
+
+    def report(self, measure, figures, goal="", met=True):
+        verdict = goal and f"  [{'met' if met else 'MISSED'}: {goal}]"
+        print(f"{measure:<58} {figures}{verdict}", flush=True)
+        if not met:
+            self.missed.append(measure)
+
+
+def measured(command, variables, ok=(0,)):
+    quiet = {"GX_ANALYTICS_ENABLED": "false", "GE_USAGE_STATS": "false"}
+    environment = {**foreign_environment(), **quiet, **variables}
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        subprocess.run(
+            [sys.executable, "-S", ROOT / "benchmarks/usage.py", *map(os.fspath, command)],
+            env=environment,
+            stdout=output,
+            stderr=errors,
+            cwd=ROOT,
+            check=True,
+        )
+        output.seek(0)
+        errors.seek(0)
+        *lines, usage = output.read().splitlines()
+        code, *figures = json.loads(usage)
+        assert code in ok, errors.read()[-3000:]
+    return Usage(*figures, "\n".join(lines))
+
+
+def relay_command(pipeline, *arguments, ok=(0,), **settings):
+    return measured([*COMMAND, *arguments], pipeline.relay_variables(**settings), ok)
+
+
+def workload(pipeline, side, gx, *arguments, **settings):
+    """Each call of the action, and what the whole process used."""
+    command = [PYTHONS[side, gx], ROOT / "benchmarks/workload.py", *map(str, arguments)]
+    usage = measured(command, pipeline.relay_variables(**settings))
+    return json.loads(usage.output), usage
