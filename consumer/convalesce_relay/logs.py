@@ -39,18 +39,18 @@ class _Formatter(logging.Formatter):
 def configure(log_format: str, level: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(as_json=log_format == "json"))
-    # Other libraries stay at warnings: their detail can include URLs and headers.
-    logging.basicConfig(handlers=[handler], level=max(logging.WARNING, _number(level)), force=True)
-    logging.getLogger("convalesce_relay").setLevel(_number(level))
+    # Other libraries' detail can include URLs and headers.
+    handler.addFilter(
+        lambda record: record.levelno >= logging.WARNING or record.name.startswith("convalesce_")
+    )
+    handler.setLevel(level.upper())
+    logging.basicConfig(handlers=[handler], force=True)
+    logging.getLogger("convalesce_relay").setLevel(level.upper())
 
 
 def is_json() -> bool:
     formatters = (handler.formatter for handler in logging.getLogger().handlers)
     return any(isinstance(each, _Formatter) and each.as_json for each in formatters)
-
-
-def _number(level: str) -> int:
-    return int(getattr(logging, level.upper()))
 
 
 class Throttle:

@@ -9,7 +9,6 @@ from contextlib import closing
 from dataclasses import asdict, dataclass
 from typing import Callable, Optional
 
-from convalesce_events.codec import decode
 from convalesce_events.errors import Unreadable
 from convalesce_events.event import Event
 from convalesce_relay.cluster import Span
@@ -151,7 +150,7 @@ class Replay:
 
     def _select(self, record: Record) -> Optional[Event]:
         try:
-            event = decode(record.value, self._setup.schema_lookup)
+            return self._selection.select(record.value, self._setup.schema_lookup)
         except Unreadable:
             # It has no time or names to select on, and `run` has dead-lettered it already.
             # A retried batch passes here again.
@@ -159,7 +158,6 @@ class Replay:
                 self._unreadable_up_to[record.partition] = record.offset
                 self.counts.unreadable += 1
             return None
-        return event if self._selection.match(event) else None
 
 
 def _size(plan: Plan) -> int:

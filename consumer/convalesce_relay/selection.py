@@ -4,13 +4,14 @@ import fnmatch
 import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Optional
 
 from pydantic import TypeAdapter
 
+from convalesce_events.codec import SchemaLookup, decode, decode_summary
 from convalesce_events.errors import SettingsError
-from convalesce_events.event import Event
+from convalesce_events.event import Event, Summary
 
 _AGE_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -44,7 +45,7 @@ class Filters:
     host: Optional[str] = None
     failed_only: bool = False
 
-    def match(self, event: Event) -> bool:
+    def match(self, event: Summary) -> bool:
         """One validation must satisfy every filter that concerns validations."""
         if not (
             _matches(self.checkpoint, event["checkpoint"]) and _matches(self.host, event["host"])
@@ -76,7 +77,17 @@ class Selection:
             raise SettingsError("--until is not after --since, so the range is empty: swap them")
         return cls(start, end, filters)
 
-    def match(self, event: Event) -> bool:
+    @cached_property
+    def _passes_most(self) -> bool:
+        return self.until is None and self.filters == Filters()
+
+    def select(self, value: Optional[bytes], lookup: Optional[SchemaLookup]) -> Optional[Event]:
+        if self._passes_most:
+            event = decode(value, lookup)
+            return event if self._match(event) else None
+        return decode(value, lookup) if self._match(decode_summary(value, lookup)) else None
+
+    def _match(self, event: Summary) -> bool:
         moment = event["emitted_at"]
         return (
             (self.since is None or moment >= self.since)

@@ -9,7 +9,7 @@ from fastavro import parse_schema, schemaless_reader, schemaless_writer
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from convalesce_events.errors import Unreadable
-from convalesce_events.event import Event
+from convalesce_events.event import Event, Summary
 
 SchemaLookup = Callable[[int], bytes]
 """Gives the `schema_fingerprint` of the schema that a registry holds under an id."""
@@ -26,7 +26,11 @@ def schema_fingerprint(schema_text: str) -> bytes:
 
 
 SCHEMA_TEXT = Path(__file__).with_name("validation_event_v1.avsc").read_text(encoding="utf-8")
-_SCHEMA = parse_schema(json.loads(SCHEMA_TEXT))
+_DEFINITION = json.loads(SCHEMA_TEXT)
+_SCHEMA = parse_schema(_DEFINITION)
+_SUMMARY_SCHEMA = parse_schema(
+    {**_DEFINITION, "fields": _DEFINITION["fields"][: len(Summary.__annotations__)]}
+)
 _FINGERPRINT = schema_fingerprint(SCHEMA_TEXT)
 _PREFIX = _SINGLE_OBJECT_MARKER + _FINGERPRINT
 
@@ -44,17 +48,27 @@ def with_registry_framing(value: bytes, schema_id: int) -> bytes:
 
 
 def decode(value: Optional[bytes], lookup: Optional[SchemaLookup] = None) -> Event:
+    event, rest = _read(value, _SCHEMA, lookup)
+    if rest:
+        raise Unreadable("the Avro body is followed by stray bytes")
+    return cast(Event, event)
+
+
+def decode_summary(value: Optional[bytes], lookup: Optional[SchemaLookup] = None) -> Summary:
+    """Stops before the expectations, which are most of the work, and so misses damage there."""
+    return cast(Summary, _read(value, _SUMMARY_SCHEMA, lookup)[0])
+
+
+def _read(value: Optional[bytes], schema: Any, lookup: Optional[SchemaLookup]) -> tuple[Any, int]:
+    """The record, and how many bytes follow it."""
     if not value:
         raise Unreadable("the record has no value")
     body = BytesIO(value)
     body.seek(_body_offset(value, lookup))
     try:
-        event: Any = schemaless_reader(body, _SCHEMA, None)
+        return schemaless_reader(body, schema, None), len(value) - body.tell()
     except Exception as error:  # fastavro raises whatever the damaged bytes lead it into
         raise Unreadable(f"the Avro body is cut or damaged ({type(error).__name__})") from None
-    if body.tell() != len(value):
-        raise Unreadable("the Avro body is followed by stray bytes")
-    return cast(Event, event)
 
 
 def _body_offset(value: bytes, lookup: Optional[SchemaLookup]) -> int:

@@ -23,7 +23,9 @@ class ExpectationHeader(TypedDict):
     unexpected_count: Optional[int]
 
 
-class Event(TypedDict):
+class Summary(TypedDict):
+    """The leading fields, which are all that a filter needs."""
+
     observation_id: UUID
     emitted_at: datetime
     host: str
@@ -35,6 +37,9 @@ class Event(TypedDict):
     chunk_index: Optional[int]
     chunk_count: Optional[int]
     validations: list[ValidationHeader]
+
+
+class Event(Summary):
     expectations: list[ExpectationHeader]
     seal_key_id: Optional[str]
     document: bytes

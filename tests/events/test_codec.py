@@ -12,12 +12,14 @@ import convalesce_events
 from convalesce_events.codec import (
     SCHEMA_TEXT,
     decode,
+    decode_summary,
     encode,
     schema_fingerprint,
     with_registry_framing,
 )
 from convalesce_events.document import MAX_DOCUMENT_BYTES, compress, open_document
 from convalesce_events.errors import Unreadable
+from convalesce_events.event import Summary
 from convalesce_events.sealing import Keyring
 from tests.support.events import make_document, make_event
 
@@ -64,6 +66,7 @@ def our_schema(_):
 @given(events)
 def test_an_event_survives_both_framings(event):
     assert decode(encode(event)) == event
+    assert decode_summary(encode(event)) == {name: event[name] for name in Summary.__annotations__}
     assert decode(with_registry_framing(encode(event), 7), our_schema) == event
 
 

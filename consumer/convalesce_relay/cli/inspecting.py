@@ -149,7 +149,6 @@ def tail(
     """Watch verdicts as they are published. Sends nothing."""
     import orjson
 
-    from convalesce_events.codec import decode
     from convalesce_events.errors import Unreadable
     from convalesce_relay.cluster import Span
     from convalesce_relay.selection import Filters, Selection
@@ -169,8 +168,8 @@ def tail(
         log.info("following %s; Ctrl-C ends it", topic)
     for message in cluster.read(topic, spans, follow):
         try:
-            event = decode(message.value(), setup.schema_lookup)
-            if not selection.match(event):
+            event = selection.select(message.value(), setup.schema_lookup)
+            if event is None:
                 continue
             if builder:
                 say_json(orjson.loads(builder.build(event)), None if as_json else 2)
