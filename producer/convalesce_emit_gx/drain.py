@@ -15,7 +15,7 @@ from convalesce_emit_gx.records import Record
 
 logger = logging.getLogger("convalesce_emit_gx")
 
-_BATCH_ENTRIES = 100
+_BRIEF_BATCH_ENTRIES = 25
 _BATCH_BYTES = 500_000
 _LISTED_AT_ONCE = 2_000
 _RETRY_QUEUE_SECONDS = 60
@@ -37,26 +37,25 @@ class Drain:
         queues = [queue for queue in self.queues() if self._retry_at.get(queue, 0.0) <= start]
         if not queues:
             return
-        # A batch sent later than this would be repeated if the process ended now.
-        last_send = start + 0.7 * (end - start)
         with self._outbox.draining(wait=0) as ours:
             if not ours:
                 return
-            self.settle(last_send)
+            # The rest is kept for removing the files of the last batch.
+            end -= 0.15 * (end - start)
+            self.settle(end)
             for queue in queues:
-                if self._in_flight or time.monotonic() >= last_send:
-                    return
-                self._drain_queue(queue, last_send, start + 0.9 * (end - start))
+                if not self._in_flight and time.monotonic() < end:
+                    self._drain_queue(queue, end)
 
     def queues(self) -> list[Path]:
         """Our own topic's first."""
         own = self._outbox.queue_of(self._publisher.topic)
         return sorted(self._outbox.queues(), key=lambda queue: queue != own)
 
-    def batches(self, paths: Iterable[Path]) -> Iterator[Batch]:
+    def batches(self, paths: Iterable[Path], entries: int) -> Iterator[Batch]:
         batch: Batch = {}
         size = 0
-        for path in _large_ones_last(paths):
+        for path in paths:
             try:
                 batch[path] = read_entry(path.read_bytes())
             except FileNotFoundError:
@@ -65,7 +64,7 @@ class Drain:
                 self._set_aside(path, "it is torn, or from a later release")
                 continue
             size += batch[path].size
-            if len(batch) >= _BATCH_ENTRIES or size >= _BATCH_BYTES:
+            if len(batch) >= entries or size >= _BATCH_BYTES:
                 yield batch
                 batch, size = {}, 0
         if batch:
@@ -93,9 +92,13 @@ class Drain:
         topic = failed.record.topic or self._publisher.topic
         return f"events for topic {topic} still wait: {self._publisher.cause_of(failed.error)}"
 
-    def _drain_queue(self, queue: Path, last_send: float, end: float) -> None:
-        for batch in self.batches(self._outbox.entries(queue, _LISTED_AT_ONCE)):
-            if time.monotonic() >= last_send:
+    def _drain_queue(self, queue: Path, end: float) -> None:
+        paths = _large_ones_last(self._outbox.entries(queue, _LISTED_AT_ONCE))
+        batch_seconds = 0.0
+        for batch in self.batches(paths, _BRIEF_BATCH_ENTRIES):
+            sent_at = time.monotonic()
+            # A batch that outlasts `end` is repeated if the process then exits.
+            if sent_at + batch_seconds >= end:
                 return
             self.send(batch)
             if cause := self.settle(end):
@@ -103,6 +106,7 @@ class Drain:
                     self._retry_at[queue] = time.monotonic() + _RETRY_QUEUE_SECONDS
                     logger.warning("Convalesce: in %s, %s", self._outbox.folder, cause)
                 return
+            batch_seconds = time.monotonic() - sent_at
         self._outbox.remove_if_empty(queue)
 
     def _set_aside(self, path: Path, cause: str) -> None:

@@ -15,6 +15,7 @@ from convalesce_events.kafka_settings import KafkaSettings
 # No checkpoint is waiting here, so a slow broker gets longer.
 _MIN_TIMEOUT_SECONDS = 10.0
 _LOCK_SECONDS = 30.0
+_BATCH_ENTRIES = 200
 
 Progress = Callable[[int, int], None]
 """Called with the events published so far, and the number that there were to publish."""
@@ -103,7 +104,7 @@ class _Flush:
     def _each_queue(self, drain: Drain, total: int, timeout: float) -> Optional[str]:
         problem = None
         for queue in (self._outbox.aside, *drain.queues()):
-            for batch in drain.batches(self._outbox.entries(queue)):
+            for batch in drain.batches(self._outbox.entries(queue), _BATCH_ENTRIES):
                 drain.send(batch)
                 cause = drain.settle(time.monotonic() + timeout)
                 self.published = drain.published

@@ -15,7 +15,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource
 
 from convalesce_emit_gx.deadline import Deadline, seconds_until
 from convalesce_emit_gx.records import Record
-from convalesce_events.codec import with_registry_framing
+from convalesce_events.codec import SCHEMA_TEXT, schema_fingerprint, with_registry_framing
 from convalesce_events.environment import Variables
 from convalesce_events.errors import SettingsError, SetupProblem
 from convalesce_events.kafka_settings import KafkaSettings
@@ -28,6 +28,7 @@ _POLL_SECONDS = 0.005
 _PROBE_SECONDS = 0.1
 _MAX_PAUSE_SECONDS = 2.0
 _LIMIT_KEPT_SECONDS = 300
+_LIMIT_RETRY_SECONDS = 30
 _CLIENT_MAX_BYTES = 16 * 1024 * 1024
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _WILL_NOT_PASS = (KafkaError._AUTHENTICATION, KafkaError._SSL)
@@ -70,6 +71,7 @@ class Publisher:
         self._producer: Any = None
         self._registry: Optional[Registry] = None
         self._schema_id: Optional[int] = None
+        self._fingerprint = b""
         self._registering = False
         self._cluster_seen = False
         self._last_error: Any = None
@@ -99,7 +101,8 @@ class Publisher:
         deliveries = [Delivery(record) for record in records]
         for delivery in deliveries:
             topic, key, value = delivery.record
-            if self._schema_id is not None:
+            # An entry spooled by another release has another schema, and keeps its own framing.
+            if self._schema_id is not None and value.startswith(self._fingerprint, 2):
                 value = with_registry_framing(value, self._schema_id)
             try:
                 self._producer.produce(topic or self.topic, value, key, on_delivery=delivery.settle)
@@ -149,6 +152,9 @@ class Publisher:
             with deadline.waiting(at_most=deadline.left / 2) as end:
                 self._limit_answered.wait(seconds_until(end))
         return self._topic_limit
+
+    def assume_topic_limit(self, limit: int) -> None:
+        self._topic_limit = limit
 
     def close(self, wait: float) -> None:
         self._closing.set()
@@ -223,6 +229,7 @@ class Publisher:
             return
         self._registry = self._registry or Registry.from_variables(self._variables)
         if self._registry:
+            self._fingerprint = schema_fingerprint(SCHEMA_TEXT)
             self._registering = True
             try:
                 self._schema_id = self._registry.register(self.topic)
@@ -247,12 +254,13 @@ class Publisher:
         return True
 
     def _learn_limit(self) -> None:
+        kept_seconds = _LIMIT_KEPT_SECONDS
         try:
             admin = AdminClient(self._kafka.config("admin", defaults={}, required={}))
             resource = ConfigResource("topic", self.topic)
             answer = admin.describe_configs([resource], request_timeout=self._timeout)[resource]
             self._topic_limit = int(answer.result(self._timeout)["max.message.bytes"].value)
         except Exception:  # not every user may describe a topic, and not every broker can
-            self._topic_limit = None
-        self._limit_expires = time.monotonic() + _LIMIT_KEPT_SECONDS
+            kept_seconds = _LIMIT_RETRY_SECONDS
+        self._limit_expires = time.monotonic() + kept_seconds
         self._limit_answered.set()

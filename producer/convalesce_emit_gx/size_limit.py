@@ -29,6 +29,8 @@ class SizeLimit:
         self._ask(afresh=True)
         if self.takes(refused_size):
             self._limit = refused_size // 2 + DEAD_LETTER_HEADROOM_BYTES
+            if self._publisher:
+                self._publisher.assume_topic_limit(self._limit)
 
     @property
     def _client_limit(self) -> int:

@@ -50,6 +50,7 @@ _TLS_FILES = (
     "ssl.keystore.location",
 )
 _PASSWORD_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+_SERVER = re.compile(r"(?:(\w+)://)?(?:\[[^\]]+\]|[\w.-]+)(?::\d{1,5})?")
 _UNKNOWN = "No such configuration property"
 _END_OF_TRIAL = "convalesce.end.of.trial"
 
@@ -69,6 +70,7 @@ class KafkaSettings:
                 "as host:port, or CONVALESCE_KAFKA_CONFIG_FILE to your provider's file"
             )
         self._protocol = self._properties.get("security.protocol", "PLAINTEXT").upper()
+        self._check_servers()
         if self._protocol.startswith("SASL"):
             self._settle_login()
         if self._protocol.endswith("SSL"):
@@ -137,6 +139,16 @@ class KafkaSettings:
         else:
             fix = "see librdkafka's CONFIGURATION.md for its values"
         return f"{self._origin(setting.name)} is not valid: {fix}"
+
+    def _check_servers(self) -> None:
+        """librdkafka only logs an address that it cannot use, and then waits for nobody."""
+        for address in re.split(r"[\s,]+", self.bootstrap_servers.strip(", ")):
+            server = _SERVER.fullmatch(address)
+            if server is None or (server[1] or self._protocol).upper() != self._protocol:
+                raise SettingsError(
+                    f"{self._origin('bootstrap.servers')} is not valid: list brokers as host:port, "
+                    f"with commas between, and choose TLS with {self._origin('security.protocol')}"
+                )
 
     def _settle_login(self) -> None:
         mechanism = self._properties.get("sasl.mechanism", "").upper()

@@ -66,6 +66,11 @@ def test_each_role_gets_only_its_own_properties(capfd, role, client, kept):
     assert "CONFWARN" in capfd.readouterr().err
 
 
+@pytest.mark.parametrize("servers", ["PLAINTEXT://127.0.0.1:9", "[::1]:9, localhost,"])
+def test_the_ways_of_listing_brokers(servers):
+    assert settings(bootstrap_servers=servers).bootstrap_servers == servers
+
+
 def test_kubernetes_service_links_are_not_taken_for_properties():
     links = settings(port="tcp://10.0.0.1:9092", service_host="10.0.0.1", port_9092_tcp_port="9092")
     assert links.config("admin", defaults={}, required={}) == settings().config(
@@ -80,6 +85,8 @@ def test_kubernetes_service_links_are_not_taken_for_properties():
             {"sasl_pasword": "s3cret"},
             "CONVALESCE_KAFKA_SASL_PASWORD is not a Kafka client property",
         ),
+        ({"bootstrap_servers": "https://127.0.0.1:9"}, "BOOTSTRAP_SERVERS is not valid"),
+        ({"bootstrap_servers": "host:s3cret@127.0.0.1:9"}, "BOOTSTRAP_SERVERS is not valid"),
         ({"acks": "s3cret"}, "CONVALESCE_KAFKA_ACKS is not valid"),
         ({"error_cb": "s3cret"}, "CONVALESCE_KAFKA_ERROR_CB is not"),
         ({"logger": "s3cret"}, "CONVALESCE_KAFKA_LOGGER is not"),

@@ -188,7 +188,6 @@ def test_each_mismatch_names_its_setting(
         PUBLISH_TIMEOUT=1,
     )
     result = secure_host.configure(**settings).emit()
-    print(result["cause"])
     assert result["status"] == "spooled"
     assert named in result["cause"]
     assert "\n" not in result["cause"]
@@ -217,6 +216,8 @@ def test_a_host_that_may_only_write_finds_a_small_topics_limit_by_refusal(secure
         e for e in secure_host.events() if str(e["observation_id"]) == result["observation_id"]
     ]
     assert whole_from(events) == document["payload"]
+    again = secure_host.emit(document)
+    assert set(secure_host.ids()[-2 * len(events) :]) == set(ids_of([result, again]))
 
 
 def test_a_connection_closed_by_a_load_balancer_is_made_again(secure, secure_host):
@@ -240,3 +241,19 @@ def test_a_connection_forgotten_in_use_costs_one_deadline(secure, secure_host):
     secure_host.flush()
     assert "spooled" in [result["status"] for result in results]
     assert set(secure_host.ids()) == set(ids_of(results))
+
+
+def test_only_the_chunks_that_were_not_acknowledged_are_spooled(secure, secure_host):
+    settings = plain(secure, PUBLISH_TIMEOUT=1, MAX_BODY_BYTES=50_000)
+    secure_host.configure(**settings).emit_until_published()
+    document = checkpoint_document(2, 10, 15_000)
+    secure.balancer.forget_connections_after(150_000)
+
+    result = secure_host.emit(document)
+
+    assert result["status"] == "spooled"
+    spooled = len(secure_host.waiting_files())
+    secure_host.flush()
+    chunks = [event for event in secure_host.events() if event["chunk_count"]]
+    assert spooled < chunks[0]["chunk_count"]
+    assert whole_from(chunks) == document["payload"]

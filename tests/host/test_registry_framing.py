@@ -2,11 +2,11 @@ import time
 
 import pytest
 
-from convalesce_emit_gx.outbox_entry import read_entry
+from convalesce_emit_gx.outbox_entry import read_entry, write_entry
 from convalesce_events.codec import decode
 from convalesce_events.registry import Registry
 from tests.support.events import ids_of
-from tests.support.hosts import finish
+from tests.support.hosts import NO_KAFKA, finish
 from tests.support.loopback import StandInRegistry
 
 
@@ -39,6 +39,16 @@ def test_what_was_spooled_in_a_registry_outage_is_framed_when_it_is_published(ho
     results = [first, *host.emit_until_published()]
     host.flush()
     assert [record.value()[0] for record in host.pipeline.records()] == [0] * len(results)
+
+
+def test_an_entry_with_another_releases_schema_is_not_given_our_id(host, registry):
+    host.configure(**NO_KAFKA).emit()
+    [file] = host.waiting_files()
+    record = read_entry(file.read_bytes())
+    other = record.value[:2] + bytes(8) + record.value[10:]
+    file.write_bytes(write_entry(record._replace(value=other)))
+    host.configure(SCHEMA_REGISTRY_URL=registry.url).flush()
+    assert [each.value() for each in host.pipeline.records()] == [other]
 
 
 def test_a_registry_that_hangs_spools_within_the_deadline(lone_host, registry):

@@ -119,6 +119,7 @@ class LoadBalancer:
         self.port = self._listener.getsockname()[1]
         self._forwarded = set()
         self._sockets = []
+        self._allowance = float("inf")
 
     def __enter__(self):
         threading.Thread(target=self._accept, daemon=True).start()
@@ -138,6 +139,9 @@ class LoadBalancer:
         """They stay open at both ends, and nothing passes."""
         self._forwarded.clear()
 
+    def forget_connections_after(self, size):
+        self._allowance = size
+
     def _accept(self):
         with contextlib.suppress(OSError):
             while True:
@@ -155,6 +159,11 @@ class LoadBalancer:
     def _forward(self, source, sink):
         with contextlib.suppress(OSError):
             while data := source.recv(65536):
+                self._allowance -= len(data)
+                if self._allowance < 0:
+                    self._allowance = float("inf")
+                    # Answers to what has passed are still on their way.
+                    self._forwarded.discard(source)
                 if source in self._forwarded:
                     sink.sendall(data)
         with contextlib.suppress(OSError):
