@@ -17,10 +17,11 @@ from convalesce_rules.credentials.environment import (
     own_secrets_in,
     reads_as_credential,
 )
-from convalesce_rules.credentials.masker import CREDENTIAL_MASKED, SECRET_REDACTED
+from convalesce_rules.credentials.masker import SECRET_REDACTED
 from convalesce_rules.credentials.own import OwnSecrets
 from convalesce_rules.credentials.text import mask_text
 from convalesce_rules.fingerprints import derive_key, fingerprint
+from convalesce_rules.markers import CREDENTIAL
 
 MOST_ITEMS = 500
 LONGEST_VALUE = 300
@@ -186,7 +187,7 @@ class SettingsRules:
                 keyed_by = key.keyed_by
                 content = item.get(_DIGEST) or item[_VALUE]
                 if verdict == _TO_HASH:
-                    declared[f"{_PATH}.{name}", CREDENTIAL_MASKED] = None
+                    declared[f"{_PATH}.{name}", CREDENTIAL] = None
                     content = _digest(name, content) if key is self._digest_key else content
                 items.append(key.item(name, content))
         return _settings(items, keyed_by)

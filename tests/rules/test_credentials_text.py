@@ -346,15 +346,12 @@ HOSTILE = [
 ]
 
 
-def seconds_for(unit, size):
-    text = "password'@:%3d " + unit * (size // len(unit))
-    started = time.process_time()
-    for mask in (Masker().text, Masker().sql, as_connection):
-        mask(text)
-    return time.process_time() - started
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("unit", HOSTILE)
 def test_hostile_text_cannot_stall_a_checkpoint(unit):
-    assert seconds_for(unit, 400_000) < 30 * seconds_for(unit, 40_000) + 0.5
+    """Time that grew with the square of the length would be many minutes here."""
+    text = "password'@:%3d " + unit * (500_000 // len(unit))
+    started = time.process_time()
+    for mask in (Masker().text, Masker().sql, as_connection):
+        mask(text)
+    assert time.process_time() - started < 30

@@ -104,6 +104,12 @@ def test_the_action_context_hides_settings_and_called_urls_but_keeps_links_to_da
     assert declared == {"$.data[1][0].url": "secret redacted", "$.data[1][1]": "credential masked"}
 
 
+def test_a_withheld_setting_that_an_action_repeats_is_masked_there_too():
+    context = {"data": [[{"type": "custom", "room": "opensesame"}, {"said": "to opensesame"}]]}
+    masked, _ = run("action_results", context)
+    assert masked["data"] == [[{"type": "custom", "room": GONE}, {"said": "to ***"}]]
+
+
 def test_a_0x_payload_is_judged_whatever_its_actions_are_named():
     docs = {"local_site": "https://docs.example.com/a.html", "class": "UpdateDataDocsAction"}
     payload = {"secret": docs, "token": {"class": "Mine", "status": "sent", "routing_key": "x"}}

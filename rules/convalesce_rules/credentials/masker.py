@@ -9,13 +9,13 @@ from typing import Any
 
 from convalesce_rules.credentials.own import OwnSecrets
 from convalesce_rules.credentials.positions import Kind, kind_under
-from convalesce_rules.credentials.spans import MASK, Reading, lazy, settle
+from convalesce_rules.credentials.spans import MASK, Reading, lazy, mentions, settle
 from convalesce_rules.credentials.sql import mask_sql
 from convalesce_rules.credentials.text import mask_connection, mask_text
+from convalesce_rules.markers import CREDENTIAL, is_marker, marker_for
 
 Declare = Callable[[str, str], None]
 
-CREDENTIAL_MASKED = "credential masked"
 OWN_SECRET_MASKED = "ingest key masked"
 SECRET_REDACTED = "secret redacted"
 
@@ -112,7 +112,7 @@ class Masker:
 
     def action_results(self, value: Any, path: str, declare: Declare) -> Any:
         """1.x gives `{"data": [[action, outcome], ...]}`, and 0.x `{action name: outcome}`."""
-        if value in _NO_OUTCOMES or _is_marker(value):
+        if value in _NO_OUTCOMES or is_marker(value):
             return value
         if not isinstance(value, dict):
             return self._walk(value, Kind.UNKNOWN, path, declare, 0)
@@ -122,21 +122,32 @@ class Masker:
                     entry[index] = self._action_and_outcome(pair, f"{path}.data[{index}]", declare)
             else:
                 where = f"{path}.{self._open.scan(str(name))}"
-                value[name] = self._outcome(entry, _field(entry, "class"), where, declare)
+                action_type = entry.get("class") if isinstance(entry, dict) else None
+                value[name] = self._outcome(entry, action_type, [], where, declare)
         self._mask_keys(value, path, declare)
         return value
 
     def _action_and_outcome(self, pair: Any, path: str, declare: Declare) -> Any:
         if not isinstance(pair, list) or len(pair) != 2:
             return self._walk(pair, Kind.ACTION, path, declare, 0)
-        pair[0] = self._walk(pair[0], Kind.ACTION, f"{path}[0]", declare, 0)
-        pair[1] = self._outcome(pair[1], _field(pair[0], "type"), f"{path}[1]", declare)
+        action = pair[0]
+        given = dict(action) if isinstance(action, dict) else {}
+        pair[0] = self._walk(action, Kind.ACTION, f"{path}[0]", declare, 0)
+        withheld = [v for k, v in given.items() if isinstance(v, str) and is_marker(action.get(k))]
+        pair[1] = self._outcome(pair[1], given.get("type"), withheld, f"{path}[1]", declare)
         return pair
 
-    def _outcome(self, outcome: Any, action_type: Any, path: str, declare: Declare) -> Any:
+    def _outcome(
+        self, outcome: Any, action_type: Any, withheld: list[str], path: str, declare: Declare
+    ) -> Any:
+        """`withheld` are the action's own settings, which it may well repeat."""
         reasons: dict[str, None] = {}
         kind = Kind.OPEN if action_type in _STORING_ACTIONS else Kind.OUTCOME
         outcome = self._walk(outcome, kind, path, lambda _, why: reasons.setdefault(why), 0)
+        if withheld and mentions(repr(outcome), [repr(text)[1:-1] for text in withheld]):
+            outcome = Masker(withheld).tree(
+                outcome, path, lambda *_: reasons.setdefault(CREDENTIAL)
+            )
         # Outcomes are keyed by result identifiers, which can hold a partition's value.
         for reason in reasons:
             declare(path, reason)
@@ -211,25 +222,11 @@ class Masker:
                 declare(f"{path}.{masked}", self._reason(key))
 
     def _reason(self, text: str) -> str:
-        return OWN_SECRET_MASKED if self._own.appear_in(text) else CREDENTIAL_MASKED
-
-
-def _field(value: Any, name: str) -> Any:
-    return value.get(name) if isinstance(value, dict) else None
-
-
-def _is_marker(value: Any) -> bool:
-    return (
-        isinstance(value, dict)
-        and value.get("redacted") is True
-        and (len(value) == 1 or (len(value) == 2 and type(value.get("count")) is int))
-    )
+        return OWN_SECRET_MASKED if self._own.appear_in(text) else CREDENTIAL
 
 
 def _withhold(value: Any, path: str, declare: Declare) -> Any:
-    if not value or value is True or value == MASK or _is_marker(value):
+    if not value or value is True or value == MASK or is_marker(value):
         return value
     declare(path, SECRET_REDACTED)
-    return (
-        {"redacted": True, "count": len(value)} if isinstance(value, list) else {"redacted": True}
-    )
+    return marker_for(value)
