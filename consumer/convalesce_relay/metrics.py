@@ -102,7 +102,7 @@ def serve(service: Service, host: str, port: int) -> None:
         return f"the loop has not turned for {away:.0f} s" if away > _HUNG_SECONDS else None
 
     def unready() -> Optional[str]:
-        return hung() or service.hold or (None if service.watch.spans else "starting")
+        return hung() or service.hold or (None if service.watch.found else "starting")
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10

@@ -80,14 +80,12 @@ class Service:
         """Until stopped; with `drain`, until done or stalled. False if a drain fell short."""
         log.info("relaying %s to %s", self.settings.topic, self.settings.endpoint)
         self.watch.start()
-        goal = DrainGoal(self._setup, self.shipper) if drain else None
+        goal = DrainGoal(self._setup, self.shipper, self.watch) if drain else None
         try:
-            while self._running(goal) and not self.watch.spans:
+            while self._running(goal) and not self.watch.found:
                 time.sleep(_BUSY_WAIT)
                 self._keep_house()
             if self._running(goal):
-                if goal:
-                    goal.spans = self.watch.spans
                 self._relay(goal)
         finally:
             self._shut_down()

@@ -15,6 +15,7 @@ class TopicWatch:
 
     def __init__(self, cluster: Cluster, topic: str) -> None:
         self.problem: Optional[str] = None
+        self.found = False
         self.spans: dict[int, Span] = {}
         self._cluster = cluster
         self._topic = topic
@@ -29,6 +30,8 @@ class TopicWatch:
     def _watch(self) -> None:
         while True:
             try:
+                # Apart from the spans, which one leaderless partition is enough to withhold.
+                self.found = self.found or bool(self._cluster.partitions(self._topic))
                 self.spans = self._cluster.spans(self._topic)
                 self.problem = None
             except SetupProblem as problem:

@@ -1,0 +1,43 @@
+"""`demo` and `dev`, which need neither Java nor a key."""
+
+import json
+import shlex
+import signal
+import subprocess
+import sys
+
+from convalesce_relay.stand_in import StandInReceiver
+from tests.support.pipeline import COMMAND, Process, foreign_environment
+
+
+def test_the_demo_delivers_a_real_result_and_ignores_the_shells_settings():
+    with StandInReceiver() as production:
+        settings = {
+            "CONVALESCE_ENDPOINT": production.endpoint,
+            "CONVALESCE_INGEST_KEY": production.ingest_key,
+            "CONVALESCE_ENABLED": "false",
+        }
+        done = subprocess.run(
+            [*COMMAND, "demo", "--json"],
+            env={**foreign_environment(), **settings},
+            capture_output=True,
+            text=True,
+        )
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["tool"] == "great_expectations"
+    assert '"partial_unexpected_list": ["lost"]' in done.stdout
+    assert production.observations == []
+
+
+def test_dev_shows_a_checkpoint_run_with_the_variables_that_it_prints(tmp_path):
+    dev = Process([*COMMAND, "dev"], foreign_environment(), tmp_path / "dev.log")
+    try:
+        dev.wait_for_output("CONVALESCE_SPOOL_DIR")
+        exports = [line for line in dev.output.splitlines() if line.startswith("export ")]
+        variables = dict(shlex.split(line)[1].split("=", 1) for line in exports)
+        script = "from convalesce_relay.demo.checkpoint import run_checkpoint; run_checkpoint()"
+        environment = {**foreign_environment(), **variables, "CONVALESCE_PUBLISH_TIMEOUT": "20"}
+        subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+        dev.wait_for_output("1 unexpected ['lost']")
+    finally:
+        assert dev.stop(signal.SIGINT) == 0
