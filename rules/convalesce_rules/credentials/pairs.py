@@ -16,7 +16,7 @@ from convalesce_rules.credentials.names import (
 from convalesce_rules.credentials.spans import Reading, Span, lazy
 from convalesce_rules.credentials.values import AUTH_SCHEME, quoted_value, unquoted_value
 
-PHRASE_HINTS = ("identified", "crypt", "password")
+PHRASE_HINTS = ("identified", "crypt", "password", "pragma")
 # SQL that puts a credential next, with no name and sign before it.
 SQL_PHRASE = lazy(
     r"""(?: (?P<identified>\bidentified\s+(?:with\s+\S{1,64}\s+)?(?:by|as)\b\s*
@@ -24,6 +24,7 @@ SQL_PHRASE = lazy(
       | ['"]\s{1,16}replace\s{1,16}(?=')
       | \b(?:aes_|des_|pgp_sym_|try_)?(?:en|de)crypt(?:_raw|_bytea)?\s*
         \((?:[^,()]{0,128}\([^()]{0,128}\))?[^,()]{0,128},\s*
+      | \bpragma\s+(?:re)?key\s*=\s*
       | (?:cryptbypassphrase|\b(?:old_)?password)\s*\(\s*(?=n?')
     )(?:n(?='))?""",
     re.VERBOSE,
@@ -40,6 +41,9 @@ _SIGN = lazy(
       | \s{1,16}(?=[en]?\\{0,7}['"])""",
     re.VERBOSE,
 )
+# How an OrderedDict or a list of headers prints.
+_SIGN_IN_TUPLE = lazy(r"""(?P<quote>')(?P<sign>, )(?=b?['"])""")
+_FIRST_WORDS = ("api ", "access ", "secret ", "account ", "private ", "auth ", "session ", "sas ")
 
 # Stand-ins for a value: nothing, SQL parameters, variables, LIKE wildcards, regular expressions.
 _STAND_IN = lazy(
@@ -59,13 +63,15 @@ class _Pair(NamedTuple):
     sign: str
     lead: str
     name_is_quoted: bool
+    reading: Reading
 
     def value(self, folded: str, start: int) -> tuple[Span, bool]:
         """The value's place, and whether it is quoted."""
         quoted = quoted_value(folded, start)
         if quoted:
             return quoted, True
-        return unquoted_value(folded, start, self.name, self.sign, self.lead), False
+        whole = self.reading is Reading.CONNECTION
+        return unquoted_value(folded, start, self.name, self.sign, self.lead, whole), False
 
 
 def named_credentials(folded: str, reading: Reading) -> Iterator[Span]:
@@ -75,15 +81,19 @@ def named_credentials(folded: str, reading: Reading) -> Iterator[Span]:
         before = folded[max(position, stem.start() - LONGEST_NAME) : stem.start()]
         start = stem.start() - _name_length(before[::-1], 0)
         position = stem.start() + _name_length(folded, stem.start())
-        sign = _SIGN().match(folded, position)
+        in_tuple = folded.endswith(("[('", "), ('"), 0, start) and reading is not Reading.PROSE
+        sign = (_SIGN_IN_TUPLE if in_tuple else _SIGN)().match(folded, position)
         # In a URL, a name before a colon is a user or a host.
         if sign is None or (sign[0] == ":" and folded.endswith(("://", "@"), 0, start)):
             continue
         lead = folded[max(0, start - 2) : start].rstrip(" ")[-1:]
-        pair = _Pair(folded[start:position], sign["sign"] or "", lead, bool(sign["quote"]))
+        name = folded[start:position]
+        if folded.endswith(_FIRST_WORDS, 0, start) and name in ("key", "token"):
+            name = f"access_{name}"
+        pair = _Pair(name, sign["sign"] or "", lead, bool(sign["quote"]), reading)
         position = sign.end()
         # Judged on a preview, so that only a value that is then skipped is ever read to its end.
-        if _is_credential(pair, folded[position : position + _PREVIEW], reading):
+        if _is_credential(pair, folded[position : position + _PREVIEW]):
             span, _ = pair.value(folded, position)
             yield span
             position = max(position, span[1])
@@ -109,8 +119,8 @@ def _name_length(text: str, start: int) -> int:
     return name.end() - start if name else 0
 
 
-def _is_credential(pair: _Pair, preview: str, reading: Reading) -> bool:
-    level = secrecy(pair.name)
+def _is_credential(pair: _Pair, preview: str) -> bool:
+    level, reading = secrecy(pair.name), pair.reading
     unlisted = (
         reading is Reading.CONNECTION and "=" in pair.sign and not is_safe_parameter(pair.name)
     )
@@ -120,7 +130,7 @@ def _is_credential(pair: _Pair, preview: str, reading: Reading) -> bool:
     value = preview[start:end]
     if level is not Secrecy.CERTAIN and _SWITCH_OR_COUNT().match(value):
         return False
-    if reading is Reading.CONNECTION and unlisted:
+    if unlisted:
         return level is not Secrecy.NONE or not (
             _NUMBER().match(value) or value in ("true", "false")
         )
@@ -130,14 +140,12 @@ def _is_credential(pair: _Pair, preview: str, reading: Reading) -> bool:
     if not pair.sign:
         keyword = level is Secrecy.CERTAIN or (opaque and pair.name == "token")
         return keyword and reading is not Reading.PROSE
-    return opaque or _syntax_confirms(pair, level, preview, quoted, reading)
+    return opaque or _syntax_confirms(pair, level, preview, quoted)
 
 
-def _syntax_confirms(
-    pair: _Pair, level: Secrecy, preview: str, quoted: bool, reading: Reading
-) -> bool:
+def _syntax_confirms(pair: _Pair, level: Secrecy, preview: str, quoted: bool) -> bool:
     """Whether even a value that looks like a plain word must be a credential here."""
-    assigned = pair.sign == "="
+    assigned, reading = pair.sign == "=", pair.reading
     if level is Secrecy.CERTAIN:
         header = bool(AUTH_SCHEME().match(preview)) and pair.name.endswith("authorization")
         return quoted or assigned or header or reading is not Reading.PROSE

@@ -31,6 +31,14 @@ _NAME_BEFORE_LITERAL = lazy(
     (?:u&|[enrb])?(?=['"$])""",
     re.VERBOSE,
 )
+# Whatever a password is compared with may be one.
+_COMPARED_WITH_PASSWORD = lazy(
+    r"""(?:password|passwd|pwd)["`\]]?(?:::\w{1,32})?\)?\s*(?:<>|!=|=|(?:not\s+)?in\b)\s*
+        (?P<list>\w{0,32}\(\s*)?(?P<literals>'[^']*'(?(list)(?:\s*,\s*'[^']*')*))
+    | (?P<first>'[^']{1,256}')\s*=\s*(?:\w{1,64}\.)?(?:password|passwd|pwd)\b""",
+    re.VERBOSE,
+)
+_PLAIN_LITERAL = lazy(r"'[^']*'")
 # Oracle takes a password without quotes, and Spark and Hive a setting.
 _UNQUOTED = lazy(
     r"""\bidentified\s+by\s+(?!(?:password|values|random)\s|n$)(?P<identifier>[\w$#]+)
@@ -96,6 +104,10 @@ def _announced_literals(folded: str) -> dict[int, int]:
                 starts[match.end()] = match.start()
     if mentions(folded, PHRASE_HINTS):
         starts.update((match.end(), match.start()) for match in SQL_PHRASE().finditer(folded))
+    if mentions(folded, ("passw", "pwd")):
+        for match in _COMPARED_WITH_PASSWORD().finditer(folded):
+            for literal in _PLAIN_LITERAL().finditer(folded, *match.span(match.lastgroup or 0)):
+                starts[literal.start()] = match.start()
     return starts
 
 

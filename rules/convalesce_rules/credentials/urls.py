@@ -12,6 +12,7 @@ _PASSWORDS_BESIDE_A_TOKEN = ("", "x-oauth-basic", "x", "api_token")
 _SHORTEST_TOKEN = 32
 
 _USER = lazy(r"""[^\s:/?#'"\[<>;,]*""")
+_USER_WITH_SPACES = lazy(r"[^:/?#;@\[]*(?=:[^@]+@)")
 _PORT = lazy(r"""\d{1,5}(?:[/?#\s,;'")\]>]|[.:](?:\s|$)|$)""")
 _SURE_HOST = lazy(r"@(?:[\w.-]+(?::\d|/)|\[[0-9a-f:]+\]|/)")
 _HOST_AND_PORT = lazy(r"@[\w.-]+:\d")
@@ -21,7 +22,8 @@ _SPACE = lazy(r"\s")
 
 _WITHOUT_SCHEME = lazy(
     r"""jdbc:oracle:\w{1,8}:[^\s/@:]{1,128}/("[^"\n]{1,256}"|\S{1,256})@"""
-    r"""|(?<![^\s'"=(])[\w.-]{1,64}:(?!//)([^\s:]{1,128})@(?!sha)(?:tcp\(|[\w.-]{1,253}:\d)"""
+    r"""|(?:(?<![^\s'"=(])|(?<=\w//))[\w.-]{1,64}:(?!//)([^\s:]{1,128})@(?!sha)"""
+    r"""(?:tcp\(|[\w.-]{1,253}(?::\d|/))"""
     r"""|(?<![^\s'"=(])\w{1,64}/([^\s/]{1,128})@(?://|\(description|[\w.-]{1,253}:\d{2,5}[/:])"""
 )
 
@@ -47,7 +49,7 @@ def schemeless_credentials(folded: str) -> Iterator[Span]:
 
 
 def _userinfo(rest: str, takes_token: bool, whole: bool) -> Span:
-    user = _USER().match(rest)
+    user = (_USER_WITH_SPACES().match(rest) if whole else None) or _USER().match(rest)
     assert user is not None
     colon = user.end()
     if rest[colon : colon + 1] == ":":

@@ -15,6 +15,7 @@ _BRACED = lazy(r"""\{([^}\n]*(?:\}(?![;\s'"]|$)\}?[^}\n]*)*)""")
 
 _CLOSING_QUOTE = r"""\\{0,7}['"](?:[\s,:;)\]}]|$)"""
 _END_IN_QUERY = lazy(rf"[&\s<>]|{_CLOSING_QUOTE}")
+_END_IN_WHOLE_QUERY = lazy(r"&")
 _END_IN_LIST = lazy(rf"[;\r\n]|{_CLOSING_QUOTE}")
 _END_OF_HEADER = lazy(rf"[\r\n]|\\r\\n|{_CLOSING_QUOTE}")
 _END_OF_WORD = lazy(rf"""(?<!\\)\s|[;&,]\w{{1,40}}=|,['"]|{_CLOSING_QUOTE}""")
@@ -31,15 +32,18 @@ def quoted_value(folded: str, start: int) -> Span | None:
     return (opening.end(), _closing_quote(folded, opening)) if opening else None
 
 
-def unquoted_value(folded: str, start: int, name: str, sign: str, lead: str) -> Span:
-    """`lead` is the mark before the name, which tells a URL's query from an ODBC list."""
+def unquoted_value(folded: str, start: int, name: str, sign: str, lead: str, whole: bool) -> Span:
+    """`lead` is the mark before the name, which tells a URL's query from an ODBC list.
+
+    With `whole`, the text is one connection string, so a space does not end its query.
+    """
     if lead != ";" and _CONTAINER().match(folded, start):
         return start + 1, _closing_bracket(folded, start)
     braced = _BRACED().match(folded, start) if "=" in sign else None
     if braced:
         return braced.span(1)
     if lead in ("?", "&"):
-        ending = _END_IN_QUERY
+        ending = _END_IN_WHOLE_QUERY if whole else _END_IN_QUERY
     elif name.endswith(_HEADERS):
         scheme = AUTH_SCHEME().match(folded, start)
         start, ending = (scheme.end(), _END_OF_WORD) if scheme else (start, _END_OF_HEADER)
