@@ -55,7 +55,7 @@ def _decimal(value: Decimal) -> Scalar:
 
 
 def _bytes(value: Any) -> str:
-    # GX's own form. GX applies it to some results before we see them, so any other would mix.
+    # GX's own JSON form, and what Convalesce already gets from the published plugin.
     return repr(bytes(value))
 
 

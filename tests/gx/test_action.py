@@ -62,6 +62,7 @@ def test_the_payload_has_the_shape_of_its_major(delivery, project):
         assert list(arguments["checkpoint_result"].pop("run_results")) == [
             str(key) for key in result.run_results
         ]
+        arguments["checkpoint_result"].pop("result_url", None)  # only early 1.x has it
         assert arguments["checkpoint_result"] == {
             "run_id": {"run_name": None, "run_time": result.run_id.run_time.isoformat()},
             "success": True,

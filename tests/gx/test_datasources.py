@@ -103,7 +103,7 @@ def test_a_url_in_a_variable_is_read_from_the_engine_with_no_new_connection(
 
 
 def test_an_unreadable_datasource_costs_only_its_facts(delivery, project, caplog):
-    result, _ = project.validate(project.frame(), ROW_COUNT)
+    result, _ = project.validate(project.table(), ROW_COUNT)
     broken = SimpleNamespace(name="d", type="sql", connection_string="hunter2")
     assert forward_validation_result(result, SimpleNamespace(datasource=broken))[
         "convalesce_emitted"

@@ -1,7 +1,9 @@
 """Results too big for one request: verdicts and counts arrive, and each cut is declared."""
 
 import pandas as pd
+import pytest
 
+from convalesce_emit_gx import forward_validation_result
 from tests.gx.delivery import entry_for, merged, suites_in
 from tests.gx.project import ROW_COUNT, suite_results
 
@@ -16,13 +18,17 @@ def arrived(delivery):
     return suite, [entry["path"] for entry in chunks[0]["excluded"]]
 
 
-def test_a_check_with_500_000_allowed_values(delivery, project):
+# GX itself needs about a minute for such a set, so the quick form enlarges a finished result.
+@pytest.mark.parametrize("given_to_gx", [2, pytest.param(500_000, marks=pytest.mark.slow)])
+def test_a_check_with_500_000_allowed_values(delivery, project, given_to_gx):
     allowed = [f"sku-{number:09}" for number in range(500_000)]
     kind = "expect_column_values_to_be_in_set"
-    frame = pd.DataFrame({"sku": [allowed[0], allowed[-1], "unknown"]})
-    project.run(
-        (project.frame(frame), [(kind, {"column": "sku", "value_set": allowed}), *ROW_COUNT])
-    )
+    batch = project.frame(pd.DataFrame({"sku": [*allowed[:2], "unknown"]}))
+    checks = [(kind, {"column": "sku", "value_set": allowed[:given_to_gx]}), *ROW_COUNT]
+    result, validator = project.validate(batch, checks)
+    (failed,) = [each for each in result.results if not each.success]
+    failed.expectation_config.kwargs["value_set"] += allowed[given_to_gx:]
+    assert forward_validation_result(result, validator)["status"] == "published"
     suite, declared = arrived(delivery)
     entry = entry_for(suite, kind)
     sent = entry["expectation_config"]["kwargs"]["value_set"]

@@ -37,7 +37,7 @@ def save_checkpoint(project):
 
 
 def saved_files(folder):
-    return {path: path.read_text() for path in folder.glob("*/checkpoints/*.*")}
+    return {path: path.read_text() for path in folder.glob("*/checkpoints/checkpoint*")}
 
 
 def test_a_saved_checkpoint_runs_in_a_new_process_also_after_a_reload(delivery, tmp_path):

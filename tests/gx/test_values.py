@@ -23,7 +23,7 @@ from hypothesis import strategies as st
 
 from convalesce_emit_gx import forward_validation_result
 from convalesce_emit_gx.convert import to_plain
-from tests.gx.project import EXPECTATIONS, suite_results
+from tests.gx.project import EXPECTATIONS, V1, suite_results
 
 LEFT_OUT = {"redacted": True}
 
@@ -155,6 +155,14 @@ def test_every_form_reaches_the_receiver(delivery, project):
     assert entry["result"]["partial_unexpected_list"] == [form for _, form in FORMS]
 
 
+def test_a_checkpoints_exact_numbers_arrive_exactly(delivery, project):
+    frame = pd.DataFrame({"amount": [Decimal("12345678901234567890.12")], "id": [2**70]})
+    checks = [("expect_column_values_to_be_null", {"column": name}) for name in frame]
+    project.run((project.frame(frame), checks))
+    values = [entry["result"]["partial_unexpected_list"] for entry in delivery.suite()["results"]]
+    assert values == [["12345678901234567890.12"], ["1180591620717411303424"]]
+
+
 def test_times_do_not_depend_on_the_hosts_zone(monkeypatch):
     naive = dt.datetime.fromisoformat("2024-01-02T03:04:05")
     run_id = RunIdentifier("nightly", naive.replace(tzinfo=dt.timezone.utc))
@@ -251,3 +259,15 @@ def test_a_result_converts_to_what_gx_itself_writes(project, result_format, monk
         run_id = written["meta"]["run_id"]
         run_id["run_time"] = dt.datetime.fromisoformat(run_id["run_time"])
     assert (ours, excluded) == (theirs, [])
+
+
+def test_rendered_content_and_conditions_convert_to_what_gx_itself_writes(project):
+    condition = {"row_condition": "id > 1", "condition_parser": "pandas", "meta": {"log": [1]}}
+    kind, arguments = EXPECTATIONS[0]
+    result, _ = project.validate_one(project.frame(), kind, {**arguments, **condition})
+    result.render()
+    if not V1:
+        result.expectation_config.rendered_content = result.rendered_content
+    ours, excluded = converted(result)
+    assert ours["rendered_content"]
+    assert (ours, excluded) == (json.loads(json.dumps(result.to_json_dict())), [])
