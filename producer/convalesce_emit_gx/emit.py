@@ -65,7 +65,8 @@ def emit(build_document: Callable[[], Document], *, gx_version: str) -> dict[str
 class _Shipment:
     def __init__(self, host: Host, document: Document, header: Header) -> None:
         self._host = host
-        self._document = document
+        self._document: Optional[Document] = document
+        self._text = orjson.dumps(document)
         self._header = header
         self._deadline = Deadline(host.settings.publish_timeout)
         self._limit = SizeLimit(host.publisher, self._deadline)
@@ -97,8 +98,10 @@ class _Shipment:
         return {"status": "spooled", "cause": cause}
 
     def _pack(self) -> None:
+        # Packing can cut the document, so another try starts from its text.
+        document, self._document = self._document or orjson.loads(self._text), None
         self._unacknowledged = self._host.packer.pack(
-            self._document, self._header, self._limit.takes
+            document, self._text, self._header, self._limit.takes
         )
 
     def _publish(self, publisher: Publisher) -> None:

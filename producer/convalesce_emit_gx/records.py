@@ -32,21 +32,24 @@ class Packer(NamedTuple):
     sealer: Optional[Sealer]
 
     def pack(
-        self, document: dict[str, Any], header: Header, topic_takes: Callable[[int], bool]
+        self,
+        document: dict[str, Any],
+        whole_text: bytes,
+        header: Header,
+        topic_takes: Callable[[int], bool],
     ) -> list[Record]:
+        """`whole_text` is the document as JSON. The document itself may be cut."""
+
         def fitting(piece: dict[str, Any], text: bytes, place: Optional[int]) -> Optional[Record]:
             if len(text) > self.max_body_bytes - ENVELOPE_BYTES:
                 return None
             record = self._record(piece, text, header, place, place)
             return record if topic_takes(record.size) else None
 
-        whole_text = orjson.dumps(document)
         if whole := fitting(document, whole_text, None):
             return [whole]
-        # A copy is split, since splitting can cut, and the caller may try another limit.
         chunks = split(
-            orjson.loads(whole_text),
-            lambda piece: fitting(piece, orjson.dumps(piece), _WIDEST_PLACE) is not None,
+            document, lambda piece: fitting(piece, orjson.dumps(piece), _WIDEST_PLACE) is not None
         )
         if len(chunks) == 1:
             return [self._record(chunks[0], orjson.dumps(chunks[0]), header, None, None)]

@@ -22,7 +22,11 @@ _WITHHOLDING = {
 
 class HostSettings(SharedSettings):
     publish_timeout: float = Field(
-        default=2.0, ge=0.01, le=300, description="a number of seconds from 0.01 to 300"
+        default=2.0,
+        ge=0.01,
+        le=300,
+        allow_inf_nan=False,
+        description="a number of seconds from 0.01 to 300",
     )
     spool_dir: Optional[str] = Field(default=None, description="a folder that outlives the process")
     spool_max_bytes: int = Field(default=10**9, ge=0, description="a number of bytes")

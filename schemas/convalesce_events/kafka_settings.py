@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Optional
 
-from confluent_kafka import KafkaException, Producer
+from confluent_kafka import KafkaError, KafkaException, Producer
 
 from convalesce_events.client_properties import canonical, read_client_properties
 from convalesce_events.environment import Variables, variable_name
@@ -51,6 +51,7 @@ _TLS_FILES = (
 )
 _PASSWORD_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 _SERVER = re.compile(r"(?:(\w+)://)?(?:\[[^\]]+\]|[\w.-]+)(?::\d{1,5})?")
+_TOKEN_URL = "sasl.oauthbearer.token.endpoint.url"
 _UNKNOWN = "No such configuration property"
 _END_OF_TRIAL = "convalesce.end.of.trial"
 
@@ -61,7 +62,7 @@ class KafkaSettings:
         self._given = {name: given.kafka[name] for name in given.kafka if name not in _NEVER}
         self._secrets = given.secrets
         self._properties = {name: setting.value for name, setting in self._given.items()}
-        if "sasl.oauthbearer.token.endpoint.url" in self._properties:
+        if _TOKEN_URL in self._properties:
             self._properties.setdefault("sasl.oauthbearer.method", "oidc")
         self._check_each_property()
         if "bootstrap.servers" not in self._properties:
@@ -106,6 +107,9 @@ class KafkaSettings:
         advice = advice_for(error, self._protocol)
         if advice is None:
             return without_noise(text)
+        # A client that is still waiting for its token reports nothing.
+        if error.code() == KafkaError._TIMED_OUT and _TOKEN_URL in self._properties:
+            advice += f"; also check <{_TOKEN_URL}>"
         advice = re.sub(r"<([a-z.]+)>", lambda name: self._origin(name[1]), advice)
         return f"{advice} ({without_noise(text)})"
 

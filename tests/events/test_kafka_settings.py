@@ -119,3 +119,10 @@ def test_an_explanation_is_one_printable_line_without_secrets():
     assert "CONVALESCE_KAFKA_SASL_PASSWORD" in text
     assert "host/***" in text
     assert text.isprintable()
+
+
+def test_silence_under_oauth_also_points_at_the_token_endpoint():
+    silence = KafkaError(KafkaError._TIMED_OUT)
+    oauth = settings(sasl_oauthbearer_token_endpoint_url="http://127.0.0.1:9")
+    assert "TOKEN_ENDPOINT_URL" in oauth.explain(silence)
+    assert "TOKEN_ENDPOINT_URL" not in settings().explain(silence)
