@@ -70,7 +70,7 @@ def compare(ours: Path, published: Path, pipeline: Pipeline, switch_off: Optiona
         f"{facts:,} facts, {len(unexpected)} unexpected differences"
     )
     for why, count in meant.most_common():
-        print(f"  deliberate, {count} times: {why}")
+        print(f"  deliberate ({count}): {why}")
     for name, (path, their_value, our_value) in unexpected:
         print(f"  UNEXPECTED in {name}: {path}")
         print(f"    published {their_value!r:.200}\n    ours      {our_value!r:.200}")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from datetime import timedelta
+from datetime import MAXYEAR, MINYEAR, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
 from operator import attrgetter, methodcaller
@@ -59,6 +59,13 @@ def _bytes(value: Any) -> str:
     return repr(bytes(value))
 
 
+def _timestamp(value: Any) -> str:
+    # pandas' own method is three times slower, and is needed only for what datetime cannot hold.
+    if value.nanosecond or not MINYEAR <= value.year <= MAXYEAR:
+        return str(value.isoformat())
+    return datetime.isoformat(value)
+
+
 def _seconds(value: timedelta) -> Scalar:
     whole_microseconds = (value.days * 86_400 + value.seconds) * 10**6 + value.microseconds
     nanoseconds = whole_microseconds * 1000 + getattr(value, "nanoseconds", 0)
@@ -102,6 +109,7 @@ _FORMS: dict[str, Callable[[Any], Scalar]] = {
     "numpy.longdouble": lambda value: _decimal(Decimal(str(value))),
     "numpy.datetime64": _numpy_time,
     "numpy.timedelta64": _numpy_seconds,
+    "pandas.Timestamp": _timestamp,
     "pandas.NaTType": _null,
     "pandas.NAType": _null,
     # Only classes whose text is known to be the value itself: another's may hold a credential.
