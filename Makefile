@@ -43,7 +43,7 @@ test-py39: .venvs/py39/ready
 	.venvs/py39/bin/python $(PYTEST) -n 3 --dist worksteal
 
 test-slow: .venv/ready .venvs/gx-0.18.22/ready
-	$(BIN)/python $(PYTEST) -m slow
+	$(BIN)/python $(PYTEST) -m slow -n 2
 	.venvs/gx-0.18.22/bin/python $(PYTEST) -m slow tests/gx
 
 test-all: test $(OTHER_GX:%=test-gx-%) test-py39 test-slow compare soak ## Adds the other GX versions, Python 3.9, PostgreSQL and the fault run
@@ -59,7 +59,7 @@ bench: $(BOTH_SIDES) ## Speed, side by side with the published plugin
 compare: $(BOTH_SIDES) ## Every fact that the published plugin sends, against ours
 	$(BIN)/python -m devtools.compare
 
-COMPILE := $(UV) pip compile -q --universal --no-header --no-annotate --extra registry pyproject.toml
+COMPILE := $(UV) pip compile -q --universal --no-header --no-annotate pyproject.toml
 
 pins: $(UV) ## Resolve requirements/dev.txt and image.txt again
 	$(COMPILE) --python-version 3.9 --extra gx requirements/dev.in -o requirements/dev.txt

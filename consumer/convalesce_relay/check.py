@@ -1,12 +1,13 @@
 """`check`: everything that this machine is set up for, tried in turn."""
 
 import difflib
-import importlib.util
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
 from typing import Callable, Literal, Optional
 from urllib.parse import urlsplit
 
+from convalesce_events.client_properties import REGISTRY_VARIABLES
 from convalesce_events.environment import FILE_BACKED, load, read_variables, variable_name
 from convalesce_events.errors import SettingsError, SetupProblem
 from convalesce_events.installation import conflict
@@ -25,8 +26,7 @@ _OTHER_NAMES = (
     "api_key",
     "kafka_bootstrap_servers",
     "kafka_config_file",
-    "schema_registry_url",
-    "schema_registry_username",
+    *REGISTRY_VARIABLES,
     *FILE_BACKED,
     *(f"{name}_file" for name in FILE_BACKED),
 )
@@ -81,7 +81,7 @@ def _try(check: str, attempt: Callable[[], str]) -> Finding:
 def _roles(setup: Setup) -> list[str]:
     relay = any(name in setup.variables for name in _RELAY_SIGNS)
     host = any(name in setup.variables for name in _HOST_SIGNS) or bool(
-        importlib.util.find_spec("great_expectations")
+        PathFinder.find_spec("great_expectations")
     )
     return ["host"] * host + ["relay"] * (relay or not host)
 

@@ -6,8 +6,10 @@ import time
 from functools import partial
 from pathlib import Path
 
-from convalesce_emit_gx.emit import emit
-from tests.support.events import make_document
+sys.modules["great_expectations"] = None  # slow to load, and not needed here
+
+from convalesce_emit_gx.emit import emit  # noqa: E402
+from tests.support.events import make_document  # noqa: E402
 
 
 def document(host, number):

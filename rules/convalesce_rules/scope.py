@@ -122,11 +122,11 @@ class Scope:
                     value[index] = self._without_queries(item, f"{path}[{index}]")
         elif type(value) is str and _holds_query(value):
             if not self.source:
-                self.declare(path, markers.QUERY_NOT_SENT)
+                self.declare(self.masker.text(path), markers.QUERY_NOT_SENT)
                 return marker_for(value)
             masked = self.masker.sql(value)
             if masked != value:
-                self.declare(path, markers.CREDENTIAL)
+                self.declare(self.masker.text(path), markers.CREDENTIAL)
             return masked
         return value
 

@@ -44,13 +44,8 @@ class Registry:
         if not _URL.fullmatch(url.value):
             raise SettingsError(f"{url.origin} is not valid: set it to an http:// or https:// URL")
         self._origin = url.origin
-        try:
-            from confluent_kafka.schema_registry import SchemaRegistryClient
-        except ImportError:
-            raise SettingsError(
-                f"{url.origin} names a Schema Registry, whose client is not installed: "
-                "run pip install 'convalesce-relay[registry]'"
-            ) from None
+        from confluent_kafka.schema_registry import SchemaRegistryClient
+
         try:
             self._client: Any = SchemaRegistryClient(_client_config(given))
         except OSError as error:

@@ -1,5 +1,4 @@
 import ssl
-import sys
 import time
 
 import pytest
@@ -144,9 +143,3 @@ def test_bad_settings_are_named_and_not_echoed(url, more, named):
     with pytest.raises(SettingsError, match=named) as refusal:
         registry_at(url, **more)
     assert "s3cret" not in str(refusal.value)
-
-
-def test_a_missing_extra_names_what_to_install(monkeypatch):
-    monkeypatch.setitem(sys.modules, "confluent_kafka.schema_registry", None)
-    with pytest.raises(SettingsError, match=r"convalesce-relay\[registry\]"):
-        registry_at("http://127.0.0.1:9")

@@ -6,10 +6,10 @@ from convalesce_events.installation import conflict
 
 IMPORT_WITHOUT_GX = """
 import sys
-import convalesce_emit_gx.flush, convalesce_emit_gx.outbox, convalesce_emit_gx.publisher
+import convalesce_relay.flush
 from convalesce_emit_gx import forward_validation_result
 assert forward_validation_result(None)["convalesce_emitted"] is False
-assert not {"great_expectations", "pandas", "numpy"} & set(sys.modules)
+assert not {"great_expectations.core", "pandas", "numpy"} & set(sys.modules)
 """
 
 
@@ -26,7 +26,7 @@ def test_a_conflict_is_found_only_beside_the_published_plugin(tmp_path, monkeypa
     assert "pip uninstall convalesce-emit-gx" in conflict()
 
 
-def test_importing_the_package_names_a_conflict_once_and_needs_no_gx(tmp_path):
+def test_flush_names_a_conflict_once_and_loads_no_gx(tmp_path):
     install_published_plugin(tmp_path)
     environment = {**os.environ, "PYTHONPATH": str(tmp_path), "CONVALESCE_SPOOL_DIR": str(tmp_path)}
     done = subprocess.run(

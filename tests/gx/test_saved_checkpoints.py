@@ -9,11 +9,12 @@ from tests.gx.project import ROW_COUNT, V1, Project
 
 RUN_SAVED = """
 import importlib, sys
+
+if sys.argv[3] == "1.x":
+    import convalesce_emit_gx
 import great_expectations as gx
 
 if sys.argv[3] == "1.x":
-    import convalesce_emit_gx.action
-
     importlib.reload(convalesce_emit_gx.action)
     importlib.reload(convalesce_emit_gx.gx1)
     checkpoint = gx.get_context(project_root_dir=sys.argv[1]).checkpoints.get(sys.argv[2])

@@ -26,6 +26,7 @@ NO_KAFKA = {"KAFKA_BOOTSTRAP_SERVERS": None}
 
 _PRELUDE = """
 import json, os, sys, time
+sys.modules["great_expectations"] = None  # slow to load, and not needed here
 from convalesce_emit_gx.emit import emit
 from tests.support.events import make_document
 
