@@ -22,12 +22,16 @@ from convalesce_events.kafka_settings import KafkaSettings, Role
 Client = TypeVar("Client")
 
 ANSWER_SECONDS = 10
+# librdkafka needs two seconds to call all brokers down.
+_VERDICT_SECONDS = 2.5
 _READ_STALL_SECONDS = 30
 
 # librdkafka's own defaults would prefetch 64 MB, and then idle for a second.
 CONSUMER_DEFAULTS = {
     "queued.max.messages.kbytes": 8_192,
     "fetch.max.bytes": 8 * 1024 * 1024,
+    # Small turns keep every partition supplied, and so every request slot in use.
+    "max.partition.fetch.bytes": 256 * 1024,
     "fetch.queue.backoff.ms": 10,
     "fetch.wait.max.ms": 100,
 }
@@ -58,7 +62,7 @@ class Cluster:
         self._kafka = kafka
         self._reader_group = reader_group
         # What went wrong since the last answer; a timeout alone names no cause.
-        self._errors: deque[KafkaError] = deque(maxlen=20)
+        self._errors: deque[KafkaError] = deque(maxlen=200)
         self.admin = self.client(AdminClient, "admin", {}, {"error_cb": self._errors.append})
 
     def client(
@@ -77,7 +81,7 @@ class Cluster:
 
     def metadata(self, topic: str) -> Any:
         started = time.monotonic()
-        timeout = 1.5
+        timeout = _VERDICT_SECONDS
         while True:
             try:
                 metadata = self.admin.list_topics(topic, timeout)

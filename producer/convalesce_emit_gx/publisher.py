@@ -170,6 +170,8 @@ class Publisher:
                 "partitioner": "murmur2_random",
                 "enable.idempotence": False,
                 "enable.metrics.push": False,
+                # A cold start waits half of this before it connects to the partition's leader.
+                "reconnect.backoff.ms": 20,
                 "socket.timeout.ms": patience_ms,
                 "socket.connection.setup.timeout.ms": patience_ms,
                 "topic.metadata.propagation.max.ms": 0,
