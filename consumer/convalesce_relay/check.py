@@ -18,6 +18,7 @@ from convalesce_relay.flush import HostSettings, inspect_outbox
 from convalesce_relay.ingest import compress
 from convalesce_relay.settings import RelaySettings
 from convalesce_relay.setup import Setup
+from convalesce_relay.text import counted
 from convalesce_relay.topics import DAY_MS
 
 _RELAY_SIGNS = ("ingest_key", "seal_private_keys", "policy_file", "group")
@@ -56,9 +57,11 @@ def run_checks(environ: Mapping[str, str], role: Optional[str]) -> Iterator[Find
     broker = _try("broker", lambda: _broker(setup))
     yield broker
     if broker.result == "ok":
-        yield _try("topic", lambda: _topic(setup))
+        topic = _try("topic", lambda: _topic(setup))
+        yield topic
         if "relay" in roles:
             yield _try("dead letters", lambda: _dead_letter_topic(setup))
+        if "relay" in roles and topic.result != "fail":
             yield _try("group", lambda: _group(setup))
     yield _try("registry", lambda: _registry(setup))
     yield _try("keys", lambda: _keys(setup, roles))
@@ -102,7 +105,7 @@ def _names(environ: Mapping[str, str]) -> str:
         raise SettingsError(" ".join(typos + unknown))
     if unknown:
         raise _Concern(" ".join(unknown))
-    return f"{len(given)} CONVALESCE_* variables, all known"
+    return f"{counted(len(given), 'CONVALESCE_* variable')}, all known"
 
 
 def _settings(setup: Setup, roles: list[str]) -> str:
@@ -124,7 +127,7 @@ def _broker(setup: Setup) -> str:
 
 def _limits(setup: Setup, topic: str) -> tuple[str, int, int]:
     """A summary of the topic, its largest record in bytes, and its retention in milliseconds."""
-    partitions = len(setup.cluster.spans(topic))
+    partitions = counted(len(setup.cluster.spans(topic)), "partition")
     try:
         config = setup.cluster.topic_config(topic)
     except SetupProblem as problem:
@@ -136,7 +139,7 @@ def _limits(setup: Setup, topic: str) -> tuple[str, int, int]:
         )
     size, retention = int(config["max.message.bytes"]), int(config["retention.ms"])
     kept = "for ever" if retention < 0 else f"{retention / DAY_MS:.3g} days"
-    summary = f"{topic}: {partitions} partitions, records up to {size:,} bytes, kept {kept}"
+    summary = f"{topic}: {partitions}, records up to {size:,} bytes, kept {kept}"
     return summary, size, retention
 
 
@@ -169,7 +172,7 @@ def _group(setup: Setup) -> str:
         for part, (start, end) in spans.items()
     )
     relays = len(setup.cluster.members(group))
-    summary = f"{group}: {relays} relays running, {lag:,} events waiting"
+    summary = f"{group}: {counted(relays, 'relay')} running, {counted(lag, 'event')} waiting"
     if lag and not relays:
         raise _Concern(f"{summary}: start `convalesce-relay run`")
     return summary
@@ -204,18 +207,17 @@ def _outbox(setup: Setup) -> str:
     if outbox.problem:
         raise SetupProblem(outbox.problem)
     if outbox.waiting:
-        raise _Concern(
-            f"{outbox.waiting:,} events wait in {outbox.folder}: run `convalesce-relay flush`"
-        )
-    if outbox.set_aside:
-        raise _Concern(f"{outbox.set_aside:,} files are set aside in {outbox.folder}: look at them")
+        waiting = counted(outbox.waiting, "event")
+        raise _Concern(f"{waiting} waiting in {outbox.folder}: run `convalesce-relay flush`")
     return f"{outbox.folder} is writable and empty"
 
 
 def _policy(setup: Setup) -> str:
     policy = setup.policy
     _ = setup.rules  # refuses a policy that fingerprints without a key
-    return f"{len(policy.rules)} rules in {setup.settings.policy_file}" if policy else "none"
+    if policy is None:
+        return "none"
+    return f"{counted(len(policy.rules), 'rule')} in {setup.settings.policy_file}"
 
 
 def _ingest_key(setup: Setup) -> str:

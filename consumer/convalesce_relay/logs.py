@@ -6,16 +6,9 @@ from datetime import datetime, timezone
 
 import orjson
 
+from convalesce_relay.text import printable
+
 _REPEAT_SECONDS = 30
-
-
-def printable(text: str) -> str:
-    if text.isprintable():
-        return text
-    return "".join(
-        character if character.isprintable() else character.encode("unicode_escape").decode()
-        for character in text
-    )
 
 
 class _Formatter(logging.Formatter):

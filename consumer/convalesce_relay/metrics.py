@@ -17,8 +17,8 @@ from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
 from convalesce_events.errors import SettingsError
-from convalesce_relay.logs import printable
 from convalesce_relay.service import Service
+from convalesce_relay.text import printable
 
 # Longer than the loop can be away for a good reason: a handover, then an assignment.
 _HUNG_SECONDS = 60

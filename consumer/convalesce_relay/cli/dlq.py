@@ -10,7 +10,6 @@ from convalesce_relay.cli.terminal import (
     AsJson,
     Exit,
     Payload,
-    counted,
     examples,
     header_of,
     load_setup,
@@ -20,6 +19,7 @@ from convalesce_relay.cli.terminal import (
     say_json,
     say_table,
 )
+from convalesce_relay.text import counted
 
 if TYPE_CHECKING:
     from convalesce_relay.dead_letters import Letter

@@ -16,7 +16,6 @@ from convalesce_relay.cli.terminal import (
     FailedOnly,
     Glob,
     Payload,
-    counted,
     examples,
     header_of,
     load_setup,
@@ -26,7 +25,7 @@ from convalesce_relay.cli.terminal import (
     say_table,
     verdict,
 )
-from convalesce_relay.logs import printable
+from convalesce_relay.text import counted, printable
 
 if TYPE_CHECKING:
     from convalesce_relay.status import Status

@@ -9,12 +9,12 @@ from convalesce_relay.cli.terminal import (
     AsJson,
     Exit,
     complain,
-    counted,
     examples,
     load_setup,
     say,
     say_json,
 )
+from convalesce_relay.text import counted
 
 commands = typer.Typer()
 topics = typer.Typer(help="The topic and its dead letters.")

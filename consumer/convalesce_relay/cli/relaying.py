@@ -15,13 +15,13 @@ from convalesce_relay.cli.terminal import (
     Exit,
     FailedOnly,
     Glob,
-    counted,
     examples,
     load_setup,
     on_stop_signal,
     say,
     say_json,
 )
+from convalesce_relay.text import counted
 
 commands = typer.Typer()
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Callable, Optional
 import typer
 
 from convalesce_relay import logs
-from convalesce_relay.logs import printable
+from convalesce_relay.text import printable
 
 if TYPE_CHECKING:
     from convalesce_events.event import Event
@@ -94,10 +94,6 @@ def verdict(word: str, good: bool) -> str:
     if not sys.stdout.isatty() or os.environ.get("NO_COLOR"):
         return word
     return typer.style(word, fg="green" if good else "red")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def header_of(event: "Event") -> dict[str, Any]:

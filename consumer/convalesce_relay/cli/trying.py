@@ -26,7 +26,7 @@ _CONNECTION_VARIABLES = ("KAFKA_", "SCHEMA_REGISTRY_", "INGEST_KEY", "ENDPOINT",
 
 @commands.command(epilog=examples("demo", "demo --json"))
 def demo(as_json: AsJson = False) -> None:
-    """Run a real checkpoint through the whole pipeline, on this machine alone."""
+    """Run a real checkpoint through a local pipeline."""
     if not importlib.util.find_spec("great_expectations"):
         raise SettingsError("the demo runs a checkpoint: install convalesce-relay with [gx]")
     from convalesce_relay.demo.sandbox import sandbox
@@ -51,9 +51,10 @@ def demo(as_json: AsJson = False) -> None:
 
 @commands.command(epilog=examples("dev", "dev --json"))
 def dev(as_json: AsJson = False) -> None:
-    """Keep a broker, a relay and a stand-in receiver up, to try your own checkpoint.
+    """Keep that pipeline up, to try your own checkpoint.
 
-    Your policy, seal keys and privacy switches apply. Nothing leaves this machine.
+    It is an embedded broker, a relay and a stand-in receiver; nothing leaves this machine.
+    Your policy, seal keys and privacy switches apply.
     """
     from convalesce_relay.demo.sandbox import sandbox
     from convalesce_relay.service import Service
