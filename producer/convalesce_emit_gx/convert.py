@@ -10,6 +10,7 @@ from convalesce_emit_gx.scalars import (
     LARGEST_INTEGER,
     SMALLEST_INTEGER,
     Scalar,
+    as_datetimes,
     lookup,
     scalar_form,
 )
@@ -113,6 +114,9 @@ class _Walk:
 
     def _list(self, source: list[Any]) -> Any:
         if len(source) >= _LONG_LIST:
+            if times := as_datetimes(source):
+                zone = orjson.OPT_NAIVE_UTC if source[0].tzinfo else 0
+                return orjson.loads(orjson.dumps(times, option=zone))
             try:
                 return orjson.loads(orjson.dumps(source, default=_scalar, option=_HAND_OVER))
             except orjson.JSONEncodeError:

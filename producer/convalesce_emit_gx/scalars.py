@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from datetime import MAXYEAR, MINYEAR, datetime, timedelta
+from datetime import MAXYEAR, MINYEAR, datetime, timedelta, timezone
 from decimal import Decimal
 from functools import lru_cache
 from operator import attrgetter, methodcaller
@@ -64,6 +64,24 @@ def _timestamp(value: Any) -> str:
     if value.nanosecond or not MINYEAR <= value.year <= MAXYEAR:
         return str(value.isoformat())
     return datetime.isoformat(value)
+
+
+def as_datetimes(values: list[Any]) -> Optional[list[datetime]]:
+    """Zone-less or UTC pandas timestamps, in one step and without the zone. Otherwise None."""
+    if scalar_form(values[0].__class__) is not _timestamp or len(set(map(type, values))) > 1:
+        return None
+    import numpy
+
+    zone = values[0].tzinfo
+    if zone not in (None, timezone.utc) or any(value.tzinfo is not zone for value in values):
+        return None
+    try:
+        nanoseconds = numpy.fromiter(map(attrgetter("value"), values), "int64", len(values))
+    except OverflowError:
+        return None
+    if (nanoseconds % 1000).any():
+        return None
+    return list((nanoseconds // 1000).view("datetime64[us]").tolist())
 
 
 def _seconds(value: timedelta) -> Scalar:

@@ -149,6 +149,23 @@ def test_a_value_has_one_form_alone_under_a_key_and_in_a_long_list(value, form):
     assert excluded == []
 
 
+@pytest.mark.parametrize("zone", [None, dt.timezone.utc, "Asia/Kolkata"])
+@pytest.mark.parametrize(
+    "last",
+    [
+        pd.Timestamp("2024-01-02"),
+        pd.Timestamp("2024-01-02T00:00:00+01:00"),
+        pd.Timestamp("2024-01-02T00:00:00.000000001"),
+        pd.Timestamp(np.datetime64("9999-12-31T00:00:00")),
+        pd.NaT,
+    ],
+)
+def test_a_long_list_of_timestamps_reads_as_each_does_alone(zone, last):
+    times = list(pd.date_range("1969-12-31T23:59:50", periods=30, freq="750ms", tz=zone))
+    for values in (times, [*times, last]):
+        assert converted(values) == ([converted(value)[0] for value in values], [])
+
+
 def test_every_form_reaches_the_receiver(delivery, project):
     result, _ = project.validate_one(project.frame(), *EXPECTATIONS[0])
     result.result["partial_unexpected_list"] = [value for value, _ in FORMS]
