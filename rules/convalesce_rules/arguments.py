@@ -7,6 +7,7 @@ from typing import Any
 
 from . import catalogue, markers, queries
 from .catalogue import BOUND_ARGUMENTS, OPTIONS, QUERY_ARGUMENTS, SET_ARGUMENTS, Observed
+from .credentials import is_credential_name
 from .document import Validation, child
 from .markers import Json, is_marker
 from .policy import SEND
@@ -27,6 +28,8 @@ def mask_arguments(scope: Scope, arguments: Json) -> None:
     for name in arguments:
         if name in QUERY_ARGUMENTS:
             queries.written_query(scope, arguments, name, WHERE)
+        elif name == "row_condition":
+            _condition(scope, arguments)
         elif name not in UNSCANNED:
             scope.scan(arguments, name, WHERE)
 
@@ -86,17 +89,31 @@ def _option(scope: Scope, arguments: Json, name: str) -> None:
     if type(value) not in OPTIONS[name]:
         scope.unclassified(arguments, name, WHERE)
     elif type(value) is list:
-        scope.require_items(arguments, name, catalogue.TEXT, WHERE)
+        scope.require_items(arguments, name, catalogue.COLUMN_NAME, WHERE)
     elif name == "result_format":
         result_format(scope, arguments, WHERE)
 
 
 def _condition(scope: Scope, arguments: Json) -> None:
     """A filter on rows, as text or as a tree, compares columns with values."""
-    if scope.columns.level_named_in(str(arguments["row_condition"])):
+    if scope.strictest and scope.columns.level_named_in(str(arguments["row_condition"])):
         scope.withhold(arguments, "row_condition", WHERE, markers.COLUMN_VALUES)
     else:
+        _mask_comparisons(scope, arguments["row_condition"], f"{WHERE}row_condition.")
         scope.scan(arguments, "row_condition", WHERE)
+
+
+def _mask_comparisons(scope: Scope, node: Any, where: str) -> None:
+    """Later 1.x parses `password == "x"` into a tree, which must hide what the text would."""
+    if type(node) is not dict:
+        return
+    column, operand = child(node, "column").get("name"), node.get("parameter")
+    is_text = operand and type(operand) in (str, list)
+    if is_text and type(column) is str and is_credential_name(column):
+        scope.withhold(node, "parameter", where, markers.CREDENTIAL)
+    if type(conditions := node.get("conditions")) is list:
+        for index, condition in enumerate(conditions):
+            _mask_comparisons(scope, condition, f"{where}conditions[{index}].")
 
 
 def _is_statistic(name: str, value: Any) -> bool:

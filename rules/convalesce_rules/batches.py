@@ -117,15 +117,19 @@ class Batch:
 
 def batch_spec(scope: Scope, meta: Json) -> None:
     """What stays home goes first, so that masking declares nothing about it."""
-    spec = meta["batch_spec"]
     if scope.strictest:
-        _withhold_from_spec(scope, spec)
+        _withhold_from_spec(scope, meta["batch_spec"])
+    mask_spec(scope, meta, "batch_spec", "meta.")
+
+
+def mask_spec(scope: Scope, holder: Json, name: str, where: str) -> None:
+    spec, path = holder[name], where + name
     if not scope.source:
-        _queries(scope, spec)
-        scope.scan(meta, "batch_spec", "meta.")
-    scope.masker.batch_spec(spec, _SPEC[:-1], scope.declare)
+        _queries(scope, spec, f"{path}.")
+        scope.scan(holder, name, where)
+    scope.masker.batch_spec(spec, path, scope.declare)
     if scope.source:
-        _queries(scope, spec)
+        _queries(scope, spec, f"{path}.")
 
 
 def batch_id_in(key: str) -> str:
@@ -145,11 +149,11 @@ def _pick(holder: Json, *names: str) -> Json:
     return {name: holder[name] for name in names if name in holder}
 
 
-def _queries(scope: Scope, spec: Json) -> None:
+def _queries(scope: Scope, spec: Json, where: str) -> None:
     options = child(spec, "reader_options")
-    queries.asset_query(scope, spec, "query", _SPEC)
+    queries.asset_query(scope, spec, "query", where)
     for name in ("sql", "query") if options else ():
-        queries.asset_query(scope, options, name, f"{_SPEC}reader_options.")
+        queries.asset_query(scope, options, name, f"{where}reader_options.")
 
 
 def _withhold_from_spec(scope: Scope, spec: Json) -> None:

@@ -11,6 +11,8 @@ Shape = Mapping[str, Types]
 NUMBER: Types = frozenset({int, float, type(None)})
 FLAG: Types = frozenset({bool, type(None)})
 TEXT: Types = frozenset({str, type(None)})
+# A file without a header has numbers for column names.
+COLUMN_NAME: Types = TEXT | {int}
 OBJECT: Types = frozenset({dict, type(None)})
 LIST: Types = frozenset({list, type(None)})
 # For a field with a rule of its own, which deals with every type.
@@ -138,7 +140,7 @@ PARTITION = _all(RULED, "values bins weights tail_weights")
 QUANTILES = _all(RULED, "quantiles values value_ranges")
 ROW_COUNTS = _all(NUMBER, "self other")
 MISMATCHED_SET = _all(LIST, "unexpected missing")
-MISMATCHED_POSITION = {**_all(TEXT, "Expected Found"), "Expected Column Position": NUMBER}
+MISMATCHED_POSITION = {**_all(COLUMN_NAME, "Expected Found"), "Expected Column Position": NUMBER}
 
 COLUMN_ARGUMENTS = ("column", "column_A", "column_B", "column_list")
 QUERY_ARGUMENTS = frozenset({"query", "unexpected_rows_query", "base_query", "comparison_query"})
@@ -146,7 +148,8 @@ BOUND_ARGUMENTS = frozenset({"min_value", "max_value", "value", "sum_total"})
 SET_ARGUMENTS = frozenset({"value_set", "value_pairs_set"})
 # Arguments that name things or tune a check, and so hold no column's values.
 OPTIONS = {
-    **_all(TEXT, "batch_id column column_A column_B other_table_name comparison_data_source_name"),
+    **_all(COLUMN_NAME, "column column_A column_B"),
+    **_all(TEXT, "batch_id other_table_name comparison_data_source_name"),
     **_all(TEXT, "regex like_pattern match_on strftime_format output_strftime_format type_"),
     **_all(TEXT, "condition_parser ignore_row_if method escape"),
     **_all(LIST, "column_list column_set regex_list like_pattern_list type_list"),

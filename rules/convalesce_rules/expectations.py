@@ -50,7 +50,10 @@ def mask_expectations(scope: Scope, validation: Validation, results: list[Any]) 
         scope.base = f"{base}results[{index}]."
         if type(entry) is dict:
             config = _surroundings(scope, entry)
+            declared = len(scope.declared)
             mask_arguments(scope, child(config, "kwargs"))
+            if len(scope.declared) > declared:
+                _withhold_rendered(scope, entry, config, scope.declared[-1]["reason"])
             mask_result(scope, child(entry, "result"))
         else:
             scope.base = scope.base[:-1]
@@ -104,6 +107,13 @@ def withhold_parameters(scope: Scope, holder: Json, name: str, where: str) -> No
     elif not is_marker(given):
         for key in given:
             hide(scope, given, key, f"{where}{name}.", scope.strictest, markers.PARAMETER)
+
+
+def _withhold_rendered(scope: Scope, entry: Json, config: Json, reason: str) -> None:
+    """Rendering takes an argument apart, so what was masked there cannot be found again here."""
+    for holder, where in ((config, _CONFIG), (entry, "")):
+        if holder.get("rendered_content"):
+            scope.withhold(holder, "rendered_content", where, reason)
 
 
 def _is_plain(entry: Json) -> bool:

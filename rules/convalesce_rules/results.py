@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from . import catalogue, markers, queries
-from .catalogue import COUNTS, FLAG, NUMBER, ROW_LISTS, TEXT, VALUE_LISTS, Observed
+from .catalogue import COLUMN_NAME, COUNTS, FLAG, NUMBER, ROW_LISTS, TEXT, VALUE_LISTS, Observed
 from .document import child
 from .markers import Json, is_marker
 from .policy import COUNT, SEND
@@ -69,7 +69,7 @@ def _observed_value(scope: Scope, result: Json, kind: Observed, subject: Subject
             hide(scope, result, name, _RESULT, subject.level, markers.COLUMN_VALUES)
     elif kind is Observed.SCHEMA:
         if type(value) is not str:
-            scope.require_items(result, name, TEXT, _RESULT)
+            scope.require_items(result, name, COLUMN_NAME, _RESULT)
     elif kind is Observed.AGGREGATE and type(value) is str and re.fullmatch(_ROW_COUNT, value):
         return
     elif kind is Observed.AGGREGATE and type(value) is dict:
@@ -126,7 +126,7 @@ def _mismatched(scope: Scope, details: Json, kind: Observed) -> None:
     elif type(mismatched) is dict and not is_marker(mismatched):
         scope.screen(mismatched, catalogue.MISMATCHED_SET, f"{where}.", keep_names=False)
         for name in mismatched:
-            scope.require_items(mismatched, name, TEXT, f"{where}.")
+            scope.require_items(mismatched, name, COLUMN_NAME, f"{where}.")
     elif type(mismatched) is list and all(type(item) is dict for item in mismatched):
         for index, item in enumerate(mismatched):
             shape = catalogue.MISMATCHED_POSITION

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from . import catalogue
-from .batches import Batch, batch_spec
+from .batches import Batch, batch_spec, mask_spec
 from .document import Validation
 from .expectations import mask_expectations, withhold_expectations, withhold_parameters
 from .scope import Scope
 
 _PARAMETERS = ("suite_parameters", "evaluation_parameters")
 _DEFINITION = "active_batch_definition"
+# 0.x repeats here the part of the batch spec that the request supplied.
+_PASSTHROUGH = "batch_spec_passthrough"
 
 
 def mask_suite(scope: Scope, validation: Validation) -> None:
@@ -43,6 +45,8 @@ def _mask_meta(scope: Scope, validation: Validation) -> None:
     if type(meta.get("batch_spec")) is dict:
         batch_spec(scope, meta)
     definition = scope.screen_child(meta, _DEFINITION, catalogue.BATCH_DEFINITION, "meta.")
+    if type(definition.get(_PASSTHROUGH)) is dict and not scope.strictest:
+        mask_spec(scope, definition, _PASSTHROUGH, f"meta.{_DEFINITION}.")
     if definition.get("batch_identifiers"):
         scope.scan(definition, "batch_identifiers", f"meta.{_DEFINITION}.")
     if meta.get("batch_parameters"):

@@ -111,6 +111,12 @@ MESSAGES = [
     "[SQL: CREATE SECRET (TYPE s3, SECRET '«abc»')]",
     "[SQL: SELECT aes_decrypt(card, '«abc»') FROM t WHERE password\n  = '«def»']",
     "LINE 1: ... WHERE password = '«cut sho»\n      ^",
+    "LINE 1: ... WHERE password /* old */ <> '«a»' OR api_key IN ('«b»', '«c»')\n      ^",
+    'col("password")=="«a»" & password != "«b»" & api_key in ["«c»"] & name == "ann"',
+    "[SQL: SELECT 1 WHERE password = ? AND id = ?]\n[parameters: «('a]b', 7)»]\n(Background on",
+    "[SQL: SELECT 1 WHERE api_key IN (%(p_1)s)]\n[parameters: «{'p_1': 'a'}»]",
+    "[SQL: SELECT aes_decrypt([card], :k)]\\n[parameters: «('a',)»]\\n(Background on",
+    "[SQL: INSERT INTO users (password) VALUES (?)]\n[parameters: «[('a',), ('b',)]»]\nmore",
 ]
 CASE_SENSITIVE = [f"sent Basic «{BASIC}» twice", f"s3('«{AWS_ID}»', '«{AWS_SECRET}»')"]
 HARMLESS = [
@@ -122,6 +128,8 @@ HARMLESS = [
     "no such column: access_token\n[SQL: SELECT access_token FROM password_resets]",
     "[SQL: SELECT * FROM a JOIN b ON a.token = b.token AND a.password = b.password]",
     "[SQL: SELECT * FROM t WHERE token = ? AND password = %(password_1)s AND token=5]",
+    "[SQL: SELECT token FROM access_token WHERE id = ?]\n[parameters: ('a',)]\n(Background on",
+    "no secret in 'vault', and 'password' not in ('id', 'name')",
     'password authentication failed for user "ann"',
     "a Bearer token is required; Basic usage follows",
     "the row is identified by id",
@@ -159,6 +167,12 @@ QUERIES = [
     "ALTER ROLE ann PASSWORD $pw$«x'y»$pw$",
     "SELECT * FROM users WHERE password NOT IN ('«a»', '«b»') OR '«c»' = u.password",
     "SELECT lower(password) <> '«a»', 'kept', password::text = md5('«b»') FROM users",
+    "SELECT * FROM users WHERE password /* ann's */ = '«a»' OR pwd -- old\n = /**/ '«b»'",
+    "CREATE USER ann IDENTIFIED /* for now */ BY -- weak\n '«x»'",
+    "SELECT * FROM users WHERE api_key IN ('«a»', N'«b»') OR '«c»' <> u.access_token",
+    "SELECT * FROM users WHERE lower(client_secret) != _utf8'«a»' || '«b»' OR id = 'kept'",
+    "SELECT * FROM users WHERE password LIKE '«a»' OR password IS DISTINCT FROM '«b»'",
+    "SELECT * FROM users WHERE digest = crypt('«x»', digest)",
     "PRAGMA key = '«x»'",
     "SET PASSWORD = PASSWORD('«x»')",
     "SET s3_secret_access_key TO '«x»'",
@@ -192,6 +206,8 @@ HARMLESS_QUERIES = [
     'SELECT * FROM secrets "s" JOIN credentials "c" USING (id)',
     'INSERT INTO secrets ("id", "name") VALUES (1, \'a\')',
     "SELECT * FROM t WHERE token=other AND name = 'cut sho",
+    "SELECT * FROM t WHERE password LIKE '$2b$%' AND has_password <> 'Y' AND key IN ('a')",
+    "SELECT * FROM t WHERE name /* not the password */ = 'ann'",
     "SELECT -- the token\n 'abc' AS a, token::text FROM t",
     "SELECT * FROM t WHERE mail = 'ann@example.com' AND region = 'ASIA'",
 ]
@@ -277,9 +293,16 @@ def test_a_credential_in_sql_is_masked_inside_its_literal(case):
         assert Masker().sql(plain(variant)) == masked(variant)
 
 
+@pytest.mark.parametrize("case", QUERIES)
+def test_an_error_that_quotes_a_query_shows_no_more_than_the_query_does(case):
+    marked = re.sub("«(.*?)»", r"Zq\1", case, flags=re.DOTALL)
+    assert "Zq" not in Masker().text(f"(OperationalError) no\n[SQL: {marked}]\n(Background on")
+
+
 @pytest.mark.parametrize(
     ("query", "expected"),
     [
+        (f"FROM s3('k', '{AWS_ID}', '{AWS_SECRET}', 'CSV')", "FROM s3('k', '***', '***', 'CSV')"),
         (
             "CREATE USER a IDENTIFIED BY tiger QUOTA 1M",
             'CREATE USER a IDENTIFIED BY "***" QUOTA 1M',
@@ -351,6 +374,7 @@ HOSTILE = [
     *("password={", "password=('", "%3D", "%253D", "bearer ", "basic ", "eyj", "eyjaaaaaaaaa."),
     *("-----begin private key-----", "identified by ", "encrypt(", "/*", "$a$", "`", " ", "a:b@"),
     *("<password>", "--password ", "set a.b.c", "=", "a=", "token='a\n", "identified "),
+    *("[SQL: ", "[SQL: ?]\n[parameters: ", "pwd in (", "pwd/**/", 'pwd<>"', "'a'=", "--\n"),
 ]
 
 

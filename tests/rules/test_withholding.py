@@ -269,3 +269,26 @@ def test_what_a_host_declared_about_its_settings_survives_withholding():
     document["excluded"] = collected.excluded
     assert len(collected.excluded) == 4
     assert applied(SAMPLES_OFF, document) == document
+
+
+def test_numbered_columns_keep_their_names_with_samples_off():
+    mismatched = [{"Expected Column Position": 1, "Expected": 2, "Found": 1}]
+    result = {"observed_value": [0, 1], "details": {"mismatched": mismatched}}
+    entry = expectation("table_columns_to_match_ordered_list", result, column_list=[0, 2])
+    document = checkpoint(suite(entry, expectation("column_to_exist", column=0)))
+    before = json.dumps(document)
+    Rules(send_samples=False).apply(document)
+    assert json.dumps(document) == before
+
+
+def test_a_parsed_row_condition_loses_only_what_it_compares_with_a_credential():
+    def condition(password):
+        pairs = (("state", "paid"), ("password", password), ("api_key", ""))
+        tests = [{"column": {"name": name}, "parameter": operand} for name, operand in pairs]
+        return {"type": "or", "conditions": [{"type": "and", "conditions": tests}]}
+
+    document = checkpoint(suite(expectation(column="id", row_condition=condition("hunter"))))
+    Rules().apply(document)
+    (entry,) = validations(document)[0].results
+    assert entry["expectation_config"]["kwargs"]["row_condition"] == condition(WITHHELD)
+    assert [each["reason"] for each in document["excluded"]] == ["credential masked"]

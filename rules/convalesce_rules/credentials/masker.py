@@ -11,6 +11,7 @@ from convalesce_rules.credentials.own import OwnSecrets
 from convalesce_rules.credentials.positions import Kind, kind_under
 from convalesce_rules.credentials.spans import MASK, Reading, lazy, mentions, settle
 from convalesce_rules.credentials.sql import mask_sql
+from convalesce_rules.credentials.statements import mask_message
 from convalesce_rules.credentials.text import mask_connection, mask_text
 from convalesce_rules.markers import CREDENTIAL, is_marker, marker_for
 
@@ -78,7 +79,7 @@ class Masker:
     def __init__(self, own_secrets: Iterable[str] = ()) -> None:
         self._own = own = OwnSecrets(own_secrets)
         self._open = _Scanner(partial(mask_text, reading=Reading.PROSE), own)
-        self._text = _Scanner(mask_text, own)
+        self._text = _Scanner(mask_message, own)
         self._sql = _Scanner(mask_sql, own)
         self._scanners = {
             Kind.OPEN: self._open,

@@ -64,6 +64,10 @@ def is_safe_parameter(name: str) -> bool:
     return secrecy(name) is Secrecy.NONE and bool(_SAFE_PARAMETER().search(name[-LONGEST_NAME:]))
 
 
+def is_credential_name(name: str) -> bool:
+    return secrecy(name) is Secrecy.CERTAIN
+
+
 def secrecy(name: str) -> Secrecy:
     return _secrecy(name[-LONGEST_NAME:])
 

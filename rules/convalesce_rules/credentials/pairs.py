@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from convalesce_rules.credentials.comparisons import compared_literals
 from convalesce_rules.credentials.names import (
     LONGEST_NAME,
     STEMS,
@@ -16,7 +17,7 @@ from convalesce_rules.credentials.names import (
 from convalesce_rules.credentials.spans import Reading, Span, lazy
 from convalesce_rules.credentials.values import AUTH_SCHEME, quoted_value, unquoted_value
 
-PHRASE_HINTS = ("identified", "crypt", "password", "pragma")
+PHRASE_HINTS = ("identified", "crypt", "password", "pragma", "'akia", "'asia")
 # SQL that puts a credential next, with no name and sign before it.
 SQL_PHRASE = lazy(
     r"""(?: (?P<identified>\bidentified\s+(?:with\s+\S{1,64}\s+)?(?:by|as)\b\s*
@@ -24,8 +25,9 @@ SQL_PHRASE = lazy(
       | ['"]\s{1,16}replace\s{1,16}(?=')
       | \b(?:aes_|des_|pgp_sym_|try_)?(?:en|de)crypt(?:_raw|_bytea)?\s*
         \((?:[^,()]{0,128}\([^()]{0,128}\))?[^,()]{0,128},\s*
+      | 'a[ks]ia[a-z2-7]{16}'\s*,\s*(?='[\w/+]{40}')
       | \bpragma\s+(?:re)?key\s*=\s*
-      | (?:cryptbypassphrase|\b(?:old_)?password)\s*\(\s*(?=n?')
+      | (?:cryptbypassphrase|\bcrypt|\b(?:old_)?password)\s*\(\s*(?=n?')
     )(?:n(?='))?""",
     re.VERBOSE,
 )
@@ -97,6 +99,14 @@ def named_credentials(folded: str, reading: Reading) -> Iterator[Span]:
             span, _ = pair.value(folded, position)
             yield span
             position = max(position, span[1])
+
+
+def compared_credentials(folded: str) -> Iterator[Span]:
+    """For a row condition, or a line of SQL that an error message quotes."""
+    for start, end in compared_literals(folded):
+        # A doubled quote here opens a literal inside a literal, which its name has announced.
+        if folded[start] != "'" and not _STAND_IN().match(folded[start:end]):
+            yield start, end
 
 
 def phrased_credentials(folded: str, reading: Reading) -> Iterator[Span]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from convalesce_rules.credentials.comparisons import compared_literals
 from convalesce_rules.credentials.names import LONGEST_NAME, STEMS, Secrecy, secrecy
 from convalesce_rules.credentials.pairs import PHRASE_HINTS, SQL_PHRASE
 from convalesce_rules.credentials.spans import MASK, Reading, fold, lazy, mentions
@@ -31,14 +32,6 @@ _NAME_BEFORE_LITERAL = lazy(
     (?:u&|[enrb])?(?=['"$])""",
     re.VERBOSE,
 )
-# Whatever a password is compared with may be one.
-_COMPARED_WITH_PASSWORD = lazy(
-    r"""(?:password|passwd|pwd)["`\]]?(?:::\w{1,32})?\)?\s*(?:<>|!=|=|(?:not\s+)?in\b)\s*
-        (?P<list>\w{0,32}\(\s*)?(?P<literals>'[^']*'(?(list)(?:\s*,\s*'[^']*')*))
-    | (?P<first>'[^']{1,256}')\s*=\s*(?:\w{1,64}\.)?(?:password|passwd|pwd)\b""",
-    re.VERBOSE,
-)
-_PLAIN_LITERAL = lazy(r"'[^']*'")
 # Oracle takes a password without quotes, and Spark and Hive a setting.
 _UNQUOTED = lazy(
     r"""\bidentified\s+by\s+(?!(?:password|values|random)\s|n$)(?P<identifier>[\w$#]+)
@@ -73,41 +66,44 @@ def _mask(
     sql: str, folded: str, hints: list[str], lexer: re.Pattern[str], cut_short: bool
 ) -> str | None:
     """None if the lexer does not fit. Only a query that was cut short may end inside a literal."""
-    announced = _announced_literals(folded)
+    lexemes = list(lexer.finditer(sql))
+    misfits = ("stray",) if cut_short else ("stray", "open")
+    if any(lexeme.lastgroup in misfits for lexeme in lexemes):
+        return None
+    announced = _announced_literals(_without_comments(folded, lexemes))
     edits: list[_Edit] = []
-    code_from = comment_end = 0
-    for lexeme in lexer.finditer(sql):
+    code_from = 0
+    for lexeme in lexemes:
         kind, start = lexeme.lastgroup, lexeme.start()
-        if kind == "stray" or (kind == "open" and not cut_short):
-            return None
         edits += _code_edits(folded, code_from, start)
         code_from = lexeme.end()
         if kind is None or not lexeme[kind]:
             continue
-        if announced.get(start, -1) >= comment_end and not _is_identifier(lexeme):
+        if start in announced and kind not in _COMMENTS and not _is_identifier(lexeme):
             edits.append((*lexeme.span(kind), MASK))
         elif mentions(folded[start:code_from], hints):
             edits.append((*lexeme.span(kind), _masked_content(lexeme, kind)))
-        if kind in _COMMENTS:
-            comment_end = code_from
     edits += _code_edits(folded, code_from, len(sql))
     return _apply(sql, edits)
 
 
-def _announced_literals(folded: str) -> dict[int, int]:
-    """Where each literal that must be a credential starts, and where the words that say so do."""
-    starts = {}
+def _without_comments(folded: str, lexemes: list[re.Match[str]]) -> str:
+    """A comment announces nothing outside itself, and may stand wherever a space may."""
+    comments = (lexeme for lexeme in lexemes if lexeme.lastgroup in _COMMENTS)
+    return _apply(folded, [(*comment.span(), " " * len(comment[0])) for comment in comments])
+
+
+def _announced_literals(folded: str) -> set[int]:
+    """Where each literal that must be a credential starts."""
+    starts = set()
     if mentions(folded, STEMS):
         for match in _NAME_BEFORE_LITERAL().finditer(folded):
             is_alias = match["clause"] and not match["sign"]
             if not is_alias and _announces(match["name"], match["sign"]):
-                starts[match.end()] = match.start()
+                starts.add(match.end())
+        starts.update(inside - 1 for inside, _ in compared_literals(folded))
     if mentions(folded, PHRASE_HINTS):
-        starts.update((match.end(), match.start()) for match in SQL_PHRASE().finditer(folded))
-    if mentions(folded, ("passw", "pwd")):
-        for match in _COMPARED_WITH_PASSWORD().finditer(folded):
-            for literal in _PLAIN_LITERAL().finditer(folded, *match.span(match.lastgroup or 0)):
-                starts[literal.start()] = match.start()
+        starts.update(match.end() for match in SQL_PHRASE().finditer(folded))
     return starts
 
 

@@ -6,7 +6,12 @@ from bisect import bisect_left
 from collections.abc import Iterator
 
 from convalesce_rules.credentials.names import STEMS
-from convalesce_rules.credentials.pairs import PHRASE_HINTS, named_credentials, phrased_credentials
+from convalesce_rules.credentials.pairs import (
+    PHRASE_HINTS,
+    compared_credentials,
+    named_credentials,
+    phrased_credentials,
+)
 from convalesce_rules.credentials.shapes import SHAPE_HINTS, shaped_credentials
 from convalesce_rules.credentials.spans import Reading, Span, fold, lazy, mask_spans, mentions
 from convalesce_rules.credentials.urls import schemeless_credentials, url_credentials
@@ -42,6 +47,8 @@ def _credentials(text: str, reading: Reading, encodings: int) -> Iterator[Span]:
         yield from schemeless_credentials(folded)
     if reading is Reading.CONNECTION or (mentions(folded, STEMS) and mentions(folded, "=:'\"")):
         yield from named_credentials(folded, reading)
+        if mentions(folded, "'\""):
+            yield from compared_credentials(folded)
     if mentions(folded, PHRASE_HINTS):
         yield from phrased_credentials(folded, reading)
     if mentions(folded, SHAPE_HINTS):
