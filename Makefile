@@ -26,7 +26,7 @@ lint: .venv/ready ## ruff, strict mypy and the import rules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-cache
+	$(BIN)/lint-imports --no-cache --no-logo
 
 test: lint ## Lint, then the tests on the newest GX and on 0.18
 	$(BIN)/python $(PYTEST) -n 3 --dist worksteal

@@ -92,6 +92,9 @@ MESSAGES = [
     "private_key='«MIIEvQ\nIBADAN\nBgkq»' was refused",
     "environ['DB_PASSWORD'] = '«abc»'",
     "PGPASSWORD=«abc» psql --password «def» --host db",
+    "curl -sS -u ann:«abc» https://example.com failed",
+    "Command '['curl', '--user', 'ann:«abc»']' returned 22",
+    "the password is '«a b»', which has expired",
     "fs.azure.account.key.acct.dfs.core.windows.net=«abc==» is wrong",
     "OrderedDict([('user', 'ann'), ('password', '«abc»')])",
     "bad secret access key: «abc»",
@@ -373,6 +376,7 @@ HOSTILE = [
     *("key:", "key:'", "password", "password ", "a://", "a://a:", "a://a:@", "@a.", "\\", "'"),
     *("password={", "password=('", "%3D", "%253D", "bearer ", "basic ", "eyj", "eyjaaaaaaaaa."),
     *("-----begin private key-----", "identified by ", "encrypt(", "/*", "$a$", "`", " ", "a:b@"),
+    *("curl ", "curl -u a", "password is '"),
     *("<password>", "--password ", "set a.b.c", "=", "a=", "token='a\n", "identified "),
     *("[SQL: ", "[SQL: ?]\n[parameters: ", "pwd in (", "pwd/**/", 'pwd<>"', "'a'=", "--\n"),
 ]

@@ -51,6 +51,17 @@ _SHAPES = (
             r"""(?:'([^'\n]{1,256})'|"([^"\n]{1,256})"|([^\s'"-][^\s'"]*))"""
         ),
     ),
+    (
+        ("curl",),
+        lazy(
+            r"""\bcurl\b[^\n]{0,200}?[\s'"](?:-u|--user)(?:[ =]|['"], )['"]?"""
+            r"""[^\s:'"]{1,128}:([^\s'"]+)"""
+        ),
+    ),
+    (
+        ("password is", "password was"),
+        lazy(r"""password (?:is|was):? (?:'([^'\n]{1,256})'|"([^"\n]{1,256})")"""),
+    ),
     (("cvsec1",), lazy(r"(cvsec1[0-9a-f]{64,})")),
     (("code=",), lazy(r"[?&]code=([\w%/+=-]{30,})")),
     (("</",), lazy(r"<\w{0,32}(?:password|secret|accesskey|sessiontoken|apikey)>([^<]+)</")),
