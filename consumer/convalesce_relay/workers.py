@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 from typing import Callable, Generic, Optional, TypeVar
 
 Job = TypeVar("Job")
@@ -14,8 +14,9 @@ class Workers(Generic[Job]):
     def __init__(self) -> None:
         self.in_flight = 0
         self._threads = 0
-        self._waiting: SimpleQueue[tuple[Job, Callable[[], None]]] = SimpleQueue()
-        self._finished: SimpleQueue[tuple[Job, Optional[Exception]]] = SimpleQueue()
+        # Not SimpleQueue: its `get` can wait for ever once a timeout has run out mid-call.
+        self._waiting: Queue[tuple[Job, Callable[[], None]]] = Queue()
+        self._finished: Queue[tuple[Job, Optional[Exception]]] = Queue()
 
     def start(self, job: Job, call: Callable[[], None]) -> None:
         self.in_flight += 1

@@ -13,6 +13,7 @@ from convalesce_relay.failures import NotNow, Refused, ServerError
 from convalesce_relay.records import Record
 from convalesce_relay.settings import RelaySettings
 from convalesce_relay.shipper import Patience, Route, Shipper
+from convalesce_relay.workers import Workers
 
 
 class Rig:
@@ -183,3 +184,7 @@ def test_under_random_failures_all_settle_in_order(seed):
     assert sorted(rig.accepted, key=lambda place: place[0]) == [
         place for place in places if place not in rig.dead
     ]
+
+
+def test_looking_for_finished_work_never_blocks():
+    assert not any(list(Workers().finished(0)) for _ in range(20_000))
