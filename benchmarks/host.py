@@ -5,6 +5,8 @@ from statistics import median
 from benchmarks.rig import relay_command, workload
 
 WARM_UP_RUNS = 2
+# One process varies by more than the gap being measured, and drifts with its neighbours.
+PROCESS_PAIRS = 50
 ACTION = [
     ("11 expectations", "1.x", ("small", 60), 3),
     ("11 expectations", "0.18", ("small", 60), 2),
@@ -43,18 +45,19 @@ def action(bench):
 def process(bench):
     usages = {"published": [], "ours": []}
     with bench.pipeline() as pipeline:
-        for _ in range(15):
-            for side, runs in usages.items():
-                runs.append(workload(pipeline, side, "1.x", "small", 1)[1])
+        for pair in range(PROCESS_PAIRS):
+            for side in sorted(usages, reverse=pair % 2 == 0):
+                usages[side].append(workload(pipeline, side, "1.x", "small", 1)[1])
         relay_command(pipeline, "run", "--drain")
-        pipeline.counter.expect(30)
+        pipeline.counter.expect(2 * PROCESS_PAIRS)
+    ratio = median(ours.seconds / theirs.seconds for theirs, ours in zip(*usages.values()))
     theirs, ours = (median(run.seconds for run in runs) for runs in usages.values())
     their_size, our_size = (median(run.megabytes for run in runs) for runs in usages.values())
     bench.report(
         "Whole process: import, one checkpoint, exit",
-        f"published {theirs:.2f} s, ours {ours:.2f} s: {ours / theirs:.3f}x its time",
+        f"published {theirs:.2f} s, ours {ours:.2f} s: {ratio:.3f}x its time",
         "1.05x",
-        ours / theirs <= 1.05,
+        ratio <= 1.05,
     )
     bench.report(
         "The same, peak memory",
