@@ -18,6 +18,7 @@ from convalesce_relay.flush import HostSettings, inspect_outbox
 from convalesce_relay.ingest import compress
 from convalesce_relay.settings import RelaySettings
 from convalesce_relay.setup import Setup
+from convalesce_relay.status import read_status
 from convalesce_relay.text import counted
 from convalesce_relay.topics import DAY_MS
 
@@ -164,17 +165,15 @@ def _dead_letter_topic(setup: Setup) -> str:
 
 
 def _group(setup: Setup) -> str:
-    group, topic = setup.settings.group, setup.settings.topic
-    spans = setup.cluster.spans(topic)
-    places = setup.cluster.committed(group, topic, list(spans))
-    lag = sum(
-        max(0, end - max(start, places[part].offset if part in places else 0))
-        for part, (start, end) in spans.items()
-    )
-    relays = len(setup.cluster.members(group))
-    summary = f"{group}: {counted(relays, 'relay')} running, {counted(lag, 'event')} waiting"
-    if lag and not relays:
+    status = read_status(setup)
+    summary = f"{status.group}: {counted(status.lag, 'event')} waiting"
+    if status.members is not None:
+        summary += f", {counted(len(status.members), 'relay')} running"
+    if status.lag and status.members == []:
         raise _Concern(f"{summary}: start `convalesce-relay run`")
+    if status.dead_letters:
+        letters = counted(status.dead_letters, "dead letter")
+        raise _Concern(f"{summary}, {letters}: see `convalesce-relay dlq list`")
     return summary
 
 

@@ -76,12 +76,14 @@ def test_status_follows_the_work(bare_pipeline):
     assert 0 < before["oldest_waiting_seconds"] < 120
     done = pipeline.run("status", "--max-lag", "2")
     assert (done.returncode, "Lag: 3 events" in done.stdout) == (3, True)
+    assert re.match("warn .*start `convalesce-relay run`", checked(pipeline)["group"])
 
     pipeline.start("run")
     wait_for(lambda: pipeline.committed() == 3, "the commit")
     after = json.loads(pipeline.run("status", "--json").stdout)
     assert (after["lag"], after["oldest_waiting_seconds"], after["dead_letters"]) == (0, None, 1)
     assert [member["partitions"] for member in after["members"]] == [[0, 1]]
+    assert re.match("warn .*1 relay running, 1 dead letter", checked(pipeline)["group"])
 
 
 def test_tail_shows_verdicts_and_on_request_exactly_what_would_be_sent(pipeline):
