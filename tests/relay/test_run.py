@@ -9,12 +9,13 @@ import pytest
 import zstandard
 from confluent_kafka import TopicPartition
 
-from convalesce_events.codec import encode
+from convalesce_events.codec import SCHEMA_TEXT, encode, with_registry_framing
 from convalesce_events.document import compress
 from convalesce_events.sealing import Sealer, generate_keys
 from convalesce_relay.stand_in import Answer
 from devtools.kafka import Cluster
 from tests.support.events import ids_of, make_document, make_event
+from tests.support.loopback import StandInRegistry
 from tests.support.pipeline import Pipeline
 from tests.support.waiting import wait_for
 
@@ -175,6 +176,22 @@ def test_a_sealed_event_holds_a_relay_that_has_no_key(pipeline):
     assert relay.stop() == 0
     pipeline.drain(SEAL_PRIVATE_KEYS=f"{generate_keys()[1]}, {private}")
     assert (len(pipeline.receiver.observations), pipeline.dead_letters()) == (1, [])
+
+
+def test_a_registry_outage_holds_and_then_both_framings_are_read(pipeline):
+    events = [make_event(), make_event()]
+    with StandInRegistry() as registry:
+        ours = registry.add(SCHEMA_TEXT)
+        unknown = with_registry_framing(encode(make_event()), ours + 1)
+        pipeline.publish([with_registry_framing(encode(events[0]), ours), unknown, events[1]])
+        registry.forced = (503, b"down")
+        relay = pipeline.start("run", SCHEMA_REGISTRY_URL=registry.url)
+        relay.wait_for_output("holding: the Schema Registry answered 503")
+        assert (pipeline.receiver.observations, pipeline.dead_letters()) == ([], [])
+        registry.forced = None
+        wait_for(lambda: pipeline.committed() == 3, "the commit")
+    assert ids_of(pipeline.receiver.observations) == ids_of(events)
+    assert [letter.value() for letter in pipeline.dead_letters()] == [unknown]
 
 
 @pytest.mark.parametrize(("removed_up_to", "lost"), [(4, 1), (8, 5), (10, 7)])
