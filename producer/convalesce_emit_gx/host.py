@@ -13,8 +13,8 @@ from convalesce_emit_gx.drain import Drain
 from convalesce_emit_gx.outbox import Outbox
 from convalesce_emit_gx.publisher import Publisher
 from convalesce_emit_gx.records import Packer
-from convalesce_emit_gx.settings import Reading, load_leniently, read_secret_files
-from convalesce_events.environment import read_variables
+from convalesce_emit_gx.settings import load_leniently
+from convalesce_events.environment import Reading, read_secret_files, read_variables
 from convalesce_events.errors import SettingsError
 from convalesce_events.kafka_settings import KafkaSettings
 from convalesce_events.sealing import Sealer

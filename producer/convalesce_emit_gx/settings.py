@@ -2,12 +2,11 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple, Optional
+from typing import Optional
 
 from pydantic import Field, ValidationError
 
-from convalesce_events.environment import FILE_BACKED, Variables, problems_of, read_secret_file
-from convalesce_events.errors import SettingsError
+from convalesce_events.environment import Reading, problems_of
 from convalesce_events.settings import SharedSettings
 
 # What each switch counts as when it cannot be read: whatever lets less out.
@@ -44,24 +43,6 @@ class HostSettings(SharedSettings):
         # Path.expanduser raises where the user has no home.
         chosen = Path(os.path.expanduser(self.spool_dir)).absolute()  # noqa: PTH111
         return chosen / "convalesce-outbox"
-
-
-class Reading(NamedTuple):
-    variables: dict[str, str]
-    # One line for each variable that could not be read, by name.
-    problems: dict[str, str]
-
-
-def read_secret_files(variables: Variables) -> Reading:
-    """Like `with_secret_files`, but one unreadable file does not hide the others."""
-    reading = Reading(dict(variables), {})
-    for name in FILE_BACKED:
-        if reading.variables.pop(f"{name}_file", None):
-            try:
-                reading.variables[name] = read_secret_file(variables, name)
-            except SettingsError as error:
-                reading.problems[name] = str(error)
-    return reading
 
 
 def load_leniently(reading: Reading) -> tuple[HostSettings, dict[str, str]]:

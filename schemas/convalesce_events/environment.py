@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -66,12 +66,29 @@ def read_secret_file(variables: Variables, name: str) -> str:
     return secret
 
 
-def with_secret_files(variables: Variables) -> dict[str, str]:
+class Reading(NamedTuple):
+    variables: dict[str, str]
+    # One line for each variable that could not be read, by name.
+    problems: dict[str, str]
+
+
+def read_secret_files(variables: Variables) -> Reading:
     """Each NAME_FILE of `FILE_BACKED`, replaced by NAME with the file's content."""
-    resolved = dict(variables)
+    reading = Reading(dict(variables), {})
     for name in FILE_BACKED:
-        if resolved.pop(f"{name}_file", None):
-            resolved[name] = read_secret_file(variables, name)
+        if reading.variables.pop(f"{name}_file", None):
+            try:
+                reading.variables[name] = read_secret_file(variables, name)
+            except SettingsError as error:
+                reading.problems[name] = str(error)
+    return reading
+
+
+def with_secret_files(variables: Variables) -> dict[str, str]:
+    """For callers that stop at the first file that cannot be read."""
+    resolved, problems = read_secret_files(variables)
+    if problems:
+        raise SettingsError(next(iter(problems.values())))
     return resolved
 
 
@@ -80,9 +97,8 @@ def problems_of(error: ValidationError, model: type[BaseModel]) -> dict[str, str
     problems = {}
     for detail in error.errors():
         name = str(detail["loc"][0])
-        cause = "is not set" if detail["type"] == "missing" else "is not valid"
         fix = model.model_fields[name].description
-        problems[name] = f"{variable_name(name)} {cause}: set it to {fix}"
+        problems[name] = f"{variable_name(name)} is not valid: set it to {fix}"
     return problems
 
 
