@@ -4,7 +4,6 @@ import math
 import threading
 from dataclasses import dataclass, field
 
-from convalesce_events.codec import decode
 from convalesce_relay.dead_letters import DeadLetterWriter, Letter, records_of
 from convalesce_relay.records import Record, Rejection
 from convalesce_relay.resend import PATIENCE, resend
@@ -24,7 +23,6 @@ def redrive(setup: Setup, letters: list[Letter], stop: threading.Event) -> Redri
     by_place = {(letter.partition, letter.offset): letter for letter in letters}
     writer = DeadLetterWriter(setup)
     unreceipted: list[Record] = []
-    build, lookup = setup.builder.build, setup.schema_lookup
 
     def leave_in_place(rejections: list[Rejection]) -> None:
         for record, error in rejections:
@@ -37,7 +35,7 @@ def redrive(setup: Setup, letters: list[Letter], stop: threading.Event) -> Redri
             unreceipted.clear()
 
     route = Route(
-        prepare=lambda record: build(decode(record.value, lookup)),
+        prepare=setup.prepare,
         post=setup.ingest.post,
         reject=leave_in_place,
         delivered=unreceipted.extend,

@@ -11,7 +11,6 @@ from typing import Optional
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
-from convalesce_events.codec import decode
 from convalesce_relay.cluster import ANSWER_SECONDS, CONSUMER_DEFAULTS, CONSUMER_REQUIRED
 from convalesce_relay.dead_letters import DeadLetterWriter
 from convalesce_relay.drain import DrainGoal
@@ -45,9 +44,8 @@ class Service:
         setup.require_sending()
         self.settings = settings = setup.settings
         self._setup = setup
-        build, lookup = setup.builder.build, setup.schema_lookup
         route = Route(
-            prepare=lambda record: build(decode(record.value, lookup)),
+            prepare=setup.prepare,
             post=setup.ingest.post,
             reject=DeadLetterWriter(setup).write,
         )

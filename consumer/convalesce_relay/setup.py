@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Optional
 
 from convalesce_events.client_properties import read_client_properties
-from convalesce_events.codec import SchemaLookup
+from convalesce_events.codec import SchemaLookup, decode
 from convalesce_events.environment import (
     load,
     read_secret_file,
@@ -18,6 +18,7 @@ from convalesce_events.kafka_settings import KafkaSettings
 from convalesce_events.registry import Registry
 from convalesce_events.sealing import Keyring
 from convalesce_events.settings import own_secrets
+from convalesce_relay.batches import Prepare
 from convalesce_relay.cluster import Cluster
 from convalesce_relay.observations import ObservationBuilder
 from convalesce_relay.settings import RelaySettings
@@ -95,6 +96,12 @@ class Setup:
     @cached_property
     def builder(self) -> ObservationBuilder:
         return ObservationBuilder(self.rules, self.keyring, self.settings.max_body_bytes)
+
+    @cached_property
+    def prepare(self) -> Prepare:
+        # Built here, so that a bad policy or key stops a command before its first record.
+        build, lookup = self.builder.build, self.schema_lookup
+        return lambda record: build(decode(record.value, lookup))
 
     @cached_property
     def ingest(self) -> "IngestClient":
