@@ -1,7 +1,8 @@
 """Finds credentials and personal data in text, and judges names and values."""
 
-from convalesce_rules.detectors.masking import Detectors, binds_credential
-from convalesce_rules.detectors.names import Secrecy, label_of, secrecy
+from convalesce_rules.detectors.masking import Detectors, binds_credential, ids_among
+from convalesce_rules.detectors.names import Context, Secrecy, is_credential, label_of, secrecy
+from convalesce_rules.detectors.neighbours import Named, is_name_field, is_value_field, neighbours
 from convalesce_rules.detectors.randomness import looks_random
 from convalesce_rules.detectors.spans import (
     CREDENTIAL,
@@ -13,6 +14,7 @@ from convalesce_rules.detectors.spans import (
     Span,
     Syntax,
 )
+from convalesce_rules.detectors.structures import has_escapes, names_in
 
 __all__ = [
     "CREDENTIAL",
@@ -21,12 +23,21 @@ __all__ = [
     "OWN_SECRET",
     "PERSONAL_KINDS",
     "UNREAD",
+    "Context",
     "Detectors",
+    "Named",
     "Secrecy",
     "Span",
     "Syntax",
     "binds_credential",
+    "has_escapes",
+    "ids_among",
+    "is_credential",
+    "is_name_field",
+    "is_value_field",
     "label_of",
     "looks_random",
+    "names_in",
+    "neighbours",
     "secrecy",
 ]

@@ -88,6 +88,7 @@ class Detectors:
         syntax: Syntax = Syntax.PROSE,
         replace: Replace | None = None,
         label: str = "",
+        on_named: Callable[[str], None] | None = None,
     ) -> tuple[str, frozenset[str]]:
         """Gives the masked text and the kinds that changed it; the same object if none did.
 
@@ -96,8 +97,11 @@ class Detectors:
         nothing to add to a host's work. Text that never settles is masked whole.
         `label` is what `label_of` gave for the text's column, and counts as the word before it.
         """
+        syntax = Syntax.PROSE if syntax is Syntax.CELL else syntax
         if label in self._personal:
             masked, kinds = self.mask(f"{label}: {text}", syntax, replace)
+            if on_named and label in kinds:
+                on_named(text)
             return masked.removeprefix(f"{label}: ") if kinds else text, kinds
         kinds = _NOTHING
         for _ in range(_ROUNDS):
@@ -206,6 +210,13 @@ def binds_credential(sql: str, values: str = "") -> bool:
     from convalesce_rules.detectors.credentials import statements
 
     return statements.binds_credential(sql, values, _prefilter((), ()))
+
+
+def ids_among(name: str, values: Iterable[object]) -> set[object]:
+    """Gives those of a column's values that pass for cards alone, but are ids in this company."""
+    from convalesce_rules.detectors.personal.cards import ids_among
+
+    return ids_among(name, values)
 
 
 def _is_long_number(text: str) -> bool:

@@ -10,6 +10,7 @@ import re
 from enum import Enum
 from functools import lru_cache
 
+from convalesce_rules.detectors.randomness import looks_random
 from convalesce_rules.detectors.spans import lazy, mentions
 
 
@@ -18,6 +19,15 @@ class Secrecy(Enum):
     # An everyday word too ("token", "account_key"): the value or the syntax must confirm it.
     AMBIGUOUS = "ambiguous"
     CREDENTIAL = "credential"
+
+
+class Context(Enum):
+    """Where a name and its value stand. It decides what an ambiguous name means."""
+
+    COLUMN = "a table's column, or a key inside one of its cells"
+    OPTION = "a setting of a program or a connection"
+    META = "a key in what people wrote, such as `meta`"
+    PROSE = "a word in running text"
 
 
 LONGEST_NAME = 120
@@ -141,6 +151,24 @@ def label_of(name: str) -> str:
         if mentions(name, words) and re.search(f"{ending}$", name):
             return kind
     return ""
+
+
+_KEY_NAME = lazy(r"(?i)(?:key|id)(?:[\W_]*(?:[xy]|left|right|old|new|hash|\d{1,2}))?\W*$")
+_SURROGATE = lazy(r"(?i)(?:[0-9a-f]{32}|[0-9a-f]{40}|[0-9a-f]{64}|\w{8}(?:-[0-9a-f]{4}){3}-\w{12})")
+
+
+def is_credential(name: str, value: object, context: Context) -> bool:
+    """The one name rule: tells whether a value is a credential because of its name."""
+    level = secrecy(name)
+    if level is not Secrecy.AMBIGUOUS:
+        return level is Secrecy.CREDENTIAL
+    if context is Context.OPTION:
+        return True
+    if not isinstance(value, str):
+        return False
+    if context is Context.COLUMN and _SURROGATE().fullmatch(value) and _KEY_NAME().search(name):
+        return False
+    return looks_random(value)
 
 
 def secrecy(name: str) -> Secrecy:

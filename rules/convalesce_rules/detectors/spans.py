@@ -33,7 +33,8 @@ class Span(NamedTuple):
 class Syntax(Enum):
     """Says what a text is, and so how much doubt it gets."""
 
-    PROSE = "people's own words and data: only what cannot be anything but a credential"
+    CELL = "a table's value: as prose, but a digest or a UUID under `key` is a surrogate key"
+    PROSE = "people's own words: only what cannot be anything but a credential"
     MESSAGE = "a program's output: whatever follows a credential's name"
     SQL = "a query or a row condition: masks go inside literals and comments"
     CONNECTION = "a connection string: every parameter that is not known to be safe"

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from convalesce_rules.detectors.cues import CARD_WORDS, ISSUED_CARDS
+from convalesce_rules.detectors.names import label_of
 from convalesce_rules.detectors.spans import Range, lazy, starts_word
 
 _ISSUED = lazy(ISSUED_CARDS)
@@ -39,6 +40,28 @@ _DOUBLED = str.maketrans("0123456789", "0246813579")
 
 def is_card(digits: str) -> bool:
     return bool(_ISSUED().fullmatch(digits)) and _passes_luhn(digits) and not _is_barcode(digits)
+
+
+_ID_NAME = lazy(r"(?:(?<![A-Za-z])(?i:id|key|sk)|[a-z](?:Id|ID|Key))s?(?:_[xy])?\W*$")
+_WHOLE_NUMBER = lazy(r"([0-9]{12,19})(?:\.0)?")
+_MANY = 5
+
+
+def ids_among(name: str, values: Iterable[object]) -> set[object]:
+    if label_of(name) == "card":
+        return set()
+    by_length: dict[int, dict[object, str]] = {}
+    for value in values:
+        written = f"{value:.1f}" if isinstance(value, float) else value
+        if isinstance(written, (str, int)) and (number := _WHOLE_NUMBER().fullmatch(str(written))):
+            by_length.setdefault(len(number[1]), {})[value] = number[1]
+    ids: set[object] = set()
+    for alike in by_length.values():
+        distinct = set(alike.values())
+        share = sum(map(_passes_luhn, distinct)) / len(distinct)
+        if share < 0.5 or (_ID_NAME().search(name) and (len(distinct) < _MANY or share < 0.8)):
+            ids.update(alike)
+    return ids
 
 
 def cards(folded: str) -> Iterator[Range]:

@@ -1,0 +1,106 @@
+"""Finds the values whose name is not their key, but another value that stands beside them.
+
+In `{"field": "password", "new_value": "x"}`, the value `x` belongs to a column named `password`.
+Rows, dicts and decoded text all use this one rule.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from convalesce_rules.detectors.spans import lazy
+
+# These patterns see a key in lower case, without its separators.
+_NAMING = (
+    "key|field|variable|var|column|col|attribute|attr|property|prop|setting|option|parameter|param"
+    "|config|header|label|tag|env|cookie|preference|question|secret|entry|item|element|meta"
+)
+_NAME_FIELD = lazy(
+    rf"(?:k|path|name|.*(?:{_NAMING})(?:name|path|id|code)|{_NAMING}"
+    r"|.*(?:key|field|variable|column|attribute|property|setting|parameter))s?(?:changed)?"
+)
+_TIMES = "old|new|before|after|from|to|prev(?:ious)?|prior|current|orig(?:inal)?|default"
+_TYPES = "str(?:ing)?|te?xt|char|int|num(?:ber|eric)?|float|json|blob|raw|data|contents?"
+_VALUE_FIELD = lazy(
+    rf"(?:.*value|(?:{_NAMING}|{_TIMES}|{_TYPES}|boot|reset)?val)s?(?:{_TIMES}|{_TYPES}|\d+|[xy])?"
+    rf"|(?:changed?)?(?:{_TIMES})(?:{_TYPES}|setting)?|(?:{_NAMING})?(?:{_TYPES})"
+    r"|v|setting|answer|rows"
+)
+_SEPARATORS = lazy(r"[\W_]+")
+_LONGEST_KEY = 64
+
+
+class Named(NamedTuple):
+    """Says that `holder[slot]` belongs to the column `name`."""
+
+    name: str
+    holder: Any
+    slot: Any
+
+
+def is_name_field(key: str) -> bool:
+    """Tells whether a field of this name may hold another field's name, as `option_name` does."""
+    return len(key) <= _LONGEST_KEY and bool(_NAME_FIELD().fullmatch(_letters(key)))
+
+
+def is_value_field(key: str) -> bool:
+    """Tells whether a field of this name may hold the value of what a neighbour names."""
+    return len(key) <= _LONGEST_KEY and bool(_VALUE_FIELD().fullmatch(_letters(key)))
+
+
+def neighbours(node: dict[Any, Any] | list[Any]) -> list[Named]:
+    """Lists the values in a dict or a list that a neighbour names. One may have several names."""
+    if isinstance(node, list):
+        return list(_in_list(node))
+    return [
+        named
+        for name_key, value_key in _pairs_of_keys(tuple(node))
+        for named in _in_record(node, node[name_key], value_key)
+    ]
+
+
+@lru_cache(maxsize=512)  # The rows of a table all have the same keys.
+def _pairs_of_keys(keys: tuple[Any, ...]) -> list[tuple[str, str]]:
+    """Pairs each field that may hold a name with each field that may hold its value."""
+    texts = [key for key in keys if isinstance(key, str)]
+    values = list(filter(is_value_field, texts))
+    if not values:
+        return []
+    # Whatever a `plugin` is, `plugin_name` goes with `plugin_value`.
+    partners = {_letters(key).replace("value", "name") for key in values if "value" in key.lower()}
+    names = [key for key in texts if is_name_field(key) or _letters(key) in partners]
+    return [(name, value) for name in names for value in values if name != value]
+
+
+def _in_record(record: dict[Any, Any], name: Any, value_key: str) -> Iterator[Named]:
+    values = record[value_key]
+    if isinstance(name, str):
+        yield Named(name, record, value_key)
+    elif isinstance(name, list) and isinstance(values, list):
+        # The names head one row, as in wal2json's records, or many, as in pandas' `split` form.
+        is_table = all(isinstance(row, list) and len(row) == len(name) for row in values)
+        for row in values if is_table else [values]:
+            yield from _in_row(name, row)
+
+
+def _in_row(names: list[Any], row: list[Any]) -> Iterator[Named]:
+    for slot, name in enumerate(names[: len(row)]):
+        name = name.get("name") if isinstance(name, dict) else name
+        if isinstance(name, str):
+            yield Named(name, row, slot)
+
+
+def _in_list(items: list[Any]) -> Iterator[Named]:
+    """Reads pairs such as `dict.items()` gives, and the options of a command line."""
+    for item in items:
+        if isinstance(item, list) and len(item) == 2 and isinstance(item[0], str):
+            yield Named(item[0], item, 1)
+    for slot, flag in enumerate(items[:-1], 1):
+        if isinstance(flag, str) and flag.startswith("--") and "=" not in flag:
+            yield Named(flag, items, slot)
+
+
+def _letters(key: str) -> str:
+    return _SEPARATORS().sub("", key).lower()
