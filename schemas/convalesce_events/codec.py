@@ -80,6 +80,20 @@ def encode(event: Event) -> bytes:
     return b"".join((_SINGLE_OBJECT_MARKER, _FINGERPRINT, body, _checksum(body)))
 
 
+def with_label(value: bytes, key: str, label: str) -> bytes:
+    """Sets a label in a value that is known to be readable. The expectations are not decoded."""
+    body = value[_SINGLE_OBJECT_PREFIX_BYTES:]
+    if not value.startswith(_SINGLE_OBJECT_MARKER + _FINGERPRINT) or not _is_vouched_for(body):
+        event = decode(value)
+        event["labels"][key] = label
+        return encode(event)
+    stream = BytesIO(body)
+    head: Any = schemaless_reader(stream, _SUMMARY, None)
+    head["labels"][key] = label
+    body = _write(_SUMMARY, head) + body[stream.tell() : -_CHECKSUM_BYTES]
+    return b"".join((_SINGLE_OBJECT_MARKER, _FINGERPRINT, body, _checksum(body)))
+
+
 def with_registry_framing(value: bytes, schema_id: int) -> bytes:
     """Reframes what `encode` wrote. The Avro body is the same in both framings."""
     return _REGISTRY_MARKER + schema_id.to_bytes(4, "big") + value[_SINGLE_OBJECT_PREFIX_BYTES:]
@@ -129,7 +143,7 @@ def _read(value: Optional[bytes], lookup: Optional[SchemaLookup], wanted: Any) -
         raise Unreadable("the record has no value")
     written_with, body = _unframe(value, lookup)
     try:
-        if written_with == _FINGERPRINT and body.endswith(_checksum(body[:-_CHECKSUM_BYTES])):
+        if written_with == _FINGERPRINT and _is_vouched_for(body):
             return schemaless_reader(BytesIO(body), wanted, None)
         quick = written_with == _VERSION_1 and wanted is not _EVENT
         event = (quick and _version_1_reader()(body)) or _read_to_the_end(body, written_with)
@@ -155,6 +169,10 @@ def _read_to_the_end(body: bytes, written_with: bytes) -> Any:
     if event.pop("checksum", None) is not None:
         raise Unreadable("the Avro body is damaged: its checksum does not match")
     return event
+
+
+def _is_vouched_for(body: bytes) -> bool:
+    return body.endswith(_checksum(body[:-_CHECKSUM_BYTES]))
 
 
 def _checksum(fields: bytes) -> bytes:

@@ -13,11 +13,11 @@ from convalesce_events.config.environment import (
     read_variables,
     variable_name,
 )
-from convalesce_events.config.settings import HostSettings, RelaySettings
+from convalesce_events.config.settings import GatewaySettings, HostSettings, RelaySettings
 from convalesce_events.errors import SettingsError
 
 _KNOWN = {
-    *HostSettings.declared(),
+    *GatewaySettings.declared(),
     *RelaySettings.declared(),
     *REGISTRY_VARIABLES,
     *(f"{name}_file" for name in FILE_BACKED),

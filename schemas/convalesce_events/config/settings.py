@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from typing import Optional
 
 from convalesce_events.config.environment import FILE_BACKED, Variables
@@ -43,6 +44,17 @@ def _folder(text: str) -> str:
     return text
 
 
+def _gateway_tokens(text: str) -> tuple[tuple[str, Secret], ...]:
+    """Gives each token after its name, which may be empty."""
+    names: dict[str, str] = {}
+    # The words of a comment must not become tokens.
+    for entry in split_list(re.sub(r"(?m)(^|\s)#.*", "", text)):
+        parts = re.fullmatch(r"(?:([\w.@/-]{1,64}):)?([!-9;-~]{1,512})", entry)
+        if not parts or names.setdefault(parts[2], parts[1] or "") != (parts[1] or ""):
+            raise ValueError
+    return tuple((name, Secret(token)) for token, name in names.items())
+
+
 class SharedSettings(Settings):
     """Holds the settings that hosts and relays both read."""
 
@@ -81,6 +93,18 @@ class HostSettings(SharedSettings):
     autoforward = switch(False)
 
 
+class GatewaySettings(HostSettings):
+    """Holds a gateway's settings. It is a host on behalf of others."""
+
+    gateway_tokens = Setting[tuple[tuple[str, Secret], ...]](
+        _gateway_tokens,
+        (),
+        "TOKEN or NAME:TOKEN, separated by commas: each token once, in ASCII, with no colon",
+    )
+    # No checkpoint of its own is waiting, and the published plugin allows it 10 s.
+    publish_timeout = number(5.0, 0.01, 300, "seconds")
+
+
 class RelaySettings(SharedSettings):
     endpoint = matching(
         "https://api.convalesce.io",
@@ -105,6 +129,9 @@ def own_secrets(variables: Variables) -> list[str]:
     secrets = [
         variables[name]
         for name in (*FILE_BACKED, "api_key")
-        if name in variables and not name.startswith("seal_")
+        if name in variables and not name.startswith("seal_") and name != "gateway_tokens"
     ]
+    with suppress(ValueError):
+        tokens = _gateway_tokens(variables.get("gateway_tokens", ""))
+        secrets += [token.get_secret_value() for _, token in tokens]
     return secrets + list(split_list(variables.get("seal_private_keys", "")))
