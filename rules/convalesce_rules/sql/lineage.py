@@ -1,0 +1,515 @@
+"""Reads from a query which tables it uses, and what each of its columns may derive from.
+
+There is no schema to consult, so a name means the same everywhere in the query, which can only
+add sources. Scopes matter only to expand `*`, where columns are paired by position. What cannot
+be followed, such as a table function or a pivot, becomes a source of every column.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import ChainMap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from convalesce_rules.sql import grammar
+from convalesce_rules.sql.grammar import Tokens
+from convalesce_rules.sql.keys import is_value_field, path_keys, row_keys, words
+from convalesce_rules.sql.lexer import Kind, at, flatten, nest, readings, with_neighbours
+
+MAX_LENGTH = 200_000
+"""The longest query that is followed, in characters."""
+# `SELECT *, *` doubles the columns at each step, so expansion has a limit of its own.
+_MAX_EXPANDED_COLUMNS = 200_000
+# Engines cut long names short, Oracle at 30 characters.
+_SHORTEST_CUT_NAME = 30
+_BLANK = "***"
+# Table functions whose rows come from their arguments alone. Any other may read a table.
+_UNPACKS = (
+    r"unnest|flatten|explode|inline|json|xmltable|generate|generator|^range$|sequence|split"
+    r"|regexp|^stack$|^each$|^numbers$|^values$"
+)
+# In a select list, these can make several columns, whatever alias they are given.
+_SPREADS = frozenset({"unnest", "inline", "inline_outer", "json_tuple", "stack", "untuple"})
+# These keep a row's column names, so that the rules judge each of its values by name.
+_KEEPS_NAMES = r"^(?:to_json|row_to_json|jsonb?_agg|array_agg|any_value|object_construct|struct)"
+_ADDS_NO_TABLE = frozenset({"create", "declare", "set", "use"})
+
+
+@dataclass(eq=False)
+class Sources:
+    """What one column may derive from. Names are case-folded."""
+
+    columns: set[str] = field(default_factory=set)
+    keys: set[str] = field(default_factory=set)
+    """Names inside a column: the steps of a JSON path, or a map's key."""
+    mentions: set[str] = field(default_factory=set)
+    """Other words that might name a column: qualifiers, keywords and the text of strings."""
+    computed: bool = False
+    """It is more than a new name for one column."""
+    unnamed: bool = False
+    """It may hold a column that the query never names, such as one picked by its position."""
+    whole_row: bool = False
+    """It holds all of a table's row, without the names of its columns."""
+
+    def add(self, other: Sources) -> None:
+        """Makes it derive from whatever another does."""
+        self.columns |= other.columns
+        self.keys |= other.keys
+        self.mentions |= other.mentions
+        self.computed |= other.computed
+        self.unnamed |= other.unnamed
+        self.whole_row |= other.whole_row
+
+
+@dataclass(eq=False)
+class _Output:
+    """One item of a select list, or a run of columns whose names and number are not known."""
+
+    sources: Sources = field(default_factory=Sources)
+    name: str | None = None
+    run: str | None = None
+    """For a run, what it comes from. Runs that are equal in this have the same columns."""
+    inputs: list[_Output] = field(default_factory=list)
+    """The outputs that it takes in by position, as a subquery or as a row."""
+    references: set[str] = field(default_factory=set)
+    """The names in it, each of which may be an alias from elsewhere in the query."""
+
+
+_Row = list[_Output]
+
+
+class _UnreadableError(Exception):
+    """The query cannot be followed under this reading."""
+
+
+class _InvalidError(_UnreadableError):
+    """No engine would run the query under this reading."""
+
+
+class Lineage:
+    """The tables and columns of a query, under every reading of it."""
+
+    def __init__(self, query: str) -> None:
+        self.opaque = False
+        """The query cannot be read at all, so that any column may derive from anything."""
+        self._graphs: list[_Graph] = []
+        try:
+            self._graphs = _graphs(query)
+        except _UnreadableError:
+            self.opaque = True
+        self._words = set(re.findall(r"\w+", query.casefold())) if self.opaque else set()
+        self.tables = self._words.union(*(graph.tables for graph in self._graphs))
+        self.names = [*{name: None for graph in self._graphs for name in graph.named}]
+        """The names that the query gives to columns."""
+
+    def sources(self, column: str) -> Sources:
+        """Gives all that a column of the result may derive from."""
+        found = Sources(set(self._words), computed=self.opaque, unnamed=self.opaque)
+        for graph in self._graphs:
+            for output in graph.reach(column.casefold()):
+                found.add(output.sources)
+        return found
+
+    def selected(self, *, computed: bool = False) -> set[str]:
+        """Gives every column and key in any select list, or only those that are computed from."""
+        every = (output.sources for graph in self._graphs for output in graph.outputs)
+        chosen = [each.columns | each.keys for each in every if each.computed or not computed]
+        return self._words.union(*chosen)
+
+
+def may_select_row(query: str) -> bool:
+    """A quick test that most queries fail. Those have no column with `Sources.whole_row`."""
+    return re.search(r"(?i)[(:|]|\b(?:from|join)\s+\S+\s+(?!where\b)\S|--|/\*|#", query) is not None
+
+
+def _graphs(query: str) -> list[_Graph]:
+    graphs: list[_Graph] = []
+    for reading in readings(query) if len(query) <= MAX_LENGTH else ():
+        tokens = nest(reading.tokens)
+        if tokens is None or not reading.is_complete:
+            continue
+        try:
+            graphs.append(_Graph(reading.tokens, tokens))
+        except _InvalidError:
+            continue
+    if not graphs:
+        raise _UnreadableError
+    return graphs
+
+
+class _Graph:
+    """The outputs of every select list in one reading of a query."""
+
+    def __init__(self, flat: Tokens, nested: Tokens) -> None:
+        self.tables: set[str] = set()
+        self.outputs: list[_Output] = []
+        self.named: dict[str, list[_Output]] = {}
+        # Outputs that the engine names, so that any column may be one of them.
+        self._nameless: list[_Output] = []
+        self._result_names: set[str | None] = set()
+        self._views: ChainMap[str, _Row | None] = ChainMap()
+        self._rows: ChainMap[str, _Row] = ChainMap()
+        self._aliases: set[str] = set()
+        self._selects = 0
+        self._expanded = 0
+        self._path_keys = {token.start for token in path_keys(flat)}
+        self._row_keys = {token.start for token in row_keys(flat)}
+        self._qualified: set[str] = set()
+        for before, token, _ in with_neighbours(flat):
+            if token.code == "|>" or (token.code == _BLANK and before.code not in ("#", "/")):
+                raise _UnreadableError
+            if before.code == "." and token.is_name:
+                self._qualified.add(token.name)
+        for statement in grammar.split(nested, ";"):
+            self._statement(statement)
+
+    def reach(self, name: str) -> Iterable[_Output]:
+        """Gives every output that a column of this name may take its values from."""
+        is_plain = self._selects == 1 and name in self._result_names
+        waiting = [*self.named.get(name, ()), *(() if is_plain else self._nameless)]
+        if name not in self.named:  # An engine numbers the second use of a name, or cuts it short.
+            stem = re.sub(r"[_:]{1,2}\d{1,4}\Z", "", name)
+            for given, group in self.named.items():
+                if given == stem or (len(name) >= _SHORTEST_CUT_NAME and given.startswith(name)):
+                    waiting += group
+        reached: set[_Output] = set()
+        followed = {name}
+        while waiting:
+            if (output := waiting.pop()) not in reached:
+                reached.add(output)
+                waiting += output.inputs
+                for reference in output.references - followed:
+                    followed.add(reference)
+                    waiting += self.named.get(reference, ())
+        return reached
+
+    def _statement(self, tokens: Tokens) -> None:
+        if 2 * len(grammar.dotted(tokens)) - 1 == len(tokens):
+            self._from(tokens)  # pandas takes a table's name for a query.
+            return
+        if tokens[0].code == "create":
+            starts = (i for i, token in enumerate(tokens) if token.code in ("select", "with"))
+            tokens = tokens[next(starts, 0) :]
+        if grammar.starts_query(tokens) or tokens[0].code == "(":
+            row = self._query(tokens)
+            self._publish(row)
+            self._result_names = {output.name for output in row}
+        elif tokens[0].code in _ADDS_NO_TABLE:
+            self._unfollowed(tokens)
+        else:
+            raise _InvalidError if tokens[0].code in ("#", "/") else _UnreadableError
+
+    def _query(self, tokens: Tokens) -> _Row:
+        self._views = self._views.new_child()
+        if at(tokens, 0).code == "with":
+            tokens = self._common_tables(tokens[1:])
+        first, *others = grammar.branches(tokens)
+        row = self._branch(first.tokens)
+        for operator, branch in others:
+            other = self._branch(branch)
+            if operator == "name":
+                row = self._copy([*row, *other, _Output(run="")])
+            elif operator in ("union", "intersect"):
+                row = self._pair(row, other)
+        self._views = self._views.parents
+        return row
+
+    def _common_tables(self, tokens: Tokens) -> Tokens:
+        """Reads what follows `WITH`, and gives the query after it."""
+        is_recursive = at(tokens, 0).code == "recursive"
+        position = int(is_recursive)
+        while True:
+            name, columns = at(tokens, position).name, at(tokens, position + 1)
+            position += 1 + (columns.code == "(")
+            start = position
+            while at(tokens, position).code in ("as", "not", "materialized"):
+                position += 1
+            if position == start or at(tokens, position).code != "(":
+                raise _UnreadableError
+            if is_recursive:
+                self._views[name] = None
+            row = self._query(tokens[position].children)
+            self._views[name] = self._rename(row, columns.children) if columns.children else row
+            self._publish(self._views[name] or [])
+            if at(tokens, position + 1).code != ",":
+                return tokens[position + 1 :]
+            position += 2
+
+    def _branch(self, tokens: Tokens) -> _Row:
+        first = at(tokens, 0)
+        if first.code == "(":
+            self._subqueries(tokens[1:])
+            return self._query(first.children)
+        if first.code == "table":
+            return self._from(tokens[1:])
+        if first.code == "values":
+            rows = [grammar.split(each[-1].children or each) for each in grammar.split(tokens[1:])]
+            return [self._expression([t for cell in cells for t in cell]) for cells in zip(*rows)]
+        if first.code not in ("select", "from"):
+            raise _UnreadableError
+        self._selects += 1
+        self._rows = self._rows.new_child()
+        select, tables, rest = grammar.clauses(tokens)
+        every = self._from(tables)
+        row = [each for item in grammar.split(select) for each in self._item(item, every)]
+        self._subqueries(rest)
+        self._name_values([*tables, *rest], row if select else every)
+        self._rows = self._rows.parents
+        return row if select else every
+
+    def _name_values(self, filters: Tokens, row: _Row) -> None:
+        """Under `WHERE key = 'email'`, the column `value` holds addresses."""
+        strings = (token for token in flatten(filters) if token.start in self._row_keys)
+        keys = {word for token in strings for word in words(token.name)}
+        if not keys:
+            return
+        picked = _Output(Sources(keys=keys, unnamed=_BLANK in keys))
+        for output in row:
+            if output.run is not None:
+                self._define("value", picked)
+            elif any(map(is_value_field, output.references)):
+                output.inputs.append(picked)
+
+    def _from(self, tokens: Tokens) -> _Row:
+        every: _Row = []
+        for table, condition, merges_columns in grammar.joined(tokens):
+            every += self._table(table)
+            self._subqueries(condition)
+            if merges_columns:
+                every.append(_Output(run=""))
+        return every
+
+    def _table(self, tokens: Tokens) -> _Row:
+        """Reads one table of a `FROM` clause, with its alias and whatever follows that."""
+        if any(token.code in ("#", "/") for token in tokens[1:]):
+            raise _InvalidError
+        if tokens[0].code == "view" and len(tokens) > 2:  # `LATERAL VIEW [OUTER] explode(a) t AS b`
+            return [self._unfollowed(tokens[1:])]
+        parts = [part.name for part in grammar.dotted(tokens)]
+        length = max(1, 2 * len(parts) - 1)
+        if grammar.is_subquery(tokens[0]):
+            self._publish(row := self._query(tokens[0].children))
+        elif tokens[0].code == "(":
+            row = self._from(tokens[0].children)
+        elif parts and at(tokens, length).code == "(":
+            length += 1
+            row = [self._table_function(tokens[:length])]
+        elif len(parts) > 1 and parts[0] in self._rows:  # `FROM t, t.items` unpacks a column.
+            row = [self._unfollowed(tokens[:length])]
+            self.tables.add(".".join(parts))
+        elif parts and at(tokens, length).code not in ("-", "*", "."):
+            row = self._named_table(".".join(parts))
+            self._rows[parts[-1].rpartition(".")[2]] = row
+        else:  # A file, a stage, a template, or a name with a dash in it.
+            while at(tokens, length).start == tokens[length - 1].end:
+                length += 1
+            spelt = " ".join(token.name for token in flatten(tokens[:length]))
+            self.tables.update(re.findall(r"\w+", spelt))
+            row = [_Output(Sources(unnamed=True), run=spelt)]
+        return self._alias(row, [token for token in tokens[length:] if token.code != "as"])
+
+    def _named_table(self, name: str) -> _Row:
+        if name not in self._views and name != "{batch}":
+            self.tables.add(name)
+        return self._copy(self._views.get(name) or [_Output(Sources(unnamed=True), run=name)])
+
+    def _table_function(self, call: Tokens) -> _Output:
+        output = self._unfollowed(call)
+        name = call[-2].name
+        if name == "table":
+            name = at(call[-1].children, 0).name
+        if re.search(_UNPACKS, name):
+            return output
+        self.tables.update(*(re.findall(r"\w+", token.name) for token in flatten(call)))
+        for token in flatten(call):
+            if token.is_string and re.search(r"\bselect\b", token.name):  # As `dblink` takes.
+                output.sources.keys |= words(token.name)
+                output.sources.unnamed = True
+        return _Output(Sources(unnamed=True), run=f"{name} {call[0].start}", inputs=[output])
+
+    def _alias(self, row: _Row, tokens: Tokens) -> _Row:
+        """Applies what follows a table: an alias, new names for its columns, a pivot or a hint."""
+        first, second = at(tokens, 0), at(tokens, 1)
+        if second.code == "(" and first.code not in ("with", "pivot", "unpivot", "tablesample"):
+            items = grammar.split(second.children)
+            if all(len(item) <= 2 for item in items):
+                row, tokens = self._rename(row, second.children), [first, *tokens[2:]]
+        if len(tokens) > 1:
+            row = [*row, self._unfollowed(tokens)]
+        for token in tokens:
+            if token.kind not in (Kind.SIGN, Kind.GROUP, Kind.NUMBER):
+                self._rows[token.name] = row
+                self._aliases.add(token.name)
+        return row
+
+    def _item(self, item: Tokens, every: _Row) -> _Row:
+        """Reads one item of a select list. `every` is what `*` stands for."""
+        if item[0].code == "as" and at(item, 1).code in ("struct", "value") and len(item) > 2:
+            row = self._item(item[2:], every)
+            if item[1].code == "value":  # Its fields become the columns.
+                self._nameless += (output for output in row if output.run is None)
+            return row
+        for index, (before, token, _) in enumerate(with_neighbours(item)):
+            if token.code == "*" and (index == 0 or before.code == "."):
+                return self._star(item[: max(0, index - 1)], item[index + 1 :], every)
+        expression, alias = grammar.aliased(item)
+        output = self._expression(expression)
+        if alias is None and not output.sources.computed:
+            alias = expression[-1]
+        if alias is not None and alias.text != _BLANK:
+            output.name = alias.name
+            self._define(alias.name, output)
+        if at(expression, 0).code in _SPREADS:
+            self._nameless.append(output)
+        return [output]
+
+    def _star(self, owner: Tokens, modifiers: Tokens, every: _Row) -> _Row:
+        if owner:
+            is_table = 2 * len(grammar.dotted(owner)) - 1 == len(owner)
+            if is_table and owner[-1].name in self._rows:
+                every = self._rows[owner[-1].name]
+            else:  # The fields of a struct.
+                every = [self._unfollowed(owner)]
+        row = self._copy(every)
+        for index in range(0, len(modifiers), 2):
+            keyword, listed = modifiers[index].code, at(modifiers, index + 1)
+            items = grammar.split(listed.children or [listed])
+            if keyword in ("except", "exclude"):
+                dropped = {item[-1].name for item in items}
+                row = [output for output in row if output.name not in dropped]
+                if any(output.run is not None for output in row):
+                    row.append(_Output(run=f"without {sorted(dropped)}"))
+            elif keyword == "replace" and listed.children:
+                changed = [output for item in items for output in self._item(item, every)]
+                row = [*row, *changed, _Output(run="")]
+            else:
+                rest = self._unfollowed(modifiers[index:])
+                rest.sources.unnamed |= keyword == "apply"
+                return [*row, rest]
+        return row
+
+    def _expression(self, tokens: Tokens) -> _Output:
+        is_column = 2 * len(grammar.dotted(tokens)) - 1 == len(tokens)
+        output = _Output(Sources(computed=not is_column))
+        self.outputs.append(output)
+        self._collect(tokens, output, "")
+        if is_column and not tokens[-1].is_name:
+            output.sources.columns.add(tokens[-1].name)
+        return output
+
+    def _collect(self, tokens: Tokens, output: _Output, function: str) -> None:
+        """Records all that an expression refers to. `function` is the one that it is given to."""
+        sources = output.sources
+        for index, (before, token, after) in enumerate(with_neighbours(tokens)):
+            if token.kind is Kind.GROUP:
+                if before.code in ("count", "exists"):
+                    self._subqueries([token])
+                elif grammar.is_subquery(token):
+                    output.inputs += self._query(token.children)
+                else:
+                    sources.unnamed |= before.code == "columns" or before.code == "identifier"
+                    self._collect(token.children, output, before.code or function)
+            elif token.code == "*":
+                if index == 0 or before.code in (",", "distinct"):  # As in `concat(*)`.
+                    for row in self._rows.maps[0].values():
+                        self._take_row(row, output, function, is_certain=True)
+            elif token.kind is Kind.SIGN:
+                is_position = token.code == "#" and after.kind is Kind.NUMBER
+                is_position = is_position and not before.ends_operand
+                sources.unnamed |= is_position or token.code == _BLANK or token.code[1:].isdigit()
+            elif token.kind is not Kind.NUMBER and before.code not in ("as", "::"):
+                self._word(tokens, index, output, function)
+
+    def _word(self, tokens: Tokens, index: int, output: _Output, function: str) -> None:
+        """Records one name, keyword or string."""
+        before, token, after = at(tokens, index - 1), tokens[index], at(tokens, index + 1)
+        name, sources = token.name, output.sources
+        if token.kind is Kind.WORD and after.code == "(":
+            return
+        sources.mentions |= words(name)
+        is_key = token.start in self._path_keys or token.start in self._row_keys
+        if is_key:
+            sources.keys |= words(name)
+        # A host that blanked the query's literals may have blanked this name.
+        sources.unnamed |= name == _BLANK and (is_key or token.kind is Kind.QUOTED)
+        if token.kind is Kind.STRING:
+            return
+        output.references |= words(name)
+        row = self._rows.get(name)
+        if after.code == ".":
+            if row is not None and at(tokens, index + 2).code == "*":
+                self._take_row(row, output, function, is_certain=True)
+            elif row is None and at(tokens, index + 2).name not in self._rows:
+                sources.keys.add(name)  # A struct, or a function's schema.
+        elif token.is_name or before.code == ".":
+            # A column takes precedence over a table of the same name.
+            if row is not None and name not in self._qualified:
+                is_cast = after.code == "::" or function == "cast"
+                self._take_row(row, output, function, is_certain=is_cast or name in self._aliases)
+            sources.columns.add(name)
+
+    def _take_row(self, row: _Row, output: _Output, function: str, *, is_certain: bool) -> None:
+        """In `SELECT city FROM city` the name is more likely a column's, so is not certain."""
+        output.inputs += self._copy(row)
+        output.sources.computed = True
+        if is_certain and not re.search(_KEEPS_NAMES, function):
+            output.sources.whole_row |= any(each.run and each.sources.unnamed for each in row)
+
+    def _subqueries(self, tokens: Tokens) -> None:
+        """A subquery in a condition reads tables, but adds no column to the result."""
+        for token in tokens:
+            if grammar.is_subquery(token):
+                self._query(token.children)
+            elif token.children:
+                self._subqueries(token.children)
+
+    def _pair(self, row: _Row, other: _Row) -> _Row:
+        """Gives each column of a union the values that stand at its position in another branch."""
+        pairs = list(zip(row, other))
+        is_aligned = len(row) == len(other) and all(a.run == b.run != "" for a, b in pairs)
+        if not is_aligned:
+            mixed = _Output(Sources(computed=True), run="", inputs=self._copy(other))
+            self._nameless.append(mixed)
+            return [*row, mixed]
+        paired: _Row = []
+        for first, second in pairs:
+            both = _Output(name=first.name, run=first.run, inputs=[first, second])
+            both.sources.unnamed = first.run is not None and first.sources.unnamed
+            if first.name is not None:
+                self._define(first.name, both)
+            paired.append(both)
+        return paired
+
+    def _rename(self, row: _Row, names: Tokens) -> _Row:
+        """Applies a list of new names, as in `AS t(a, b)`."""
+        is_counted = all(output.run is None for output in row)
+        everything = _Output(Sources(computed=True), inputs=self._copy(row))
+        renamed: _Row = []
+        for index, item in enumerate(grammar.split(names)):
+            source = row[index] if is_counted and index < len(row) else everything
+            renamed.append(_Output(name=item[0].name, inputs=[source]))
+            self._define(item[0].name, renamed[-1])
+        return renamed + (row[len(renamed) :] if is_counted else [*row, _Output(run="")])
+
+    def _unfollowed(self, tokens: Tokens) -> _Output:
+        """Makes all that some tokens refer to a source of every column."""
+        output = _Output(Sources(computed=True), run="")
+        self._collect(tokens, output, "struct")
+        self.outputs.append(output)
+        self._nameless.append(output)
+        self._selects += 1
+        return output
+
+    def _publish(self, row: _Row) -> None:
+        """Lets any name refer to those of a table's columns that the engine names."""
+        self._nameless += (output for output in row if output.name is None and output.run is None)
+
+    def _define(self, name: str, output: _Output) -> None:
+        self.named.setdefault(name, []).append(output)
+
+    def _copy(self, row: Sequence[_Output]) -> _Row:
+        self._expanded += len(row)
+        if self._expanded > _MAX_EXPANDED_COLUMNS:
+            raise _UnreadableError
+        return list(row)

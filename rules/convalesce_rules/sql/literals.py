@@ -1,0 +1,130 @@
+"""Takes the values out of a query: its strings in any quoting, its numbers and its comments."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from convalesce_rules.sql.keys import path_keys, row_keys
+from convalesce_rules.sql.lexer import Kind, Reading, Token, at, readings, with_neighbours
+
+BLANK = "***"
+
+_COMPARISONS = frozenset({"=", "==", "<>", "!=", "<", ">", "<=", ">=", "like", "ilike", "in", "is"})
+_BEFORE_NAMES = frozenset({".", "as", "from", "join", "into", "update", "table"})
+_BEFORE_COUNTS = frozenset({"limit", "offset", "top", "first", "next"})
+_SIZED_TYPES = r"n?(?:var)?char2?|decimal|numeric|number|timestamp"
+_NAME_OR_PATH = r"(?:\$\.)?[^\W\d][\w ]{0,63}"
+_APOSTROPHE = r"(?i)[a-z]{2}'[a-z]"
+
+
+class Blank(NamedTuple):
+    """A part of a query, and what stands for it."""
+
+    start: int
+    end: int
+    replacement: str
+
+
+def without_literals(sql: str, is_column: Callable[[str], bool] = lambda _: False) -> str:
+    """Gives a query with `***` for each value. `blanks` says what `is_column` is for."""
+    pieces: list[str] = []
+    kept_from = 0
+    for start, end, replacement in blanks(sql, readings(sql), is_column):
+        pieces += sql[kept_from:start], replacement
+        kept_from = end
+    return "".join(pieces) + sql[kept_from:]
+
+
+def blanks(sql: str, every: Sequence[Reading], is_column: Callable[[str], bool]) -> list[Blank]:
+    """Gives what is a value under any of a query's readings, in order and apart.
+
+    `is_column` tells the names that a rule covers. Such a name is no value, so it stays where it
+    is a JSON key or stands in double quotes.
+    """
+    if not every[0].is_complete and (apostrophe := re.search(_APOSTROPHE, sql)):
+        # After a quote that opens nothing, strings cannot be told from code.
+        first = re.search(r"""['"$\d#]|--|/[*/]""", sql) or apostrophe
+        return [Blank(first.start(), len(sql), BLANK)]
+    found = {blank for reading in every for blank in _blanks(sql, reading, is_column)}
+    merged: list[Blank] = []
+    for blank in sorted(found, key=lambda each: (each.start, -each.end)):
+        if not merged or blank.start >= merged[-1].end:
+            merged.append(blank)
+        elif blank.end > merged[-1].end:  # Two readings disagree, so that code may go too.
+            merged[-1] = Blank(merged[-1].start, blank.end, BLANK)
+    return merged
+
+
+def inside(token: Token) -> Blank:
+    """Blanks a string, and leaves its quotes."""
+    return Blank(token.text_start, token.text_start + len(token.text), BLANK)
+
+
+def _blanks(sql: str, reading: Reading, is_column: Callable[[str], bool]) -> Iterator[Blank]:
+    tokens = reading.tokens
+    for comment in reading.comments:
+        if comment.text.strip():
+            is_block = sql.startswith("/*", comment.start)
+            yield inside(comment)._replace(replacement=f" {BLANK}" + " " * is_block)
+    keys = {token.start for token in (*path_keys(tokens), *row_keys(tokens))}
+    names = _certain_names(tokens)
+    counts = _counts(tokens)
+    for before, token, _ in with_neighbours(tokens):
+        if token.kind is Kind.NUMBER and token.start not in counts:
+            yield Blank(token.start, token.end, f"'{BLANK}'")
+        elif token.is_string and token.text:
+            is_quoted = token.kind is Kind.QUOTED
+            may_name = token.start in keys or (is_quoted and before.code not in _COMPARISONS)
+            is_covered = (
+                may_name
+                and re.fullmatch(_NAME_OR_PATH, token.text)
+                and is_column(token.text.removeprefix("$."))
+            )
+            if not (is_covered or (is_quoted and token.name in names)):
+                yield inside(token)
+
+
+def _certain_names(tokens: Sequence[Token]) -> set[str]:
+    """Gives the texts in double quotes that are names, since a string would make no sense there."""
+    names: set[str] = set()
+    # Only the first select list names the result's columns. A later one may be a row of values.
+    in_first_list = at(tokens, 0).code == "select"
+    depth = 0
+    for index, (before, token, after) in enumerate(with_neighbours(tokens)):
+        depth += (token.code in ("(", "[", "{")) - (token.code in (")", "]", "}"))
+        in_first_list = in_first_list and token.code not in ("from", "union")
+        if token.kind is not Kind.QUOTED:
+            continue
+        is_operand = at(tokens, index - 2).code == "distinct" or (depth and before.code == "from")
+        is_listed = before.code in ("select", "distinct", ",") and after.code in (",", "from")
+        is_compared = after.code in _COMPARISONS and (
+            at(tokens, index + 2).kind in (Kind.STRING, Kind.NUMBER) or after.code == "is"
+        )
+        is_likely = (is_listed and in_first_list and not depth) or is_compared
+        if (
+            after.code == "."
+            or (before.code in _BEFORE_NAMES and not is_operand)
+            or (is_likely and re.fullmatch(_NAME_OR_PATH, token.text))
+        ):
+            names.add(token.name)
+    return names
+
+
+def _counts(tokens: Sequence[Token]) -> set[int]:
+    """Gives where the numbers start that are no values: limits, positions and sizes of types."""
+    starts: set[int] = set()
+    for index, token in enumerate(tokens):
+        if token.kind is not Kind.NUMBER:
+            continue
+        before, earlier = at(tokens, index - 1), at(tokens, index - 2)
+        is_small = len(token.text) <= 4
+        if (
+            before.code in _BEFORE_COUNTS
+            or (is_small and before.code == "by")
+            or (is_small and before.code == "," and earlier.start in starts)
+            or (is_small and before.code == "(" and re.fullmatch(_SIZED_TYPES, earlier.code))
+        ):
+            starts.add(token.start)
+    return starts
