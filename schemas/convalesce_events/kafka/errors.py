@@ -24,7 +24,7 @@ _WRONG_LOGIN = "Kafka refused the login: check <sasl.username> and <sasl.passwor
 _BY_TEXT = {
     r"(OIDC|OAUTHBEARER token).*certificate": (
         "the token endpoint's certificate is not trusted: set <https.ca.location> to its CA's "
-        "PEM file"
+        "PEM file, which needs confluent-kafka 2.11 or later"
     ),
     r"(ssl\.ca\.\w+|ssl\.certificate\.\w+) failed": (
         "a certificate cannot be read: <ssl.ca.location> and <ssl.certificate.location> "

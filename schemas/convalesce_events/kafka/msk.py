@@ -51,7 +51,8 @@ class MskLogin:
 
         confluent-kafka's constructor, once it has built the client, sleeps for whole seconds until
         it has a token, and destroys the client if none comes in ten. So the first token is signed
-        beforehand, and the constructor is left to sleep on a thread of its own.
+        beforehand, and the constructor is left to sleep on a thread of its own. Before 2.13 it
+        returns at once, and asks for the token in the first `poll`.
         """
         first = [self.token()]
         failures: list[Exception] = []
@@ -72,6 +73,8 @@ class MskLogin:
             time.sleep(0.001)
         if failures:
             raise failures[0]
+        if first:
+            client.poll(0)
         return cast(Client, client)
 
     def token(self) -> tuple[str, float]:

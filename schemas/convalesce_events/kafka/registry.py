@@ -17,6 +17,7 @@ from convalesce_events.codec import (
 from convalesce_events.config.environment import Variables
 from convalesce_events.errors import SettingsError, SetupProblem, Unreadable
 from convalesce_events.kafka.client_properties import ClientProperties, read_client_properties
+from convalesce_events.kafka.versions import require_client
 
 Answer = TypeVar("Answer")
 
@@ -70,9 +71,17 @@ class Registry:
         if not re.fullmatch(_URL, url.value):
             raise SettingsError(f"{url.origin} is not valid: set it to an http:// or https:// URL")
         self._origin = url.origin
-        from confluent_kafka.schema_registry import SchemaRegistryClient
-
         config = _client_config(given)
+        require_client("2.8", "a Schema Registry")
+        if any(name.startswith("bearer.auth.") for name in config):
+            require_client("2.10", "a Schema Registry's bearer login")
+        try:
+            from confluent_kafka.schema_registry import SchemaRegistryClient
+        except ImportError:
+            raise SettingsError(
+                f"{url.origin} names a Schema Registry, whose client is not installed: "
+                "run `pip install 'convalesce-relay[registry]'`"
+            ) from None
         self._logs_in = "@" in url.value or any(name.startswith(_LOGIN_NAMES) for name in config)
         try:
             self._client: Any = SchemaRegistryClient(config)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Callable, Literal, Optional, TypeVar
 
-from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka import KafkaError, KafkaException, Producer, libversion
 
 from convalesce_events.config.environment import Variables, variable_name
 from convalesce_events.config.fields import split_list
@@ -16,6 +16,7 @@ from convalesce_events.errors import SettingsError
 from convalesce_events.kafka.client_properties import canonical, read_client_properties
 from convalesce_events.kafka.defaults import DEFAULTS, reconcile
 from convalesce_events.kafka.properties_file import Property
+from convalesce_events.kafka.versions import client_is_at_least, require_client
 
 if TYPE_CHECKING:
     from convalesce_events.kafka.msk import MskLogin
@@ -56,6 +57,7 @@ _TLS_FILES = (
 _PASSWORD_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 _SERVER = re.compile(r"(?:(\w+)://)?(?:\[[^\]]+\]|[\w.-]+)(?::\d{1,5})?")
 _TOKEN_URL = "sasl.oauthbearer.token.endpoint.url"
+_HTTPS_CA_VERSION = "2.11"
 _UNKNOWN = "No such configuration property"
 _END_OF_TRIAL = "convalesce.end.of.trial"
 
@@ -71,6 +73,8 @@ class KafkaSettings:
         self._properties = {name: setting.value for name, setting in self._given.items()}
         if _TOKEN_URL in self._properties:
             self._properties.setdefault("sasl.oauthbearer.method", "oidc")
+        if any(name.startswith("https.ca.") for name in self._properties):
+            require_client(_HTTPS_CA_VERSION, "naming the CA of an OAuth token endpoint")
         self._check_each_property()
         if "bootstrap.servers" not in self._properties:
             raise SettingsError(
@@ -107,6 +111,11 @@ class KafkaSettings:
             for name, value in layer.items()
             if not canonical(name).startswith(foreign)
         }
+        if str(config.get("group.protocol")).lower() == "consumer":
+            require_client("2.12", "group.protocol=consumer")
+        if self._msk and role == "consumer":
+            # Before this, a token is renewed only inside `poll`, and a reader also waits elsewhere.
+            require_client("2.13", "reading from Kafka with MSK's IAM login")
         reconcile(config, [canonical(name) for layer in fixed for name in layer])
         return config
 
@@ -156,7 +165,7 @@ class KafkaSettings:
         if refusal.startswith(_UNKNOWN):
             return (
                 f"{setting.origin} is not a Kafka client property: check its spelling "
-                "against librdkafka's CONFIGURATION.md, or remove it"
+                f"against the CONFIGURATION.md of librdkafka {libversion()[0]}, or remove it"
             )
         if setting.name == "security.protocol":
             fix = "set it to PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL"
@@ -209,7 +218,8 @@ class KafkaSettings:
 
     def _settle_token_authorities(self) -> None:
         """Trusts the system's CAs and the brokers' for the token. librdkafka tries Red Hat's."""
-        if "https.ca.location" in self._properties or "https.ca.pem" in self._properties:
+        named = any(name.startswith("https.ca.") for name in self._properties)
+        if named or not client_is_at_least(_HTTPS_CA_VERSION):
             return
         import ssl
 

@@ -30,9 +30,16 @@ def settings_for(servers, **more):
     return KafkaSettings({**variables, "kafka_bootstrap_servers": servers})
 
 
+class OldClient(dict):
+    """Keeps its configuration, and asks for a token only when it is polled."""
+
+    def poll(self, _timeout):
+        self["polled"] = self["oauth_cb"]("")
+
+
 def config(servers, **more):
     settings = settings_for(servers, **more)
-    return settings.start(dict, settings.config("producer", defaults={}, required={}))
+    return settings.start(OldClient, settings.config("producer", defaults={}, required={}))
 
 
 @pytest.mark.parametrize(
@@ -55,7 +62,7 @@ def config(servers, **more):
 def test_the_token_is_signed_for_the_brokers_region(monkeypatch, servers, more, region):
     monkeypatch.setenv("AWS_REGION", "ap-south-1")
     made = config(servers, **more)
-    token, expiry = made["oauth_cb"]("")
+    token, expiry = made["polled"]
     assert made["sasl.mechanism"] == "OAUTHBEARER"
     assert f"/{region}/kafka-cluster/" in unquote(base64.urlsafe_b64decode(token + "==").decode())
     assert 0 < expiry - time.time() <= 900
