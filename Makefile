@@ -47,6 +47,12 @@ test-py39: .venvs/py39/ready
 test-airflow-%: .venvs/airflow-%/ready
 	.venvs/airflow-$*/bin/python $(PYTEST) -m slow tests/orchestrators/test_airflow.py
 
+test-airflow-provider-0: .venvs/airflow-provider-0/ready
+	.venvs/airflow-provider-0/bin/python $(PYTEST) -m slow tests/orchestrators/test_airflow.py
+
+test-prefect: .venvs/prefect/ready
+	.venvs/prefect/bin/python $(PYTEST) -m slow tests/orchestrators/test_prefect.py
+
 test-dagster: .venvs/dagster/ready
 	.venvs/dagster/bin/python $(PYTEST) -m slow tests/orchestrators/test_dagster.py
 
@@ -60,7 +66,7 @@ test-slow: .venv/ready .venvs/gx-0.18.22/ready .venvs/kubernetes/ready
 	$(BIN)/python $(PYTEST) -m slow -n 2
 	.venvs/gx-0.18.22/bin/python $(PYTEST) -m slow tests/gx
 
-OTHER_ENVIRONMENTS := $(OTHER_GX:%=gx-%) py39 lowest $(AIRFLOWS:%=airflow-%) dagster spark-newest spark-0.18.22
+OTHER_ENVIRONMENTS := $(OTHER_GX:%=gx-%) py39 lowest $(AIRFLOWS:%=airflow-%) airflow-provider-0 prefect dagster spark-newest spark-0.18.22
 
 test-all: test $(OTHER_ENVIRONMENTS:%=test-%) test-slow compare soak ## Adds other versions, orchestrators, the chart and the fault run
 
@@ -75,11 +81,13 @@ bench: $(BOTH_SIDES) ## Speed, side by side with the published plugin
 compare: $(BOTH_SIDES) ## Every fact that the published plugin sends, against ours
 	$(BIN)/python -m devtools.compare
 
+# GX is a host's own: the image has every other extra.
+IMAGE_EXTRAS := msk registry
 COMPILE := $(UV) pip compile -q --universal --no-header --no-annotate pyproject.toml
 
 pins: $(UV) ## Resolve requirements/dev.txt and image.txt again
-	$(COMPILE) --python-version 3.9 --extra gx requirements/dev.in -o requirements/dev.txt
-	$(COMPILE) --python-version 3.12 --extra msk -o requirements/image.txt
+	$(COMPILE) --python-version 3.9 --all-extras requirements/dev.in -o requirements/dev.txt
+	$(COMPILE) --python-version 3.12 $(IMAGE_EXTRAS:%=--extra %) -o requirements/image.txt
 
 $(UV):
 	$(PYTHON) -m venv .venvs/uv
@@ -99,7 +107,7 @@ endef
 	$(call install,$(PYTHON_39),-e . -r requirements/dev.txt)
 
 .venvs/gx-%/ready: $(PINS) | $(UV)
-	$(call install,$(OLD_GX_PYTHON),-e . great_expectations==$* -r requirements/old-gx.txt -r requirements/test.in)
+	$(call install,$(OLD_GX_PYTHON),-e .[registry] great_expectations==$* -r requirements/old-gx.txt -r requirements/test.in)
 
 # The floors in pyproject.toml, under the newest test tools that accept them.
 .venvs/lowest/ready: $(PINS) | $(UV)
@@ -108,6 +116,13 @@ endef
 
 .venvs/airflow-%/ready: $(PINS) | $(UV)
 	$(call install,$(OLD_GX_PYTHON),-e . apache-airflow==$* airflow-provider-great-expectations==1.0.0 -r requirements/test.in)
+
+# The provider's 0.x operator, with the oldest Kafka client that an Airflow pins.
+.venvs/airflow-provider-0/ready: $(PINS) | $(UV)
+	$(call install,$(OLD_GX_PYTHON),-e . apache-airflow==2.11.2 airflow-provider-great-expectations==0.3.0 great_expectations==0.18.22 confluent-kafka==2.4.0 pandas==2.1.4 'marshmallow<4' -r requirements/test.in)
+
+.venvs/prefect/ready: $(PINS) | $(UV)
+	$(call install,$(OLD_GX_PYTHON),-e .[gx] prefect==3.10.0 -r requirements/test.in)
 
 .venvs/dagster/ready: $(PINS) | $(UV)
 	$(call install,$(OLD_GX_PYTHON),-e . dagster==1.13.27 dagster-ge==0.29.27 great_expectations==0.18.22 -r requirements/old-gx.txt -r requirements/test.in)

@@ -1,12 +1,15 @@
 import copy
 import gc
+import inspect
 import json
+import multiprocessing
 import pickle
 import subprocess
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 
 import great_expectations as gx
@@ -45,6 +48,9 @@ def _switched_on(monkeypatch):
         holder = getattr(import_module(f"great_expectations.{module}"), kind)
         monkeypatch.setattr(holder, method, vars(holder)[method])
     monkeypatch.setattr(published, "remembering", False)
+    monkeypatch.setenv("CONVALESCE_AUTOFORWARD", "")
+    process = multiprocessing.current_process()
+    monkeypatch.setattr(process, "_config", dict(process._config))
     autoforward()
     autoforward()
 
@@ -220,6 +226,14 @@ def test_a_wrapped_method_can_still_be_copied_and_pickled():
         assert (type(again), again.__name__) == (type(method), method.__name__)
 
 
+@pytest.mark.parametrize("place", wrappers())
+def test_a_wrapped_function_pickles_and_copies_as_itself(place):
+    module, name = place.split(":")
+    method = attrgetter(name)(import_module(f"great_expectations.{module}"))
+    assert pickle.loads(pickle.dumps(method)) == copy.deepcopy(method) == method
+    assert inspect.signature(method).parameters.keys() != {"instance", "args", "kwargs"}
+
+
 def test_a_failure_of_ours_stays_ours_and_forwarding_tries_again(delivery, project, monkeypatch):
     with monkeypatch.context() as broken:
         broken.setattr(documents, "to_plain", None)
@@ -232,6 +246,7 @@ def test_a_failure_of_ours_stays_ours_and_forwarding_tries_again(delivery, proje
 def test_it_can_be_switched_on_before_gx_is_imported_and_labels_arrive(delivery, monkeypatch):
     delivery.configure(LABELS="team=risk, link=https://me:hunter2hunter2@wiki/x")
     monkeypatch.setenv("AIRFLOW_CTX_DAG_ID", "orders")
+    monkeypatch.setenv("CONVALESCE_AUTOFORWARD", "")
     script = """
 import sys, convalesce_emit_gx
 convalesce_emit_gx.autoforward()

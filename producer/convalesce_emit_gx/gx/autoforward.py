@@ -4,15 +4,15 @@ A validation inside a checkpoint is set aside until the checkpoint ends. By then
 published it, with the dataset's name. Whatever is left goes then, even if the checkpoint raised.
 """
 
-import copy
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial, wraps
+from importlib import import_module
 from typing import Any, Callable, Optional
 
-from wrapt import BoundFunctionWrapper, FunctionWrapper, wrap_object
-
+from convalesce_autoforward import pass_on_to_children
 from convalesce_emit_gx.gx.documents import (
     Document,
     Naming,
@@ -39,12 +39,14 @@ _set_aside: ContextVar[Optional[list[Finished]]] = ContextVar("set_aside", defau
 def autoforward() -> None:
     """Publishes the result of each validation that this process runs from now on, once.
 
-    It can be called any number of times, before or after GX is imported, and never raises.
+    So do the processes that it starts. It can be called any number of times, before or after GX
+    is imported, and never raises.
     """
+    pass_on_to_children()
     with _switching_on:
-        if not published.remembering:
-            published.remembering = True
-            when_gx_is_imported(_wrap_methods)
+        was_on, published.remembering = published.remembering, True
+    if not was_on:
+        when_gx_is_imported(_wrap_methods)
 
 
 def wrappers() -> dict[str, Method]:
@@ -54,25 +56,24 @@ def wrappers() -> dict[str, Method]:
 
 def _wrap_methods() -> None:
     for place, wrapper in wrappers().items():
-        module, name = place.split(":")
-        wrap_object(f"great_expectations.{module}", name, _Method, (wrapper,))
+        module, _, qualified = place.partition(":")
+        class_name, name = qualified.split(".")
+        owner = getattr(import_module(f"great_expectations.{module}"), class_name)
+        method = vars(owner)[name]
+        if isinstance(method, classmethod):
+            setattr(owner, name, classmethod(_wrapped(method.__func__, wrapper)))
+        else:
+            setattr(owner, name, _wrapped(method, wrapper))
 
 
-class _BoundMethod(BoundFunctionWrapper):  # type: ignore[type-arg]
-    """Lets a bound method be pickled and copied, which wrapt's own refuses."""
+def _wrapped(method: Method, wrapper: Method) -> Method:
+    """Gives a plain function under the method's own name, so it pickles and copies as before."""
 
-    def __reduce_ex__(self, _: object) -> Any:
-        return self.__wrapped__.__reduce__()
+    @wraps(method)
+    def call(instance: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return wrapper(partial(method, instance), instance, args, kwargs)
 
-    def __copy__(self) -> Any:
-        return self
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        return getattr(copy.deepcopy(self.__self__, memo), self.__name__)
-
-
-class _Method(FunctionWrapper):  # type: ignore[type-arg]
-    __bound_function_wrapper__ = _BoundMethod
+    return call
 
 
 def _validator(run: Method, validator: Any, args: Arguments, kwargs: Keywords) -> Any:

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Callable
 
 from convalesce_emit_gx.errors import logger
+from convalesce_events.import_hook import when_imported
 
 _GX = "great_expectations"
 
@@ -18,19 +19,14 @@ def gx_version() -> str:
 def when_gx_is_imported(work: Callable[[], None]) -> None:
     """Does the work now if GX is loaded, and otherwise at the end of its import. Never raises."""
 
-    def guarded(_: object = None) -> None:
+    def guarded() -> None:
         try:
             import_module(_GX)  # waits, if another thread is still importing it
             work()
         except Exception as error:  # it would otherwise come out of the user's `import`
             logger.error("Convalesce: cannot connect to GX %s: %r", gx_version(), error)
 
-    if sys.modules.get(_GX):
-        guarded()
-    else:
-        from wrapt import register_post_import_hook
-
-        register_post_import_hook(guarded, _GX)
+    when_imported(_GX, guarded)
 
 
 def register_action() -> None:
