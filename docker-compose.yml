@@ -1,6 +1,9 @@
 # One Kafka node, its topics, and relays. The relays read their settings from `.env`.
 #   echo CONVALESCE_INGEST_KEY=... > .env
 #   docker compose up --detach --scale relay=3
+# With a gateway too, for hosts that post over HTTP:
+#   echo CONVALESCE_GATEWAY_TOKENS=$(openssl rand -hex 24) > gateway.env
+#   docker compose --profile gateway up --detach
 services:
   kafka:
     image: apache/kafka:4.2.0
@@ -52,6 +55,26 @@ services:
     expose: ["9464"]
     healthcheck:
       test: python -c "import urllib.request as r; r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:9464/healthz')"
+      interval: 30s
+    depends_on:
+      topics: {condition: service_completed_successfully}
+
+  gateway:
+    profiles: [gateway]
+    build: .
+    command: gateway --host 0.0.0.0 --port 8080
+    restart: unless-stopped
+    stop_grace_period: 20s
+    # This is plain HTTP, so it is published to this machine alone. Put a TLS proxy in front.
+    ports: ["127.0.0.1:8080:8080"]
+    environment:
+      CONVALESCE_KAFKA_BOOTSTRAP_SERVERS: kafka:19092
+      CONVALESCE_TOPIC: ${CONVALESCE_TOPIC:-}
+    # A file of its own, so that it never holds the ingest key.
+    env_file:
+      - {path: gateway.env, required: false}
+    healthcheck:
+      test: python -c "import urllib.request as r; r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:8080/readyz')"
       interval: 30s
     depends_on:
       topics: {condition: service_completed_successfully}

@@ -1,10 +1,13 @@
-# Prometheus alert rules. They expect the relays to be scraped as job "convalesce-relay".
-# The Helm chart installs this same file, with the job of its own release.
+# Prometheus alert rules. They expect the relays to be scraped as job "convalesce-relay", and any
+# gateways as "convalesce-gateway". The Helm chart installs this same file, with its release's jobs.
 groups:
   - name: convalesce-relay
     rules:
       - alert: ConvalesceNoRelay
-        expr: absent(up{job="convalesce-relay"} == 1)
+        # `absent` takes its labels, by which alerts are routed, only from a bare selector.
+        expr: >-
+          max by (job, namespace) (up{job="convalesce-relay"}) == 0
+          or absent(up{job="convalesce-relay"})
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -114,3 +117,35 @@ groups:
         annotations:
           summary: "Checkpoint {{ $labels.checkpoint }} has sent nothing for {{ $value | humanizeDuration }}"
           description: That is well past its usual interval. Run `convalesce-relay fleet --by checkpoint`.
+
+  - name: convalesce-gateway
+    rules:
+      # Gateways are optional, so this looks only for those that were scraped within a day.
+      - alert: ConvalesceNoGateway
+        expr: >-
+          group by (job, namespace) (last_over_time(up{job="convalesce-gateway"}[1d]))
+          unless on (job, namespace) convalesce_gateway_ready{job="convalesce-gateway"} == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No gateway is ready
+          description: Results wait on their senders' disks, which may not last. A gateway's log names the fix.
+
+      - alert: ConvalesceGatewayFailing
+        expr: >-
+          sum by (job, namespace) (rate(convalesce_gateway_requests_total{job="convalesce-gateway",status="503"}[10m]))
+          > 0.1 * sum by (job, namespace) (rate(convalesce_gateway_requests_total{job="convalesce-gateway"}[10m]))
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: Gateways cannot publish more than a tenth of their requests
+          description: Kafka refuses the events, or the gateways are too few. A gateway's log says which.
+
+      - alert: ConvalesceGatewayRefusing
+        expr: >-
+          sum by (job, namespace, status)
+          (increase(convalesce_gateway_requests_total{job="convalesce-gateway",status=~"400|401|413|422"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A gateway refused results with status {{ $labels.status }}"
+          description: They stay on their sender's disk. The gateway's log names the sender and the cause.

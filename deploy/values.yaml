@@ -34,6 +34,31 @@ topics:
   # A Secret with the same Kafka keys, for a user that may create topics. Default: secret.name.
   secretName: ""
 
+# Takes results over HTTP, from hosts that cannot reach Kafka and from the published plugin.
+gateway:
+  enabled: false
+  replicas: 2
+  # Use "::" in a cluster with IPv6.
+  host: 0.0.0.0
+  port: 8080
+  # Added to the `settings` above, such as SEAL_PUBLIC_KEY.
+  settings: {}
+  # A Secret of its own, so that it never holds the ingest key or a private seal key. This one
+  # also needs the KAFKA_* and SCHEMA_REGISTRY_* keys of `secret.files`.
+  secret:
+    name: convalesce-gateway
+    files:
+      GATEWAY_TOKENS: tokens
+  # A kubernetes.io/tls Secret. Without one, end TLS in your ingress or load balancer.
+  tlsSecretName: ""
+  # The text of a policy that applies to the published plugin's results before Kafka.
+  policy: ""
+  service: {type: ClusterIP, annotations: {}}
+  serviceAccount: {annotations: {}}
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 512Mi}
+
 metricsPort: 9464
 
 resources:
@@ -78,5 +103,6 @@ keda:
   lagThreshold: 10000
   # The name of your TriggerAuthentication, if Kafka needs a login.
   authentication: ""
-  # More metadata for KEDA's Kafka trigger, such as bootstrapServers, sasl or tls.
+  # More metadata for KEDA's Kafka trigger, such as bootstrapServers, sasl or tls. KEDA looks up
+  # names from its own namespace, so write kafka.NAMESPACE.svc:9092, not kafka:9092.
   metadata: {}

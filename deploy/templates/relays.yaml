@@ -6,7 +6,7 @@ kind: ServiceAccount
 metadata:
   name: {{ include "relay.name" . }}
   labels: {{- include "relay.labels" . | nindent 4 }}
-  annotations: {{ toJson .Values.serviceAccount.annotations }}
+  annotations: {{- include "relay.texts" .Values.serviceAccount.annotations | nindent 4 }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -27,10 +27,10 @@ spec:
     metadata:
       labels:
         {{- include "relay.selector" . | nindent 8 }}
-        {{- with .Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
-      annotations: {{ toJson .Values.podAnnotations }}
+        {{- with .Values.podLabels }}{{ include "relay.texts" . | nindent 8 }}{{ end }}
+      annotations: {{- include "relay.texts" .Values.podAnnotations | nindent 8 }}
     spec:
-      {{- include "relay.pod" (dict "root" . "secret" .Values.secret.name) | nindent 6 }}
+      {{- include "relay.pod" (dict "root" . "secret" .Values.secret.name "policy" (and .Values.policy (include "relay.name" .))) | nindent 6 }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -39,7 +39,7 @@ spec:
             matchLabels: {{- include "relay.selector" . | nindent 14 }}
       containers:
         - name: relay
-          {{- include "relay.container" (dict "root" . "files" "") | nindent 10 }}
+          {{- include "relay.container" (dict "root" . "settings" .Values.settings "files" .Values.secret.files "resources" .Values.resources "policy" (and .Values.policy "POLICY_FILE")) | nindent 10 }}
           args: [run, --metrics-port, {{ .Values.metricsPort | quote }}]
           ports:
             - {name: metrics, containerPort: {{ .Values.metricsPort }}}

@@ -1,12 +1,13 @@
 {{- if .Values.keda.enabled }}
 {{- $settings := .Values.settings }}
-{{- $trigger := merge (deepCopy .Values.keda.metadata) (dict
+{{- $defaults := dict
   "bootstrapServers" ($settings.KAFKA_BOOTSTRAP_SERVERS | default "")
   "topic" ($settings.TOPIC | default "convalesce.gx.validations")
   "consumerGroup" ($settings.GROUP | default "convalesce-relay")
   "lagThreshold" .Values.keda.lagThreshold
   "offsetResetPolicy" "earliest"
-  "excludePersistentLag" true) }}
+  "excludePersistentLag" true }}
+{{- $trigger := include "relay.overlay" (list $defaults .Values.keda.metadata) | fromJson }}
 {{- if not $trigger.bootstrapServers }}
 {{- fail "KEDA cannot read the Secret's file: set keda.metadata.bootstrapServers" }}
 {{- end }}
@@ -23,10 +24,7 @@ spec:
   maxReplicaCount: {{ .Values.keda.maxReplicas }}
   triggers:
     - type: kafka
-      metadata:
-        {{- range $name, $value := $trigger }}
-        {{ $name }}: {{ include "relay.text" $value }}
-        {{- end }}
+      metadata: {{- include "relay.texts" $trigger | nindent 8 }}
       {{- with .Values.keda.authentication }}
       authenticationRef:
         name: {{ . | quote }}

@@ -13,13 +13,13 @@ spec:
       labels:
         {{- include "relay.labels" . | nindent 8 }}
         app.kubernetes.io/component: topics
-        {{- with .Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
-      annotations: {{ toJson .Values.podAnnotations }}
+        {{- with .Values.podLabels }}{{ include "relay.texts" . | nindent 8 }}{{ end }}
+      annotations: {{- include "relay.texts" .Values.podAnnotations | nindent 8 }}
     spec:
       {{- include "relay.pod" (dict "root" . "secret" (.Values.topics.secretName | default .Values.secret.name)) | nindent 6 }}
       restartPolicy: Never
       containers:
         - name: topics
-          {{- include "relay.container" (dict "root" . "files" "^(KAFKA|SCHEMA_REGISTRY)_") | nindent 10 }}
+          {{- include "relay.container" (dict "root" . "settings" .Values.settings "files" (include "relay.kafkaFiles" . | fromJson) "resources" .Values.resources) | nindent 10 }}
           args: [topics, create{{ range .Values.topics.args }}, {{ include "relay.text" . }}{{ end }}]
 {{- end }}

@@ -49,6 +49,18 @@ CASES = {
     "PolicyBroken": ([{"policy_file_broken": "0x30 1x10"}], [{"policy_file_broken": "1x30 0x10"}]),
     "CheckpointQuiet": ([{QUIET: "_x30 9000+60x10"}], [{QUIET: "9000+60x30 stale"}]),
 }
+TAKEN, FAILED, REFUSED = (f'gateway_requests_total{{status="{n}"}}' for n in (202, 503, 422))
+GATEWAY_CASES = {
+    "NoGateway": (
+        [{"up": "1x40", "gateway_ready": "1x30 0x10"}, {"up": "1x20", "gateway_ready": "1x20"}],
+        [{"up": "1x40", "gateway_ready": "1x37 0x3"}, {}],
+    ),
+    "GatewayFailing": (
+        [{TAKEN: "0+50x40", FAILED: "0+50x40"}],
+        [{TAKEN: "0+50x40", FAILED: "0+1x40"}, {TAKEN: "0x40", FAILED: "0x27 90x13"}],
+    ),
+    "GatewayRefusing": ([{REFUSED: "0x30 1x10"}], [{REFUSED: "1x40", TAKEN: "0+9x40"}]),
+}
 
 
 def series(name, values, job="convalesce-relay"):
@@ -69,15 +81,17 @@ def promtool_test(alert, inputs, fires):
 
 
 def test_every_rule_has_cases():
-    [group] = yaml.safe_load(ALERTS.read_text())["groups"]
-    assert [rule["alert"] for rule in group["rules"]] == [f"Convalesce{name}" for name in CASES]
+    groups = yaml.safe_load(ALERTS.read_text())["groups"]
+    alerts = [rule["alert"] for group in groups for rule in group["rules"]]
+    assert alerts == [f"Convalesce{name}" for name in (*CASES, *GATEWAY_CASES)]
 
 
-@pytest.mark.parametrize("alert", CASES)
+@pytest.mark.parametrize("alert", [*CASES, *GATEWAY_CASES])
 def test_an_alert_fires_when_it_should_and_only_then(program, tmp_path, alert):
-    firing, calm = CASES[alert]
+    firing, calm = (CASES | GATEWAY_CASES)[alert]
+    job = "convalesce-relay" if alert in CASES else "convalesce-gateway"
     tests = [
-        promtool_test(alert, [series(*each) for each in case.items()], fires=case in firing)
+        promtool_test(alert, [series(*each, job) for each in case.items()], fires=case in firing)
         for case in firing + calm
     ]
     foreign = [series(*each, job="another-team") for each in firing[0].items()]

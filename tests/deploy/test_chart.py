@@ -30,6 +30,10 @@ EVERYTHING = {
     **{part: {"enabled": True} for part in ("serviceMonitor", "alerts", "dashboard")},
     "keda": {"enabled": True, "authentication": "kafka", "metadata": {"tls": "enable"}},
 }
+WITH_GATEWAYS = {
+    **EVERYTHING,
+    "gateway": {"enabled": True, "tlsSecretName": "tls", "policy": EVERYTHING["policy"]},
+}
 OPERATORS = {
     "ServiceMonitor": "monitoring.coreos.com/v1",
     "PrometheusRule": "monitoring.coreos.com/v1",
@@ -65,7 +69,7 @@ def status_of(url, **options):
         return None
 
 
-@pytest.mark.parametrize("values", [LEAST, EVERYTHING], ids=["least", "everything"])
+@pytest.mark.parametrize("values", [LEAST, WITH_GATEWAYS], ids=["least", "everything"])
 def test_lint(helm, values):
     done = helm("lint", values, "--strict")
     assert done.returncode == 0, done.stdout + done.stderr
@@ -75,6 +79,11 @@ def test_lint(helm, values):
     ("values", "named"),
     [
         ({}, "set settings.KAFKA_BOOTSTRAP_SERVERS"),
+        ({**LEAST, "gateway": {"enable": True}}, "enable"),
+        (
+            {**LEAST, "gateway": {"enabled": True, "settings": {"GATEWAY_TOKENS": "x"}}},
+            "GATEWAY_TOKENS is a secret",
+        ),
         ({**LEAST, "polcy": "x"}, "polcy"),
         ({"settings": {**LEAST["settings"], "INGEST_KEY": "x"}}, "INGEST_KEY is a secret"),
         ({"settings": {**LEAST["settings"], "CONVALESCE_MASK": "all"}}, "CONVALESCE_MASK"),
@@ -97,6 +106,49 @@ def test_a_release_alerts_on_its_own_service(helm, program, tmp_path):
         assert f'job="{job["name"]}",namespace="data"' in rule["expr"]
     (tmp_path / "rules.yml").write_text(yaml.safe_dump(rules))
     subprocess.run([program("promtool"), "check", "rules", tmp_path / "rules.yml"], check=True)
+
+
+@pytest.mark.parametrize("relays", [[], ["0x20"]], ids=["none scraped", "all down"])
+def test_the_alert_for_no_relay_can_be_routed(helm, program, tmp_path, relays):
+    rules = only("PrometheusRule", render(helm, WITH_GATEWAYS))["spec"]
+    (tmp_path / "rules.yml").write_text(yaml.safe_dump(rules))
+    ours = '{job="risk-convalesce-relay",namespace="data"}'
+    firing = 'group by (job, namespace) (ALERTS{alertname="ConvalesceNoRelay",alertstate="firing"})'
+    test = {
+        "input_series": [{"series": f"up{ours}", "values": values} for values in relays],
+        "promql_expr_test": [
+            {"expr": firing, "eval_time": "10m", "exp_samples": [{"labels": ours, "value": 1}]}
+        ],
+    }
+    file = tmp_path / "test.yml"
+    file.write_text(yaml.safe_dump({"rule_files": ["rules.yml"], "tests": [test]}))
+    subprocess.run([program("promtool"), "test", "rules", file], check=True)
+
+
+def test_false_and_zero_are_honoured(helm):
+    resources = render(
+        helm,
+        {
+            "settings": {**LEAST["settings"], "GX_SEND_SAMPLES": True, "SPOOL_MAX_BYTES": 0},
+            "keda": {"enabled": True, "metadata": {"excludePersistentLag": False, "version": 0}},
+            "gateway": {"enabled": True, "replicas": 0, "settings": {"GX_SEND_SAMPLES": False}},
+            "podAnnotations": {"sidecar.istio.io/inject": False},
+            "podLabels": {"tier": 0},
+            "podSecurityContext": {"runAsNonRoot": False, "fsGroup": 0},
+        },
+    )
+    trigger = only("ScaledObject", resources)["spec"]["triggers"][0]["metadata"]
+    assert (trigger["excludePersistentLag"], trigger["version"]) == ("false", "0")
+    assert trigger["lagThreshold"] == "10000"
+    gateways = only("Deployment", resources)["spec"]
+    pod = gateways["template"]
+    assert (gateways["replicas"], pod["metadata"]["labels"]["tier"]) == (0, "0")
+    assert pod["metadata"]["annotations"]["sidecar.istio.io/inject"] == "false"
+    security = pod["spec"]["securityContext"]
+    assert (security["runAsNonRoot"], security["fsGroup"]) == (False, 0)
+    settings = {each["name"]: each["value"] for each in pod["spec"]["containers"][0]["env"]}
+    assert settings["CONVALESCE_GX_SEND_SAMPLES"] == "false"
+    assert settings["CONVALESCE_SPOOL_MAX_BYTES"] == "0"
 
 
 @pytest.fixture
@@ -165,7 +217,7 @@ def test_an_api_server_takes_it_under_the_restricted_pod_standard(helm, kubectl)
     assert kubectl("create", "-f-", resources=[namespace, *operators]).returncode == 0
     assert kubectl("wait", "--for=condition=Established", "crd", "--all").returncode == 0
     dry_run = ("apply", "--dry-run=server", "--warnings-as-errors", "--namespace=data", "-f-")
-    for values in (LEAST, EVERYTHING):
+    for values in (LEAST, WITH_GATEWAYS):
         resources = render(helm, values)
         done = kubectl(*dry_run, resources=resources)
         assert done.returncode == 0, done.stderr

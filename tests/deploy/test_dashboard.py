@@ -59,7 +59,8 @@ def test_every_query_has_data_and_every_metric_is_in_the_manual(program, pipelin
         wait_for(lambda: has_data("convalesce_holding"), "the first scrape")
         for query in queries():
             wait_for(lambda query=query: has_data_while_events_flow(query), query)
-        for name in set(re.findall(r"convalesce_\w+", (ROOT / "deploy/alerts.yml").read_text())):
+        alerts = (ROOT / "deploy/alerts.yml").read_text()
+        for name in set(re.findall(r"convalesce_(?!gateway)\w+", alerts)):
             assert has_data(name), name
     finally:
         prometheus.stop()
