@@ -207,9 +207,9 @@ class Detectors:
 
 def binds_credential(sql: str, values: str = "") -> bool:
     """Tells whether a query's placeholders may take a credential, given their printed values."""
-    from convalesce_rules.detectors.credentials import statements
+    from convalesce_rules.detectors.credentials import sql as queries
 
-    return statements.binds_credential(sql, values, _prefilter((), ()))
+    return queries.binds_credential(sql, values)
 
 
 def ids_among(name: str, values: Iterable[object]) -> set[object]:

@@ -55,6 +55,11 @@ class Token(NamedTuple):
         return self.text.casefold()
 
     @property
+    def text_range(self) -> tuple[int, int]:
+        """Where its text starts and ends in the query."""
+        return self.text_start, self.text_start + len(self.text)
+
+    @property
     def is_name(self) -> bool:
         """Whether it may name a column or a table, and is no keyword."""
         if self.kind is Kind.WORD:
@@ -198,7 +203,7 @@ def _lexicon(features: frozenset[_Feature]) -> _Lexicon:
         (True, Kind.COMMENT, f"--{line}"),
         # Nobody starts a comment with PostgreSQL's `#>> '{a,b}'`.
         (_F.HASH_COMMENTS in features, Kind.COMMENT, rf"\#(?!>>? *')(?!- *'){line}"),
-        (_F.SLASH_COMMENTS in features, Kind.COMMENT, f"//{line}"),
+        (_F.SLASH_COMMENTS in features, Kind.COMMENT, f"(?<!:)//{line}"),
         (True, Kind.COMMENT, r"/\*(.*?)(?:\*/|\Z)"),
         (_F.TRIPLE_QUOTES in features, Kind.STRING, r"[rb]{0,2}'''((?:\\.|.)*?)(?:'''|\Z)"),
         (_F.TRIPLE_QUOTES in features, Kind.STRING, r'[rb]{0,2}"""((?:\\.|.)*?)(?:"""|\Z)'),
@@ -247,7 +252,7 @@ def _read(sql: str, features: frozenset[_Feature]) -> Reading:
         code = text.lower() if kind is Kind.WORD or kind is Kind.SIGN else ""
         tokens.append(Token(kind, start, position, text, match.start(group), code))
     last = at(tokens, len(tokens) - 1)
-    is_open = last.start < last.text_start and last.text_start + len(last.text) == last.end
+    is_open = last.start < last.text_start and last.text_range[1] == last.end
     return Reading(tokens, comments, is_closed and not is_open and not _has_stray_sign(tokens))
 
 

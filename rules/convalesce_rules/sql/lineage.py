@@ -33,6 +33,8 @@ _UNPACKS = (
 _SPREADS = frozenset({"unnest", "inline", "inline_outer", "json_tuple", "stack", "untuple"})
 # These keep a row's column names, so that the rules judge each of its values by name.
 _KEEPS_NAMES = r"^(?:to_json|row_to_json|jsonb?_agg|array_agg|any_value|object_construct|struct)"
+# A table is often named in the plural or by a letter, and then has no column of its own name.
+_UNLIKE_A_COLUMN = r".{1,2}|.*[^su]s"
 _ADDS_NO_TABLE = frozenset({"create", "declare", "set", "use"})
 
 
@@ -445,8 +447,13 @@ class _Graph:
         elif token.is_name or before.code == ".":
             # A column takes precedence over a table of the same name.
             if row is not None and name not in self._qualified:
-                is_cast = after.code == "::" or function == "cast"
-                self._take_row(row, output, function, is_certain=is_cast or name in self._aliases)
+                is_certain = (
+                    name in self._aliases
+                    or after.code == "::"
+                    or function == "cast"
+                    or (not function and re.fullmatch(_UNLIKE_A_COLUMN, name) is not None)
+                )
+                self._take_row(row, output, function, is_certain=is_certain)
             sources.columns.add(name)
 
     def _take_row(self, row: _Row, output: _Output, function: str, *, is_certain: bool) -> None:
@@ -470,7 +477,6 @@ class _Graph:
         is_aligned = len(row) == len(other) and all(a.run == b.run != "" for a, b in pairs)
         if not is_aligned:
             mixed = _Output(Sources(computed=True), run="", inputs=self._copy(other))
-            self._nameless.append(mixed)
             return [*row, mixed]
         paired: _Row = []
         for first, second in pairs:
@@ -503,7 +509,7 @@ class _Graph:
 
     def _publish(self, row: _Row) -> None:
         """Lets any name refer to those of a table's columns that the engine names."""
-        self._nameless += (output for output in row if output.name is None and output.run is None)
+        self._nameless += (output for output in row if output.name is None and not output.run)
 
     def _define(self, name: str, output: _Output) -> None:
         self.named.setdefault(name, []).append(output)

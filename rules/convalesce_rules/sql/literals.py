@@ -14,6 +14,8 @@ BLANK = "***"
 _COMPARISONS = frozenset({"=", "==", "<>", "!=", "<", ">", "<=", ">=", "like", "ilike", "in", "is"})
 _BEFORE_NAMES = frozenset({".", "as", "from", "join", "into", "update", "table"})
 _BEFORE_COUNTS = frozenset({"limit", "offset", "top", "first", "next"})
+# `SELECT 1 FROM t` only asks whether there is a row.
+_AFTER_ONE = frozenset({"from", "where", ""})
 _SIZED_TYPES = r"n?(?:var)?char2?|decimal|numeric|number|timestamp"
 _NAME_OR_PATH = r"(?:\$\.)?[^\W\d][\w ]{0,63}"
 _APOSTROPHE = r"(?i)[a-z]{2}'[a-z]"
@@ -57,17 +59,12 @@ def blanks(sql: str, every: Sequence[Reading], is_column: Callable[[str], bool])
     return merged
 
 
-def inside(token: Token) -> Blank:
-    """Blanks a string, and leaves its quotes."""
-    return Blank(token.text_start, token.text_start + len(token.text), BLANK)
-
-
 def _blanks(sql: str, reading: Reading, is_column: Callable[[str], bool]) -> Iterator[Blank]:
     tokens = reading.tokens
     for comment in reading.comments:
         if comment.text.strip():
             is_block = sql.startswith("/*", comment.start)
-            yield inside(comment)._replace(replacement=f" {BLANK}" + " " * is_block)
+            yield Blank(*comment.text_range, f" {BLANK}" + " " * is_block)
     keys = {token.start for token in (*path_keys(tokens), *row_keys(tokens))}
     names = _certain_names(tokens)
     counts = _counts(tokens)
@@ -83,7 +80,7 @@ def _blanks(sql: str, reading: Reading, is_column: Callable[[str], bool]) -> Ite
                 and is_column(token.text.removeprefix("$."))
             )
             if not (is_covered or (is_quoted and token.name in names)):
-                yield inside(token)
+                yield Blank(*token.text_range, BLANK)
 
 
 def _certain_names(tokens: Sequence[Token]) -> set[str]:
@@ -118,10 +115,11 @@ def _counts(tokens: Sequence[Token]) -> set[int]:
     for index, token in enumerate(tokens):
         if token.kind is not Kind.NUMBER:
             continue
-        before, earlier = at(tokens, index - 1), at(tokens, index - 2)
+        earlier, before, after = (at(tokens, index + step) for step in (-2, -1, 1))
         is_small = len(token.text) <= 4
         if (
             before.code in _BEFORE_COUNTS
+            or (token.text == "1" and before.code == "select" and after.code in _AFTER_ONE)
             or (is_small and before.code == "by")
             or (is_small and before.code == "," and earlier.start in starts)
             or (is_small and before.code == "(" and re.fullmatch(_SIZED_TYPES, earlier.code))

@@ -14,12 +14,13 @@ from convalesce_rules.detectors import prefilter as prefilters
 from tests.rules.detectors import test_credentials as credentials
 from tests.rules.detectors import test_personal as personal
 from tests.rules.detectors.cases import as_json, plain
+from tests.rules.sql import test_sql_credentials as queries
 
 OWN = 'Own "é\\ secret'
 SYNTAXES = (Syntax.PROSE, Syntax.MESSAGE, Syntax.SQL)
 EVERY_CUE = {*cues.CREDENTIALS, *cues.PERSONAL.values()}
 KNOWN = [
-    *map(plain, credentials.CONNECTIONS + credentials.MESSAGES + credentials.QUERIES),
+    *map(plain, credentials.CONNECTIONS + credentials.MESSAGES + queries.QUERIES),
     *map(plain, credentials.WRITTEN_BY_PEOPLE + credentials.CASE_SENSITIVE),
     *(plain(case) for cases in personal.CASES.values() for case in cases),
     OWN,
@@ -73,7 +74,7 @@ def test_a_cue_hides_nothing_that_its_detector_would_find(detectors):
 
 
 def test_a_document_that_only_mentions_credentials_is_cleared(detectors):
-    harmless = credentials.HARMLESS_QUERIES[:3] + personal.ORDINARY
+    harmless = queries.HARMLESS_QUERIES[:3] + personal.ORDINARY
     assert detectors().suspects(orjson.dumps({"values": harmless, "n": [1e15, 0.25]})) == set()
 
 

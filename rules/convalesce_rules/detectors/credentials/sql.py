@@ -1,206 +1,202 @@
-"""Finds credentials in SQL. Masks go inside literals and comments, so the query stays valid."""
+"""Finds credentials in SQL: in a query, in an error that quotes one, and in a fragment of one.
+
+A query that names a credential's column loses all its literals, so nothing here has to work out
+which of them meets that column. Masks go inside literals and comments, and the query stays valid.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from convalesce_rules.detectors import cues
-from convalesce_rules.detectors.credentials import literals
-from convalesce_rules.detectors.credentials.announcers import Announcer, announcers
-from convalesce_rules.detectors.credentials.shapes import shaped_credentials
-from convalesce_rules.detectors.credentials.text import NAME_CUES, text_credentials
-from convalesce_rules.detectors.names import Secrecy
-from convalesce_rules.detectors.prefilter import Cue, Prefilter
+from convalesce_rules.detectors.names import Context, Secrecy, is_credential, secrecy
 from convalesce_rules.detectors.randomness import looks_random
-from convalesce_rules.detectors.spans import (
-    MASK,
-    Span,
-    Syntax,
-    fold,
-    lazy,
-    mentions,
-    merge,
-    substitute,
-)
+from convalesce_rules.detectors.spans import MASK, Range, Span, Syntax, lazy, merge, substitute
+from convalesce_rules.sql import credentials
+from convalesce_rules.sql.lexer import Kind, Reading, Token, readings
+from convalesce_rules.sql.literals import blanks
 
-# The look-ahead lets `re` pass over plain code quickly.
-_LEXEMES = r"""(?=[-\#/$'"`\\])(?:
-    (?:--|(?<!\S)\#(?=[ ]))(?P<line>[^\n]*) | /\*(?P<block>.*?)(?:\*/|\Z)
-  | (?<![\w$])\$(?P<tag>\w{0,32})\$(?P<dollar>.*?)(?:\$(?P=tag)\$|\Z)
-  | '{3}(?P<triple>[^'\n]+)'{3}(?!') | '(?P<single>%s)' | "(?P<double>%s)" | `[^`]*`
-  | ['"](?P<open>.*) | (?P<stray>\\)
-)"""
-_FLAGS = re.VERBOSE | re.DOTALL
-_STANDARD = lazy(_LEXEMES % ("[^']*(?:''[^']*)*", '[^"]*(?:""[^"]*)*'), _FLAGS)
-_WITH_BACKSLASHES = lazy(
-    _LEXEMES % (r"[^'\\]*(?:(?:''|\\.)[^'\\]*)*", r'[^"\\]*(?:(?:""|\\.)[^"\\]*)*'), _FLAGS
-)
-_APOSTROPHE = lazy(r"[a-z]{2}'[a-z]")
-_COMMENTS = ("line", "block")
+Find = Callable[[str, Syntax], Iterable[Span]]
+"""Finds credentials in text that is not SQL, such as the inside of a literal."""
 
-_THEN_LITERAL = lazy(
-    r"""(?: ['"`\]]?\s*(?P<sign>=>|:=|==?|:|to(?=\s+'))\s* | ['"`]?\s+ | (?='))
-    (?:u&|[enrb])?(?=['"$])""",
-    re.VERBOSE,
-)
-_CLAUSE = lazy(r"\b(?:from|join|into|update|table|select)\s{1,16}$")
-_EVERYDAY_KEYWORDS = ("key", "auth", "sig", "signature", "pass", "sas")
-# Oracle takes a password without quotes, and Spark and Hive a setting.
-_ORACLE_PASSWORD = lazy(r"(?!(?:password|values|random)\s)[\w$#]+(?![\w$#'])")
-_SETTING = lazy(r"""\s*=[ \t]*([^\s;$'"][^\s;]*)""")
-_DIGITS = lazy(r"\s*=\s*(\d{4,})\b")
+_APOSTROPHE = lazy(r"(?i)(?<=[a-z]{2})'(?=[a-z])")
+# A URL or a connection string can stand where a query should.
 _NOT_SQL = lazy(r"://|[?&;] ?[\w.-]{1,40}=(?![='\"])")
-_PASSWORDS = ("password", "passcode", "pwd")
-# The secret half of an AWS key is known only by the literal before it.
-_AWS_CUES = {cue for cue, token in cues.TOKENS.items() if token.service == "AWS"}
+
+# Where SQL or code may start inside other text. A bare `name=value` is for the text's detectors.
+_FRAGMENT = lazy(
+    r"""(?<![\w.]) (?:
+        (?P<quote>['"`]?) (?P<name>[\w.]{2,120}?) (?P=quote) (?:
+            \.(?:isin|eq|ne)\( | [\])]{1,3}\s*[!=<>] | \s*(?:<>|!=|==|::|/\*|~)
+          | (?<=['"]),\s*['"] | :\s[\w\[\]]{1,24}\s=
+          | [\])]{0,3}\s+(?:[<>=]|(?:not\s+)?(?:in\s*[(\[]|(?:[ir]?like|between)\s)|is\sdistinct) )
+      | '[^'\n]{1,512}'\s+as\s+['"`]?(?P<alias>\w+)
+      | (?P<user>user\s+\S{1,128}\s+)?identified\s+(?:by|with|as)\s | pragma\s | insert\s+into\s
+      | (?P<function>[\w.]{2,120})\s?\(
+    )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_REST_OF_LINE = lazy(r"\s*[^\n]*")
+
+# Line ends are spelt out where the error was printed inside another.
+_STATEMENT = lazy(r"(?i)\[sql: ")
+_END_OF_STATEMENT = lazy(r"(?i)\](?:\n|\\n)(?:(?P<parameters>\[parameters: )|\(background|\[sql)")
+_END_OF_PARAMETERS = lazy(r"(?i)\](?:\n|\Z|\\n\(background)|\n")
+_PLACEHOLDER = lazy(r"(?i)\?|%s|%\(\w{1,128}\)s|[:$@](?<![:\w].)\w+")
+_QUOTED = "(?:{})".format(
+    "|".join(
+        rf"{q}([^\n{q}]{{0,512}}(?:{q}[^\n{q}]{{0,512}}){{0,3}}?){q}(?![^\s,.:;)\\])" for q in "'\""
+    )
+)
+# How engines word a value that they could not convert.
+_UNCONVERTED = lazy(
+    r"(?:invalid input (?:syntax|value) for |invalid literal for |could not (?:convert|parse|cast) "
+    r"|unable to parse |cannot (?:cast|parse|convert) |failed to (?:cast|parse) |when converting "
+    r"|incorrect \w{1,16} value|numeric value |the value |malformed \w{1,16} literal)"
+    rf"""[^'"\n]{{0,64}}{_QUOTED}|bad \w{{1,16}} value: (\S+)""",
+    re.ASCII | re.IGNORECASE,
+)
 
 
-def sql_credentials(sql: str, found: set[Cue], prefilter: Prefilter) -> list[Span]:
-    folded = fold(sql)
-    lexemes = _lex(sql, folded)
-    if lexemes is None:  # Quotes that do not pair up leave no way to tell literals from code.
-        return [Span(*one) for one in text_credentials(sql, Syntax.MESSAGE, found, prefilter)]
-    code = substitute(folded, _simplified(lexemes))
-    names = [] if found.isdisjoint(NAME_CUES) else list(announcers(sql, code))
-    has_phrase = cues.SQL_PHRASE in found or "password(" in code
-    phrases = list(literals.phrases(code)) if has_phrase else []
-    marked = list(literals.literals_beside_names(sql, code, names))
-    marked += literals.arguments(sql, code) if has_phrase else ()
-    marked += shaped_credentials(sql, folded, found & _AWS_CUES, Syntax.PROSE)
-    openings = {start - 1 for start, _ in marked if code[start - 1] in "'\""}
-    openings.update(_openings(sql, code, names, phrases))
-
-    contents = [one[one.lastgroup or 0] for one in lexemes]
-    with_cues = prefilter.strings_with_cues(contents)
+def query_credentials(sql: str, find: Find) -> list[Span]:
+    """Gives what to mask in a query or a row condition."""
+    every = readings(sql)
+    if not every[0].is_complete and _APOSTROPHE().search(sql):
+        # After a quote that opens nothing, strings cannot be told from code.
+        return [*find(sql, Syntax.MESSAGE), *(Span(*each) for each in fragment_credentials(sql))]
+    in_text = merge(find(sql, Syntax.PROSE))
     spans: list[Span] = []
-    for lexeme, content in zip(lexemes, contents):
-        if lexeme.start() in openings and _is_literal(lexeme):
-            spans.append(Span(*lexeme.span(lexeme.lastgroup or 0)))
-        elif content in with_cues:
-            spans += _inside(lexeme, prefilter)
-    unquoted = [*_unquoted(code, names, phrases)]
-    unquoted += (Span(*one) for one in shaped_credentials(sql, folded, found, Syntax.PROSE))
-    unquoted += _strays(sql, found, lexemes, prefilter)
-    return spans + list(_in_code(unquoted, lexemes))
+    is_named = any(credentials.names_credential(reading.tokens) for reading in every)
+    if is_named:
+        for start, end, replacement in blanks(sql, every, _is_credential_name):
+            spans.append(Span(start, end, replacement=replacement))
+    for reading in every:
+        spans += _unquoted(reading.tokens)
+        spans += _in_code(sql, reading, in_text)
+        if not is_named:
+            spans += (Span(*each.text_range) for each in credentials.marked(reading.tokens))
+            spans += _in_literals(sql, reading, in_text, find)
+    return spans
 
 
-def _lex(sql: str, folded: str) -> list[re.Match[str]] | None:
-    """Lists literals and comments. Only a query that was cut short may end inside a literal."""
-    lexers = (_STANDARD, _WITH_BACKSLASHES) if "\\" in sql else (_STANDARD,)
-    for misfits in ({"stray", "open"}, {"stray"}):
-        for lexer in lexers:
-            lexemes = list(lexer().finditer(sql))
-            if misfits.isdisjoint([lexeme.lastgroup for lexeme in lexemes]):
-                return lexemes
-        if _APOSTROPHE().search(folded):
-            break
-    return None
+def quoted_query_credentials(message: str, find: Find) -> Iterator[Span]:
+    """Reads the statement, the values bound to it and the cell that a database's error quotes."""
+    end = 0
+    while opening := _STATEMENT().search(message, end):
+        start = opening.end()
+        closing = _END_OF_STATEMENT().search(message, start)
+        end = closing.start() if closing else max(start, len(message) - message.endswith("]"))
+        sql = message[start:end]
+        for span in query_credentials(sql, find):
+            yield span._replace(start=start + span.start, end=start + span.end)
+        if closing and closing["parameters"]:
+            last = _END_OF_PARAMETERS().search(message, closing.end())
+            end = last.start() if last else len(message)
+            # Drivers order and name their parameters in many ways, so none is singled out.
+            if binds_credential(sql, message[closing.end() : end]):
+                yield Span(closing.end(), end)
+    yield from _unconverted_values(message)
 
 
-def _simplified(lexemes: list[re.Match[str]]) -> Iterator[Span]:
-    """Turns comments into spaces, and literals of any dialect into plain ones of their length."""
-    for lexeme in lexemes:
-        size = len(lexeme[0])
-        if lexeme.lastgroup in _COMMENTS:
-            yield Span(*lexeme.span(), replacement=" " * size)
-        elif lexeme.lastgroup in ("dollar", "triple") or "\\'" in lexeme[0]:
-            yield Span(*lexeme.span(), replacement=f"'{'x' * (size - 2)}'")
-
-
-def _openings(
-    sql: str, code: str, names: list[Announcer], phrases: list[re.Match[str]]
-) -> Iterator[int]:
-    """Yields where each literal starts that an option's name or a phrase announces."""
-    starts = [phrase.end() for phrase in phrases]
-    for name in names:
-        link = _THEN_LITERAL().match(code, name.end)
-        if link and _announces(sql, code, name, link):
-            starts.append(link.end())
+def fragment_credentials(text: str) -> Iterator[Range]:
+    """Reads bits of SQL or code in other text, from where each starts to the end of its line."""
     position = 0
-    for start in sorted(starts):
-        yield start
-        if start >= position:
-            for inside, position in literals.joined_literals(code, start):  # noqa: B007
-                yield inside - 1
+    while cue := _FRAGMENT().search(text, position):
+        position = cue.end()
+        name = cue["name"] or cue["alias"]
+        if name and secrecy(name) is Secrecy.ORDINARY:
+            continue
+        if cue["function"] and not credentials.may_take_credential(cue["function"]):
+            continue
+        line = _REST_OF_LINE().match(text, position)
+        start, position = cue.start(), line.end() if line else position
+        for reading in readings(_APOSTROPHE().sub("_", text[start:position])):
+            for token in credentials.marked(reading.tokens):
+                yield start + token.text_range[0], start + token.text_range[1]
+            for bare in credentials.unquoted(reading.tokens) if cue["user"] else ():
+                yield start + bare.start, start + bare.end
 
 
-def _announces(sql: str, code: str, name: Announcer, link: re.Match[str]) -> bool:
-    if not link["sign"] and _CLAUSE().search(code, max(0, name.start - 24), name.start):
-        return False  # An alias.
-    if name.secrecy is Secrecy.CREDENTIAL:
-        return True
-    if link["sign"] in ("=", "==", ":") or name.name in _EVERYDAY_KEYWORDS:
-        literal = sql[link.end() + 1 : link.end() + 96]
-        return looks_random(literal.partition(code[link.end()])[0])
-    return True
+def binds_credential(sql: str, values: str = "") -> bool:
+    """Tells whether a query's placeholders may take a credential, given their printed values."""
+    value = "x1y2z3x4y5z6" if looks_random(values) else "x1"
+    for reading in readings(_PLACEHOLDER().sub(f"'{value}'", sql)):
+        if any(token.text == value for token in credentials.marked(reading.tokens)):
+            return True
+    return any(credentials.names_credential(reading.tokens) for reading in readings(sql))
 
 
-def _is_literal(lexeme: re.Match[str]) -> bool:
-    """Double quotes hold a string in MySQL and BigQuery, and a name everywhere else."""
-    if lexeme.lastgroup != "double":
-        return lexeme.lastgroup not in (None, *_COMMENTS)
-    name = lexeme["double"].lower()
-    return not (
-        lexeme.string.startswith(".", lexeme.end())
-        or name in ("token", "password")
-        or (name.replace("_", "").isalpha() and name.endswith(("_token", "_password", "_key")))
+def _is_credential_name(name: str) -> bool:
+    return is_credential(name, None, Context.COLUMN)
+
+
+def _unquoted(tokens: Sequence[Token]) -> Iterator[Span]:
+    for start, end, quote in credentials.unquoted(tokens):
+        yield Span(start, end, replacement=f"{quote}{MASK}{quote}")
+
+
+def _in_code(sql: str, reading: Reading, in_text: list[Span]) -> Iterator[Span]:
+    """Keeps what stands unquoted: `password = other` compares two columns, unless it is no SQL."""
+    quoted = sorted(
+        (token.start, token.end)
+        for token in (*reading.tokens, *reading.comments)
+        if token.is_string or token.kind is Kind.COMMENT
+    )
+
+    def is_code(position: int) -> bool:
+        index = bisect_right(quoted, (position, len(sql))) - 1
+        return index < 0 or position >= quoted[index][1]
+
+    is_sql = not any(is_code(mark.start()) for mark in _NOT_SQL().finditer(sql))
+    for span in in_text:
+        found = sql[span.start : span.end]
+        is_token = looks_random(found) and not re.search("['\"($]", found)
+        if is_code(span.start) and (is_token or not is_sql):
+            yield span
+
+
+def _in_literals(sql: str, reading: Reading, in_text: list[Span], find: Find) -> Iterator[Span]:
+    """Finds credentials in the text of each literal and comment."""
+    whole = {(span.start, span.end) for span in in_text}
+    for token in (*reading.tokens, *reading.comments):
+        if not (token.is_string or token.kind is Kind.COMMENT):
+            continue
+        start, end = token.text_range
+        # The secret half of an AWS key is known only by the literal before it.
+        if (start, end) in whole and len(token.text) >= 40 and looks_random(token.text):
+            yield Span(start, end)
+            continue
+        is_code = token.kind is Kind.COMMENT or sql[token.start] == "$"
+        spans = merge(find(token.text, Syntax.MESSAGE if is_code else Syntax.PROSE))
+        if not spans:
+            continue
+        if _stays_one_token(sql, token, substitute(token.text, spans)):
+            yield from (one._replace(start=start + one.start, end=start + one.end) for one in spans)
+        else:
+            yield Span(start, end, replacement=f" {MASK} " if token.kind is Kind.COMMENT else MASK)
+
+
+def _stays_one_token(sql: str, token: Token, masked: str) -> bool:
+    """A mask that splits an escaped quote, or stands before a slash, ends its token early."""
+    start, end = token.text_range
+    rewritten = sql[token.start : start] + masked + sql[end : token.end]
+    if rewritten.startswith("/*") and "/*" in masked:
+        return False
+    was_closed = end < token.end
+    return all(
+        [each.text for each in (*reading.tokens, *reading.comments)] == [masked]
+        and (reading.is_complete or not was_closed)
+        for reading in readings(rewritten)
     )
 
 
-def _inside(lexeme: re.Match[str], prefilter: Prefilter) -> list[Span]:
-    """Finds credentials in the text of one literal or comment."""
-    kind = lexeme.lastgroup
-    start, end = lexeme.span(kind or 0)
-    content = lexeme.string[start:end]
-    syntax = Syntax.MESSAGE if kind in (*_COMMENTS, "dollar") else Syntax.PROSE
-    ranges = text_credentials(content, syntax, prefilter.cues_in(content), prefilter)
-    spans = merge(Span(*one) for one in ranges)
-    masked = substitute(content, spans)
-    if masked == content:
-        return []
-    if kind == "block" and ("*/" in masked or "/*" in masked):
-        return [Span(start, end, replacement=f" {MASK} ")]
-    opening, closing = lexeme.string[lexeme.start() : start], lexeme.string[end : lexeme.end()]
-    relexed = lexeme.re.match(opening + masked + closing)
-    # A mask that split an escaped quote would end the literal early.
-    if not (relexed and relexed[kind or 0] == masked):
-        return [Span(start, end)]
-    return [Span(start + span.start, start + span.end) for span in spans]
-
-
-def _unquoted(code: str, names: list[Announcer], phrases: list[re.Match[str]]) -> Iterator[Span]:
-    for phrase in phrases:
-        is_oracle = phrase["identified"] and phrase[0].rstrip().endswith("by")
-        if is_oracle and (bare := _ORACLE_PASSWORD().match(code, phrase.end())):
-            yield Span(*bare.span(), replacement=f'"{MASK}"')
-    position = 0
-    for name in names:
-        is_setting = name.name.count(".") > 1 and code.endswith("set ", 0, name.start)
-        if name.start < position or not (is_setting or name.name.endswith(_PASSWORDS)):
-            continue
-        if value := (_SETTING if is_setting else _DIGITS)().match(code, name.end):
-            yield Span(*value.span(1), replacement=f"'{MASK}'")
-            position = value.end()
-
-
-def _strays(
-    sql: str, found: set[Cue], lexemes: list[re.Match[str]], prefilter: Prefilter
-) -> Iterator[Span]:
-    """Finds what stands unquoted: `password = other` compares two columns, unless it is no SQL."""
-    marks = [Span(*mark.span()) for mark in _NOT_SQL().finditer(sql)]
-    is_sql = not any(_in_code(marks, lexemes))
-    for start, end in text_credentials(sql, Syntax.PROSE, found, prefilter):
-        if not is_sql or (not mentions(sql[start:end], "'\"($") and looks_random(sql[start:end])):
-            yield Span(start, end)
-
-
-def _in_code(spans: list[Span], lexemes: list[re.Match[str]]) -> Iterator[Span]:
-    """Keeps the spans that do not start inside a literal or a comment."""
-    remaining = iter(lexemes)
-    lexeme = next(remaining, None)
-    for span in sorted(spans):
-        while lexeme and lexeme.end() <= span.start:
-            lexeme = next(remaining, None)
-        if not lexeme or span.start <= lexeme.start():
-            yield span
+def _unconverted_values(message: str) -> Iterator[Span]:
+    """Finds the cell that a failed cast quotes, if the message names a credential's column."""
+    values = [Span(*match.span(match.lastindex or 0)) for match in _UNCONVERTED().finditer(message)]
+    rest = substitute(message, values) if values else ""
+    if any(map(_is_credential_name, set(re.findall(r"\w+", rest)))):
+        for span in values:
+            value = message[span.start : span.end]
+            if not (value.isidentifier() and _is_credential_name(value)):
+                yield span

@@ -5,11 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from convalesce_rules.detectors import cues
-from convalesce_rules.detectors.credentials.sql import sql_credentials
-from convalesce_rules.detectors.credentials.statements import (
-    statement_credentials,
-    unconverted_values,
-)
+from convalesce_rules.detectors.credentials.sql import query_credentials, quoted_query_credentials
 from convalesce_rules.detectors.credentials.text import text_credentials
 from convalesce_rules.detectors.credentials.urls import (
     random_parameters,
@@ -21,14 +17,17 @@ from convalesce_rules.detectors.spans import Range, Span, Syntax, fold
 
 
 def credentials(text: str, syntax: Syntax, found: set[Cue], prefilter: Prefilter) -> list[Span]:
+    def find(inner: str, syntax: Syntax) -> list[Span]:
+        found = prefilter.cues_in(inner)
+        if found.isdisjoint(cues.CREDENTIALS):
+            return []
+        return [Span(*one) for one in text_credentials(inner, syntax, found, prefilter)]
+
     if syntax is Syntax.SQL:
-        return sql_credentials(text, found, prefilter)
+        return query_credentials(text, find)
     spans = [Span(*one) for one in _ranges(text, syntax, found, prefilter)]
-    if syntax is Syntax.MESSAGE:
-        if cues.STATEMENT in found:
-            spans += statement_credentials(text, prefilter)
-        if cues.STATEMENT in found or cues.NAME in found:
-            spans += unconverted_values(text)
+    if syntax is Syntax.MESSAGE and (cues.STATEMENT in found or cues.NAME in found):
+        spans += quoted_query_credentials(text, find)
     return spans
 
 

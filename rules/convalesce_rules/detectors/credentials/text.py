@@ -5,19 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from convalesce_rules.detectors import cues
-from convalesce_rules.detectors.credentials import literals
 from convalesce_rules.detectors.credentials.announcers import announcers
 from convalesce_rules.detectors.credentials.encodings import encoded_credentials
 from convalesce_rules.detectors.credentials.pairs import announced_values
 from convalesce_rules.detectors.credentials.shapes import shaped_credentials
+from convalesce_rules.detectors.credentials.sql import fragment_credentials
 from convalesce_rules.detectors.credentials.urls import schemeless_credentials, url_credentials
-from convalesce_rules.detectors.credentials.values import STAND_IN, quoted_value
+from convalesce_rules.detectors.credentials.values import STAND_IN
 from convalesce_rules.detectors.prefilter import Cue, Prefilter
-from convalesce_rules.detectors.spans import Range, Syntax, fold, lazy
+from convalesce_rules.detectors.spans import Range, Syntax, fold
 
 NAME_CUES = frozenset({cues.NAME, cues.NAME_AFTER_LITERAL})
 
-_ORACLE_PASSWORD = lazy(r"(?!(?:random|the|an?|its|their)\b)[\w$#]+")
 _DEEPEST_ENCODING = 2
 
 
@@ -36,13 +35,10 @@ def text_credentials(
     if is_connection or not found.isdisjoint(NAME_CUES):
         names = list(announcers(text, folded, parameters=is_connection))
         yield from announced_values(text, folded, names, syntax)
-        for start, end in literals.literals_beside_names(text, folded, names):
-            # A doubled quote here opens a literal inside a literal, which its name has announced.
-            if folded[start] != "'" and not STAND_IN().match(folded[start:end]):
+    if cues.SQL_PHRASE in found or not found.isdisjoint(NAME_CUES):
+        for start, end in fragment_credentials(text):
+            if not STAND_IN().match(folded[start:end]):
                 yield start, end
-    if cues.SQL_PHRASE in found or "password(" in folded:
-        yield from literals.arguments(text, folded)
-        yield from _after_phrases(folded, syntax)
     yield from shaped_credentials(text, folded, found, syntax)
 
     def in_decoded(plain: str) -> Iterator[Range]:
@@ -50,18 +46,3 @@ def text_credentials(
 
     if encodings:
         yield from encoded_credentials(text, folded, found, in_decoded)
-
-
-def _after_phrases(folded: str, syntax: Syntax) -> Iterator[Range]:
-    position = 0
-    for phrase in literals.phrases(folded):
-        if phrase.start() < position:
-            continue
-        value = quoted_value(folded, phrase.end())
-        if value is None and phrase["identified"] and syntax is not Syntax.PROSE:
-            bare = _ORACLE_PASSWORD().match(folded, phrase.end())
-            is_sql = "user" in folded[max(0, phrase.start() - 96) : phrase.start()]
-            value = bare.span() if bare and is_sql else None
-        if value:
-            yield value
-            position = value[1]
