@@ -12,9 +12,9 @@ from convalesce_events.config.installation import conflict
 
 if TYPE_CHECKING:
     from convalesce_emit_gx.action import ConvalesceValidationAction
+    from convalesce_emit_gx.emit import collect_outcomes
     from convalesce_emit_gx.gx.autoforward import autoforward
     from convalesce_emit_gx.gx.forwarding import forward_validation_result
-    from convalesce_emit_gx.outcomes import collect_outcomes
 
 __all__ = [
     "ConvalesceValidationAction",
@@ -26,7 +26,7 @@ __all__ = [
 _MODULES = {
     "ConvalesceValidationAction": "action",
     "autoforward": "gx.autoforward",
-    "collect_outcomes": "outcomes",
+    "collect_outcomes": "emit",
     "forward_validation_result": "gx.forwarding",
 }
 

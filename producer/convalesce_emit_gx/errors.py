@@ -14,8 +14,8 @@ class NotAResult(Exception):
     """What was handed over is not a GX result."""
 
 
-class Away(SetupProblem):
-    """Nothing can be published now."""
+class Unavailable(SetupProblem):
+    """Nothing can be published now: Kafka, or the gateway, is away or wrongly set up."""
 
 
 class Lost(Exception):

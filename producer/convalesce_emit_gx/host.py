@@ -15,22 +15,21 @@ from types import FrameType
 from typing import TYPE_CHECKING, Optional
 
 from convalesce_emit_gx.errors import logger
-from convalesce_emit_gx.events.builder import DraftBuilder
-from convalesce_emit_gx.events.packing import Packer
-from convalesce_emit_gx.kafka.connection import Connection
+from convalesce_emit_gx.events import DraftBuilder, Packer
 from convalesce_emit_gx.outbox.location import lasting_folder, temporary_folder
+from convalesce_emit_gx.publisher import Publisher
 from convalesce_emit_gx.waiting import among_greenlets, exceptions_held_back
 from convalesce_events.config.environment import (
     Reading,
+    Variables,
     expand_home,
     read_secret_files,
     read_variables,
 )
 from convalesce_events.config.names import may_be_ours, unknown_names
-from convalesce_events.config.settings import HostSettings, own_secrets
+from convalesce_events.config.settings import HostSettings, own_secrets, uses_gateway
 from convalesce_events.errors import SettingsError
 from convalesce_events.kafka.client_properties import readable_properties
-from convalesce_events.kafka.settings import KafkaSettings
 from convalesce_events.sealing import Sealer
 
 if TYPE_CHECKING:
@@ -39,7 +38,25 @@ if TYPE_CHECKING:
 
 _EXIT_SECONDS = 0.3
 _CHECKPOINTS = "great_expectations.checkpoint.checkpoint"
-_CONNECTION_SETTINGS = ("kafka_", "schema_registry_", "topic")
+# How the names start of the settings without which each publisher cannot work.
+_KAFKA_SETTINGS = ("kafka_", "schema_registry_", "topic", "gateway_url")
+_GATEWAY_SETTINGS = ("gateway_", "ca_file")
+
+
+def open_publisher(settings: HostSettings, variables: Variables, timeout: float) -> Publisher:
+    """Starts the publisher that the settings choose, and imports no other. Never waits."""
+    if uses_gateway(variables):
+        from convalesce_emit_gx.gateway import GatewayPublisher
+
+        return GatewayPublisher(settings, timeout)
+    try:
+        from convalesce_emit_gx.kafka import KafkaPublisher
+    except ImportError:
+        raise SettingsError(
+            "confluent-kafka cannot be imported: install it, or publish through a gateway by "
+            "setting CONVALESCE_GATEWAY_URL and CONVALESCE_GATEWAY_TOKEN"
+        ) from None
+    return KafkaPublisher(variables, settings.topic, timeout)
 
 
 class Host:
@@ -66,52 +83,63 @@ class Host:
         if "policy_file" in variables:
             self.warnings.append("CONVALESCE_POLICY_FILE is applied by relays, not on a host")
 
-        # Why nothing may be written at all, and why there is no connection.
+        # Why nothing may be written at all, and why there is no publisher.
         self.seal_problem = problems.pop("seal_public_key", "")
-        self.kafka_problem = ""
+        self.publisher_problem = ""
         self._topic = "" if "topic" in problems else self.settings.topic
-        for name in [name for name in problems if name.startswith(_CONNECTION_SETTINGS)]:
-            self.kafka_problem = problems.pop(name)
+        needed = _GATEWAY_SETTINGS if uses_gateway(variables) else _KAFKA_SETTINGS
+        for name in [name for name in problems if name.startswith(needed)]:
+            self.publisher_problem = problems.pop(name)
 
         self.builder = DraftBuilder(self.settings, secrets)
         self.packer = Packer(self.settings.max_body_bytes, self._make_sealer())
         self._lasting_folder = lasting_folder(self.settings.spool_dir)
         self._spool: Optional[Spool] = None
-        self.connection: Optional[Connection] = None
+        self.publisher: Optional[Publisher] = None
         self.warned_of_clock = False
         # A line for each bad setting that has a safe value in its place.
         self.problems = [*problems.values(), *self.builder.problems]
 
     def connect(self, timeout: float) -> None:
-        """Starts to connect in the background, or else sets `kafka_problem`."""
+        """Starts to connect in the background, or else sets `publisher_problem`."""
         settings, variables = self.settings, self._variables
-        if not settings.enabled or settings.dry_run or self.kafka_problem or self.seal_problem:
+        if self.publisher_problem or self.seal_problem or settings.dry_run or not settings.enabled:
             return
         try:
-            kafka = KafkaSettings(variables)
-            self.connection = Connection(kafka, variables, settings.topic, timeout)
+            self.publisher = open_publisher(settings, variables, timeout)
         except SettingsError as error:
-            self.kafka_problem = str(error)
+            self.publisher_problem = str(error)
         except Exception as error:  # such as no thread to be had: the outbox still works
-            self.kafka_problem = f"the Kafka client cannot start ({type(error).__name__})"
+            self.publisher_problem = f"the publisher cannot start ({type(error).__name__})"
 
     def outbox_depth(self) -> Optional[int]:
         """Counts the waiting events. None if it cannot."""
-        return self.spool().depth() if os.access(self._folder(), os.F_OK) else 0
+        return self.spool().outbox.depth() if os.access(self._folder(), os.F_OK) else 0
 
     def spool(self) -> Spool:
         """Gives the way into the outbox, whose code most hosts never need to load."""
         from convalesce_emit_gx.outbox.spool import Spool
+        from convalesce_emit_gx.outbox.store import Outbox
 
         folder = self._folder()
-        if self._spool is None or self._spool.folder != folder:
-            limit = self.settings.spool_max_bytes
-            self._spool = Spool(folder, limit, self._topic, self._variables, self.connection)
-        return self._spool
+        with no_fork():  # It also keeps two threads from making a spool each.
+            if self._spool is None or self._spool.outbox.folder != folder:
+                outbox = Outbox(folder, self.settings.spool_max_bytes)
+                self._spool = Spool(outbox, self._topic, self._variables, self.publisher)
+                _finish_with_worker()
+            return self._spool
+
+    def try_once_more(self) -> None:
+        """Publishes what this process has spooled, if it can within the deadline."""
+        if self._spool:
+            self._spool.try_once_more(self.settings.publish_timeout)
 
     def close(self, wait: float) -> None:
-        if self.connection:
-            self.connection.close(wait)
+        """Stops the background threads, and waits at most this many seconds for each."""
+        if self._spool:
+            self._spool.close(wait)
+        if self.publisher:
+            self.publisher.close(wait)
 
     def _folder(self) -> Path:
         # A temporary one can be cleared away, and then made by another user, at any time.
@@ -152,9 +180,17 @@ class _Current:
         if host and self._pid == os.getpid():
             host.close(wait)
 
+    def finish(self) -> None:
+        """Runs at exit. A client still running while the C libraries shut down can crash."""
+        try:
+            if self._host and self._pid == os.getpid():
+                self._host.try_once_more()
+        finally:
+            self.close(_EXIT_SECONDS)
+
     def disown(self) -> None:
         """Abandons the parent's client in a child: freeing it would wait for its threads."""
-        if self._host and self._host.connection:
+        if self._host and self._host.publisher:
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._host))
         self.lock, self._host, self._pid = threading.RLock(), None, os.getpid()
 
@@ -171,6 +207,13 @@ def _forget_unfinished_imports() -> None:
         if getattr(reference(), "owner", None) not in (None, _thread.get_ident()):
             del locks[name]
             sys.modules.pop(name, None)
+
+
+def _finish_with_worker() -> None:
+    """Gives a `multiprocessing` worker its last try, since a forked one never runs `atexit`."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing and multiprocessing.parent_process():
+        multiprocessing.util.Finalize(None, _current.finish, exitpriority=0)
 
 
 def no_fork() -> contextlib.AbstractContextManager[bool]:
@@ -206,8 +249,7 @@ def connect_now() -> None:
 _current = _Current()
 current_host = _current.get
 
-# A client still running while the C libraries shut down can crash the process.
-atexit.register(_current.close, _EXIT_SECONDS)
+atexit.register(_current.finish)
 if hasattr(os, "register_at_fork"):
     # A child must not inherit a host that is half built.
     os.register_at_fork(

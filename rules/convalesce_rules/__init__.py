@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .policy.file import parse_policy
     from .policy.model import Policy, Rule
     from .policy.selectors import matches
+    from .sizing.cutting import cut
     from .sizing.splitting import split
 
 # Most hosts need none of these, so each is imported when it is first asked for.
@@ -36,6 +37,7 @@ _MODULES = {
     "Policy": "policy.model",
     "Rule": "policy.model",
     "matches": "policy.selectors",
+    "cut": "sizing.cutting",
     "split": "sizing.splitting",
 }
 
@@ -55,6 +57,7 @@ __all__ = [
     "Tally",
     "Validation",
     "collect_settings",
+    "cut",
     "has_raised",
     "matches",
     "merge",

@@ -99,14 +99,9 @@ def with_registry_framing(value: bytes, schema_id: int) -> bytes:
     return _REGISTRY_MARKER + schema_id.to_bytes(4, "big") + value[_SINGLE_OBJECT_PREFIX_BYTES:]
 
 
-def older_fingerprints() -> set[bytes]:
-    return _known_schemas().keys() - {_FINGERPRINT}
-
-
-def in_older_schema(value: bytes, written_with: bytes) -> bytes:
-    """Rewrites what `encode` wrote, without the fields that an older schema lacks."""
-    body = _write(_known_schemas()[written_with], decode(value))
-    return _SINGLE_OBJECT_MARKER + written_with + body
+def is_newest_version(value: bytes) -> bool:
+    """Tells what this release's `encode` wrote from an event that another release spooled."""
+    return value.startswith(_SINGLE_OBJECT_MARKER + _FINGERPRINT)
 
 
 def decode(value: Optional[bytes], lookup: Optional[SchemaLookup] = None) -> Event:
@@ -130,14 +125,6 @@ def _known_schemas() -> dict[bytes, Any]:
     return {schema_fingerprint(text): parse_schema(json.loads(text)) for text in texts}
 
 
-@cache
-def _version_1_reader() -> Callable[[bytes], Any]:
-    from convalesce_events.version_1 import SummaryReader
-
-    text = (_FOLDER / "validation_event_v1.avsc").read_text(encoding="utf-8")
-    return SummaryReader(json.loads(text)).read
-
-
 def _read(value: Optional[bytes], lookup: Optional[SchemaLookup], wanted: Any) -> Any:
     if not value:
         raise Unreadable("the record has no value")
@@ -145,15 +132,14 @@ def _read(value: Optional[bytes], lookup: Optional[SchemaLookup], wanted: Any) -
     try:
         if written_with == _FINGERPRINT and _is_vouched_for(body):
             return schemaless_reader(BytesIO(body), wanted, None)
-        quick = written_with == _VERSION_1 and wanted is not _EVENT
-        event = (quick and _version_1_reader()(body)) or _read_to_the_end(body, written_with)
+        event = _read_to_the_end(body, written_with)
     except Unreadable:
         raise
     except Exception as error:  # fastavro raises whatever the damaged bytes lead it into
         raise Unreadable(f"the Avro body is cut or damaged ({type(error).__name__})") from None
     if written_with == _VERSION_1:
         event["outbox_depth"], event["labels"] = None, {}
-        for expectation in event.get("expectations", ()):
+        for expectation in event["expectations"]:
             expectation["id"] = expectation["severity"] = None
     return event
 

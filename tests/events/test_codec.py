@@ -106,27 +106,6 @@ def test_version_1_is_read_with_the_defaults_of_version_2(event):
     assert decode(with_registry_framing(value, 7), lambda _: old_schema) == expected
 
 
-def summary_or_refusal(read, value):
-    try:
-        event = read(value)
-    except Unreadable:
-        return "unreadable"
-    return {name: event[name] for name in Summary.__annotations__}
-
-
-@pytest.mark.parametrize("column", [None, "état", "c" * 63, "c" * 64])
-def test_passing_over_version_1s_expectations_notices_all_that_reading_them_does(column):
-    event = make_event(b"document")
-    event["expectations"] += [
-        {**event["expectations"][0], "column": column, "element_count": 2**62}
-    ]
-    value = encode_v1(event)
-    assert ("expectations" in decode_summary(value)) is (column == "c" * 64)
-    flipped = (int.from_bytes(value, "big") ^ (1 << bit) for bit in range(8 * len(value)))
-    for each in (value, value + b"x", *(number.to_bytes(len(value), "big") for number in flipped)):
-        assert summary_or_refusal(decode_summary, each) == summary_or_refusal(decode, each)
-
-
 @pytest.mark.parametrize("read", [decode, decode_summary, decode_for_shipping])
 @pytest.mark.parametrize("write", [encode, encode_v1])
 def test_a_record_cut_anywhere_is_unreadable(write, read):

@@ -117,7 +117,7 @@ def test_a_process_frozen_with_the_outboxs_locks_holds_nobody_up(host):
     script = f"""
         import signal
         from pathlib import Path
-        from convalesce_emit_gx.outbox.locks import locked
+        from convalesce_emit_gx.outbox.store import locked
         folder = Path({str(host.outbox().folder)!r})
         with locked(folder / "usage.lock", 1), locked(folder / "drain.lock", 1):
             print(flush=True)

@@ -1,29 +1,25 @@
 """Posts observations to Convalesce's ingest API, and names each failure for what to do next."""
 
 import contextlib
-import re
-import ssl
 import time
 from collections.abc import Sequence
-from typing import Any, Callable, Optional
+from typing import Callable, Optional
 
 import urllib3
 from isal import isal_zlib
-from urllib3.exceptions import HTTPError, InvalidHeader, ProxyError
+from urllib3.exceptions import InvalidHeader
 
-from convalesce_events import __version__
 from convalesce_events.errors import SettingsError, SetupProblem
-from convalesce_relay.convalesce.connections import connection_pool, deadline
+from convalesce_events.http import HttpClient, NoAnswer
 from convalesce_relay.convalesce.envelope import request_body
 from convalesce_relay.errors import NotNow, Refused, ServerError
 from convalesce_relay.settings import RelaySettings
 
 _KEY_SECONDS = 1
-_ANSWER_BODY_SECONDS = 0.5
 _GZIP_WINDOW = 31
 _ACCEPTED = 202
 _PROXY_LOGIN = 407
-_MAX_ANSWER_BYTES = 65_536
+_HEADERS = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
 _FIXES = {
     401: "the ingest key is wrong: correct CONVALESCE_INGEST_KEY",
     403: "the ingest key may not write observations: give CONVALESCE_INGEST_KEY one that may",
@@ -51,34 +47,21 @@ class IngestClient:
     """Safe to share between threads."""
 
     def __init__(self, settings: RelaySettings) -> None:
-        self._url = settings.endpoint.rstrip("/") + "/v1/observations"
+        url = settings.endpoint.rstrip("/") + "/v1/observations"
         self._endpoint = settings.endpoint
         self._timeout = settings.timeout
-        self._pool, self._proxy_variable = connection_pool(settings)
+        self._client = HttpClient(
+            url, "CONVALESCE_ENDPOINT", settings.ca_file, settings.max_in_flight
+        )
 
     def post(self, observations: Sequence[bytes], key: str) -> None:
         """Returns only if Convalesce accepted them."""
         gzip = isal_zlib.compressobj(level=1, wbits=_GZIP_WINDOW)
         body = b"".join([*map(gzip.compress, request_body(observations)), gzip.flush()])
-        deadline.start(self._timeout)
         try:
-            response = self._pool.urlopen(
-                "POST",
-                self._url,
-                body=body,
-                headers={
-                    "Authorization": f"Bearer {key}",
-                    "Content-Type": "application/json",
-                    "Content-Encoding": "gzip",
-                    "User-Agent": f"convalesce-relay/{__version__}",
-                },
-                redirect=False,
-                retries=False,
-                preload_content=False,
-            )
-        except (HTTPError, OSError) as error:
-            raise self._unanswered(error) from None
-        _discard_body(response)
+            response = self._client.post(body, key, _HEADERS, self._timeout)
+        except NoAnswer as failure:
+            raise self._unanswered(failure) from None
         if response.status == _PROXY_LOGIN:
             raise self._proxy_failure(response.status)
         if response.status != _ACCEPTED:
@@ -94,41 +77,25 @@ class IngestClient:
                 "HTTPS_PROXY"
             ) from None
 
-    def _unanswered(self, error: BaseException) -> Exception:
-        at_proxy = isinstance(error, ProxyError)
-        while not isinstance(error, OSError) and (cause := error.__cause__ or error.__context__):
-            error = cause
-        if isinstance(error, ssl.SSLCertVerificationError):
-            why = getattr(error, "verify_message", "it is for another name")
+    def _unanswered(self, failure: NoAnswer) -> Exception:
+        if failure.untrusted:
             return SetupProblem(
-                f"Convalesce's certificate is not trusted ({why}): "
+                f"Convalesce's certificate is not trusted ({failure}): "
                 "set CONVALESCE_CA_FILE to its CA, or correct CONVALESCE_ENDPOINT"
             )
-        # http.client gives a proxy's answer to CONNECT only as text.
-        if tunnel := re.match(r"Tunnel connection failed: (\d+)", str(error)):
-            return self._proxy_failure(int(tunnel[1]))
-        detail = getattr(error, "strerror", None) or type(error).__name__
-        silent = f"the proxy in {self._proxy_variable}" if at_proxy else "Convalesce"
-        return NotNow(f"no answer from {silent} ({detail})")
+        if failure.proxy_status:
+            return self._proxy_failure(failure.proxy_status)
+        silent = f"the proxy in {self._client.proxy_variable}" if failure.at_proxy else "Convalesce"
+        return NotNow(f"no answer from {silent} ({failure})")
 
     def _proxy_failure(self, status: int) -> Exception:
-        variable = self._proxy_variable or "HTTPS_PROXY"
+        variable = self._client.proxy_variable or "HTTPS_PROXY"
         answered = f"the proxy in {variable} answered {status}"
         if status == _PROXY_LOGIN:
             return SetupProblem(f"{answered}: give it a login, as http://user:password@host:port")
         if _is_passing(status):
             return NotNow(answered)
         return SetupProblem(f"{answered}: have it allow CONVALESCE_ENDPOINT, or set NO_PROXY")
-
-
-def _discard_body(response: Any) -> None:
-    """Reads the body only to keep the connection. It may quote what we sent, so is never logged."""
-    deadline.start(min(deadline.left, _ANSWER_BODY_SECONDS))
-    with contextlib.suppress(HTTPError, OSError):
-        response.read(_MAX_ANSWER_BYTES, decode_content=False)
-    if not response.closed:
-        response.close()
-    response.release_conn()
 
 
 def _is_passing(status: int) -> bool:

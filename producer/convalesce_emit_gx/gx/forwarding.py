@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import Any, Callable, Optional
 
-from convalesce_emit_gx.emit import emit
+from convalesce_emit_gx.emit import Outcome, emit
 from convalesce_emit_gx.errors import logger
 from convalesce_emit_gx.gx.documents import Document, Naming, forwarded_document
 from convalesce_emit_gx.gx.loading import gx_version
 from convalesce_emit_gx.gx.published import Published
 from convalesce_emit_gx.orchestrators import orchestrator_labels
-from convalesce_emit_gx.outcomes import Outcome
 
 published = Published()
 

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any, Optional
 
-from convalesce_emit_gx.outcomes import Outcome
+from convalesce_emit_gx.emit import Outcome
 from convalesce_emit_gx.serialize.containers import part
 
 _REMEMBERED_COPIES = 1_000

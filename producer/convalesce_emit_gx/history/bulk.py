@@ -1,15 +1,12 @@
 """Publishes many results for a command, which waits for Kafka and never spools."""
 
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from convalesce_emit_gx.errors import SWITCHED_OFF, Away, logger
-from convalesce_emit_gx.events.builder import Stamp
-from convalesce_emit_gx.events.packing import Record
+from convalesce_emit_gx.errors import SWITCHED_OFF, Unavailable, logger
+from convalesce_emit_gx.events import Stamp
 from convalesce_emit_gx.host import Host
-from convalesce_emit_gx.kafka.publisher import await_answers, send
-from convalesce_emit_gx.kafka.size_limit import SizeLimit
+from convalesce_emit_gx.publisher import Record, SizeLimit
 from convalesce_emit_gx.waiting import COMMAND_SECONDS, Deadline
 from convalesce_events.config.environment import read_secret_files
 from convalesce_events.config.names import read_variables_strictly
@@ -28,9 +25,9 @@ class BulkPublisher:
             logger.warning("%s", warning)
         if not dry_run:
             host.connect(self._timeout)
-            if host.connection is None:
-                raise SettingsError(host.kafka_problem or SWITCHED_OFF)
-        self._connection = host.connection
+            if host.publisher is None:
+                raise SettingsError(host.publisher_problem or SWITCHED_OFF)
+        self._publisher = host.publisher
 
     def __enter__(self) -> "BulkPublisher":
         return self
@@ -40,16 +37,13 @@ class BulkPublisher:
 
     def prepare(self, document: dict[str, Any], stamp: Stamp) -> list[Record]:
         """Gives a result's records, or raises `CannotFit` or `MalformedDocument`."""
-        limit = SizeLimit(self._connection, Deadline(self._timeout))
+        limit = SizeLimit(self._publisher, Deadline(self._timeout))
         return self._host.packer.pack(self._host.builder.build(document, stamp, None), limit.takes)
 
     def publish(self, records: Sequence[Record]) -> None:
         """Returns once Kafka has them all, or raises `SetupProblem`."""
-        if self._connection is None:
+        if self._publisher is None:
             return
-        self._connection.require_client(Deadline(self._timeout))
-        deliveries = [send(self._connection, record) for record in records]
-        await_answers(self._connection, deliveries, time.monotonic() + self._timeout)
-        for delivery in deliveries:
+        for delivery in self._publisher.publish(records, Deadline(self._timeout)):
             if not delivery.acknowledged:
-                raise Away(self._connection.cause_of(delivery.error))
+                raise Unavailable(self._publisher.explain(delivery))

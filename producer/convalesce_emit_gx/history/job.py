@@ -10,12 +10,12 @@ from typing import Callable, Optional
 from uuid import UUID, uuid5
 
 from convalesce_emit_gx.errors import NotAResult, logger
-from convalesce_emit_gx.events.builder import Stamp
-from convalesce_emit_gx.events.packing import Record
+from convalesce_emit_gx.events import Stamp
 from convalesce_emit_gx.gx.documents import stored_document
 from convalesce_emit_gx.history.bulk import BulkPublisher
 from convalesce_emit_gx.history.result_file import StoredResult, read_results
 from convalesce_emit_gx.history.store import ResultStore
+from convalesce_emit_gx.publisher import Record
 from convalesce_events.errors import SettingsError, SetupProblem
 from convalesce_rules import CannotFit, MalformedDocument
 

@@ -1,12 +1,28 @@
-"""Reads and writes one outbox file. Every version ever written must stay readable here."""
+"""Defines an outbox entry: one record, with the cluster and topic that it was written for.
 
+Every version of the file that was ever written must stay readable here.
+"""
+
+import os
+import re
 import struct
 import zlib
 from itertools import accumulate
 from typing import NamedTuple
 
-from convalesce_emit_gx.events.packing import Record
-from convalesce_emit_gx.outbox.destination import Destination
+from convalesce_emit_gx.publisher import Record
+from convalesce_events.config.environment import Variables, expand_home
+from convalesce_events.config.fields import split_list
+from convalesce_events.config.settings import uses_gateway
+from convalesce_events.kafka.client_properties import readable_properties
+
+ADOPT_ADVICE = (
+    "Run `convalesce-relay flush` with the settings that they were written under, "
+    "or `convalesce-relay flush --adopt` to publish them here"
+)
+_DEFAULT_PORT = "9092"
+# There, many clusters stand behind one address, and only the API key tells them apart.
+_SHARED_ADDRESSES = ".confluent.cloud:"
 
 _MAGIC_V1 = b"CVOUTBX\x01"
 _MAGIC_V2 = b"CVOUTBX\x02"
@@ -16,11 +32,30 @@ _HEADS = {_MAGIC_V1: struct.Struct(">8sHII"), _MAGIC_V2: struct.Struct(">8sHIII"
 _CHECKSUM_BYTES = 4
 
 
-class Torn(Exception):
+class Destination(NamedTuple):
+    """Where an entry is meant to go, as far as settings can tell while Kafka is away."""
+
+    # Empty for a gateway, or when CONVALESCE_TOPIC was not valid. The drainer's is then used.
+    topic: str
+    # The names that the cluster went by. With none, any cluster will do.
+    cluster: tuple[str, ...] = ()
+
+    def is_on(self, cluster: tuple[str, ...]) -> bool:
+        """Tells whether any name is shared, so that a list of brokers may grow or be reordered."""
+        return not self.cluster or not set(self.cluster).isdisjoint(cluster)
+
+    def __str__(self) -> str:
+        topic = f"topic {self.topic}" if self.topic else "the topic"
+        return f"{topic} on {ascii(self.cluster[0])[1:-1]}" if self.cluster else topic
+
+
+class CorruptEntry(Exception):
     """The file is cut, damaged, or from a later release."""
 
 
-class Entry(NamedTuple):
+class OutboxEntry(NamedTuple):
+    """The content of one outbox file."""
+
     destination: Destination
     key: bytes
     value: bytes
@@ -30,7 +65,7 @@ class Entry(NamedTuple):
         return Record(self.key, self.value)
 
 
-def write_entry(entry: Entry) -> bytes:
+def write_entry(entry: OutboxEntry) -> bytes:
     destination, key, value = entry
     cluster = "\n".join(destination.cluster).encode(errors="replace")
     parts = (destination.topic.encode(), key, value, cluster)
@@ -38,18 +73,59 @@ def write_entry(entry: Entry) -> bytes:
     return body + _checksum(body)
 
 
-def read_entry(content: bytes) -> Entry:
+def read_entry(content: bytes) -> OutboxEntry:
     body, checksum = content[:-_CHECKSUM_BYTES], content[-_CHECKSUM_BYTES:]
     head = _HEADS.get(body[: len(_MAGIC_V1)])
     if head is None or len(body) < head.size or checksum != _checksum(body):
-        raise Torn
+        raise CorruptEntry
     ends = list(accumulate(head.unpack_from(body)[1:], initial=head.size))
     if ends[-1] != len(body):
-        raise Torn
+        raise CorruptEntry
     topic, key, value, *cluster = (body[start:end] for start, end in zip(ends, ends[1:]))
     names = b"".join(cluster).decode().splitlines()
-    return Entry(Destination(topic.decode(), tuple(names)), key, value)
+    return OutboxEntry(Destination(topic.decode(), tuple(names)), key, value)
 
 
 def _checksum(body: bytes) -> bytes:
     return zlib.crc32(body).to_bytes(_CHECKSUM_BYTES, "big")
+
+
+def destination_for(topic: str, variables: Variables) -> Destination:
+    """Names the place to which a host with these settings publishes."""
+    if uses_gateway(variables):
+        return Destination("", _gateway(variables))
+    return Destination(topic, _brokers(variables) or _file(variables))
+
+
+def names_of_cluster(variables: Variables) -> tuple[str, ...]:
+    """Lists every name under which an entry may have been written for these settings' cluster."""
+    if uses_gateway(variables):
+        return _gateway(variables)
+    return _brokers(variables) + _file(variables)
+
+
+def _gateway(variables: Variables) -> tuple[str, ...]:
+    # A mistaken URL may hold a login or a query, which must not reach the disk or a log.
+    address = re.sub(r"^.*(://|@)|[?#].*", "", variables.get("gateway_url", "")).rstrip("/")
+    return (f"gateway {address.lower()}",) if address else ()
+
+
+def _brokers(variables: Variables) -> tuple[str, ...]:
+    given = {name: each.value for name, each in readable_properties(variables).kafka.items()}
+    login = given.get("sasl.username", "")
+    names = set()
+    for server in split_list(given.get("bootstrap.servers", "").lower()):
+        # A mistaken URL may hold a login, which must not reach the disk or a log.
+        address = server.rpartition("://")[2].rpartition("@")[2]
+        host, _, port = address.rpartition(":")
+        name = address if host and port.isdigit() else f"{address}:{_DEFAULT_PORT}"
+        if _SHARED_ADDRESSES in name:
+            name += f" with login {zlib.crc32(ascii(login).encode()):08x}"
+        names.add(name)
+    return tuple(sorted(names))
+
+
+def _file(variables: Variables) -> tuple[str, ...]:
+    """Names a cluster by its properties file, for when that file cannot be read."""
+    path = variables.get("kafka_config_file")
+    return (os.fspath(expand_home(path)),) if path else ()

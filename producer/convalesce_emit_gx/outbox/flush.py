@@ -5,17 +5,16 @@ from collections import Counter
 from pathlib import Path
 from typing import Callable, NamedTuple, Optional
 
-from convalesce_emit_gx.errors import SWITCHED_OFF, Away
-from convalesce_emit_gx.kafka.connection import Connection
-from convalesce_emit_gx.outbox.destination import ADOPT, Destination, names_of_cluster
+from convalesce_emit_gx.errors import SWITCHED_OFF, Unavailable
+from convalesce_emit_gx.host import open_publisher
+from convalesce_emit_gx.outbox.entry import ADOPT_ADVICE, Destination, names_of_cluster
 from convalesce_emit_gx.outbox.location import lasting_folder, temporary_folder
-from convalesce_emit_gx.outbox.sender import OutboxSender
+from convalesce_emit_gx.outbox.spool import OutboxSender
 from convalesce_emit_gx.outbox.store import Outbox
 from convalesce_emit_gx.waiting import COMMAND_SECONDS, Deadline
 from convalesce_events.config.environment import Variables, with_secret_files
 from convalesce_events.config.fields import load
 from convalesce_events.config.settings import HostSettings
-from convalesce_events.kafka.settings import KafkaSettings
 
 _LOCK_SECONDS = 30.0
 _BATCH_ENTRIES = 200
@@ -137,18 +136,18 @@ class _Flush:
             return None
         if not settings.enabled or settings.dry_run:
             return SWITCHED_OFF
-        connection = Connection(KafkaSettings(variables), variables, settings.topic, self._timeout)
+        publisher = open_publisher(settings, variables, self._timeout)
         try:
-            connection.require_client(Deadline(self._timeout))
+            publisher.require_ready(Deadline(self._timeout))
             with self.outbox.draining(wait=_LOCK_SECONDS) as ours:
                 if not ours:
                     return "another process is draining this outbox: try again when it has finished"
-                sender = OutboxSender(self.outbox, connection, self._cluster, adopt)
+                sender = OutboxSender(self.outbox, publisher, self._cluster, adopt)
                 self._send(sender, queues, on_progress)
-        except Away as away:
-            return str(away)
+        except Unavailable as outage:
+            return str(outage)
         finally:
-            connection.close(wait=1)
+            publisher.close(wait=1)
         return None
 
     def count_for_others(self) -> "Counter[Destination]":
@@ -169,7 +168,7 @@ class _Flush:
                 if show:
                     show(self.published, max(total, self.published))
                 if failed and failed.unanswered:
-                    raise Away(sender.explain(failed))
+                    raise Unavailable(sender.explain(failed))
                 if failed:
                     self.refusals.append(sender.explain(failed))
                     break
@@ -179,13 +178,13 @@ class _Flush:
 
 def _about_others(others: "Counter[Destination]") -> Optional[str]:
     counts = ", ".join(f"{count:,} for {meant}" for meant, count in others.items())
-    return f"written for another cluster or topic: {counts}. {ADOPT}" if others else None
+    return f"written for another cluster or topic: {counts}. {ADOPT_ADVICE}" if others else None
 
 
 def _about_set_aside(outbox: Outbox, count: int) -> Optional[str]:
     if not count:
         return None
     return (
-        f"{count} set aside in {outbox.aside}, as torn or refused by the topic: raise the topic's "
-        "max.message.bytes and run `convalesce-relay flush`, then delete what is left"
+        f"{count} set aside in {outbox.aside}, as damaged or refused by the topic: raise the "
+        "topic's max.message.bytes and run `convalesce-relay flush`, then delete what is left"
     )

@@ -9,16 +9,35 @@ import errno
 import itertools
 import os
 import sys
+import threading
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Optional
 
-from convalesce_emit_gx.events.packing import Record
-from convalesce_emit_gx.outbox.destination import Destination
-from convalesce_emit_gx.outbox.entry import Entry, Torn, read_entry, write_entry
-from convalesce_emit_gx.outbox.locks import locked
+from convalesce_emit_gx.outbox.entry import (
+    CorruptEntry,
+    Destination,
+    OutboxEntry,
+    read_entry,
+    write_entry,
+)
+from convalesce_emit_gx.publisher import Record
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _lock(descriptor: int) -> None:
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+
+else:
+    import fcntl
+
+    def _lock(descriptor: int) -> None:
+        # Not flock, which a forked child would go on holding.
+        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
 
 _QUEUE_SUFFIX = ".waiting"
 _ENTRY_SUFFIX = ".event"
@@ -34,12 +53,20 @@ _DEEPEST_ENTRIES = 100_000
 # With what follows it, a longer one would not fit a file name.
 _TOPIC_CHARACTERS = 200
 
+# The system's lock belongs to the whole process, so threads take turns here first.
+_thread_locks: dict[tuple[int, Path], threading.Lock] = {}
+
 
 class OutboxFull(Exception):
-    pass
+    """The result would take the outbox past its size limit."""
 
 
 class Outbox:
+    """The outbox's folder, which any number of one user's processes may share.
+
+    A *queue* is the folder of one destination's waiting entries.
+    """
+
     def __init__(self, folder: Path, max_bytes: int) -> None:
         self.folder = folder
         self.max_bytes = max_bytes
@@ -52,7 +79,7 @@ class Outbox:
 
     def add(self, destination: Destination, records: Sequence[Record]) -> None:
         """Stores all of one result's records durably, or raises `OutboxFull` or `OSError`."""
-        entries = [write_entry(Entry(destination, *record)) for record in records]
+        entries = [write_entry(OutboxEntry(destination, *record)) for record in records]
         size = sum(map(len, entries))
         stem = f"{time.time_ns():020d}-{os.urandom(6).hex()}"
         paths = [self._incoming / f"{stem}-{n:06d}{_ENTRY_SUFFIX}" for n in range(len(entries))]
@@ -79,7 +106,7 @@ class Outbox:
     def destination_of(self, queue: Path) -> Destination:
         """Reads it from any whole entry, since all in a queue share it."""
         for file in _scan(queue, _ENTRY_SUFFIX):
-            with contextlib.suppress(FileNotFoundError, Torn):
+            with contextlib.suppress(FileNotFoundError, CorruptEntry):
                 return read_entry(Path(file).read_bytes()).destination
         return Destination("")
 
@@ -107,6 +134,7 @@ class Outbox:
         return self._depth
 
     def draining(self, wait: float) -> "contextlib.AbstractContextManager[bool]":
+        """Takes the lock that lets one sender drain at a time. Gives False if it is taken."""
         return locked(self._drain_lock, wait)
 
     def remove(self, paths: Iterable[Path]) -> None:
@@ -139,10 +167,12 @@ class Outbox:
         return sum(self._sizes())
 
     def correct_usage(self) -> None:
+        """Replaces the running total of bytes by an exact count."""
         with self._usage_lock():
             self._write_usage(self.stored_bytes(), 0.0)
 
     def try_writing(self) -> None:
+        """Raises `OSError` unless an entry could be stored now."""
         self._prepare()
         trial = self._incoming / f"trial-{os.urandom(6).hex()}"
         try:
@@ -210,6 +240,38 @@ class Outbox:
         # In place and of one length, so that a reader without the lock never finds it empty.
         with os.fdopen(os.open(self._usage, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
             file.write(b"%020d %020.3f\n" % (used, recount_at))
+
+
+@contextlib.contextmanager
+def locked(path: Path, wait: float) -> Iterator[bool]:
+    """Locks out other processes and threads. Gives False if the lock stayed taken for `wait` s.
+
+    The lock dies with its holder, and no child process inherits it.
+    """
+    end = time.monotonic() + wait
+    thread_lock = _thread_locks.setdefault((os.getpid(), path), threading.Lock())
+    if not thread_lock.acquire(timeout=wait):
+        yield False
+        return
+    try:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            while not (held := _try_lock(descriptor)) and time.monotonic() < end:
+                time.sleep(0.001)
+            yield held
+        finally:
+            os.close(descriptor)
+    finally:
+        thread_lock.release()
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        _lock(descriptor)
+    except OSError as error:
+        # Some mounted volumes have no locks. There, the worst outcome is a repeated event.
+        return error.errno not in (errno.EACCES, errno.EAGAIN)
+    return True
 
 
 def _scan(folder: Path, suffix: str) -> Iterator["os.DirEntry[str]"]:

@@ -15,6 +15,7 @@ _GLUE_PREFIX = "CUSTOMER_" + PREFIX
 FILE_BACKED = (
     "ingest_key",
     "fingerprint_key",
+    "gateway_token",
     "gateway_tokens",
     "seal_public_key",
     "seal_private_keys",

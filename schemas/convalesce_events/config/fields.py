@@ -118,13 +118,19 @@ def number(default: Number, lowest: Number, highest: Number, unit: str) -> Setti
     return Setting(parse, default, f"a number of {unit} from {lowest} to {highest}")
 
 
-def matching(default: str, pattern: str, fix: str) -> Setting[str]:
+def full_match(pattern: str) -> Callable[[str], str]:
+    """Gives a parser that takes only text that matches the pattern."""
+
     def parse(text: str) -> str:
         if not re.fullmatch(pattern, text):
             raise ValueError
         return text
 
-    return Setting(parse, default, fix)
+    return parse
+
+
+def matching(default: str, pattern: str, fix: str) -> Setting[str]:
+    return Setting(full_match(pattern), default, fix)
 
 
 def optional(

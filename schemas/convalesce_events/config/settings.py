@@ -12,6 +12,7 @@ from convalesce_events.config.fields import (
     Setting,
     Settings,
     choice,
+    full_match,
     matching,
     number,
     optional,
@@ -27,6 +28,9 @@ ENVELOPE_BYTES = 1_000
 DEAD_LETTER_HEADROOM_BYTES = 8_192
 TOPIC_MAX_MESSAGE_BYTES = 8 * 1024 * 1024
 _MAX_LABELS = 32
+_URL = r"(?i:https?)://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[^\s?#]*)?"
+# Printable ASCII, without the colon that follows a token's name.
+_TOKEN = r"[!-9;-~]{1,512}"
 
 
 def _labels(text: str) -> dict[str, str]:
@@ -49,7 +53,7 @@ def _gateway_tokens(text: str) -> tuple[tuple[str, Secret], ...]:
     names: dict[str, str] = {}
     # The words of a comment must not become tokens.
     for entry in split_list(re.sub(r"(?m)(^|\s)#.*", "", text)):
-        parts = re.fullmatch(r"(?:([\w.@/-]{1,64}):)?([!-9;-~]{1,512})", entry)
+        parts = re.fullmatch(rf"(?:([\w.@/-]{{1,64}}):)?({_TOKEN})", entry)
         if not parts or names.setdefault(parts[2], parts[1] or "") != (parts[1] or ""):
             raise ValueError
     return tuple((name, Secret(token)) for token, name in names.items())
@@ -75,6 +79,7 @@ class SharedSettings(Settings):
     # As text: the rules know the kinds of personal data, and parse it.
     mask = optional(str, withholding="all")
     max_body_bytes = number(RECEIVER_MAX_BODY_BYTES, 10_000, RECEIVER_MAX_BODY_BYTES, "bytes")
+    ca_file = optional(str)
 
     @property
     def settings_secret(self) -> Optional[str]:
@@ -91,6 +96,14 @@ class HostSettings(SharedSettings):
         _labels, {}, f"up to {_MAX_LABELS} of KEY=VALUE, such as team=risk,env=prod"
     )
     autoforward = switch(False)
+    gateway_url = optional(
+        full_match(_URL),
+        fix="a URL such as https://gateway.example.com, with no user name or query",
+    )
+    gateway_token = optional(
+        lambda text: Secret(full_match(_TOKEN)(text)),
+        fix="one of the gateway's tokens, without its name",
+    )
 
 
 class GatewaySettings(HostSettings):
@@ -108,13 +121,12 @@ class GatewaySettings(HostSettings):
 class RelaySettings(SharedSettings):
     endpoint = matching(
         "https://api.convalesce.io",
-        r"(?i:https?)://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[^\s?#]*)?",
+        _URL,
         "a URL such as https://api.convalesce.io, with no user name or query",
     )
     timeout = number(10.0, 0.001, 300, "seconds")
     batch_size = number(RECEIVER_MAX_OBSERVATIONS, 1, RECEIVER_MAX_OBSERVATIONS, "events")
     max_in_flight = number(16, 1, 256, "requests")
-    ca_file = optional(str)
     group = Setting(str, "convalesce-relay")
     policy_file = optional(str)
     seal_private_keys = Setting[tuple[Secret, ...]](
@@ -122,6 +134,12 @@ class RelaySettings(SharedSettings):
     )
     log_format = choice("plain", "json")
     log_level = choice("info", "debug", "warning", "error")
+
+
+def uses_gateway(variables: Variables) -> bool:
+    """Tells whether a host publishes through a gateway. Its URL wins over any Kafka setting."""
+    names_kafka = "kafka_bootstrap_servers" in variables or "kafka_config_file" in variables
+    return "gateway_url" in variables or ("gateway_token" in variables and not names_kafka)
 
 
 def own_secrets(variables: Variables) -> list[str]:

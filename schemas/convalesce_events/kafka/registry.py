@@ -5,15 +5,9 @@ import re
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any, Callable, NamedTuple, Optional, TypeVar, Union
+from typing import Any, Callable, Optional, TypeVar, Union
 
-from convalesce_events.codec import (
-    SCHEMA_TEXT,
-    in_older_schema,
-    older_fingerprints,
-    schema_fingerprint,
-    with_registry_framing,
-)
+from convalesce_events.codec import SCHEMA_TEXT, schema_fingerprint
 from convalesce_events.config.environment import Variables
 from convalesce_events.errors import SettingsError, SetupProblem, Unreadable
 from convalesce_events.kafka.client_properties import ClientProperties, read_client_properties
@@ -44,23 +38,9 @@ class _NotFound(SetupProblem):
         self.code = code
 
 
-class Framing(NamedTuple):
-    schema_id: int
-    fingerprint: bytes
-    newest: bytes
-    """The fingerprint of this release's schema."""
-    warning: Optional[str] = None
-
-    def apply(self, value: bytes) -> bytes:
-        """Reframes an event. One that was spooled under another schema keeps its own framing."""
-        if self.fingerprint != self.newest and value.startswith(self.newest, 2):
-            value = in_older_schema(value, self.fingerprint)
-        if value.startswith(self.fingerprint, 2):
-            return with_registry_framing(value, self.schema_id)
-        return value
-
-
 class Registry:
+    """Registers our schema and looks up ids. Each call ends within a few seconds."""
+
     @classmethod
     def from_variables(cls, variables: Variables) -> Optional["Registry"]:
         given = read_client_properties(variables)
@@ -113,14 +93,7 @@ class Registry:
 
     def register(self, topic: str) -> int:
         """Gives the id of today's schema. A read-only login is enough once it is registered."""
-        framing = self.framing(topic)
-        if framing.warning:
-            raise SetupProblem(framing.warning)
-        return framing.schema_id
-
-    def framing(self, topic: str) -> Framing:
-        """Gives today's schema, or if that cannot be registered, an earlier one that is."""
-        return _in_time(self._framing, f"{topic}-value")
+        return _in_time(self._register, f"{topic}-value")
 
     def check(self, topic: Optional[str] = None) -> None:
         """Raises unless the registry answers and, given a topic, hides none of its schemas."""
@@ -138,31 +111,26 @@ class Registry:
                 "that subject, or register the schema with `convalesce-relay topics create`"
             )
 
-    def _framing(self, subject: str) -> Framing:
+    def _register(self, subject: str) -> int:
         from confluent_kafka.schema_registry import Schema
 
         schema, ours = Schema(SCHEMA_TEXT, "AVRO"), schema_fingerprint(SCHEMA_TEXT)
         with contextlib.suppress(_NotFound), self._explained():
-            return Framing(int(self._client.lookup_schema(subject, schema).schema_id), ours, ours)
+            return int(self._client.lookup_schema(subject, schema).schema_id)
         # A registry compares texts, in which a `doc` string counts. The canonical form decides.
-        ids: dict[bytes, int] = {}
         with contextlib.suppress(_NotFound), self._explained():
             for version in sorted(self._client.get_versions(subject), reverse=True):
                 registered = self._client.get_version(subject, version)
-                ids.setdefault(_fingerprint(registered.schema) or b"", registered.schema_id)
-                if ours in ids:
-                    return Framing(ids[ours], ours, ours)
+                if _fingerprint(registered.schema) == ours:
+                    return int(registered.schema_id)
         try:
             with self._explained():
-                return Framing(int(self._client.register_schema(subject, schema)), ours, ours)
+                return int(self._client.register_schema(subject, schema))
         except SetupProblem as problem:
-            text = (
+            raise SetupProblem(
                 f"{problem}. This release's schema is not under {subject} yet: "
                 "`convalesce-relay topics create` registers it, as a user that may write there"
-            )
-        if older := [each for each in ids if each in older_fingerprints()]:
-            return Framing(ids[older[0]], older[0], ours, text)
-        raise SetupProblem(text)
+            ) from None
 
     def _ask(self, schema_id: int, topic: Optional[str]) -> tuple[float, Union[bytes, str]]:
         forever = float("inf")

@@ -127,15 +127,13 @@ def test_a_read_only_host_finds_its_schema_by_canonical_form_among_other_version
         assert server.client().register("events") == server.versions[1]
 
 
-def test_a_read_only_host_goes_on_with_the_schema_that_the_first_release_registered():
+def test_a_read_only_host_with_only_the_first_releases_schema_is_told_to_create_topics():
     with Karapace() as server:
         server.rights, server.versions = {"read"}, [server.add(V1_TEXT)]
-        registry, event = server.client(), make_event(labels={"team": "risk"})
-        framing = registry.framing("events")
-        assert "`convalesce-relay topics create` registers it" in framing.warning
-        then = with_registry_framing(encode_v1(event), server.versions[0])
-        assert framing.apply(encode(event)) == framing.apply(encode_v1(event)) == then
-        assert decode(then, registry.lookup) == {**event, "labels": {}}
+        registry, event = server.client(), make_event()
+        with pytest.raises(SetupProblem, match="`convalesce-relay topics create` registers it"):
+            registry.register("events")
+        assert decode(with_registry_framing(encode_v1(event), server.versions[0]), registry.lookup)
 
 
 def test_another_programs_record_is_unreadable_whatever_the_registry_hides():

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from convalesce_emit_gx.events.header import Header
+from convalesce_emit_gx.events import Header
 from convalesce_events.codec import decode, encode
 from tests.support.events import make_document
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from convalesce_emit_gx.events.builder import Stamp
+from convalesce_emit_gx.events import Stamp
 from convalesce_emit_gx.history.bulk import BulkPublisher
 from convalesce_events.errors import SettingsError, SetupProblem
 from tests.support.events import make_document

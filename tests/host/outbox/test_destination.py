@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from convalesce_emit_gx.outbox.destination import Destination, names_of_cluster
+from convalesce_emit_gx.outbox.entry import Destination, names_of_cluster
 from devtools.kafka import free_port
 
 SAVED_ENTRY = Path(__file__).with_name("fixtures") / "outbox_entry_v1.event"

@@ -10,8 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from convalesce_emit_gx.outbox.destination import Destination
-from convalesce_emit_gx.outbox.entry import Entry, Torn, read_entry, write_entry
+from convalesce_emit_gx.outbox.entry import (
+    CorruptEntry,
+    Destination,
+    OutboxEntry,
+    read_entry,
+    write_entry,
+)
 from convalesce_events.codec import decode
 from convalesce_events.document import open_document
 from convalesce_events.sealing import Keyring
@@ -43,12 +48,12 @@ def test_an_entry_saved_by_the_first_release_still_opens():
 
 @given(st.binary(), st.binary(), st.data())
 def test_an_entry_reads_back_whole_or_not_at_all(key, value, data):
-    written = Entry(Destination("a.topic", ("a:1", "b:2")), key, value)
+    written = OutboxEntry(Destination("a.topic", ("a:1", "b:2")), key, value)
     entry = write_entry(written)
     assert read_entry(entry) == written
     place = data.draw(st.integers(0, len(entry) - 1))
     for damaged in (entry[:place], entry[:place] + bytes([entry[place] ^ 1]) + entry[place + 1 :]):
-        with pytest.raises(Torn):
+        with pytest.raises(CorruptEntry):
             read_entry(damaged)
 
 

@@ -1,1 +1,0 @@
-"""Packs a document into Avro events."""
