@@ -17,20 +17,30 @@ from pathlib import Path
 
 from convalesce_rules import Rules
 from convalesce_rules.document.origins import LONGEST_QUERY
+from convalesce_rules.sql.grammar import split
+from convalesce_rules.sql.lexer import readings
 from tests.rules.documents import applied, column_rule, failing, forwarded, suite
 
 _VALUE = "an ordinary value"
-# A table or a view is defined by a query, which is what an asset would hold.
-_QUERY = r"(?is)(?:\s|--[^\n]*\n|/\*.*?\*/)*(?:create\s[^;(]*?\sas\s+)?(\(*\s*(?:select|with)\b.*)"
 
 
 def _queries(folder: Path) -> Iterator[tuple[Path, str]]:
     """Yields each file's first query, unless it is a template or too long to cross whole."""
     for path in sorted(folder.rglob("*.sql")):
-        found = re.match(_QUERY, path.read_text(encoding="utf-8-sig"))
-        query = re.split(r";[ \t]*\n", found[1])[0] if found else ""
-        if 0 < len(query) <= LONGEST_QUERY and not re.search(r"\{[{%#]", query):
-            yield path, query
+        text = path.read_text(encoding="utf-8-sig")
+        for statement in split(readings(text)[0].tokens, ";"):
+            # A table or a view is defined by a query, which is what an asset would hold.
+            codes = [token.code for token in statement]
+            start = next((at for at, code in enumerate(codes) if code in ("select", "with")), None)
+            is_query = codes[0] in ("select", "with", "create", "(") and "function" not in codes
+            if is_query and start is not None:
+                while start and codes[start - 1] == "(":
+                    start -= 1
+                first = statement[start]
+                query = text[first.start : statement[-1].end]
+                if len(query) <= LONGEST_QUERY and not re.search(r"\{[{%#]", text):
+                    yield path, query
+                break
 
 
 def _crosses(rules: Rules, query: str) -> tuple[bool, bool]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from convalesce_rules.sql.lexer import Kind, Token, at, with_neighbours
+from convalesce_rules.sql.lexer import NOTHING, Kind, Token, at, with_neighbours
 
 Tokens = Sequence[Token]
 
@@ -112,9 +112,14 @@ def clauses(tokens: Tokens) -> Clauses:
             current = token.code
         else:
             is_clause = token.code in _LATER_CLAUSES or after.code == "by"
-            is_clause = is_clause and before.code != "," and after.code not in (",", ".", "")
+            is_column = before.code == "," or after.code in (",", ".") or after is NOTHING
             in_list = current == "select" and has_from and not parts["from"]
-            if is_clause and parts[current] and (token.code == "into" or not in_list):
+            if (
+                is_clause
+                and not is_column
+                and parts[current]
+                and (token.code == "into" or not in_list)
+            ):
                 current = "rest"
             parts[current].append(token)
     return Clauses(_without_options(parts["select"]), parts["from"], parts["rest"])
@@ -167,6 +172,11 @@ def dotted(tokens: Tokens, start: int = 0) -> list[Token]:
         if at(tokens, index + 1).code != ".":
             break
     return parts
+
+
+def is_dotted_name(tokens: Tokens) -> bool:
+    """Whether some tokens are one name and nothing else."""
+    return 2 * len(dotted(tokens)) - 1 == len(tokens)
 
 
 def _without_options(select: Tokens) -> Tokens:

@@ -53,7 +53,10 @@ def row_keys(tokens: Sequence[Token]) -> Iterator[Token]:
             position += 1 + (at(tokens, position + 1).code == "(")
             while at(tokens, position).is_string:
                 yield tokens[position]
-                if at(tokens, position + 1).code != "," or tokens[position - 1].code not in "(,":
+                if at(tokens, position + 1).code != "," or tokens[position - 1].code not in (
+                    "(",
+                    ",",
+                ):
                     break
                 position += 2
 

@@ -125,14 +125,14 @@ def may_select_row(query: str) -> bool:
     return re.search(r"(?i)[(:|]|\b(?:from|join)\s+\S+\s+(?!where\b)\S|--|/\*|#", query) is not None
 
 
-def _graphs(query: str) -> list[_Graph]:
+def _graphs(query: str, *, is_remote: bool = False) -> list[_Graph]:
     graphs: list[_Graph] = []
     for reading in readings(query) if len(query) <= MAX_LENGTH else ():
         tokens = nest(reading.tokens)
         if tokens is None or not reading.is_complete:
             continue
         try:
-            graphs.append(_Graph(reading.tokens, tokens))
+            graphs.append(_Graph(reading.tokens, tokens, is_remote=is_remote))
         except _InvalidError:
             continue
     if not graphs:
@@ -143,7 +143,8 @@ def _graphs(query: str) -> list[_Graph]:
 class _Graph:
     """The outputs of every select list in one reading of a query."""
 
-    def __init__(self, flat: Tokens, nested: Tokens) -> None:
+    def __init__(self, flat: Tokens, nested: Tokens, *, is_remote: bool) -> None:
+        self._is_remote = is_remote
         self.tables: set[str] = set()
         self.outputs: list[_Output] = []
         self.named: dict[str, list[_Output]] = {}
@@ -186,8 +187,12 @@ class _Graph:
                     waiting += self.named.get(reference, ())
         return reached
 
+    def every_column(self) -> _Row:
+        """Gives the outputs from which any look-up starts."""
+        return [*self._nameless, *(output for group in self.named.values() for output in group)]
+
     def _statement(self, tokens: Tokens) -> None:
-        if 2 * len(grammar.dotted(tokens)) - 1 == len(tokens):
+        if grammar.is_dotted_name(tokens):
             self._from(tokens)  # pandas takes a table's name for a query.
             return
         if tokens[0].code == "create":
@@ -326,9 +331,15 @@ class _Graph:
         self.tables.update(*(re.findall(r"\w+", token.name) for token in flatten(call)))
         for token in flatten(call):
             if token.is_string and re.search(r"\bselect\b", token.name):  # As `dblink` takes.
-                output.sources.keys |= words(token.name)
-                output.sources.unnamed = True
+                output.inputs += self._remote_outputs(token.text)
         return _Output(Sources(unnamed=True), run=f"{name} {call[0].start}", inputs=[output])
+
+    def _remote_outputs(self, query: str) -> _Row:
+        """Gives all that a query in a string selects. One inside that again is not followed."""
+        if self._is_remote:
+            raise _UnreadableError
+        graphs = _graphs(re.sub(r"""(['"])\1""", r"\1", query), is_remote=True)
+        return [output for graph in graphs for output in graph.every_column()]
 
     def _alias(self, row: _Row, tokens: Tokens) -> _Row:
         """Applies what follows a table: an alias, new names for its columns, a pivot or a hint."""
@@ -357,7 +368,7 @@ class _Graph:
                 return self._star(item[: max(0, index - 1)], item[index + 1 :], every)
         expression, alias = grammar.aliased(item)
         output = self._expression(expression)
-        if alias is None and not output.sources.computed:
+        if alias is None and grammar.is_dotted_name(expression):
             alias = expression[-1]
         if alias is not None and alias.text != _BLANK:
             output.name = alias.name
@@ -368,11 +379,8 @@ class _Graph:
 
     def _star(self, owner: Tokens, modifiers: Tokens, every: _Row) -> _Row:
         if owner:
-            is_table = 2 * len(grammar.dotted(owner)) - 1 == len(owner)
-            if is_table and owner[-1].name in self._rows:
-                every = self._rows[owner[-1].name]
-            else:  # The fields of a struct.
-                every = [self._unfollowed(owner)]
+            is_table = grammar.is_dotted_name(owner) and owner[-1].name in self._rows
+            every = self._rows[owner[-1].name] if is_table else self._fields(owner)
         row = self._copy(every)
         for index in range(0, len(modifiers), 2):
             keyword, listed = modifiers[index].code, at(modifiers, index + 1)
@@ -391,8 +399,16 @@ class _Graph:
                 return [*row, rest]
         return row
 
+    def _fields(self, struct: Tokens) -> _Row:
+        """Spreads a struct. If it is a table's row, as in `IF(a, t, u).*`, the names are kept."""
+        fields = self._unfollowed(struct)
+        runs = [output for output in fields.inputs if output.run]
+        fields.inputs = [output for output in fields.inputs if not output.run]
+        fields.sources.whole_row = False
+        return [fields, *runs]
+
     def _expression(self, tokens: Tokens) -> _Output:
-        is_column = 2 * len(grammar.dotted(tokens)) - 1 == len(tokens)
+        is_column = grammar.is_dotted_name(tokens)
         output = _Output(Sources(computed=not is_column))
         self.outputs.append(output)
         self._collect(tokens, output, "")

@@ -7,15 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from convalesce_rules.sql.keys import path_keys, row_keys
-from convalesce_rules.sql.lexer import Kind, Reading, Token, at, readings, with_neighbours
+from convalesce_rules.sql.lexer import NOTHING, Kind, Reading, Token, at, readings, with_neighbours
 
 BLANK = "***"
 
 _COMPARISONS = frozenset({"=", "==", "<>", "!=", "<", ">", "<=", ">=", "like", "ilike", "in", "is"})
 _BEFORE_NAMES = frozenset({".", "as", "from", "join", "into", "update", "table"})
 _BEFORE_COUNTS = frozenset({"limit", "offset", "top", "first", "next"})
-# `SELECT 1 FROM t` only asks whether there is a row.
-_AFTER_ONE = frozenset({"from", "where", ""})
 _SIZED_TYPES = r"n?(?:var)?char2?|decimal|numeric|number|timestamp"
 _NAME_OR_PATH = r"(?:\$\.)?[^\W\d][\w ]{0,63}"
 _APOSTROPHE = r"(?i)[a-z]{2}'[a-z]"
@@ -116,10 +114,12 @@ def _counts(tokens: Sequence[Token]) -> set[int]:
         if token.kind is not Kind.NUMBER:
             continue
         earlier, before, after = (at(tokens, index + step) for step in (-2, -1, 1))
+        # `SELECT 1 FROM t` only asks whether there is a row.
+        is_alone = after.code in ("from", "where") or after is NOTHING
         is_small = len(token.text) <= 4
         if (
             before.code in _BEFORE_COUNTS
-            or (token.text == "1" and before.code == "select" and after.code in _AFTER_ONE)
+            or (token.text == "1" and before.code == "select" and is_alone)
             or (is_small and before.code == "by")
             or (is_small and before.code == "," and earlier.start in starts)
             or (is_small and before.code == "(" and re.fullmatch(_SIZED_TYPES, earlier.code))
