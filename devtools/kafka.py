@@ -130,6 +130,7 @@ class Cluster:
         replicas = len(self.brokers)
         properties = {
             "node.id": node,
+            "broker.rack": f"rack-{node}",
             "process.roles": "broker,controller",
             "listeners": f"{listeners},CONTROLLER://127.0.0.1:{broker.controller_port}",
             "advertised.listeners": listeners,

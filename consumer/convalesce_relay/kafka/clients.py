@@ -97,9 +97,11 @@ class Clients:
             raise SettingsError(f"correct the CONVALESCE_KAFKA_* settings: {cause}") from None
 
     def consumer(self, group: Optional[str] = None, **tuning: Any) -> Consumer:
-        """Makes a consumer that joins no group and commits nothing by itself."""
+        """Makes a consumer that reads from leaders, joins no group and commits nothing itself."""
         required = {
             **CONSUMER_REQUIRED,
+            # With a rack, Kafka would hand reads to a follower, whose copy ends earlier.
+            "client.rack": "",
             **tuning,
             "group.id": group or self._reader_group,
             "enable.auto.commit": False,

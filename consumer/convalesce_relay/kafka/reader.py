@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Optional
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from convalesce_relay.kafka.clients import Clients, discard
+from convalesce_relay.kafka.clients import ANSWER_SECONDS, Clients, discard
 from convalesce_relay.kafka.progress_reports import ShowProgress
 
 # A read has no size limit, so its deadline is on silence. This outlasts a leader election.
@@ -87,7 +87,12 @@ class Reader:
                 # A search passes over millions of messages, so no Python runs for each of them.
                 ended: set[Any] = set()
                 if any(map(Message.error, messages)):
-                    ended = {each.partition() for each in messages if self._is_end(each, topic)}
+                    ended = {
+                        each.partition()
+                        for each in messages
+                        if self._is_end(each, topic)
+                        and self._nothing_follows(consumer, each, ends.get(each.partition(), 0))
+                    }
                     messages = [each for each in messages if not each.error()]
                 last: dict[Any, Any] = dict(zip(map(Message.partition, messages), messages))
                 starts.update({part: each.offset() + 1 for part, each in last.items()})
@@ -104,6 +109,17 @@ class Reader:
                 discard(consumer)
             else:
                 self._idle.append(consumer)
+
+    def _nothing_follows(self, consumer: Consumer, end_notice: Any, wanted_end: int) -> bool:
+        """Asks the leader about an early end, which may be only the end of a follower's copy."""
+        if end_notice.offset() >= wanted_end:
+            return True
+        place = TopicPartition(end_notice.topic(), end_notice.partition())
+        try:
+            offsets = consumer.get_watermark_offsets(place, ANSWER_SECONDS)
+        except KafkaException as failure:
+            raise self._clients.problem(failure.args[0], "Describe", place.topic) from None
+        return offsets is not None and bool(end_notice.offset() >= offsets[1])
 
     def _is_end(self, message: Any, topic: str) -> bool:
         """Tells the end of a partition from a record, and raises for any other error."""
