@@ -15,6 +15,7 @@ from convalesce_relay.telemetry.totals import Totals
 
 log = logging.getLogger(__name__)
 
+_ID_SECONDS = 10
 _UNTENDED_SECONDS = 4 * RESAVE_SECONDS
 
 
@@ -43,7 +44,7 @@ class TopicMonitor:
         self.view: Optional[TopicView] = None
         self._cluster = cluster
         self._topic = topic
-        self._sought_untended_at = -math.inf
+        self._sought_untended_at = self._identified_at = -math.inf
         self._last_saves: dict[int, tuple[object, float]] = {}
         self._progress = progress
         self._assigned = assigned
@@ -65,12 +66,19 @@ class TopicMonitor:
             if not ask_group:
                 others = self._untended(others, spans) if seek_untended and others else set()
             if not others:
-                return TopicView(asked_at, self._cluster.topic_id(self._topic), spans, {})
+                return TopicView(asked_at, self._topic_id(spans, asked_at), spans, {})
             starts = self._progress.starts(others)
             elsewhere = {part: start.offset for part, start in starts.partitions.items()}
             return TopicView(asked_at, starts.topic_id, spans, elsewhere)
 
         return call, self._take
+
+    def _topic_id(self, spans: dict[int, Span], now: float) -> Optional[str]:
+        """Asks seldom while the topic is unchanged, since each answer leaks in confluent-kafka."""
+        if self.view and self.view.spans == spans and now - self._identified_at < _ID_SECONDS:
+            return self.view.topic_id
+        self._identified_at = now
+        return self._cluster.topic_id(self._topic)
 
     def _untended(self, partitions: set[int], spans: dict[int, Span]) -> set[int]:
         """Finds those in which events may wait, and whose progress nobody goes on saving."""

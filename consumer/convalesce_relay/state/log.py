@@ -164,7 +164,10 @@ class StateLog:
         self._topic_id, self._read, self.read_at = topic_id, span, started
 
     def _locate(self) -> tuple[Optional[str], Span]:
-        return self._cluster.topic_id(self.topic), self._cluster.spans(self.topic)[0]
+        span = self._cluster.spans(self.topic)[0]
+        # Asking for the id leaks memory in confluent-kafka, so an idle relay does not.
+        unchanged = span == self._read and self._topic_id
+        return self._topic_id if unchanged else self._cluster.topic_id(self.topic), span
 
     def _start_over(self) -> None:
         """Takes every entry for lost until it is read again, and for older than all that follow."""
