@@ -20,6 +20,12 @@ def parse_time(text: str, now: datetime, option: str) -> datetime:
     text = text.strip()
     try:
         if re.fullmatch(r"(?i)(\d+(\.\d+)? ?[smhdw] ?)+", text):
+            # Only after a larger unit, as in 1H30M, is a capital M plainly minutes.
+            if re.match(r"[\d. ]+M", text):
+                raise SettingsError(
+                    f"{option} {text!r} could mean months or minutes: "
+                    "write minutes as in 90m, and a month as 30d"
+                )
             parts = re.findall(r"([\d.]+) ?([smhdw])", text.lower())
             ages = (timedelta(**{_AGE_UNITS[unit]: float(count)}) for count, unit in parts)
             return now - sum(ages, timedelta())

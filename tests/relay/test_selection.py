@@ -13,7 +13,8 @@ NOW = datetime(2027, 1, 2, 12, tzinfo=timezone.utc)
     ("text", "hours_ago"),
     [
         ("2h", 2),
-        ("90M", 1.5),
+        ("90m", 1.5),
+        ("1H30M", 1.5),
         ("1d 12h", 36),
         ("2027-01-02", 12),
         ("2027-01-02T10:00:00Z", 2),
@@ -28,6 +29,12 @@ def test_times_and_ages(text, hours_ago):
 @pytest.mark.parametrize("text", ["", "2", "2027", "yesterday", "01/02/2027", "9999999999d"])
 def test_what_is_not_clearly_a_time_is_refused(text):
     with pytest.raises(SettingsError, match="--since"):
+        parse_time(text, NOW, "--since")
+
+
+@pytest.mark.parametrize("text", ["1M", "3 M", "1.5M", "1M2d"])
+def test_an_age_that_may_be_months_is_refused(text):
+    with pytest.raises(SettingsError, match="months or minutes"):
         parse_time(text, NOW, "--since")
 
 

@@ -66,8 +66,9 @@ class SharedSettings(Settings):
     dry_run = switch(False, withholding="true")
     topic = matching(
         "convalesce.gx.validations",
-        r"[a-zA-Z0-9._-]{1,245}",
-        "a topic name of letters, digits, dots, dashes and underscores",
+        r"[a-zA-Z0-9._-]{1,240}",
+        "a topic name of letters, digits, dots, dashes and underscores, and at most 240 of them, "
+        "so that Kafka takes it with .receipts added",
     )
     ingest_key = optional(Secret)
     fingerprint_key = optional(Secret)

@@ -21,3 +21,9 @@ def test_no_form_of_the_settings_shows_a_secret():
     settings = load(RelaySettings, {"ingest_key": "hunter2", "seal_private_keys": "a,\nhunter2"})
     assert "hunter2" not in f"{settings} {vars(settings)} {settings.ingest_key}"
     assert [key.get_secret_value() for key in settings.seal_private_keys] == ["a", "hunter2"]
+
+
+def test_a_topic_name_must_leave_room_for_the_other_topics_endings():
+    assert len(f"{load(RelaySettings, {'topic': 'a' * 240}).topic}.receipts") == 249
+    with pytest.raises(SettingsError, match=r"TOPIC.*at most 240.*\.receipts"):
+        load(RelaySettings, {"topic": "a" * 241})
