@@ -7,7 +7,8 @@ so that no command pays for another's libraries.
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
-from typing import TYPE_CHECKING, Any, Callable, Optional
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, Callable, Optional, cast
 
 import orjson
 
@@ -161,7 +162,7 @@ def _sender(config: Config, state: "TopicState") -> "Sender":
     from convalesce_relay.convalesce.client import IngestClient, IngestKey
     from convalesce_relay.convalesce.envelope import room_for
     from convalesce_relay.convalesce.preparing import Preparers
-    from convalesce_relay.delivery.prepare import Limits, Preparer, Sender
+    from convalesce_relay.delivery.prepare import Limits, Preparer
 
     settings = config.settings
     require_sending(settings)
@@ -176,11 +177,12 @@ def _sender(config: Config, state: "TopicState") -> "Sender":
         state.destination.check(key.current())
         return preparers.under(rules)
 
-    def send(observations: Sequence[bytes]) -> None:
+    def send(_: Preparer, observations: Sequence[bytes]) -> None:
         current = key.current()
         # An empty request tests the receiver, and binds the topic to nobody.
         with state.destination.sending(current) if observations else nullcontext():
             client.post(observations, current)
 
     room = room_for(settings.batch_size, settings.max_body_bytes)
-    return Sender(preparer, send, Limits(settings.batch_size, room, settings.max_in_flight))
+    limits = Limits(settings.batch_size, room, settings.max_in_flight)
+    return cast("Sender", SimpleNamespace(preparer=preparer, send=send, limits=limits))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Callable, NamedTuple, Optional
+from typing import Callable, NamedTuple, Optional, Protocol
 
 from convalesce_relay.kafka.record import Record
 
@@ -35,16 +35,25 @@ class Preparer(NamedTuple):
 
 
 class Limits(NamedTuple):
+    """The most that one request may hold, and how many requests may run at once."""
+
     batch_items: int
     batch_bytes: int
     requests_in_flight: int
 
 
-class Sender(NamedTuple):
-    """Holds all that the engine knows of a receiver."""
+class Sender(Protocol):
+    """All that the shipper knows of a receiver and of the rules."""
 
-    preparer: Callable[[], Preparer]
-    """Gives the current one without waiting, or raises `Pending` or `SetupProblem`."""
-    send: Callable[[Sequence[bytes]], None]
-    """Returns once these are accepted, or raises `NotNow`, `Refused` or `SetupProblem`."""
-    limits: Limits
+    @property
+    def limits(self) -> Limits:
+        """The limits on requests, which never change."""
+
+    def preparer(self) -> Preparer:
+        """Gives the current one without waiting, or raises `Pending` or `SetupProblem`."""
+
+    def send(self, preparer: Preparer, bodies: Sequence[bytes]) -> None:
+        """Waits until the bodies are accepted, or raises `NotNow`, `Refused` or `SetupProblem`.
+
+        Raises `Pending`, having sent nothing, if the preparer's rules may no longer be in force.
+        """

@@ -137,7 +137,7 @@ class Shipper:
                 self._start(partition, write, partial(self._after_rejecting, rejections))
             elif self._breaker.allows(now, self.in_flight) and self._make_room(partition):
                 self._prepare(partition, preparer, in_time)
-                self._send(partition)
+                self._send(partition, preparer)
         # Together and last: a worker that waits for the GIL slows all that this thread does.
         while self._starting:
             self._workers.start(*self._starting.pop(0))
@@ -172,14 +172,14 @@ class Shipper:
     def _batch_items(self, partition: _Partition) -> int:
         return int(min(partition.retry.batch_items, self._breaker.batch_items))
 
-    def _send(self, partition: _Partition) -> None:
+    def _send(self, partition: _Partition, preparer: Preparer) -> None:
         prepared, limits = partition.queue.prepared, self._sender.limits
         batch = next_batch(prepared, self._batch_items(partition), limits.batch_bytes)
         if batch:
             batch = () if partition.state is _State.PROBE_DUE else batch
             now = self._clock()
             self._breaker.sending(now, len(batch))
-            send = partial(self._sender.send, [item.body for item in batch])
+            send = partial(self._sender.send, preparer, [item.body for item in batch])
             self._start(partition, send, partial(self._after_sending, batch, now))
 
     def _start(
@@ -205,6 +205,9 @@ class Shipper:
         error: Optional[Exception],
     ) -> None:
         now, retry = self._clock(), partition.retry
+        if isinstance(error, Pending):
+            retry.not_before = now + _PENDING_SECONDS
+            return
         self.requests[self._note_answer(error, now)] += 1
         self.request_seconds += now - started
         if batch and isinstance(error, (Refused, ServerError)):

@@ -6,7 +6,7 @@ from queue import Empty, Queue
 from typing import Any, Callable, Optional
 
 from convalesce_events.errors import SetupProblem, Unreadable
-from convalesce_relay.errors import NotNow, Refused
+from convalesce_relay.errors import NotNow, Pending, Refused
 
 Done = Callable[[Any, Optional[Exception]], None]
 """Takes a call's result and None, or None and its failure."""
@@ -48,7 +48,7 @@ def attempt(call: Callable[[], object], done: Done) -> Callable[[], None]:
     """Makes the call, and gives what reports it. A failure that is our own fault ends the loop."""
     try:
         return partial(done, call(), None)
-    except (NotNow, Refused, SetupProblem, Unreadable) as error:
+    except (NotNow, Pending, Refused, SetupProblem, Unreadable) as error:
         # Its frames would keep the request's body alive.
         error.__context__ = error.__cause__ = None
         return partial(done, None, error.with_traceback(None))

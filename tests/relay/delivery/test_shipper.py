@@ -5,11 +5,12 @@ import math
 import random
 from collections import Counter
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
 from convalesce_events.errors import SetupProblem, Unreadable
-from convalesce_relay.delivery.prepare import Item, Limits, Preparer, Sender
+from convalesce_relay.delivery.prepare import Item, Limits, Preparer
 from convalesce_relay.delivery.retry import RetryLimits
 from convalesce_relay.delivery.shipper import Outlets, Shipper
 from convalesce_relay.delivery.workers import Workers
@@ -34,7 +35,9 @@ class Rig:
         self.dead_letter_problem = self.prepare_failure = None
         self.preparer = Preparer(1, lambda records: map(self.prepare, records[:2]))
         self.workers = InlineWorkers(self.clock)
-        sender = Sender(lambda: self.preparer, self.send, LIMITS._replace(**limits))
+        sender = SimpleNamespace(
+            preparer=lambda: self.preparer, send=self.send, limits=LIMITS._replace(**limits)
+        )
         outlets = Outlets(self.reject, self.settlements.append)
         self.shipper = Shipper(sender, outlets, self.workers, RetryLimits(), rate, self.clock)
         for partition, size in enumerate(sizes):
@@ -55,7 +58,9 @@ class Rig:
             for left in reversed(range(self.pieces))
         ]
 
-    def send(self, bodies):
+    def send(self, preparer, bodies):
+        if preparer is not self.preparer:
+            raise Pending
         places = [tuple(json.loads(body[:20])) for body in bodies]
         self.requests.append((self.clock(), places))
         self.judge(places)
@@ -279,3 +284,13 @@ def test_a_fault_of_our_own_in_a_worker_ends_the_loop():
     workers.start(lambda: 1 / 0, print)
     with pytest.raises(ZeroDivisionError):
         workers.collect(60)
+
+
+def test_a_batch_whose_rules_changed_before_it_left_is_prepared_again():
+    rig = Rig([2])
+    rig.shipper.step()
+    rig.preparer = rig.preparer._replace(revision=2)
+    rig.run(1)
+    assert (rig.accepted, rig.preparations[0, 0]) == ([(0, 0), (0, 1)], 2)
+    assert [each.revision for each in rig.settlements] == [2]
+    assert rig.shipper.requests == {"accepted": 1}

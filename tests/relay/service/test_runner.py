@@ -11,7 +11,7 @@ import pytest
 from confluent_kafka import KafkaError, TopicPartition
 
 from convalesce_events.errors import SetupProblem, Unreadable
-from convalesce_relay.delivery.prepare import Item, Limits, Preparer, Sender
+from convalesce_relay.delivery.prepare import Item, Limits, Preparer
 from convalesce_relay.delivery.shipper import Outlets
 from convalesce_relay.errors import NotNow, Pending
 from convalesce_relay.service.runner import Service, Sink, Source
@@ -55,7 +55,9 @@ class World:
         self.kafka.owner = None
         self.workers = InlineWorkers(self.clock)
         self.progress = GroupProgress(self.kafka, StateLog(self.kafka, TOPIC), TOPIC, GROUP)
-        sender = Sender(self._current, self.send, Limits(50, 10**6, 16))
+        sender = SimpleNamespace(
+            preparer=self._current, send=self.send, limits=Limits(50, 10**6, 16)
+        )
         outlets = Outlets(self.dead.extend, lambda _: None)
         rules = SimpleNamespace(tally=Tally(), policy_file_problem=None, in_force_rules=list)
         state = SimpleNamespace(rules=rules, destination=SimpleNamespace(endpoint="the test"))
@@ -78,7 +80,7 @@ class World:
     def drain(self):
         return self.start().service.run(drain=True)
 
-    def send(self, bodies):
+    def send(self, _preparer, bodies):
         _raise_any(self.send_failure or (self.refuses in bodies and NotNow("timeout")))
         self.received += bodies
 
