@@ -13,6 +13,10 @@ from convalesce_events.kafka.settings import KafkaSettings, Role
 Client = TypeVar("Client")
 
 ANSWER_SECONDS = 10
+"""How long a call waits for a nearby cluster. `Clients.patience` adds to it for a distant one."""
+# A new client needs about this many round trips to connect, log in, find a leader and ask it.
+_ROUND_TRIPS_PER_CALL = 15
+_LONGEST_ROUND_TRIP = 3.0
 
 # librdkafka's own defaults would prefetch 64 MB, and then idle for a second.
 CONSUMER_DEFAULTS = {
@@ -39,7 +43,6 @@ _PRODUCER_REQUIRED = {
     # Each write waits for its own records, so a host's small queue would only refuse them.
     "queue.buffering.max.messages": 100_000,
     "queue.buffering.max.kbytes": 1_048_576,
-    "message.timeout.ms": ANSWER_SECONDS * 1000,
     "topic.metadata.propagation.max.ms": 2_000,
 }
 _DENIED_ON = {
@@ -56,6 +59,8 @@ _SILENCE = (
 
 
 class MissingTopic(SetupProblem):
+    """A topic that the relay needs does not exist."""
+
     def __init__(self, topic: str) -> None:
         super().__init__(
             f"topic {topic} does not exist: run `convalesce-relay topics create`, "
@@ -64,6 +69,8 @@ class MissingTopic(SetupProblem):
 
 
 class Denied(SetupProblem):
+    """Kafka refused a call for want of an ACL."""
+
     def __init__(self, operation: str, kind: str, name: str) -> None:
         super().__init__(f"an ACL is missing: allow this Kafka user {operation} on {kind} {name}")
 
@@ -74,12 +81,19 @@ def discard(consumer: Consumer) -> None:
 
 
 class Clients:
+    """Makes clients for one cluster, and remembers how it last failed and how fast it answers."""
+
     def __init__(self, kafka: KafkaSettings, reader_group: str) -> None:
         self._kafka = kafka
         self._reader_group = reader_group
         # What went wrong since the last answer; a timeout alone names no cause.
         self._cause: Optional[KafkaError] = None
         self._refused = False
+        self._round_trip = 0.0
+
+    def patience(self, seconds: float = ANSWER_SECONDS) -> float:
+        """Gives a time limit for one call: `seconds`, and more the further away the cluster is."""
+        return seconds + _ROUND_TRIPS_PER_CALL * min(self._round_trip, _LONGEST_ROUND_TRIP)
 
     def client(
         self,
@@ -111,7 +125,8 @@ class Clients:
 
     def producer(self, **required: Any) -> Producer:
         """Makes a producer whose records are written in order, to every replica in sync."""
-        required = {**_PRODUCER_REQUIRED, "error_cb": self._note, **required}
+        timeout = {"message.timeout.ms": round(self.patience() * 1000)}
+        required = {**_PRODUCER_REQUIRED, **timeout, "error_cb": self._note, **required}
         return self.client(Producer, "producer", {}, required)
 
     def problem(self, error: KafkaError, operation: str = "", name: str = "") -> SetupProblem:

@@ -15,8 +15,9 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType
 
-from convalesce_events.errors import SetupProblem
+from convalesce_events.errors import SettingsError, SetupProblem
 from convalesce_events.kafka.settings import KafkaSettings
+from convalesce_events.kafka.versions import require_client
 from convalesce_relay.kafka.clients import (
     ANSWER_SECONDS,
     CONSUMER_DEFAULTS,
@@ -45,6 +46,8 @@ Answer = TypeVar("Answer")
 # librdkafka needs two seconds to call all brokers down.
 _FIRST_TRY_SECONDS = 2.5
 _RETRY_PAUSE_SECONDS = 0.05
+# In earlier versions of confluent-kafka, `delete_records` corrupts memory.
+_SAFE_DELETION = "2.15.1"
 # What a cluster answers while it starts, or while a leader or a coordinator moves.
 _TRANSIENT = (
     KafkaError._TIMED_OUT,
@@ -74,42 +77,50 @@ class Cluster(Clients):
         self._cluster_id: Optional[str] = None
 
     def metadata(self, topic: str) -> Any:
-        return self._ask(lambda seconds: self.admin.list_topics(topic, seconds), "Describe", topic)
+        return self.ask(lambda seconds: self._metadata(topic, seconds), "Describe", topic)
 
     def partitions(self, topic: str) -> list[int]:
-        return self._ask(lambda seconds: self._partitions(topic, seconds), "Describe", topic)
+        return self.ask(lambda seconds: self._partitions(topic, seconds), "Describe", topic)
 
     def topic_id(self, topic: str) -> Optional[str]:
-        """Gives the id that changes when a topic is recreated; None where brokers have none."""
-        found = not self._is_mock(topic) and self._describe(topic, with_acls=False).topic_id
+        """Gives the id that changes when a topic is recreated; None where brokers have none.
+
+        Each call leaks a little memory in confluent-kafka, so nothing may call it on a timer.
+        """
+        found = not self.is_mock(topic) and self._describe(topic, with_acls=False).topic_id
         has_id = found and (found.get_most_significant_bits() or found.get_least_significant_bits())
         return str(found) if has_id else None
 
     def allowed_operations(self, topic: str) -> Optional[set[str]]:
         """Gives what this user may do to a topic, such as `WRITE`; None if brokers do not say."""
         operations = (
-            not self._is_mock(topic) and self._describe(topic, with_acls=True).authorized_operations
+            not self.is_mock(topic) and self._describe(topic, with_acls=True).authorized_operations
         )
         return {operation.name for operation in operations} if operations else None
 
-    def spans(self, topic: str) -> dict[int, Span]:
-        def ask(seconds: float) -> dict[int, Span]:
+    def spans(self, topic: str, only_led: bool = False) -> dict[int, Span]:
+        """Gives the offsets that each partition holds, as its leader knows them.
+
+        One partition without a leader fails the call, unless `only_led` leaves it out.
+        """
+
+        def call(seconds: float) -> dict[int, Span]:
             deadline = time.monotonic() + seconds
-            partitions = self._partitions(topic, seconds)
+            partitions = self._partitions(topic, seconds, only_led)
             starts, ends = (
                 self._offsets(topic, partitions, spec, _left(deadline))
                 for spec in (OffsetSpec.earliest(), OffsetSpec.latest())
             )
             return {part: Span(starts[part].offset, ends[part].offset) for part in partitions}
 
-        return self._ask(ask, "Describe", topic)
+        return self.ask(call, "Describe", topic)
 
     def since(self, topic: str, spans: Mapping[int, Span], moment: datetime) -> dict[int, Span]:
         """Narrows spans to the records that Kafka dates from `moment` on."""
-        if self._is_mock(topic):
+        if self.is_mock(topic):
             return dict(spans)
         spec = OffsetSpec.for_timestamp(max(0, int(moment.timestamp() * 1000)))
-        found = self._ask(lambda left: self._offsets(topic, spans, spec, left), "Describe", topic)
+        found = self.ask(lambda left: self._offsets(topic, spans, spec, left), "Describe", topic)
         # Kafka answers -1 when nothing is that recent.
         return {
             part: Span(end if found[part].offset < 0 else min(found[part].offset, end), end)
@@ -119,13 +130,13 @@ class Cluster(Clients):
     def newest_timestamp_ms(self, topic: str) -> int:
         """Gives the latest time on any of the topic's records, or -1. It needs no Read ACL."""
 
-        def ask(seconds: float) -> int:
+        def call(seconds: float) -> int:
             deadline = time.monotonic() + seconds
             partitions = self._partitions(topic, seconds)
             found = self._offsets(topic, partitions, OffsetSpec.max_timestamp(), _left(deadline))
             return int(max(each.timestamp for each in found.values()))
 
-        return self._ask(ask, "Describe", topic)
+        return self.ask(call, "Describe", topic)
 
     def committed(self, group: str, topic: str, partitions: list[int]) -> dict[int, Any]:
         """Gives the `TopicPartition` of each partition for which the group has an offset."""
@@ -133,7 +144,7 @@ class Cluster(Clients):
         consumer = self._group_consumers.pop(group, None)
         consumer = self.consumer(group) if consumer is None else consumer
 
-        def ask(seconds: float) -> Any:
+        def call(seconds: float) -> Any:
             try:
                 return consumer.committed([TopicPartition(topic, p) for p in partitions], seconds)
             except KafkaException as failure:
@@ -142,7 +153,7 @@ class Cluster(Clients):
                 raise failure if told is None else KafkaException(told.error()) from None
 
         try:
-            found = self._ask(ask, "Read", group)
+            found = self.ask(call, "Read", group)
         except SetupProblem:
             # It would not tell the same cause twice.
             discard(consumer)
@@ -160,23 +171,23 @@ class Cluster(Clients):
         librdkafka can abort if the coordinator goes away meanwhile. So a relay never asks, and a
         command asks only when the coordinator has just answered.
         """
-        if self._is_mock(topic):
+        if self.is_mock(topic):
             raise SetupProblem("this broker does not describe groups")
 
-        def ask(seconds: float) -> Any:
+        def call(seconds: float) -> Any:
             return self.admin.describe_consumer_groups(
                 [group], include_authorized_operations=True, request_timeout=seconds
             )[group].result()
 
-        return self._ask(ask, "Read", group)
+        return self.ask(call, "Read", group)
 
     def topic_config(self, topic: str) -> dict[str, str]:
-        def ask(seconds: float) -> dict[str, str]:
+        def call(seconds: float) -> dict[str, str]:
             resource = ConfigResource(ResourceType.TOPIC, topic)
             entries = self.admin.describe_configs([resource], request_timeout=seconds)[resource]
             return {name: entry.value for name, entry in entries.result().items()}
 
-        return {} if self._is_mock(topic) else self._ask(ask, "DescribeConfigs", topic)
+        return {} if self.is_mock(topic) else self.ask(call, "DescribeConfigs", topic)
 
     def read(self, topic: str, spans: Mapping[int, Span]) -> Iterator[Any]:
         return chain.from_iterable(self._reader.batches(topic, spans))
@@ -197,30 +208,34 @@ class Cluster(Clients):
 
     def delete_before(self, topic: str, offsets: Mapping[int, int]) -> None:
         """Removes each partition's records below its offset."""
+        try:
+            require_client(_SAFE_DELETION, "deleting records")
+        except SettingsError as error:
+            raise SetupProblem(str(error)) from None
 
-        def ask(seconds: float) -> None:
+        def call(seconds: float) -> None:
             places = [TopicPartition(topic, part, offset) for part, offset in offsets.items()]
             for future in self.admin.delete_records(places, request_timeout=seconds).values():
                 future.result()
 
-        self._ask(ask, "Delete", topic)
+        self.ask(call, "Delete", topic)
 
-    def _is_mock(self, topic: str) -> bool:
+    def is_mock(self, topic: str) -> bool:
         """Tells librdkafka's own broker, which the demo runs. It answers few admin calls."""
         if self._cluster_id is None:
             self._cluster_id = self.metadata(topic).cluster_id or ""
         return self._cluster_id.startswith("mockCluster")
 
-    def _ask(self, call: Callable[[float], Answer], operation: str, name: str) -> Answer:
+    def ask(self, call: Callable[[float], Answer], operation: str, name: str) -> Answer:
         """Calls with the seconds that it may take, and again while the cluster is in flux."""
-        deadline = time.monotonic() + ANSWER_SECONDS
-        seconds = _FIRST_TRY_SECONDS
+        started, seconds = time.monotonic(), self.patience(_FIRST_TRY_SECONDS)
         while True:
             try:
                 answer = call(seconds)
             except KafkaException as failure:
                 self.admin.poll(0)
-                error, seconds = failure.args[0], _left(deadline) - _RETRY_PAUSE_SECONDS
+                error = failure.args[0]
+                seconds = _left(started + self.patience()) - _RETRY_PAUSE_SECONDS
                 # A refusal is final at once; silence gets the rest of the time.
                 if self._refused or seconds < 0.1 or error.code() not in _TRANSIENT:
                     raise self.problem(error, operation, name) from None
@@ -230,21 +245,29 @@ class Cluster(Clients):
                 self._cause, self._refused = None, False
                 return answer
 
-    def _partitions(self, topic: str, seconds: float) -> list[int]:
-        described = self.admin.list_topics(topic, seconds).topics[topic]
+    def _metadata(self, topic: str, seconds: float) -> Any:
+        """Also measures the round trip, since most calls begin with this request."""
+        started = time.monotonic()
+        metadata = self.admin.list_topics(topic, seconds)
+        self._round_trip = time.monotonic() - started
+        return metadata
+
+    def _partitions(self, topic: str, seconds: float, only_led: bool = False) -> list[int]:
+        described = self._metadata(topic, seconds).topics[topic]
         if described.error:
             raise KafkaException(described.error)
-        return sorted(described.partitions)
+        led = [number for number, each in described.partitions.items() if each.leader >= 0]
+        return sorted(led if only_led and led else described.partitions)
 
     def _describe(self, topic: str, with_acls: bool) -> Any:
-        def ask(seconds: float) -> Any:
+        def call(seconds: float) -> Any:
             return self.admin.describe_topics(
                 TopicCollection([topic]),
                 include_authorized_operations=with_acls,
                 request_timeout=seconds,
             )[topic].result()
 
-        return self._ask(ask, "Describe", topic)
+        return self.ask(call, "Describe", topic)
 
     def _offsets(
         self, topic: str, partitions: Iterable[int], spec: OffsetSpec, seconds: float

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Optional
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from convalesce_relay.kafka.clients import ANSWER_SECONDS, Clients, discard
+from convalesce_relay.kafka.clients import Clients, discard
 from convalesce_relay.kafka.progress_reports import ShowProgress
 
 # A read has no size limit, so its deadline is on silence. This outlasts a leader election.
@@ -40,12 +40,13 @@ class Reader:
 
     def batches(self, topic: str, spans: Mapping[int, Span]) -> Iterator[list[Any]]:
         unread = {part: span for part, span in spans.items() if span.start < span.end}
+        patience = self._clients.patience
         # A used consumer reports no end twice, and may not know that the topic was recreated.
         if unread and (used := self._take_idle()) is not None:
-            yield from self._consume(used, topic, unread, _USED_STALL_SECONDS)
+            yield from self._consume(used, topic, unread, patience(_USED_STALL_SECONDS))
         if unread:
             fresh = self._clients.consumer(None, **_TUNING)
-            yield from self._consume(fresh, topic, unread, _STALL_SECONDS)
+            yield from self._consume(fresh, topic, unread, patience(_STALL_SECONDS))
         if unread:
             raise self._clients.problem(KafkaError(KafkaError._TIMED_OUT))
 
@@ -116,7 +117,7 @@ class Reader:
             return True
         place = TopicPartition(end_notice.topic(), end_notice.partition())
         try:
-            offsets = consumer.get_watermark_offsets(place, ANSWER_SECONDS)
+            offsets = consumer.get_watermark_offsets(place, self._clients.patience())
         except KafkaException as failure:
             raise self._clients.problem(failure.args[0], "Describe", place.topic) from None
         return offsets is not None and bool(end_notice.offset() >= offsets[1])

@@ -10,6 +10,8 @@ from convalesce_relay.kafka.clients import Clients
 
 
 class Report(NamedTuple):
+    """The brokers' answer to one record: an error, or the message as it was stored."""
+
     error: Optional[KafkaError]
     message: Any
 
@@ -39,7 +41,7 @@ class Writer:
                 report(number, refusal.args[0])
         # The producer reports on every record by its message.timeout.ms.
         while len(reports) < len(records):
-            producer.poll(0.005)
+            producer.flush(1)
         if any(each.error for each in reports.values()):
             # A producer remembers for minutes that a topic was missing or closed to it.
             self._producer = None

@@ -1,6 +1,7 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import confluent_kafka
 import pytest
 from confluent_kafka import Producer, TopicPartition
 
@@ -110,3 +111,14 @@ def test_a_closed_port_is_named_without_waiting_for_the_whole_deadline():
     ):
         cluster.spans("events")
     assert time.monotonic() - started < 9
+
+
+@pytest.mark.parametrize("version", ["2.4.0", "2.9.0", "2.15.0", "2.15.0rc1"])
+def test_a_client_that_corrupts_memory_is_never_asked_to_delete(
+    pipeline, cluster, monkeypatch, version
+):
+    cluster.write(pipeline.topic, [(None, b"a")])
+    monkeypatch.setattr(confluent_kafka, "__version__", version)
+    with pytest.raises(SetupProblem, match=rf"needs confluent-kafka 2\.15\.1.*{version}"):
+        cluster.delete_before(pipeline.topic, {0: 1})
+    assert cluster.spans(pipeline.topic) == {0: Span(0, 1)}
