@@ -7,6 +7,7 @@ from pathlib import Path
 from string import Template
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Optional
+from urllib.parse import urlencode
 
 import yaml
 
@@ -14,8 +15,13 @@ from convalesce_emit_gx.gx.datasources import Facts, datasource_facts
 from convalesce_emit_gx.serialize.containers import part
 from convalesce_events.errors import SettingsError
 
+# The second is its name up to GX 0.8.
+_FOLDER_BACKENDS = ("TupleFilesystemStoreBackend", "FixedLengthTupleFilesystemStoreBackend")
+
 
 class Project(NamedTuple):
+    """A GX project's folders of results and suites, and its datasources' facts by name."""
+
     results: Path
     suites: Optional[Path]
     datasources: dict[str, Facts]
@@ -41,7 +47,7 @@ def read_project(path: Path) -> Project:
         name: facts
         for section in (config.get("datasources"), config.get("fluent_datasources"))
         for name, written in (section.items() if isinstance(section, dict) else ())
-        if (facts := _facts(written))
+        if (facts := _facts(written, stores))
     }
     return Project(results, suites, datasources)
 
@@ -55,19 +61,22 @@ class _Stores:
 
     def folder(self, name: object) -> Optional[Path]:
         backend = part(self._config, "stores", self._filled(name), "store_backend")
-        if self._filled(part(backend, "class_name")) != "TupleFilesystemStoreBackend":
+        if self._filled(part(backend, "class_name")) not in _FOLDER_BACKENDS:
             return None
         parts = (part(backend, "root_directory"), part(backend, "base_directory"))
         return Path(os.path.realpath(self._path.parent.joinpath(*map(self._filled, parts))))
+
+    def saved_variables(self) -> dict[str, Any]:
+        named = Template(str(self._config.get("config_variables_file_path")))
+        file = self._path.parent / named.safe_substitute(os.environ)
+        return _read_yaml(file) if file.is_file() else {}
 
     def _filled(self, written: object) -> str:
         text = Template(str(written or "")).safe_substitute(os.environ)
         if "$" not in text:
             return text
-        named = Template(str(self._config.get("config_variables_file_path")))
-        file = self._path.parent / named.safe_substitute(os.environ)
         try:
-            return Template(text).substitute(_read_yaml(file) if file.is_file() else {})
+            return Template(text).substitute(self.saved_variables())
         except KeyError as missing:
             raise SettingsError(
                 f"{self._path} needs the variable {missing} to find a store: set it"
@@ -85,12 +94,10 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     return content if isinstance(content, dict) else {}
 
 
-def _facts(written: Any) -> Optional[Facts]:
+def _facts(written: Any, stores: _Stores) -> Optional[Facts]:
     """Reads what the file spells out. `${VARIABLES}` may be secrets, and are not resolved."""
     kind = part(written, "type") or "sql"
-    url = part(written, "connection_string") or part(
-        written, "execution_engine", "connection_string"
-    )
+    url = _url(part(written, "execution_engine") or written, stores)
     facts = None
     for known in (url, None):
         # A URL may be one variable, and reading any needs SQLAlchemy.
@@ -99,3 +106,20 @@ def _facts(written: Any) -> Optional[Facts]:
     if not facts or facts["type"] == "sql":
         return None
     return {name: None if "$" in (fact or "") else fact for name, fact in facts.items()}
+
+
+def _url(connection: Any, stores: _Stores) -> Any:
+    """Gives a connection's URL, or builds one without a login from its `credentials` block."""
+    block = part(connection, "credentials")
+    if isinstance(block, str):  # GX's own set-up keeps the whole block in the variables' file
+        with contextlib.suppress(OSError, SettingsError):
+            block = stores.saved_variables().get(block.strip("${}"))
+    for holder in (connection, block):
+        if url := part(holder, "connection_string") or part(holder, "url"):
+            return url
+    if not (driver := part(block, "drivername")):
+        return None
+    host, database = (part(block, name) or "" for name in ("host", "database"))
+    query = part(block, "query")
+    places = {name: place for name in ("schema", "catalog") if (place := part(query, name))}
+    return f"{driver}://{host}/{database}?{urlencode(places)}"

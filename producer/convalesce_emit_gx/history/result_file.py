@@ -13,13 +13,19 @@ from convalesce_emit_gx.serialize.containers import part
 _MAX_FILE_BYTES = 250_000_000
 # GX writes ISO 8601 in its extended form in some places, and its basic form in others.
 _TIME = re.compile(r"(\d{4})-?(\d\d)-?(\d\d)[T ](\d\d):?(\d\d):?(\d\d)(?:\.(\d{1,6})\d*)?(.*)")
+# These releases write a checkpoint's local time as if it were UTC.
+_MISLABELS_LOCAL_TIME = re.compile(r"0\.1[3-5]\.")
 
 
 class StoredResult(NamedTuple):
+    """One suite's result as GX stored it, and what is read from it."""
+
     body: dict[str, Any]
     suite: str
     gx_version: str
     run_time: datetime
+    # When it really ran. A caller may give a run any time, such as the day that its data is for.
+    clock_time: datetime
     # Names and times only: a digest of the values would let a reader test guesses at them.
     identity: str
 
@@ -60,6 +66,12 @@ def _stored(body: Any) -> StoredResult:
     run_time = next(filter(None, times), None)
     if run_time is None:
         raise NotAResult("it does not say when it ran")
+    version = meta.get("great_expectations_version") or meta.get("great_expectations.__version__")
+    started, validated, loaded = times
+    # GX 1.x copies the run's time into `validation_time`.
+    clock_time = (validated != started and validated) or loaded or run_time
+    if _MISLABELS_LOCAL_TIME.match(str(version)):
+        run_time = clock_time
     suite = str(part(body, "suite_name") or part(meta, "expectation_suite_name"))
     batch = part(meta, "active_batch_definition")
     names = (
@@ -68,12 +80,12 @@ def _stored(body: Any) -> StoredResult:
         part(batch, "datasource_name"),
         part(batch, "data_asset_name"),
     )
-    version = meta.get("great_expectations_version") or meta.get("great_expectations.__version__")
     return StoredResult(
         body,
         suite,
         str(version or "unknown"),
         run_time,
+        clock_time,
         json.dumps([suite, *names, *(time and time.isoformat() for time in times)]),
     )
 

@@ -12,7 +12,7 @@ from convalesce_events.errors import SettingsError
 
 
 def client_is_at_least(version: str) -> bool:
-    return _numbers(confluent_kafka.__version__) >= _numbers(version)
+    return _numbers(str(confluent_kafka.__version__)) >= _numbers(version)
 
 
 def require_client(version: str, feature: str) -> None:

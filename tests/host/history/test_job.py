@@ -111,6 +111,37 @@ def test_each_releases_way_to_write_the_time_is_read(tmp_path, run_id):
     assert read.gx_version == "0.10.4"
 
 
+def stored(tmp_path, version, run_time, **meta):
+    result = suite_result(["lost"])
+    result["meta"].update(meta, run_id={"run_time": run_time}, great_expectations_version=version)
+    (tmp_path / "result.json").write_text(json.dumps(result))
+    return tmp_path / "result.json"
+
+
+@pytest.mark.parametrize(("version", "hour"), [("0.13.49", 17), ("0.15.50", 17), ("0.18.3", 10)])
+def test_a_local_time_that_was_written_as_utc_is_put_right(tmp_path, version, hour):
+    path = stored(tmp_path, version, "2021-03-01T10:00:00+00:00", validation_time="20210301T170002Z")
+    (read,) = read_results(path)
+    assert read.run_time.hour == hour
+    assert "2021-03-01T10:00:00+00:00" in read.identity
+
+
+@pytest.mark.parametrize(
+    ("run_time", "validated", "loaded", "imported"),
+    [
+        ("20200101T000000Z", "20240101T000000Z", "20240101T000000Z", 0),
+        ("20200101T000000Z", "20200101T000000Z", "20240101T000000Z", 0),
+        ("20300101T000000Z", "20300101T000000Z", "20210101T000000Z", 1),
+    ],
+    ids=["0.x backfill", "1.x backfill", "1.x run for a later day"],
+)
+def test_until_goes_by_the_clock(pipeline, tmp_path, run_time, validated, loaded, imported):
+    times = {"validation_time": validated, "batch_markers": {"ge_load_time": loaded}}
+    path = stored(tmp_path, "1.5.0", run_time, **times)
+    done = pipeline.run("import", path, "--until", "2022-01-01", "--dry-run", "--json")
+    assert json.loads(done.stdout)["imported"] == imported
+
+
 def test_a_rule_for_any_named_dataset_covers_imported_results(pipeline, folder):
     policy = pipeline.folder / "policy.toml"
     policy.write_text('[[rule]]\ndataset_name = "shop.orders"\nvalues = "count"\n')

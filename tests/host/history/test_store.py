@@ -40,6 +40,32 @@ def test_a_project_names_its_store_and_datasources(tmp_path, config, given):
     }
 
 
+def test_credentials_blocks_and_the_oldest_stores_are_read(tmp_path, config):
+    (config.parent / "variables.yml").write_text("saved: {drivername: mysql+pymysql, database: hr}")
+    config.write_text("""
+config_variables_file_path: variables.yml
+validations_store_name: kept
+stores:
+  kept:
+    store_backend:
+      {class_name: FixedLengthTupleFilesystemStoreBackend, base_directory: ../history/}
+datasources:
+  engine:
+    execution_engine:
+      credentials: {drivername: postgresql, host: db, password: "a@b/c", database: shop}
+  older: {credentials: {drivername: snowflake, database: sales, query: {schema: eu}}}
+  linked: {credentials: {url: "bigquery://acme/ads"}}
+  saved: {credentials: "${saved}"}
+  absent: {credentials: "${absent}"}
+""")
+    assert ResultStore(tmp_path).datasources == {
+        "engine": {"type": "postgres", "database": "shop"},
+        "older": {"type": "snowflake", "database": "sales", "schema": "eu"},
+        "linked": {"type": "bigquery", "database": "acme", "schema": "ads"},
+        "saved": {"type": "mysql", "database": "hr"},
+    }
+
+
 @pytest.mark.parametrize(
     ("given", "read"),
     [
