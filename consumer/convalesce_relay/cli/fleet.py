@@ -62,11 +62,18 @@ def fleet(
         )
     if as_json:
         for each in reporters:
-            say_json({by.value: each.name, **each._asdict()})
+            say_json(_as_json(each, by))
     else:
         _say_fleet(reporters, by.value)
     if any(each.overdue for each in reporters):
         raise typer.Exit(Exit.NEEDS_ATTENTION)
+
+
+def _as_json(reporter: "Reporter", by: By) -> dict[str, object]:
+    facts, source = reporter._asdict(), reporter.source._asdict()
+    del facts["source"]
+    names = {key: name for key, name in source.items() if name or key == by.value}
+    return {**names, "name": reporter.source.name, **facts}
 
 
 def _say_fleet(reporters: list["Reporter"], noun: str) -> None:
@@ -87,7 +94,7 @@ def _say_fleet(reporters: list["Reporter"], noun: str) -> None:
         ),
         (
             (
-                each.name or "(forwarded)",
+                each.source.name,
                 "OVERDUE" if each.overdue else "ok" if each.usual_interval_seconds else None,
                 moment(each.last_seen),
                 duration(each.usual_interval_seconds),

@@ -1,7 +1,6 @@
-"""Says which checkpoints or hosts report, which have gone quiet, and which have a backlog."""
+"""Says which jobs or hosts report, which have gone quiet, and which have a backlog."""
 
 import math
-import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -14,11 +13,24 @@ from convalesce_relay.kafka.record import Record
 from convalesce_relay.telemetry.cadence import Cadence, run_time
 
 
-class Reporter(NamedTuple):
-    """Describes one checkpoint, or one host."""
+class Source(NamedTuple):
+    """What a row of the survey stands for: a host, a checkpoint, or a suite run on an asset."""
 
-    name: Optional[str]
-    """Is None for the results that were forwarded outside any checkpoint."""
+    host: Optional[str] = None
+    checkpoint: Optional[str] = None
+    datasource: Optional[str] = None
+    asset: Optional[str] = None
+    suite: Optional[str] = None
+
+    @property
+    def name(self) -> str:
+        return "/".join(filter(None, self)) or "(unnamed)"
+
+
+class Reporter(NamedTuple):
+    """One source's results in the surveyed range."""
+
+    source: Source
     results: int
     failed: int
     last_seen: datetime
@@ -28,16 +40,18 @@ class Reporter(NamedTuple):
     client_versions: list[str]
     outbox_depth: Optional[int]
     labels: dict[str, str]
-    """Are those of the latest result, as the outbox depth is."""
+    """The latest result's labels. The outbox depth is that result's too."""
 
 
 @dataclass
 class _History:
+    """What has been seen of one source so far."""
+
     cadence: Cadence = field(default_factory=Cadence)
     results: int = 0
     failed: int = 0
     first_seen: float = math.inf
-    checkpoints: set[Optional[str]] = field(default_factory=set)
+    jobs: set[Source] = field(default_factory=set)
     versions: set[tuple[str, str]] = field(default_factory=set)
     outbox_depth: Optional[int] = None
     labels: dict[str, str] = field(default_factory=dict)
@@ -46,11 +60,12 @@ class _History:
         emitted = run_time(event["emitted_at"].timestamp(), appended)
         if emitted >= self.cadence.last_seen:
             self.outbox_depth, self.labels = event["outbox_depth"], event["labels"]
-        self.cadence.observe(emitted, appended)
+        is_retry = event["labels"].get("try_number", "1") != "1"
+        self.cadence.observe(emitted, appended, is_retry=is_retry)
         self.results += 1
         self.failed += not event["success"]
         self.first_seen = min(self.first_seen, emitted)
-        self.checkpoints.add(event["checkpoint"] and sys.intern(event["checkpoint"]))
+        self.jobs.add(_job_of(event))
         self.versions.add((event["gx_version"], event["client_version"]))
 
 
@@ -61,23 +76,28 @@ def survey(
     dated_by_hosts: bool = False,
 ) -> list[Reporter]:
     """List the reporters: the overdue first, then those with a backlog, then the busiest."""
-    histories: dict[Optional[str], _History] = defaultdict(_History)
+    histories: dict[Source, _History] = defaultdict(_History)
     seen = SeenIds()
     for record, event in events:
         # An import names the machine that ran it, which did not run the checkpoints.
         if by_host and event["labels"].get("imported") == "true":
+            continue
+        # Of a result that the published plugin sent in chunks, only some name what was checked.
+        if event["chunk_count"] and not (event["checkpoint"] or event["validations"]):
             continue
         if seen.is_new(event["observation_id"]):
             appended = record.timestamp_ms / 1000
             if dated_by_hosts:
                 # The record's time is then no second opinion.
                 appended = min(event["emitted_at"].timestamp(), now)
-            histories[event["host"] if by_host else event["checkpoint"]].add(event, appended)
-    # Results outside a checkpoint come from unrelated jobs, and keep no schedule together.
-    excused = _replaced_hosts(histories) if by_host else {None}
+            histories[Source(host=event["host"]) if by_host else _job_of(event)].add(
+                event, appended
+            )
+    # Results with no name at all come from unrelated jobs, and keep no schedule together.
+    excused = _replaced_hosts(histories) if by_host else {Source()}
     reporters = [
-        _describe(name, history, name not in excused and history.cadence.is_overdue(now))
-        for name, history in histories.items()
+        _describe(source, history, source not in excused and history.cadence.is_overdue(now))
+        for source, history in histories.items()
     ]
     return sorted(
         reporters,
@@ -85,28 +105,36 @@ def survey(
             not each.overdue,
             -(each.outbox_depth or 0),
             -each.results,
-            each.name or "",
+            each.source.name,
         ),
     )
 
 
-def _replaced_hosts(histories: dict[Optional[str], _History]) -> set[Optional[str]]:
-    """Find the hosts, such as pods, whose every checkpoint has since moved to a new host."""
-    newest_host: dict[Optional[str], float] = defaultdict(float)
+def _job_of(event: Summary) -> Source:
+    if event["checkpoint"] or not event["validations"]:
+        return Source(checkpoint=event["checkpoint"])
+    first = event["validations"][0]
+    asset = event["dataset_name"] or first["asset"]
+    return Source(datasource=first["datasource"], asset=asset, suite=first["suite"])
+
+
+def _replaced_hosts(histories: dict[Source, _History]) -> set[Source]:
+    """Find the hosts, such as pods, whose every job has since moved to a new host."""
+    newest_host: dict[Source, float] = defaultdict(float)
     for history in histories.values():
-        for checkpoint in history.checkpoints:
-            newest_host[checkpoint] = max(newest_host[checkpoint], history.first_seen)
+        for job in history.jobs:
+            newest_host[job] = max(newest_host[job], history.first_seen)
     return {
         host
         for host, history in histories.items()
-        if all(newest_host[each] > history.cadence.last_seen for each in history.checkpoints)
+        if all(newest_host[each] > history.cadence.last_seen for each in history.jobs)
     }
 
 
-def _describe(name: Optional[str], history: _History, overdue: bool) -> Reporter:
+def _describe(source: Source, history: _History, overdue: bool) -> Reporter:
     interval = history.cadence.usual_interval
     return Reporter(
-        name=name,
+        source=source,
         results=history.results,
         failed=history.failed,
         last_seen=datetime.fromtimestamp(history.cadence.last_seen, timezone.utc),

@@ -7,7 +7,9 @@ from typing import Optional
 # One run can publish many results.
 _SAME_RUN_SECONDS = 60
 _RUNS_KEPT = 200
-_FEWEST_RUNS = 3
+# A few runs close together may be one run's retries. A schedule has more gaps, or longer ones.
+_FEWEST_GAPS = 8
+_LEAST_GAP_SECONDS = 45 * 60
 _MISSED_RUNS = 2
 _BREAK_TOLERANCE = 1.1
 # Enough for two weekends, which the latest runs of a busy checkpoint do not reach back to.
@@ -30,7 +32,7 @@ class Cadence:
         # A bit for each hour that had a result. The lowest is the latest result's.
         self._hours = 1
 
-    def observe(self, emitted: float, appended: float) -> None:
+    def observe(self, emitted: float, appended: float, *, is_retry: bool = False) -> None:
         """Note a result, in any order, with its own time and the time that Kafka gave it."""
         emitted = run_time(emitted, appended)
         age = int(self._latest // _HOUR - emitted // _HOUR)
@@ -39,6 +41,8 @@ class Cadence:
         if age < _HOURS_KEPT:
             self._hours |= 1 << max(age, 0)
         self._latest = max(self._latest, emitted)
+        if is_retry:
+            return
         place = bisect(self._runs, emitted)
         for run in self._runs[max(0, place - 1) : place + 1]:
             if abs(emitted - run) < _SAME_RUN_SECONDS:
@@ -80,9 +84,8 @@ class Cadence:
 
     def _usual_gaps(self) -> list[float]:
         """List the gaps between runs, shortest first, without the longest: it may be an outage."""
-        if len(self._runs) < _FEWEST_RUNS:
-            return []
-        return sorted(later - earlier for earlier, later in zip(self._runs, self._runs[1:]))[:-1]
+        gaps = sorted(later - earlier for earlier, later in zip(self._runs, self._runs[1:]))[:-1]
+        return gaps if len(gaps) >= _FEWEST_GAPS or sum(gaps) >= _LEAST_GAP_SECONDS else []
 
     def _clock_error(self) -> float:
         """Give how far the host's clock is behind Kafka's.

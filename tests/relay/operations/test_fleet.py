@@ -14,16 +14,17 @@ def overdue_hosts(events):
     arrivals = [
         Record(0, 0, int(each["emitted_at"].timestamp() * 1000), None, None) for each in events
     ]
-    return [each.name for each in survey(zip(arrivals, events), True, time.time()) if each.overdue]
+    reporters = survey(zip(arrivals, events), True, time.time())
+    return [each.source.host for each in reporters if each.overdue]
 
 
 def test_an_hourly_checkpoint_that_missed_two_runs_is_overdue_and_a_weekly_one_is_not(pipeline):
     hourly = runs([2.2 + n for n in range(10)], checkpoint="hourly", outbox_depth=0)
     hourly[0].update(outbox_depth=7, gx_version="1.9.0", labels={"team": "risk"}, success=True)
     weekly = runs([24 * (6 + 7 * n) for n in range(4)], checkpoint="weekly")
-    pipeline.publish([*weekly, *hourly, hourly[3], *runs([9, 8, 7], checkpoint=None)])
+    pipeline.publish([*weekly, *hourly, hourly[3]])
 
-    first, second, forwarded = objects(pipeline, "fleet", "--by", "checkpoint", code=3)
+    first, second = objects(pipeline, "fleet", "--by", "checkpoint", code=3)
     assert first == {
         "checkpoint": "hourly",
         "name": "hourly",
@@ -37,9 +38,24 @@ def test_an_hourly_checkpoint_that_missed_two_runs_is_overdue_and_a_weekly_one_i
         "outbox_depth": 7,
         "labels": {"team": "risk"},
     }
-    assert (second["name"], second["overdue"], forwarded["overdue"]) == ("weekly", False, False)
+    assert (second["name"], second["overdue"]) == ("weekly", False)
     assert pipeline.run("fleet", "--checkpoint", "weekly").returncode == 0
     assert objects(pipeline, "fleet", "--since", "1h") == []
+
+
+def test_a_live_job_without_a_checkpoint_does_not_hide_a_dead_one(pipeline):
+    def direct(ages, asset, **fields):
+        names = {"datasource": "shop", "asset": asset, "suite": "daily", "success": True}
+        return runs(ages, checkpoint=None, validations=[names], **fields)
+
+    retried = [direct([30 - n], "refunds", labels={"try_number": str(n + 1)})[0] for n in range(5)]
+    pipeline.publish([*direct(range(6), "orders"), *direct([9, 8, 7], "users"), *retried])
+    rows = objects(pipeline, "fleet", code=3)
+    assert [(row["name"], row["checkpoint"], row["asset"], row["overdue"]) for row in rows] == [
+        ("shop/users/daily", None, "users", True),
+        ("shop/orders/daily", None, "orders", False),
+        ("shop/refunds/daily", None, "refunds", False),
+    ]
 
 
 def test_the_table_stays_short_among_thousands_of_pods_and_keeps_what_matters(pipeline):

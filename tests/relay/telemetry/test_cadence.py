@@ -48,6 +48,14 @@ def test_the_results_of_one_long_run_do_not_set_the_interval():
     assert cadence_of(every(1, 50, last=DAY)).usual_interval is None
 
 
+@pytest.mark.parametrize(("nights", "interval"), [(1, None), (2, None), (3, DAY)])
+def test_retries_are_not_a_schedule(nights, interval):
+    ages = [age for night in every(DAY, nights, last=9 * HOUR) for age in every(300, 3, last=night)]
+    assert cadence_of(ages).usual_interval == (interval and pytest.approx(interval, rel=0.05))
+    assert not cadence_of(ages).is_overdue(NOW)
+    assert cadence_of(every(300, 10, last=HOUR)).is_overdue(NOW)
+
+
 def test_one_past_outage_does_not_excuse_the_next():
     ages = every(HOUR, 5, last=3 * HOUR) + every(HOUR, 5, last=3 * DAY)
     assert cadence_of(ages).is_overdue(NOW)
