@@ -195,7 +195,9 @@ def _forwarded_facts(suite_result: Any, validator: Any) -> dict[str, Any]:
 
 
 def _datasource_name(suite_result: Any) -> Any:
-    return part(suite_result, "meta", "active_batch_definition", "datasource_name")
+    meta = part(suite_result, "meta")
+    name = part(meta, "active_batch_definition", "datasource_name")
+    return name or part(meta, "batch_kwargs", "datasource")
 
 
 def _saved_suite(name: Optional[str]) -> Optional[SavedSuite]:

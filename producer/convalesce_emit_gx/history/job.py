@@ -76,7 +76,7 @@ class Import:
     def _records(self, store: ResultStore, path: Path) -> Iterator[Record]:
         try:
             for result in read_results(path):
-                if self._until and result.run_time >= self._until:
+                if self._until and result.clock_time >= self._until:
                     self.counts.later += 1
                     continue
                 observation_id = self._new_id(result)
