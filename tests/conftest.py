@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -16,6 +17,9 @@ for name in [name for name in os.environ if "CONVALESCE_" in name]:
 os.environ.update(
     GX_ANALYTICS_ENABLED="false", GE_USAGE_STATS="false", CONVALESCE_ENDPOINT="http://127.0.0.1:9"
 )
+
+# A shell ignores Ctrl-C for a background job, and the tests' processes would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

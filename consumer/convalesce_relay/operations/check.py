@@ -36,7 +36,8 @@ from convalesce_relay.state.report import Line, read_report
 from convalesce_relay.text import counted
 from convalesce_rules import parse_mask
 
-_RELAY_SIGNS = ("ingest_key", "seal_private_keys", "policy_file", "group")
+# The ingest key is no sign of a relay: a host that ran the published plugin may still have it.
+_RELAY_SIGNS = ("seal_private_keys", "policy_file", "group")
 _HOST_SIGNS = ("seal_public_key", "spool_dir", "publish_timeout")
 
 Checks = dict[str, Callable[[], str]]
@@ -139,7 +140,10 @@ def _settings(config: Config, roles: list[str]) -> str:
             raise SettingsError(problem)
         if config.settings.dry_run or not config.settings.enabled:
             raise Concern("nothing is published: unset CONVALESCE_DRY_RUN and CONVALESCE_ENABLED")
-    return f"checking as {' and '.join(roles)} (--role chooses)"
+    hint = "--role chooses"
+    if "relay" not in roles and config.settings.ingest_key:
+        hint = "if a relay runs here too, `--role relay` tests it and the ingest key"
+    return f"checking as {' and '.join(roles)} ({hint})"
 
 
 def _broker(cluster: Cluster, config: Config) -> str:

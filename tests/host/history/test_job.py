@@ -120,7 +120,9 @@ def stored(tmp_path, version, run_time, **meta):
 
 @pytest.mark.parametrize(("version", "hour"), [("0.13.49", 17), ("0.15.50", 17), ("0.18.3", 10)])
 def test_a_local_time_that_was_written_as_utc_is_put_right(tmp_path, version, hour):
-    path = stored(tmp_path, version, "2021-03-01T10:00:00+00:00", validation_time="20210301T170002Z")
+    path = stored(
+        tmp_path, version, "2021-03-01T10:00:00+00:00", validation_time="20210301T170002Z"
+    )
     (read,) = read_results(path)
     assert read.run_time.hour == hour
     assert "2021-03-01T10:00:00+00:00" in read.identity

@@ -19,6 +19,12 @@ def checked(pipeline, *arguments, **settings):
     return {each["check"]: f"{each['result']} {each['detail']}" for each in report["checks"]}
 
 
+def test_a_switched_host_that_still_has_its_ingest_key_is_checked_as_a_host(pipeline):
+    done = pipeline.run("check", GROUP=None, INGEST_KEY="no-longer-valid")
+    assert done.returncode == 0, done.stdout
+    assert "checking as host (" in done.stdout
+
+
 def test_created_topics_have_the_documented_limits_and_pass_the_check(bare_pipeline):
     pipeline = bare_pipeline
     assert "topics create" in checked(pipeline)["topic"]
