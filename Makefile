@@ -82,7 +82,7 @@ compare: $(BOTH_SIDES) ## Every fact that the published plugin sends, against ou
 	$(BIN)/python -m devtools.compare
 
 # GX is a host's own: the image has every other extra.
-IMAGE_EXTRAS := msk registry
+IMAGE_EXTRAS := gateway msk registry
 COMPILE := $(UV) pip compile -q --universal --no-header --no-annotate pyproject.toml
 
 pins: $(UV) ## Resolve requirements/dev.txt and image.txt again
@@ -111,8 +111,8 @@ endef
 
 # The floors in pyproject.toml, under the newest test tools that accept them.
 .venvs/lowest/ready: $(PINS) | $(UV)
-	$(UV) pip compile -q --no-deps --resolution lowest-direct --python-version 3.9 --extra gx pyproject.toml -o .venvs/lowest.txt
-	$(call install,$(PYTHON_39),-e .[gx] -c .venvs/lowest.txt -r requirements/old-gx.txt -r requirements/test.in)
+	$(UV) pip compile -q --no-deps --resolution lowest-direct --python-version 3.9 --extra gateway --extra gx pyproject.toml -o .venvs/lowest.txt
+	$(call install,$(PYTHON_39),-e .[gateway,gx] -c .venvs/lowest.txt -r requirements/old-gx.txt -r requirements/test.in)
 
 .venvs/airflow-%/ready: $(PINS) | $(UV)
 	$(call install,$(OLD_GX_PYTHON),-e . apache-airflow==$* airflow-provider-great-expectations==1.0.0 -r requirements/test.in)

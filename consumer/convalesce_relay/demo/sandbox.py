@@ -13,7 +13,15 @@ from convalesce_relay.kafka.topics import Topics
 from convalesce_relay.settings import read_config
 
 _QUIET_AND_LOCAL = {"GX_ANALYTICS_ENABLED": "false", "GE_USAGE_STATS": "false", "no_proxy": "*"}
-_CONNECTION_VARIABLES = ("KAFKA_", "SCHEMA_REGISTRY_", "INGEST_KEY", "ENDPOINT", "TOPIC", "SPOOL_")
+_CONNECTION_VARIABLES = (
+    "KAFKA_",
+    "SCHEMA_REGISTRY_",
+    "INGEST_KEY",
+    "ENDPOINT",
+    "TOPIC",
+    "SPOOL_",
+    "GATEWAY_",
+)
 
 
 class Sandbox(NamedTuple):

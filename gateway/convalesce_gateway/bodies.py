@@ -1,0 +1,81 @@
+"""Reads requests' bodies within limits on size, time, and the memory that all of them hold."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from convalesce_gateway.errors import Refusal, TooLarge, TryAgain
+
+# A body of this size is always read, and is converted without waiting for larger ones.
+SMALL_BYTES = 64_000
+MAX_HELD_BYTES = 24_000_000
+# A body may pause for this long. It must also keep up this rate, after a head start of one pause.
+PAUSE_SECONDS = 5
+MIN_BYTES_PER_SECOND = 20_000
+MAX_SECONDS = 60
+
+
+class Bodies:
+    """Counts the bytes of large bodies, from their arrival until their request is answered."""
+
+    def __init__(self) -> None:
+        self.held_bytes = 0
+
+    @contextmanager
+    def reading(self, request: web.BaseRequest, max_bytes: int) -> Iterator[BodyReader]:
+        reader = BodyReader(self, request, max_bytes)
+        try:
+            yield reader
+        finally:
+            self.held_bytes -= reader.held_bytes
+
+
+class BodyReader:
+    """Reads one body. Only bytes that have come are counted, so a promise of more costs nothing."""
+
+    def __init__(self, bodies: Bodies, request: web.BaseRequest, max_bytes: int) -> None:
+        self.held_bytes = 0
+        self._bodies = bodies
+        self._request = request
+        self._max_bytes = max_bytes
+
+    async def read(self) -> bytes:
+        request, content = self._request, self._request.content
+        self._check_size(request.content_length or 0)
+        if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
+            request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        body, started = bytearray(), time.monotonic()
+        try:
+            while not content.at_eof():
+                allowed = min(PAUSE_SECONDS + len(body) / MIN_BYTES_PER_SECOND, MAX_SECONDS)
+                wait = min(PAUSE_SECONDS, started + allowed - time.monotonic())
+                body += content.read_nowait() or await asyncio.wait_for(content.readany(), wait)
+                self._check_size(len(body))
+                self._hold(len(body))
+            return bytes(body)
+        except asyncio.TimeoutError:
+            raise Refusal(408, "the body came too slowly") from None
+        except ConnectionError:
+            raise Refusal(408, "the connection ended before the body") from None
+        except (web.RequestPayloadError, HttpProcessingError):
+            raise Refusal(400, "the body is not framed as its headers say") from None
+        finally:
+            body.clear()  # An exception's traceback would keep it.
+
+    def _check_size(self, size: int) -> None:
+        if size > self._max_bytes:
+            raise TooLarge(f"the body holds more than {self._max_bytes:,} bytes")
+
+    def _hold(self, size: int) -> None:
+        if size <= SMALL_BYTES:
+            return
+        self._bodies.held_bytes += size - self.held_bytes
+        self.held_bytes = size
+        if self._bodies.held_bytes > MAX_HELD_BYTES:
+            raise TryAgain("the gateway is busy with other large requests")

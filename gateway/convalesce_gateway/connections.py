@@ -1,0 +1,115 @@
+"""Limits what a connection may cost before it shows a token: its time, headers and number.
+
+aiohttp limits single headers, but not the time that they take, their sum, or the connections.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import resource
+import time
+from typing import Optional, cast
+
+from aiohttp import web
+
+HEADER_SECONDS = 5
+MAX_HEADER_BYTES = 16_384
+MAX_CONNECTIONS = 1_000
+# Longer than most load balancers keep an idle connection, so that they close it first.
+_IDLE_SECONDS = 75
+# Kept free for Kafka's connections.
+_SPARE_FILES = 100
+_END_OF_HEADERS = b"\r\n\r\n"
+
+# aiohttp's messages quote the request that it could not parse, with its token.
+_SILENT = logging.getLogger("convalesce_gateway.aiohttp")
+_SILENT.disabled = True
+
+
+class Connections:
+    """Counts the open connections, and closes those that have waited too long."""
+
+    def __init__(self) -> None:
+        self.open = 0
+        # Those with no request being answered, oldest first, and when each must be closed.
+        self.deadlines: dict[Connection, float] = {}
+        files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        self._limit = min(MAX_CONNECTIONS, files - _SPARE_FILES) if files > 0 else MAX_CONNECTIONS
+
+    def add(self, connection: Connection) -> None:
+        """Makes room by closing the oldest idle connection, so that idlers lock nobody out."""
+        self.open += 1
+        self.deadlines[connection] = time.monotonic() + HEADER_SECONDS
+        if self.open > self._limit:
+            next(iter(self.deadlines)).abort()
+
+    def close_overdue(self) -> None:
+        now = time.monotonic()
+        for connection in [each for each, end in self.deadlines.items() if end <= now]:
+            connection.abort()
+
+    def shorten_deadlines(self, seconds: float) -> None:
+        latest = time.monotonic() + seconds
+        self.deadlines = {each: min(end, latest) for each, end in self.deadlines.items()}
+
+
+class Connection(web.RequestHandler):
+    """Is aiohttp's handler for one connection, under the limits of `Connections`."""
+
+    def __init__(self, server: web.Server, connections: Connections) -> None:
+        super().__init__(
+            server,
+            loop=asyncio.get_running_loop(),
+            logger=_SILENT,
+            access_log=None,  # type: ignore[arg-type]
+            auto_decompress=False,
+            read_bufsize=16_384,
+            keepalive_timeout=2 * _IDLE_SECONDS,
+        )
+        self._connections = connections
+        self._socket: Optional[asyncio.Transport] = None
+        # What has come of the next request's headers. None once they are whole.
+        self._headers: Optional[bytes] = b""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self._socket = cast(asyncio.Transport, transport)
+        self._connections.add(self)
+
+    def connection_lost(self, exc: Optional[BaseException]) -> None:
+        super().connection_lost(exc)
+        self._forget()
+
+    def data_received(self, data: bytes) -> None:
+        if self._headers is not None:
+            headers = self._headers + data[:MAX_HEADER_BYTES]
+            if _END_OF_HEADERS in headers:
+                self._headers = None
+            elif len(headers) >= MAX_HEADER_BYTES:
+                self.abort()
+                return
+            else:
+                self._headers = headers
+        super().data_received(data)
+
+    def begin_request(self) -> None:
+        self._connections.deadlines.pop(self, None)
+
+    def end_request(self, *, keep_alive: bool) -> None:
+        """Starts the wait for the next request, or for the sender to read its last answer."""
+        if self._socket:
+            self._headers = b"" if keep_alive else None
+            seconds = _IDLE_SECONDS if keep_alive else HEADER_SECONDS
+            self._connections.deadlines[self] = time.monotonic() + seconds
+
+    def abort(self) -> None:
+        if self._socket:
+            self._socket.abort()
+        self._forget()
+
+    def _forget(self) -> None:
+        if self._socket:
+            self._socket = None
+            self._connections.open -= 1
+            self._connections.deadlines.pop(self, None)
