@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from convalesce_emit_gx.emit import collect_outcomes
     from convalesce_emit_gx.gx.autoforward import autoforward
     from convalesce_emit_gx.gx.forwarding import forward_validation_result
+    from convalesce_emit_gx.host import flush
 
 __all__ = [
     "ConvalesceValidationAction",
     "autoforward",
     "collect_outcomes",
+    "flush",
     "forward_validation_result",
 ]
 
@@ -27,6 +29,7 @@ _MODULES = {
     "ConvalesceValidationAction": "action",
     "autoforward": "gx.autoforward",
     "collect_outcomes": "emit",
+    "flush": "host",
     "forward_validation_result": "gx.forwarding",
 }
 

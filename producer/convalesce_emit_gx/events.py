@@ -11,7 +11,7 @@ import socket
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timezone
 from itertools import islice
-from typing import Any, Callable, NamedTuple, Optional
+from typing import TYPE_CHECKING, Any, Callable, NamedTuple, Optional
 from uuid import UUID, uuid4
 
 import orjson
@@ -22,25 +22,33 @@ from convalesce_emit_gx.serialize import scalars
 from convalesce_emit_gx.serialize.containers import part
 from convalesce_events import __version__
 from convalesce_events.codec import encode
-from convalesce_events.config.settings import ENVELOPE_BYTES, HostSettings
+from convalesce_events.config.environment import read_text_file
+from convalesce_events.config.settings import ENVELOPE_BYTES, WITHHOLD_ALL, HostSettings
 from convalesce_events.document import compress, is_parseable
+from convalesce_events.errors import SettingsError
 from convalesce_events.event import Event, ExpectationHeader, Verdict
 from convalesce_events.sealing import Sealer
 from convalesce_rules import (
     DEFAULT_MASK,
     MASK_ALL,
+    PolicyError,
     Rules,
     Validation,
     has_raised,
     parse_mask,
     validations,
 )
+from convalesce_rules.detectors import MASK, Context, is_credential
+
+if TYPE_CHECKING:
+    from convalesce_rules import Policy
 
 # Every chunk repeats labels, which cannot be cut to make an event fit.
 _MAX_LABELS = 64
 _MAX_LABEL_CHARACTERS = 256
 _MAX_NAME_CHARACTERS = 1_000
 _MAX_COUNT = 2**63 - 1
+_POLICY_VARIABLE = "CONVALESCE_HOST_POLICY_FILE"
 # A chunk's index and the number of chunks. Both are None for a whole result.
 _Place = tuple[Optional[int], Optional[int]]
 # Stands for a chunk's place while the chunk is measured: no real one takes more bytes.
@@ -149,9 +157,13 @@ class DraftBuilder:
         self._settings = settings
         self._secrets = secrets
         self._warned_of_no_key = False
+        policies = self._read_policies()
+        # Without its policy, a host cannot tell which values or queries it may send.
+        readable = policies is not None
         self._rules = Rules(
-            send_samples=settings.gx_send_samples,
-            send_source=settings.send_source,
+            send_samples=settings.gx_send_samples and readable,
+            send_source=settings.send_source and readable,
+            policies=policies if policies is not None else [_withholding_policy()],
             send_settings=settings.send_settings is not False,
             settings_skip=settings.settings_skip,
             mask=self._read_mask(),
@@ -162,13 +174,14 @@ class DraftBuilder:
     def build(self, document: dict[str, Any], stamp: Stamp, outbox_depth: Optional[int]) -> Draft:
         """Changes the document in place, and gives it a header."""
         text, mask = self._rules.apply(document), self._mask
+        labels = {**self._settings.labels, **(stamp.labels or {})}
         header = Header(
             document,
             stamp.observation_id or uuid4(),
             mask(stamp.gx_version),
             emitted_at=stamp.emitted_at,
             host=mask(stamp.host or socket.gethostname()),
-            labels=_header_labels({**self._settings.labels, **(stamp.labels or {})}, mask),
+            labels=_header_labels(labels, mask),
             outbox_depth=outbox_depth,
             client_version=mask(stamp.client_version) if stamp.client_version else __version__,
         )
@@ -198,6 +211,24 @@ class DraftBuilder:
 
     def _mask(self, name: str) -> str:
         return self._rules.mask_text(scalars.text(name))
+
+    def _read_policies(self) -> Optional[list[Policy]]:
+        """Gives the host's policy, if it has one. None if it has one that cannot be read."""
+        path = self._settings.host_policy_file
+        if path is None:
+            return []
+        if path == WITHHOLD_ALL:
+            return None
+        from convalesce_rules import parse_policy
+
+        try:
+            return [_without_fingerprints(parse_policy(read_text_file(path, _POLICY_VARIABLE)))]
+        except SettingsError as error:
+            cause = str(error)
+        except PolicyError as error:
+            cause = f"{_POLICY_VARIABLE}: {path!r}, {error}"
+        self.problems.append(f"{cause}; until then every value is withheld")
+        return None
 
     def _read_mask(self) -> frozenset[str]:
         try:
@@ -261,12 +292,37 @@ class Packer(NamedTuple):
         return Record(header.record_key, encode(event))
 
 
+def _without_fingerprints(policy: Policy) -> Policy:
+    """Makes `fingerprint` act as `count`, since only relays hold the key for values."""
+    from convalesce_rules import Policy
+
+    def level(given: str) -> str:
+        return "count" if given == "fingerprint" else given
+
+    rules = [rule._replace(values=level(rule.values)) for rule in policy.rules]
+    return Policy(rules, level(policy.default), policy.lines)
+
+
+def _withholding_policy() -> Policy:
+    from convalesce_rules import Policy
+
+    return Policy(default="count")
+
+
 def _header_labels(labels: Mapping[str, str], mask: Callable[[str], str]) -> dict[str, str]:
     """Masks labels, and only then cuts them, so that no secret is split."""
     return {
-        mask(key)[:_MAX_LABEL_CHARACTERS]: mask(value)[:_MAX_LABEL_CHARACTERS]
-        for key, value in islice(labels.items(), _MAX_LABELS)
+        mask(name)[:_MAX_LABEL_CHARACTERS]: (
+            MASK if _is_credential_label(name, value) else mask(value)[:_MAX_LABEL_CHARACTERS]
+        )
+        for name, value in islice(labels.items(), _MAX_LABELS)
     }
+
+
+def _is_credential_label(name: str, value: str) -> bool:
+    # Labels such as `partition_key` are common, so a key's value must also look like a secret.
+    context = Context.META if name.lower().endswith("key") else Context.OPTION
+    return is_credential(name, value, context)
 
 
 def _checkpoint(arguments: Any) -> Optional[str]:

@@ -9,16 +9,17 @@ import ctypes
 import os
 import sys
 import threading
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING, Optional
 
-from convalesce_emit_gx.errors import logger
+from convalesce_emit_gx.errors import SWITCHED_OFF, logger
 from convalesce_emit_gx.events import DraftBuilder, Packer
 from convalesce_emit_gx.outbox.location import lasting_folder, temporary_folder
 from convalesce_emit_gx.publisher import Publisher
-from convalesce_emit_gx.waiting import among_greenlets, exceptions_held_back
+from convalesce_emit_gx.waiting import COMMAND_SECONDS, among_greenlets, exceptions_held_back
 from convalesce_events.config.environment import (
     Reading,
     Variables,
@@ -26,7 +27,7 @@ from convalesce_events.config.environment import (
     read_secret_files,
     read_variables,
 )
-from convalesce_events.config.names import may_be_ours, unknown_names
+from convalesce_events.config.names import Guesses, may_be_ours
 from convalesce_events.config.settings import HostSettings, own_secrets, uses_gateway
 from convalesce_events.errors import SettingsError
 from convalesce_events.kafka.client_properties import readable_properties
@@ -34,13 +35,17 @@ from convalesce_events.sealing import Sealer
 
 if TYPE_CHECKING:
     from convalesce_emit_gx.outbox.spool import Spool
+    from convalesce_emit_gx.outbox.store import Outbox
 
 
 _EXIT_SECONDS = 0.3
+_LONGEST_REQUEST_SECONDS = 30
 _CHECKPOINTS = "great_expectations.checkpoint.checkpoint"
 # How the names start of the settings without which each publisher cannot work.
 _KAFKA_SETTINGS = ("kafka_", "schema_registry_", "topic", "gateway_url")
 _GATEWAY_SETTINGS = ("gateway_", "ca_file")
+# The settings that name a file whose edits a running host takes up.
+_FILES = ("kafka_config_file", "host_policy_file")
 
 
 def open_publisher(settings: HostSettings, variables: Variables, timeout: float) -> Publisher:
@@ -64,28 +69,26 @@ class Host:
 
     def __init__(self, environ: Mapping[str, str], reading: Reading) -> None:
         self._variables = variables = dict(reading.variables)
-        properties = readable_properties(variables)
-        secrets = own_secrets(variables) + properties.secrets
+        guesses = Guesses(environ, variables)
+        secrets = own_secrets(variables) + readable_properties(variables).secrets + guesses.secrets
         # A line for each bad setting that publishing can do without.
-        self.warnings: list[str] = []
-        unreadable = dict(reading.problems)
-        for unknown in unknown_names(environ):
-            name = unknown.stands_for(variables)
-            secrets += own_secrets({unknown.resembles or "": environ[unknown.variable]})
-            if name:
-                unreadable[name] = unknown.advice
-            else:
-                self.warnings.append(unknown.advice)
+        self.warnings = guesses.warnings
+        unreadable = {**guesses.unreadable, **reading.problems}
+        if guesses.seal_public_key:
+            variables["seal_public_key"] = guesses.seal_public_key
         if "fingerprint_key" in unreadable:
             # Its owner chose a key that Convalesce does not know: the ingest key is no substitute.
             variables.pop("ingest_key", None)
         self.settings, problems = HostSettings.leniently(variables, unreadable)
         if "policy_file" in variables:
-            self.warnings.append("CONVALESCE_POLICY_FILE is applied by relays, not on a host")
+            self.warnings.append(
+                "CONVALESCE_POLICY_FILE is applied by relays: to apply a policy on this host, "
+                "before Kafka, set CONVALESCE_HOST_POLICY_FILE"
+            )
 
         # Why nothing may be written at all, and why there is no publisher.
         self.seal_problem = problems.pop("seal_public_key", "")
-        self.publisher_problem = ""
+        self.publisher_problem = guesses.pause
         self._topic = "" if "topic" in problems else self.settings.topic
         needed = _GATEWAY_SETTINGS if uses_gateway(variables) else _KAFKA_SETTINGS
         for name in [name for name in problems if name.startswith(needed)]:
@@ -116,16 +119,19 @@ class Host:
         """Counts the waiting events. None if it cannot."""
         return self.spool().outbox.depth() if os.access(self._folder(), os.F_OK) else 0
 
-    def spool(self) -> Spool:
-        """Gives the way into the outbox, whose code most hosts never need to load."""
-        from convalesce_emit_gx.outbox.spool import Spool
+    def outbox(self) -> Outbox:
+        """Opens the outbox. Most hosts never need its code, so that is loaded only now."""
         from convalesce_emit_gx.outbox.store import Outbox
 
-        folder = self._folder()
+        return Outbox(self._folder(), self.settings.spool_max_bytes)
+
+    def spool(self) -> Spool:
+        """Gives the way into the outbox, and from there to the publisher."""
+        from convalesce_emit_gx.outbox.spool import Spool
+
         with no_fork():  # It also keeps two threads from making a spool each.
-            if self._spool is None or self._spool.outbox.folder != folder:
-                outbox = Outbox(folder, self.settings.spool_max_bytes)
-                self._spool = Spool(outbox, self._topic, self._variables, self.publisher)
+            if self._spool is None or self._spool.outbox.folder != self._folder():
+                self._spool = Spool(self.outbox(), self._topic, self._variables, self.publisher)
                 _finish_with_worker()
             return self._spool
 
@@ -163,7 +169,7 @@ class _Current:
     def get(self) -> Host:
         environ = may_be_ours(os.environ)
         reading = read_secret_files(read_variables(environ))
-        source = (environ, reading, _modified(reading.variables.get("kafka_config_file")))
+        source = (environ, reading, [_content(reading.variables.get(name)) for name in _FILES])
         if self._pid != os.getpid():
             self.disown()
         with self.lock:
@@ -221,10 +227,35 @@ def no_fork() -> contextlib.AbstractContextManager[bool]:
     return _current.lock
 
 
-def _modified(path: Optional[str]) -> Optional[int]:
+def _content(path: Optional[str]) -> Optional[bytes]:
+    """Reads a settings file. Its time is no guide: a copy or an image can keep an old one."""
     with contextlib.suppress(OSError):
-        return expand_home(path).stat().st_mtime_ns if path else None
+        return expand_home(path).read_bytes() if path else None
     return None
+
+
+def flush(timeout: float = COMMAND_SECONDS) -> int:
+    """Publishes what waits in the outbox, and returns how many entries still wait.
+
+    It keeps trying for at most `timeout` seconds. The count includes entries that were set aside,
+    and those for another cluster. It raises `OSError` only if the outbox cannot be counted.
+    """
+    end = time.monotonic() + timeout
+    environ = may_be_ours(os.environ)
+    # A host of its own, since the process's publisher gives up after a checkpoint's deadline.
+    host = Host(environ, read_secret_files(read_variables(environ)))
+    outbox = host.outbox()
+    if timeout > 0 and outbox.count(outbox.queues(), at_most=1):
+        with exceptions_held_back():
+            host.connect(min(max(timeout, 1), _LONGEST_REQUEST_SECONDS))
+            try:
+                host.spool().drain_until(end)
+            finally:
+                host.close(_EXIT_SECONDS)
+        if host.publisher is None:
+            cause = host.publisher_problem or host.seal_problem or SWITCHED_OFF
+            logger.warning("Convalesce: the outbox was not flushed: %s", cause)
+    return outbox.count([*outbox.queues(), outbox.aside])
 
 
 def connect_early() -> None:

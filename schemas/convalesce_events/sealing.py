@@ -26,7 +26,18 @@ def generate_keys() -> tuple[str, str]:
     )
 
 
+def is_public_key(text: str) -> bool:
+    """Tells whether this is a whole public key, as `generate_keys` writes it."""
+    try:
+        _read(_PUBLIC_PREFIX, text, "", "")
+    except SettingsError:
+        return False
+    return True
+
+
 class Sealer:
+    """Seals documents to one public key. A mistyped key raises `SettingsError`."""
+
     def __init__(self, public_key: str) -> None:
         from nacl.public import PublicKey, SealedBox
 

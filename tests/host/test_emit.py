@@ -9,7 +9,7 @@ from datetime import datetime, timezone
 import orjson
 import pytest
 
-from convalesce_emit_gx import collect_outcomes
+from convalesce_emit_gx import collect_outcomes, kafka
 from convalesce_emit_gx.emit import emit
 from convalesce_emit_gx.errors import NotAResult
 from convalesce_events.codec import decode
@@ -44,6 +44,19 @@ def test_a_published_result_is_on_the_topic_when_emit_returns(host):
     assert record.key() == b"warehouse/orders/orders"
     assert before - 1 <= record.timestamp()[1] / 1000 <= time.time()
     assert not host.pipeline.outbox.exists()
+
+
+@pytest.mark.parametrize("settings", [{}, {"KAFKA_ACKS": 1}, {"KAFKA_REQUEST_REQUIRED_ACKS": 0}])
+def test_published_means_that_every_in_sync_replica_has_it(host, monkeypatch, settings):
+    asked, producer = [], kafka.Producer
+
+    def start(config):
+        asked.append({name: value for name, value in config.items() if name.endswith("acks")})
+        return producer(config)
+
+    monkeypatch.setattr(kafka, "Producer", start)
+    assert host.configure(**settings).emit()["status"] == "published"
+    assert asked == [{"acks": "all"}]
 
 
 def test_a_checkpoints_runs_share_its_name_as_key(host):

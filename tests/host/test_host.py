@@ -1,6 +1,8 @@
 import pytest
 
-from convalesce_events.sealing import generate_keys
+from convalesce_events.config.settings import HostSettings
+from convalesce_events.document import open_document
+from convalesce_events.sealing import Keyring, Sealer, generate_keys
 from tests.support.events import make_document
 
 MARKER = "marker-value-7f3a"
@@ -14,16 +16,59 @@ def test_a_misspelt_switch_withholds(lone_host, caplog, beside):
     assert "did you mean CONVALESCE_GX_SEND_SAMPLES?" in caplog.text
 
 
-@pytest.mark.parametrize("name", ["SEAL_PUBLICKEY", "SEAL_PUBLIC_KEY_FLIE"])
-def test_a_misspelt_seal_key_writes_nothing_plain(lone_host, name):
+@pytest.mark.parametrize("name", ["SEAL_PUBLICKEY", "SEAL_KEY", "PUBKEY"])
+def test_a_seal_key_under_a_misspelt_name_still_seals(lone_host, caplog, name):
     public, _ = generate_keys()
-    result = lone_host.configure(**{name: public}).emit()
-    assert result["status"] == "lost"
-    assert f"CONVALESCE_{name} is not read" in result["error"]
-    assert lone_host.waiting_files() == []
+    lone_host.configure(**{name: public}).emit()
+    assert lone_host.spooled_event()["seal_key_id"] == Sealer(public).key_id
+    assert f"CONVALESCE_{name} is not read" in caplog.text
 
-    lone_host.configure(**{name: public}, SEAL_PUBLIC_KEY=public).emit()
-    assert lone_host.spooled_event()["seal_key_id"]
+    other, _ = generate_keys()
+    lone_host.configure(**{name: public}, SEAL_PUBLIC_KEY=other).emit()
+    assert lone_host.spooled_event()["seal_key_id"] == Sealer(other).key_id
+
+
+@pytest.mark.parametrize("name", ["SEAL_PUBLIC_KEY_FLIE", "SEALED_SECRETS"])
+def test_a_name_like_the_seal_keys_with_no_key_withholds_every_value(lone_host, name):
+    lone_host.configure(**{name: "/run/key"}, SEND_SETTINGS="on").emit(make_document([MARKER]))
+    assert MARKER not in lone_host.spooled_text()
+    assert '"settings"' not in lone_host.spooled_text()
+
+
+def test_other_tools_variables_stop_neither_a_host_nor_a_command(host):
+    others = dict.fromkeys(("DBT_ENABLED", "AIRFLOW_ENABLED", "TRACING_ENABLED"), "false")
+    others |= dict.fromkeys(("DISABLE_TELEMETRY", "DBT_DRY_RUN", "DBT_TIMEOUT", "LAUNDRY"), "1")
+    assert host.configure(**others).emit(make_document([MARKER]))["status"] == "published"
+    assert MARKER in str(open_document(host.events()[0], Keyring()))
+    assert host.pipeline.run("flush", **others).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "stops", "goes_on"),
+    [("ENABLE", "false", "true"), ("GX_ENABLED", "0", "1"), ("DISABLED", "yes", "no")],
+)
+def test_a_guess_that_publishing_is_off_spools(host, name, stops, goes_on):
+    held = [host.configure(**setting).emit() for setting in ({name: stops}, {"DRYRUN": "x"})]
+    assert [result["status"] for result in held] == ["spooled"] * 2
+    assert "did you mean CONVALESCE_ENABLED?" in held[0]["cause"]
+    assert host.ids() == []
+    assert host.configure(**{name: goes_on}).emit()["status"] == "published"
+
+
+@pytest.mark.parametrize("value", ["1", "false", "x"])
+def test_no_name_that_only_resembles_ours_drops_a_result(lone_host, value):
+    for name in map(str.upper, HostSettings.declared()):
+        for unknown in (f"DBT_{name}", f"{name}_DBT", f"NO_{name}", name[:-1], f"{name}X"):
+            assert lone_host.configure(**{unknown: value}).emit()["status"] == "spooled", unknown
+
+
+def test_a_label_with_a_credentials_name_is_masked(lone_host):
+    hidden = dict.fromkeys(("db_password", "apiKey", "token", "Client-Secret"), MARKER)
+    ordinary = {"team": "risk", "partition_key": "2024-05-01", "token_type": "bearer"}
+    labels = ",".join(f"{name}={value}" for name, value in {**hidden, **ordinary}.items())
+    lone_host.configure(LABELS=labels).emit(labels={"pwd": MARKER})
+    masked = dict.fromkeys((*hidden, "pwd"), "***")
+    assert lone_host.spooled_event()["labels"] == {**masked, **ordinary}
 
 
 def test_a_misspelt_topic_keeps_results_off_the_default_one(host):

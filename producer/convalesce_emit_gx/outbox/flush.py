@@ -1,5 +1,6 @@
-"""Publishes all that waits in the outbox, or reports on it, for an operator."""
+"""Serves an operator's commands: publishes all that waits in the outbox, or reports on it."""
 
+import contextlib
 import time
 from collections import Counter
 from pathlib import Path
@@ -7,7 +8,13 @@ from typing import Callable, NamedTuple, Optional
 
 from convalesce_emit_gx.errors import SWITCHED_OFF, Unavailable
 from convalesce_emit_gx.host import open_publisher
-from convalesce_emit_gx.outbox.entry import ADOPT_ADVICE, Destination, names_of_cluster
+from convalesce_emit_gx.outbox.entry import (
+    ADOPT_ADVICE,
+    CorruptEntry,
+    Destination,
+    names_of_cluster,
+    read_entry,
+)
 from convalesce_emit_gx.outbox.location import lasting_folder, temporary_folder
 from convalesce_emit_gx.outbox.spool import OutboxSender
 from convalesce_emit_gx.outbox.store import Outbox
@@ -15,6 +22,8 @@ from convalesce_emit_gx.waiting import COMMAND_SECONDS, Deadline
 from convalesce_events.config.environment import Variables, with_secret_files
 from convalesce_events.config.fields import load
 from convalesce_events.config.settings import HostSettings
+from convalesce_events.errors import SetupProblem
+from convalesce_events.peek import peek_id
 
 _LOCK_SECONDS = 30.0
 _BATCH_ENTRIES = 200
@@ -24,6 +33,8 @@ Progress = Callable[[int, int], None]
 
 
 class FlushReport(NamedTuple):
+    """What `flush` did, counted in entries."""
+
     published: int
     remaining: int
     set_aside: int
@@ -36,6 +47,8 @@ class FlushReport(NamedTuple):
 
 
 class OutboxReport(NamedTuple):
+    """The state of an outbox, counted in entries."""
+
     folder: Path
     waiting: int
     bytes: int
@@ -43,6 +56,15 @@ class OutboxReport(NamedTuple):
     problem: Optional[str]
     # Those of the waiting that were written for another cluster or topic.
     for_others: int = 0
+
+
+class Listing(NamedTuple):
+    """The results that rest in an outbox."""
+
+    # Each once, oldest first.
+    ids: list[str]
+    # The number of damaged entries, which are never published.
+    unreadable: int
 
 
 def flush(
@@ -92,7 +114,28 @@ def _flush(run: "_Flush", on_progress: Optional[Progress], adopt: bool) -> Flush
     )
 
 
+def list_outbox(variables: Variables) -> Listing:
+    """Lists every result that a drain could still publish, for any cluster. Needs no Kafka."""
+    ids: list[Optional[str]] = []
+    for outbox in _outboxes(variables):
+        try:
+            for path in outbox.all_entries():
+                with contextlib.suppress(FileNotFoundError):  # It has just been published.
+                    ids.append(_id_in(path))
+        except OSError as error:
+            raise SetupProblem(outbox.describe_failure(error)) from None
+    return Listing(list(dict.fromkeys(filter(None, ids))), ids.count(None))
+
+
+def _id_in(path: Path) -> Optional[str]:
+    try:
+        return peek_id(read_entry(path.read_bytes()).value)
+    except CorruptEntry:
+        return None
+
+
 def inspect_outbox(variables: Variables) -> OutboxReport:
+    """Counts what waits, and tests that the outbox can be written."""
     run = _Flush(variables, _outboxes(variables)[0])
     outbox = run.outbox
     waiting = stored = set_aside = 0
@@ -114,6 +157,8 @@ def inspect_outbox(variables: Variables) -> OutboxReport:
 
 
 class _Flush:
+    """One pass over one outbox, with a publisher of its own."""
+
     def __init__(self, variables: Variables, outbox: Outbox) -> None:
         self._variables = variables
         self._settings = settings = load(HostSettings, variables)

@@ -118,6 +118,12 @@ class Outbox:
         names = (entry.name for entry in _scan(queue, _ENTRY_SUFFIX))
         return (queue / name for name in sorted(itertools.islice(names, at_most)))
 
+    def all_entries(self) -> list[Path]:
+        """Lists every entry, oldest first, also those that are set aside or still being written."""
+        folders = (self._incoming, *self.queues(), self.aside)
+        paths = (path for folder in folders for path in self.entries(folder))
+        return sorted(paths, key=lambda path: path.name)
+
     def count(self, queues: Iterable[Path], at_most: Optional[int] = None) -> int:
         files = (file for queue in queues for file in _scan(queue, _ENTRY_SUFFIX))
         return sum(1 for _ in itertools.islice(files, at_most))

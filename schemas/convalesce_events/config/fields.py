@@ -11,7 +11,7 @@ Value = TypeVar("Value")
 Number = TypeVar("Number", int, float)
 Model = TypeVar("Model", bound="Settings")
 
-_SWITCH = {
+SWITCH_WORDS = {
     **dict.fromkeys(("1", "true", "yes", "on", "t", "y"), True),
     **dict.fromkeys(("0", "false", "no", "off", "f", "n"), False),
 }
@@ -99,7 +99,7 @@ def load(model: type[Model], variables: Variables) -> Model:
 
 def switch(default: bool, withholding: str = "") -> Setting[bool]:
     return Setting(
-        lambda text: _SWITCH[_among(_SWITCH, text)], default, "true or false", withholding
+        lambda text: SWITCH_WORDS[_among(SWITCH_WORDS, text)], default, "true or false", withholding
     )
 
 

@@ -1,4 +1,8 @@
-"""Finds variables that look like ours and are not, and says which one each resembles."""
+"""Finds variables that look like ours and are not, and says which one each resembles.
+
+Such a *near miss* stops a command. A host must go on, so it guesses what was meant, and a guess
+may withhold values or spool results but never drops one.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -13,8 +17,15 @@ from convalesce_events.config.environment import (
     read_variables,
     variable_name,
 )
-from convalesce_events.config.settings import GatewaySettings, HostSettings, RelaySettings
+from convalesce_events.config.fields import SWITCH_WORDS
+from convalesce_events.config.settings import (
+    GatewaySettings,
+    HostSettings,
+    RelaySettings,
+    own_secrets,
+)
 from convalesce_events.errors import SettingsError
+from convalesce_events.sealing import is_public_key
 
 _KNOWN = {
     *GatewaySettings.declared(),
@@ -27,7 +38,8 @@ _KNOWN = {
 }
 # However the rest is spelt, a name with one of these was meant to hold something back, or to
 # keep results from a default place.
-_TELLTALES = {
+_HINTS = {
+    "(host|local).*(polic|rules)|(polic|rules).*host": "host_policy_file",
     "polic|rules": "policy_file",
     "sample|redact|send_(value|row)": "gx_send_samples",
     "send_(sql|quer)": "send_source",
@@ -36,12 +48,26 @@ _TELLTALES = {
     "seal|pubkey": "seal_public_key",
     "skip|settings_": "settings_skip",
     "fingerprint": "fingerprint_key",
-    "dry": "dry_run",
+    "(^|_)dry": "dry_run",
     "disable": "enabled",
     "topic_name": "topic",
     "(spool|outbox)(_dir|_path|_folder|$)": "spool_dir",
     "(api|base|ingest)_url": "endpoint",
+    "gateway(_endpoint|_address|_uri|$)": "gateway_url",
 }
+# A name like one of these counts as a near miss whatever other words it has.
+_PRIVACY_SETTINGS = (
+    *("gx_send_samples", "send_source", "send_settings", "settings_skip", "mask"),
+    *("policy_file", "host_policy_file", "seal_", "fingerprint_key"),
+)
+# With the words of our own names, these do not make a name another tool's.
+_OUR_WORDS = {
+    *(word for name in _KNOWN for word in name.split("_")),
+    *("relay", "emit", "action", "is", "mode", "disable", "name", "outbox", "path", "folder"),
+    *("base", "address", "uri", "seconds"),
+}
+# What a host withholds when it was perhaps meant to seal, and has no key to do so.
+_INSTEAD_OF_SEALING = ("host_policy_file", "send_settings")
 _SIMILARITY = 0.8
 _PARTS = r"\s*(?:c[ou]+st[a-z]{1,4}r[_.-]*)?([a-z]{8,12}?)(?:(?<=convalesce)|[_.-])[_.-]*(.+)"
 # Kubernetes sets these in every pod, for each service whose name starts like ours.
@@ -49,6 +75,8 @@ _SERVICE_LINK = r"(\w+_)?(port(_\d+_\w+)?|service_(host|port\w*))"
 
 
 class UnknownName(NamedTuple):
+    """A variable that we do not read, though its name starts like ours."""
+
     variable: str
     # Without the prefix, and in lower case. None if it is not a near miss.
     resembles: Optional[str]
@@ -70,12 +98,49 @@ class UnknownName(NamedTuple):
         return f"{shown} is not read: did you mean {variable_name(self.resembles)}? Rename it"
 
 
+class Guesses:
+    """What a host makes of the unknown names in its environment."""
+
+    def __init__(self, environ: Mapping[str, str], variables: Variables) -> None:
+        # The advice for each setting that must count as unreadable, by the setting's name.
+        self.unreadable: dict[str, str] = {}
+        # Why results must be spooled, if a name may have been meant to switch publishing off.
+        self.pause = ""
+        # A whole public key that stands under a name like the seal key's.
+        self.seal_public_key = ""
+        # The values that may be secrets of ours.
+        self.secrets: list[str] = []
+        self.warnings: list[str] = []
+        for unknown in unknown_names(environ):
+            self._guess(unknown, environ[unknown.variable].strip(), variables)
+
+    def _guess(self, unknown: UnknownName, value: str, variables: Variables) -> None:
+        self.secrets += own_secrets({unknown.resembles or "": value})
+        name, advice = unknown.stands_for(variables), unknown.advice
+        if name in ("enabled", "dry_run"):
+            on_stops = name == "dry_run" or "disab" in unknown.variable.lower()
+            if SWITCH_WORDS.get(value.lower(), on_stops) == on_stops:
+                self.pause = f"{advice}; until then nothing is published"
+            else:
+                self.warnings.append(advice)
+        elif name == "seal_public_key" and is_public_key(value):
+            self.seal_public_key = value
+            self.warnings.append(f"{advice}; until then results are sealed to its key")
+        elif name == "seal_public_key":
+            self.unreadable.update(dict.fromkeys(_INSTEAD_OF_SEALING, advice))
+        elif name:
+            self.unreadable[name] = advice
+        else:
+            self.warnings.append(advice)
+
+
 def may_be_ours(environ: Mapping[str, str]) -> dict[str, str]:
     """Picks out, quickly, each variable that is ours or could be meant as ours."""
     return {name: environ.get(name, "") for name in _candidates(tuple(environ))}
 
 
 def unknown_names(environ: Mapping[str, str]) -> list[UnknownName]:
+    """Lists the variables that are set, look like ours, and are not read."""
     given = (name for name, value in may_be_ours(environ).items() if value.strip())
     return list(filter(None, map(_judge, given)))
 
@@ -113,8 +178,20 @@ def _resembled(name: str) -> Optional[str]:
     first, _, rest = name.partition("_")
     if rest and _nearest(first, ["kafka"]):
         return f"kafka_{rest}"
-    told = (known for telltale, known in _TELLTALES.items() if re.search(telltale, name))
-    return _nearest(name, _KNOWN) or next(told, None)
+    hinted = (known for hint, known in _HINTS.items() if re.search(hint, name))
+    known = _nearest(name, _KNOWN) or next(hinted, None)
+    return None if known is None or _is_another_tools(name, known) else known
+
+
+def _is_another_tools(name: str, known: str) -> bool:
+    """Tells a name such as DBT_ENABLED, which adds a foreign word to one of ours, from a slip."""
+    words = re.findall("[a-z0-9]{2,}", name)
+    return (
+        not known.startswith(_PRIVACY_SETTINGS)
+        and len(words) > len(known.split("_"))
+        and "".join(words) != known.replace("_", "")
+        and any(not _nearest(word, _OUR_WORDS) for word in words)
+    )
 
 
 def _nearest(name: str, candidates: Iterable[str]) -> Optional[str]:

@@ -27,6 +27,8 @@ ENVELOPE_BYTES = 1_000
 # Left free in a record, so that it still fits the dead-letter topic with its error headers.
 DEAD_LETTER_HEADROOM_BYTES = 8_192
 TOPIC_MAX_MESSAGE_BYTES = 8 * 1024 * 1024
+# Stands in for the path of a host's policy, when the variable that names it cannot be read.
+WITHHOLD_ALL = "a policy that withholds every value"
 _MAX_LABELS = 32
 _URL = r"(?i:https?)://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[^\s?#]*)?"
 # Printable ASCII, without the colon that follows a token's name.
@@ -97,6 +99,7 @@ class HostSettings(SharedSettings):
         _labels, {}, f"up to {_MAX_LABELS} of KEY=VALUE, such as team=risk,env=prod"
     )
     autoforward = switch(False)
+    host_policy_file = optional(str, withholding=WITHHOLD_ALL)
     gateway_url = optional(
         full_match(_URL),
         fix="a URL such as https://gateway.example.com, with no user name or query",
