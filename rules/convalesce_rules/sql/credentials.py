@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from convalesce_rules.detectors.names import Context, Secrecy, is_credential, secrecy
+from convalesce_rules.detectors.neighbours import is_value_field
 from convalesce_rules.detectors.randomness import looks_random
 from convalesce_rules.sql.grammar import Tokens
-from convalesce_rules.sql.keys import is_value_field, path_keys, row_keys
+from convalesce_rules.sql.keys import path_keys, row_key_name, row_keys
 from convalesce_rules.sql.lexer import Kind, Token, at, with_neighbours
 
 _BEFORE_TABLES = frozenset({"from", "join", "into", "update", "table"})
@@ -76,9 +77,11 @@ def names_credential(tokens: Tokens) -> bool:
                 return True
         elif token.is_name and _is_credential(token.text) and after.code != ".":
             return True
+    if any(_is_credential(row_key_name(key)) for key in row_keys(tokens)) and any(
+        token.is_name and is_value_field(token.name) for token in tokens
+    ):
+        return True
     keys = [*path_keys(tokens)]
-    if any(token.is_name and is_value_field(token.name) for token in tokens):
-        keys += row_keys(tokens)
     # What stands before a dot is a struct, unless it is one of the query's tables.
     keys += (
         token

@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from convalesce_rules.detectors.neighbours import is_name_field
 from convalesce_rules.sql.lexer import NOTHING, Kind, Token, at
 
 _PATH_OPERATORS = frozenset({"->", "->>", "#>", "#>>", ":"})
@@ -15,8 +16,6 @@ _TAKES_KEYS = (
     r"json|variant|extract|^get|_get|element|map|path|xml|param|struct|object|hstore|flatten"
     r"|parse_url|regexp_substr|^substring|^split|^col$"
 )
-_NAMING_FIELD = r"(?:^|_)(?:(?:full)?key|name|field|variable|attribute|setting|path|property)$"
-_VALUE_FIELD = r"(?:^|_)(?:val(?:ues?)?|old|new|before|after|atom)(?:_|$)"
 
 
 def path_keys(tokens: Sequence[Token]) -> Iterator[Token]:
@@ -44,7 +43,7 @@ def path_keys(tokens: Sequence[Token]) -> Iterator[Token]:
 def row_keys(tokens: Sequence[Token]) -> Iterator[Token]:
     """Yields the strings that pick rows of names and values, as in `WHERE key = 'email'`."""
     for index, token in enumerate(tokens):
-        if not (token.is_name and re.search(_NAMING_FIELD, token.name)):
+        if not (token.is_name and is_name_field(token.name)):
             continue
         if at(tokens, index - 1).code == "=" and at(tokens, index - 2).kind is Kind.STRING:
             yield tokens[index - 2]
@@ -61,9 +60,9 @@ def row_keys(tokens: Sequence[Token]) -> Iterator[Token]:
                 position += 2
 
 
-def is_value_field(name: str) -> bool:
-    """Whether a column of this name holds the value in a row of names and values."""
-    return re.search(_VALUE_FIELD, name) is not None
+def row_key_name(key: Token) -> str:
+    """Gives the name that one of `row_keys` spells, without the wildcards of `LIKE`."""
+    return key.name.strip("%")
 
 
 def words(text: str) -> set[str]:

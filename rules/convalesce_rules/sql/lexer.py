@@ -271,7 +271,10 @@ def _has_stray_sign(tokens: Sequence[Token]) -> bool:
     for index, token in enumerate(tokens):
         if token.code in ("\\", "*/"):
             return True
-        if token.code in ("#", "/"):
+        if token.is_string and (after := at(tokens, index + 1)).start == token.end:
+            if after.kind is Kind.WORD and after.is_name:
+                return True  # The `s` of `'it\'s'`.
+        elif token.code in ("#", "/"):
             following = tokens[index + 1 : index + 5]
             if token.code == "/" and at(following, 0).code == "/":
                 following = following[1:]

@@ -12,9 +12,10 @@ from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from convalesce_rules.detectors.neighbours import is_value_field
 from convalesce_rules.sql import grammar
 from convalesce_rules.sql.grammar import Tokens
-from convalesce_rules.sql.keys import is_value_field, path_keys, row_keys, words
+from convalesce_rules.sql.keys import path_keys, row_key_name, row_keys, words
 from convalesce_rules.sql.lexer import Kind, at, flatten, nest, readings, with_neighbours
 
 MAX_LENGTH = 200_000
@@ -86,7 +87,7 @@ class _UnreadableError(Exception):
 
 
 class _InvalidError(_UnreadableError):
-    """No engine would run the query under this reading."""
+    """Under this reading the text is no query, so that only the other readings count."""
 
 
 class Lineage:
@@ -150,7 +151,11 @@ class _Graph:
         self.named: dict[str, list[_Output]] = {}
         # Outputs that the engine names, so that any column may be one of them.
         self._nameless: list[_Output] = []
+        # The keys by which a `SELECT *` picks rows, and so names each of its columns of values.
+        self._of_any_value: _Row = []
         self._result_names: set[str | None] = set()
+        # In scope: common table expressions, of which a recursive one is None while it is read,
+        # and the tables of each `FROM` clause by name and alias.
         self._views: ChainMap[str, _Row | None] = ChainMap()
         self._rows: ChainMap[str, _Row] = ChainMap()
         self._aliases: set[str] = set()
@@ -158,6 +163,7 @@ class _Graph:
         self._expanded = 0
         self._path_keys = {token.start for token in path_keys(flat)}
         self._row_keys = {token.start for token in row_keys(flat)}
+        # Names that stand after a dot, and so are columns.
         self._qualified: set[str] = set()
         for before, token, _ in with_neighbours(flat):
             if token.code == "|>" or (token.code == _BLANK and before.code not in ("#", "/")):
@@ -185,6 +191,8 @@ class _Graph:
                 for reference in output.references - followed:
                     followed.add(reference)
                     waiting += self.named.get(reference, ())
+        if self._of_any_value and any(map(is_value_field, followed)):
+            reached.update(self._of_any_value)
         return reached
 
     def every_column(self) -> _Row:
@@ -205,7 +213,7 @@ class _Graph:
         elif tokens[0].code in _ADDS_NO_TABLE:
             self._unfollowed(tokens)
         else:
-            raise _InvalidError if tokens[0].code in ("#", "/") else _UnreadableError
+            raise _InvalidError
 
     def _query(self, tokens: Tokens) -> _Row:
         self._views = self._views.new_child()
@@ -267,15 +275,15 @@ class _Graph:
 
     def _name_values(self, filters: Tokens, row: _Row) -> None:
         """Under `WHERE key = 'email'`, the column `value` holds addresses."""
-        strings = (token for token in flatten(filters) if token.start in self._row_keys)
-        keys = {word for token in strings for word in words(token.name)}
+        strings = flatten(filters) if self._row_keys else ()
+        keys = {row_key_name(token) for token in strings if token.start in self._row_keys}
         if not keys:
             return
         picked = _Output(Sources(keys=keys, unnamed=_BLANK in keys))
         for output in row:
             if output.run is not None:
-                self._define("value", picked)
-            elif any(map(is_value_field, output.references)):
+                self._of_any_value.append(picked)
+            elif any(map(is_value_field, output.sources.columns | output.sources.keys)):
                 output.inputs.append(picked)
 
     def _from(self, tokens: Tokens) -> _Row:
@@ -412,6 +420,7 @@ class _Graph:
         output = _Output(Sources(computed=not is_column))
         self.outputs.append(output)
         self._collect(tokens, output, "")
+        self._name_values(tokens, [output])
         if is_column and not tokens[-1].is_name:
             output.sources.columns.add(tokens[-1].name)
         return output
@@ -446,7 +455,7 @@ class _Graph:
         if token.kind is Kind.WORD and after.code == "(":
             return
         sources.mentions |= words(name)
-        is_key = token.start in self._path_keys or token.start in self._row_keys
+        is_key = token.start in self._path_keys
         if is_key:
             sources.keys |= words(name)
         # A host that blanked the query's literals may have blanked this name.

@@ -48,13 +48,35 @@ def blanks(sql: str, every: Sequence[Reading], is_column: Callable[[str], bool])
         first = re.search(r"""['"$\d#]|--|/[*/]""", sql) or apostrophe
         return [Blank(first.start(), len(sql), BLANK)]
     found = {blank for reading in every for blank in _blanks(sql, reading, is_column)}
+    if len(every) > 1 and (start := _start_of_dispute(every)) is not None:
+        found = {blank for blank in found if blank.end <= start} | {Blank(start, len(sql), BLANK)}
     merged: list[Blank] = []
     for blank in sorted(found, key=lambda each: (each.start, -each.end)):
         if not merged or blank.start >= merged[-1].end:
             merged.append(blank)
-        elif blank.end > merged[-1].end:  # Two readings disagree, so that code may go too.
-            merged[-1] = Blank(merged[-1].start, blank.end, BLANK)
+        else:
+            merged[-1] = merged[-1]._replace(end=max(merged[-1].end, blank.end))
     return merged
+
+
+def _start_of_dispute(every: Sequence[Reading]) -> int | None:
+    """Finds where one reading starts a string or a comment inside another's, and ends it outside.
+
+    From there on the readings take each other's code for values, so that nothing can be kept.
+    """
+    quoted = {
+        (token.start, -token.end)
+        for reading in every
+        for token in (*reading.tokens, *reading.comments)
+        if token.is_string or token.kind is Kind.COMMENT
+    }
+    outer_start = outer_end = 0
+    for start, negated_end in sorted(quoted):
+        if start >= outer_end:
+            outer_start, outer_end = start, -negated_end
+        elif -negated_end > outer_end:
+            return outer_start
+    return None
 
 
 def _blanks(sql: str, reading: Reading, is_column: Callable[[str], bool]) -> Iterator[Blank]:
