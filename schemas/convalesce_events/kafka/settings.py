@@ -111,6 +111,8 @@ class KafkaSettings:
             for name, value in layer.items()
             if not canonical(name).startswith(foreign)
         }
+        if not client_is_at_least("2.5"):
+            config.pop("enable.metrics.push", None)  # it pushes none, and refuses the property
         if str(config.get("group.protocol")).lower() == "consumer":
             require_client("2.12", "group.protocol=consumer")
         if self._msk and role == "consumer":
