@@ -1,15 +1,23 @@
 import json
 import signal
+import threading
 import uuid
 
+import pytest
 from confluent_kafka import TopicPartition
 
+from convalesce_events.errors import SetupProblem
+from convalesce_relay import wiring
 from convalesce_relay.demo.receiver import Answer
-from convalesce_relay.replay.progress import ReplayRequest, progress_group
+from convalesce_relay.kafka.progress_reports import show_nothing
+from convalesce_relay.receipts.format import Command
+from convalesce_relay.replay.job import Replay, ReplayOutlets
+from convalesce_relay.replay.progress import ProgressStore, ReplayRequest, progress_group
 from convalesce_relay.selection import Filters
 from convalesce_relay.settings import read_config
 from tests.support.events import ids_of, make_document, make_event
 from tests.support.operating import commit, fixture, hours_ago, objects, restore
+from tests.support.state import connect
 
 
 def replay(pipeline, *arguments, **settings):
@@ -82,6 +90,31 @@ def test_a_killed_replay_misses_nothing(pipeline):
     after = ids_of(replay(pipeline, "--since", "1h")[1])
     assert len(after) < 200
     assert set(before + after) == set(ids_of(events))
+
+
+def test_progress_is_never_saved_past_an_event_that_has_no_receipt(pipeline, monkeypatch):
+    pipeline.publish([event := make_event()])
+    config, cluster = connect(pipeline)
+    write = cluster.write
+
+    def refuse_receipts(topic, records):
+        if topic == pipeline.receipts_topic and pipeline.receiver.observations:
+            raise SetupProblem("no receipts today")
+        return write(topic, records)
+
+    monkeypatch.setattr(cluster, "write", refuse_receipts)
+    request = ReplayRequest("2020-01-01", None, Filters())
+    outlets = ReplayOutlets(
+        wiring.sender(config, cluster),
+        wiring.dead_letter_writer(config, cluster),
+        wiring.receipt_writer(config, cluster, Command.REPLAY),
+    )
+    job = Replay(wiring.event_reader(config, cluster), request, threading.Event())
+    group = group_of(pipeline, request)
+    with pytest.raises(SetupProblem, match="no receipts today"):
+        job.send(ProgressStore(cluster, pipeline.topic, group), outlets, show_nothing)
+    assert ids_of(pipeline.receiver.observations) == ids_of([event])
+    assert cluster.committed(group, pipeline.topic, [0])[0].offset == 0
 
 
 def test_it_says_when_retention_has_been_at_the_range(pipeline):
