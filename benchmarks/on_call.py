@@ -85,7 +85,7 @@ def _dead_letters(bench, pipeline, count):
     letters = measure("dlq list", "dlq list --json", runs=1).splitlines()
     assert len(letters) == count
     name = json.loads(letters[count // 2])["id"]
-    measure("dlq show", f"dlq show {name}", 0.5)
+    measure("dlq show", f"dlq show {name}", 3)
     measure("dlq discard", f"dlq discard {name} --yes", runs=1)
     measure("dlq redrive", "dlq redrive", runs=1, SEAL_PRIVATE_KEYS=private)
     pipeline.counter.expect(count - 1)
@@ -109,7 +109,7 @@ def _tracing(bench, pipeline, count):
     earlier = f"{pipeline.group}.earlier"
     ends = wiring.cluster(read_config(pipeline.relay_variables())).spans(pipeline.topic)
     commit(pipeline, [(partition, span.end) for partition, span in ends.items()], earlier)
-    assert "delivered" in measure("trace ID, no receipts", f"trace {wanted}", 3, GROUP=earlier)
+    assert "unknown" in measure("trace ID, no receipts", f"trace {wanted}", 3, GROUP=earlier)
     pipeline.receiver.answer = lambda *_: Answer(202)
     relay_command(pipeline, "run", "--drain")
     assert "delivered" in measure("trace ID", f"trace {wanted}", 3)

@@ -18,7 +18,7 @@ from convalesce_events.event import Event
 from convalesce_events.kafka.registry import Registry
 from convalesce_events.kafka.settings import KafkaSettings
 from convalesce_events.sealing import Keyring
-from convalesce_relay.dead_letters.index import DeadLetterIndex
+from convalesce_relay.dead_letters.notes import LetterNotes
 from convalesce_relay.dead_letters.reader import DeadLetterReader
 from convalesce_relay.dead_letters.writer import DeadLetterWriter
 from convalesce_relay.errors import Pending
@@ -55,24 +55,18 @@ def keyring(config: Config) -> Keyring:
 
 def dead_letter_reader(config: Config, cluster: Cluster) -> DeadLetterReader:
     topics = Topics(config.settings.topic)
-    state = StateLog(cluster, topics.events)
-    return DeadLetterReader(cluster, topics, state, schema_lookup(config))
+    notes = LetterNotes(cluster, topics, StateLog(cluster, topics.events))
+    return DeadLetterReader(cluster, topics, notes, schema_lookup(config))
 
 
 def dead_letter_writer(config: Config, cluster: Cluster) -> DeadLetterWriter:
-    topics = Topics(config.settings.topic)
-    index = DeadLetterIndex(cluster, topics.dead_letters, StateLog(cluster, topics.events))
-    return DeadLetterWriter(cluster, topics, config.settings.group, index)
+    return DeadLetterWriter(cluster, Topics(config.settings.topic), config.settings.group)
 
 
 def settler(config: Config, cluster: Cluster, show: "ShowProgress") -> "Settler":
     from convalesce_relay.dead_letters.settling import Settler
 
-    reader = dead_letter_reader(config, cluster)
-    writer = DeadLetterWriter(
-        cluster, Topics(config.settings.topic), config.settings.group, reader.index
-    )
-    return Settler(reader, writer, show)
+    return Settler(dead_letter_reader(config, cluster), dead_letter_writer(config, cluster), show)
 
 
 def tracer(config: Config, cluster: Cluster, show: "ShowProgress") -> "Tracer":
@@ -154,7 +148,6 @@ def service(config: Config) -> "Service":
     sink = Sink(_sender(config, state), Outlets(letters.write, receipts.record), receipts.flush)
     progress = GroupProgress(kafka, state.log, topic, group)
     source = Source(topic, group, kafka, partial(group_consumer, kafka, group), progress)
-    letters.update_index()
     return Service(source, sink, state, Workers())
 
 

@@ -76,7 +76,6 @@ def replay(
                 wiring.sender(config, cluster),
                 wiring.dead_letter_writer(config, cluster),
                 wiring.receipt_writer(config, cluster, Command.REPLAY),
-                wiring.dead_letter_reader(config, cluster).ever_set_aside(),
             )
             counts = job.send(ProgressStore(cluster, config.settings.topic, group), outlets, show)
     if as_json:

@@ -124,8 +124,6 @@ def _chunks(found: "Trace") -> Optional[str]:
 
 
 def _delivery(delivery: "Delivery", found: "Trace") -> str:
-    if delivery.time is None:
-        return "by a relay; no receipt is kept of when"
     text = f"at {moment(delivery.time)} by {delivery.command}, rules revision {delivery.revision}"
     is_copy = delivery.observation_id != found.observation_id
     return f"{text}, as {delivery.observation_id}" if is_copy else text

@@ -1,7 +1,7 @@
 """Defines what the dead-letter topic holds: original bytes, with Kafka Connect's error headers.
 
-The topic is also its own ledger. A letter that is redriven or discarded is followed by a mark,
-which, unlike a consumer group's offsets, never expires and can skip letters.
+A letter that is redriven or discarded is *settled*, and is followed on the topic by a *mark*.
+Unlike a consumer group's offset, a mark never expires and can settle letters in any order.
 """
 
 import hashlib
@@ -25,12 +25,14 @@ _MAX_REASON_CHARACTERS = 500
 
 
 class Letter(NamedTuple):
-    """Holds what is known of a dead letter, short of its bytes."""
+    """What is known of a dead letter, short of its bytes."""
 
     partition: int
     offset: int
     first_offset: int
+    """The offset that it had before any command moved it."""
     digest: str
+    """Identifies the letter, in all its copies."""
     time: datetime
     reason: str
     origin: str
@@ -48,7 +50,7 @@ class Letter(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Give the observation id, or the place of a letter that is too damaged to have one."""
+        """Gives the observation id, or the place of a letter that is too damaged to have one."""
         return self.observation_id or self.place
 
 
@@ -70,17 +72,13 @@ def error_headers(
     return {**headers, _TOPIC_ID_HEADER: topic_id} if topic_id else headers
 
 
-def identify(message: Any) -> tuple[str, Optional[str]]:
-    """Give the digest of the letter that a message is or marks, and the letter's name if it is."""
-    headers, value = _headers(message), message.value()
-    if MARK_HEADER in headers:
-        return headers[MARK_HEADER], None
-    name = peek_id(value) or f"{message.partition()}:{_first(message, headers)[0]}"
-    return _digest(headers, value), name
+def marked_digest(message: Any) -> Optional[str]:
+    """Gives the digest of the letter that a mark settles, or None if the message is no mark."""
+    return _headers(message).get(MARK_HEADER)
 
 
 def copy_of(message: Any) -> dict[str, Any]:
-    """Give the record that moves a letter to the end of its partition."""
+    """Gives the record that moves a letter to the end of its partition."""
     headers = [each for each in message.headers() or () if each[0] != _FIRST_HEADER]
     return {
         "partition": message.partition(),
@@ -91,7 +89,7 @@ def copy_of(message: Any) -> dict[str, Any]:
 
 
 def outline(message: Any) -> Letter:
-    """Give what can be said of a letter without decoding its event."""
+    """Gives what can be said of a letter without decoding its event."""
     headers, value = _headers(message), message.value()
     first_offset, first_ms = _first(message, headers)
     return Letter(
@@ -140,5 +138,5 @@ def _origin(headers: dict[str, str]) -> str:
 
 
 def _digest(headers: dict[str, str], value: Optional[bytes]) -> str:
-    """Hash the bytes with their origin, since an offset alone recurs in a recreated topic."""
+    """Hashes the bytes with their origin, since an offset alone recurs in a recreated topic."""
     return hashlib.sha256(_origin(headers).encode() + b"\0" + (value or b"")).hexdigest()

@@ -1,122 +1,106 @@
-"""Reads the dead letters that still wait."""
+"""Finds the dead letters that still wait, by reading the dead-letter topic."""
 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from operator import attrgetter
-from typing import Any, Callable, Optional
+from typing import Any, Callable, NamedTuple, Optional
 
 from convalesce_events.codec import SchemaLookup, decode
 from convalesce_events.errors import SetupProblem, Unreadable
 from convalesce_events.event import Event
-from convalesce_relay.dead_letters.format import Letter, describe, outline
-from convalesce_relay.dead_letters.history import LetterHistory
-from convalesce_relay.dead_letters.index import DeadLetterIndex, Waiting, id_hash
-from convalesce_relay.kafka.cluster import Cluster, Span
+from convalesce_events.peek import peek_id
+from convalesce_relay.dead_letters.format import Letter, describe, marked_digest, outline
+from convalesce_relay.dead_letters.notes import LetterNotes
+from convalesce_relay.kafka.cluster import Cluster, Span, record_count
 from convalesce_relay.kafka.progress_reports import ShowProgress, show_nothing, shown
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.kafka.topics import Topics
-from convalesce_relay.state.log import StateLog
 
-_Place = tuple[int, int]
 # Reading past this many records takes about as long as asking for another range.
 _WORTH_SKIPPING = 2_000
+_MOST_TO_COUNT_BY_READING = 1_000
+_PLACE = re.compile(r"[0-9]+:[0-9]+")
+
+
+class Scan(NamedTuple):
+    """The letters that waited, oldest first, and the offsets that were read to find them."""
+
+    letters: list[Letter]
+    spans: dict[int, Span]
 
 
 class DeadLetterReader:
-    """Gives letters oldest first."""
+    """Lists and opens dead letters. A record that was dead-lettered twice is one letter."""
 
     def __init__(
-        self,
-        cluster: Cluster,
-        topics: Topics,
-        state: StateLog,
-        lookup: Optional[SchemaLookup],
+        self, cluster: Cluster, topics: Topics, notes: LetterNotes, lookup: Optional[SchemaLookup]
     ) -> None:
-        self.index = DeadLetterIndex(cluster, topics.dead_letters, state)
-        self.state = state
-        self.history = LetterHistory(state)
+        self.notes = notes
         self._cluster = cluster
         self._topics = topics
         self._lookup = lookup
 
+    def spans(self) -> dict[int, Span]:
+        return self._cluster.spans(self._topics.dead_letters)
+
     def count(self) -> int:
-        return sum(len(each.id_hashes) for each in self.index.waiting().values())
+        """Counts the waiting letters. A large topic is counted by offsets, with any repeats."""
+        spans = self.spans()
+        if record_count(spans) <= _MOST_TO_COUNT_BY_READING:
+            return len(self.scan().letters)
+        return record_count(spans) - self.notes.undeleted(spans)
 
     def waiting(self, show: ShowProgress = show_nothing) -> list[Letter]:
-        return self._letters(places_of(self.index.waiting(show)), show)
+        """Gives every waiting letter, with the facts from its event's header."""
+        return self._scan(lambda message: describe(message, self._lookup), None, show).letters
 
-    def with_names(self, index: dict[int, Waiting], names: Collection[str]) -> list[Letter]:
-        hashes = set(map(id_hash, names))
-        places = [
-            (partition, offset)
-            for partition, waiting in index.items()
-            for offset, hashed in waiting.id_hashes.items()
-            if hashed in hashes
-        ]
-        return [letter for letter in self._letters(places) if letter.name in names]
+    def scan(
+        self, ids: Optional[Collection[str]] = None, show: ShowProgress = show_nothing
+    ) -> Scan:
+        """Finds the letters with these observation ids, or all, without decoding their events."""
+        return self._scan(outline, ids, show)
 
     def named(self, names: Iterable[str]) -> list[Letter]:
-        """Give the letters with these ids or places, and the other chunks of their results."""
-        index = self.index.waiting()
+        """Gives the letters with these ids or places, and the other chunks of their results."""
         wanted = {name.strip().lower() for name in names}
-        letters = self.with_names(index, wanted)
-        if rest := wanted - {each.name for each in letters}:
-            placed = {each.name for each in self._near(index, rest) if each.place in rest}
-            letters = self.with_names(index, wanted | placed)
+        letters = self.scan(None if any(map(_PLACE.fullmatch, wanted)) else wanted).letters
         if unknown := wanted - {name for each in letters for name in (each.name, each.place)}:
             raise SetupProblem(
                 f"no waiting dead letter is called {min(unknown)!r}: "
                 "see `convalesce-relay dlq list`"
             )
-        return letters
-
-    def ever_set_aside(self) -> Callable[[str], bool]:
-        """Give a test of whether an id has a letter now, or had one discarded. It errs to yes."""
-        try:
-            index = self.index.waiting()
-        except SetupProblem:
-            return lambda name: True
-        hashes = {each for waiting in index.values() for each in waiting.id_hashes.values()}
-        hashes.update(map(id_hash, self.history.discarded()))
-        return lambda name: id_hash(name) in hashes
+        wanted |= {each.name for each in letters if each.place in wanted}
+        chosen = [each for each in letters if each.name in wanted]
+        return _oldest_first(describe(each, self._lookup) for each in self.records_of(chosen))
 
     def opened(
         self, letters: list[Letter], preview: Optional[Callable[[Event], list[Any]]]
     ) -> Iterator[tuple[Letter, Optional[Event], list[Any]]]:
-        """Yield each letter with its event, if it has one, and what `preview` makes of that."""
-        by_place = {(letter.partition, letter.offset): letter for letter in letters}
-        for record in map(Record.of, self.messages(by_place)):
-            letter, event, observations = by_place[record[:2]], None, []
+        """Yields each letter with its event, if it has one, and what `preview` makes of that."""
+        for message in self.records_of(letters):
+            letter, event, observations = describe(message, self._lookup), None, []
             try:
-                event = decode(record.value, self._lookup)
+                event = decode(Record.of(message).value, self._lookup)
                 observations = preview(event) if preview else []
             except Unreadable as error:
                 if event:
                     raise SetupProblem(f"{letter.name} has no payload to show: {error}") from None
             yield letter, event, observations
 
-    def events_topic_id(self) -> Optional[str]:
-        return self._cluster.topic_id(self._topics.events)
+    def records_of(self, letters: Iterable[Letter]) -> Iterator[Any]:
+        """Yields the letters' Kafka messages, and follows any that another command has moved."""
+        unread = {letter.digest: letter for letter in letters}
+        while unread:
+            for message in self.records_at(list(unread.values())):
+                unread.pop(outline(message).digest, None)
+                yield message
+            moved = self.scan().letters if unread else ()
+            unread = {each.digest: each for each in moved if each.digest in unread}
 
-    def _near(self, index: dict[int, Waiting], names: Iterable[str]) -> list[Letter]:
-        """Give the letters at these places, or all if one of them may have been moved."""
-        matches = (re.fullmatch(r"([0-9]{1,9}):([0-9]{1,19})", name) for name in names)
-        places = [
-            (int(each[1]), int(each[2])) for each in matches if each and int(each[1]) in index
-        ]
-        if any(offset < index[part].span.start for part, offset in places):
-            return list(map(outline, self.messages(places_of(index))))
-        return self._letters([(part, at) for part, at in places if at in index[part].id_hashes])
-
-    def _letters(self, places: list[_Place], show: ShowProgress = show_nothing) -> list[Letter]:
-        messages = shown(self.messages(places), len(places), show)
-        letters = [describe(message, self._lookup) for message in messages]
-        return sorted(letters, key=attrgetter("time", "first_offset"))
-
-    def messages(self, places: Iterable[_Place]) -> Iterator[Any]:
-        """Yield the letters' records, partition by partition in the order of their offsets."""
-        wanted = set(places)
+    def records_at(self, letters: Iterable[Letter]) -> Iterator[Any]:
+        """Yields the messages that are still at these letters' offsets, in the topic's order."""
+        wanted = {(letter.partition, letter.offset) for letter in letters}
         runs: dict[int, list[Span]] = defaultdict(list)
         for partition, offset in sorted(wanted):
             spans = runs[partition]
@@ -128,6 +112,40 @@ class DeadLetterReader:
                     if (partition, message.offset()) in wanted:
                         yield message
 
+    def events_topic_id(self) -> Optional[str]:
+        return self._cluster.topic_id(self._topics.events)
 
-def places_of(index: dict[int, Waiting]) -> list[_Place]:
-    return [(part, offset) for part, each in index.items() for offset in each.id_hashes]
+    def _scan(
+        self, to_letter: Callable[[Any], Letter], ids: Optional[Collection[str]], show: ShowProgress
+    ) -> Scan:
+        spans = self.spans()
+        while True:
+            messages = self._cluster.read(self._topics.dead_letters, spans)
+            letters = _unmarked(shown(messages, record_count(spans), show), to_letter, ids)
+            now = self.spans()
+            # Otherwise another command has moved letters past the end that was read.
+            if all(now.get(part, span).start == span.start for part, span in spans.items()):
+                return Scan(_oldest_first(self.notes.without_discarded(letters)), spans)
+            spans = now
+
+
+def _unmarked(
+    messages: Iterable[Any], to_letter: Callable[[Any], Letter], ids: Optional[Collection[str]]
+) -> list[Letter]:
+    """Gives the latest copy of each letter, unless a mark follows the place that it first had."""
+    letters: dict[str, Letter] = {}
+    marks: dict[tuple[int, str], int] = {}
+    for message in messages:
+        value = message.value()
+        if not value and (digest := marked_digest(message)):
+            letters.pop(digest, None)
+            marks[message.partition(), digest] = message.offset()
+        elif ids is None or peek_id(value) in ids:
+            letter = to_letter(message)
+            if marks.get((letter.partition, letter.digest), -1) < letter.first_offset:
+                letters[letter.digest] = letter
+    return list(letters.values())
+
+
+def _oldest_first(letters: Iterable[Letter]) -> list[Letter]:
+    return sorted(letters, key=attrgetter("time", "first_offset"))

@@ -1,5 +1,10 @@
-"""Settles dead letters, by sending them again or giving them up, and deletes them from Kafka."""
+"""Settles dead letters, by sending them again or giving them up, and deletes them from Kafka.
 
+Commands need no lock: each deletes only records that it has read, after it has copied those that
+still wait. Two that run at once can leave a redriven letter listed, but cannot lose one.
+"""
+
+import contextlib
 import logging
 import threading
 from collections.abc import Iterator, Sequence
@@ -7,21 +12,26 @@ from dataclasses import dataclass, field
 
 from convalesce_events.errors import SetupProblem
 from convalesce_relay.dead_letters.format import Letter, outline
-from convalesce_relay.dead_letters.lock import exclusive
-from convalesce_relay.dead_letters.reader import DeadLetterReader, places_of
+from convalesce_relay.dead_letters.reader import DeadLetterReader, Scan
 from convalesce_relay.dead_letters.writer import DeadLetterWriter
 from convalesce_relay.delivery.bounded_run import BoundedRun
 from convalesce_relay.delivery.prepare import Sender
 from convalesce_relay.delivery.settlement import Settlement
+from convalesce_relay.kafka.cluster import record_count
 from convalesce_relay.kafka.progress_reports import ShowProgress, shown
 from convalesce_relay.kafka.record import Record, Rejection
 from convalesce_relay.receipts.writer import ReceiptWriter
 
 log = logging.getLogger(__name__)
 
+# Another command's marks and copies can arrive during a round.
+_DELETION_ROUNDS = 4
+
 
 @dataclass
 class RedriveOutcome:
+    """What `dlq redrive` did."""
+
     delivered: int = 0
     still_failing: list[dict[str, str]] = field(default_factory=list)
     """The `id` and `reason` of each."""
@@ -30,12 +40,16 @@ class RedriveOutcome:
 
 @dataclass
 class DiscardOutcome:
+    """What `dlq discard` did."""
+
     discarded: int
     deleted: bool
     """Whether their bytes have left Kafka."""
 
 
 class Settler:
+    """Takes letters off the list, and then out of Kafka."""
+
     def __init__(
         self, reader: DeadLetterReader, writer: DeadLetterWriter, show: ShowProgress
     ) -> None:
@@ -46,13 +60,14 @@ class Settler:
     def redrive(
         self, names: Sequence[str], sender: Sender, receipts: ReceiptWriter, stop: threading.Event
     ) -> RedriveOutcome:
-        """Send these letters again, or with no names all. Those that fail go on waiting."""
+        """Sends these letters again, or with no names all. Those that fail go on waiting."""
+        letters = self._reader.named(names) if names else self._scan().letters
         outcome = RedriveOutcome()
         on_their_way: dict[tuple[int, int], Letter] = {}
         unmarked: list[Letter] = []
 
         def records() -> Iterator[Record]:
-            for message in self._reader.messages(places):
+            for message in self._reader.records_of(letters):
                 letter = outline(message)
                 on_their_way[letter.partition, letter.offset] = letter
                 yield Record.of(message)
@@ -71,52 +86,70 @@ class Settler:
             self._writer.mark_settled(unmarked)
             outcome.delivered += len(unmarked)
             unmarked.clear()
-            self._show(outcome.delivered + len(outcome.still_failing), len(places))
+            self._show(outcome.delivered + len(outcome.still_failing), len(letters))
 
-        with exclusive(self._reader.state):
-            if names:
-                places = [(each.partition, each.offset) for each in self._reader.named(names)]
-            else:
-                places = places_of(self._reader.index.waiting(self._show))
-            receipts.flush()
-            starts = dict.fromkeys(partition for partition, _ in places)
-            # Refusals must not keep later letters from their turn.
-            run = BoundedRun(sender, starts, leave_waiting, settled, expect_refusals=True)
-            outcome.finished = run.ship(records(), save, stop)
-            if outcome.finished:
-                self._delete_settled()
+        receipts.flush()
+        starts = dict.fromkeys(letter.partition for letter in letters)
+        # Refusals must not keep later letters from their turn.
+        run = BoundedRun(sender, starts, leave_waiting, settled, expect_refusals=True)
+        outcome.finished = run.ship(records(), save, stop)
+        if outcome.finished:
+            self.delete_settled()
+        else:
+            self._note_undeleted(self._scan())
         return outcome
 
     def discard(self, names: Sequence[str]) -> DiscardOutcome:
-        with exclusive(self._reader.state):
-            letters = self._reader.named(names)
-            ids = {each.observation_id for each in letters if each.observation_id}
-            self._reader.history.note_discarded(ids)
-            self._writer.mark_settled(letters)
-            return DiscardOutcome(len(letters), self._delete_settled())
+        letters = self._reader.named(names)
+        self._reader.notes.note_discarded(letters)
+        self._writer.mark_settled(letters)
+        return DiscardOutcome(len(letters), self.delete_settled())
 
-    def _delete_settled(self) -> bool:
+    def delete_settled(self) -> bool:
+        """Removes all but the waiting letters from Kafka, or warns and gives False."""
+        deleted = False
+        for _ in range(_DELETION_ROUNDS):
+            scan = self._scan()
+            if record_count(scan.spans) == len(scan.letters):
+                return True
+            try:
+                deleted = self._delete_all_but(scan) or deleted
+                if deleted and record_count(self._reader.spans()) == len(scan.letters):
+                    return True
+            except SetupProblem as problem:
+                log.warning("settled letters are off the list, but still in Kafka: %s", problem)
+                self._note_undeleted(scan)
+                return False
+        if not deleted:
+            log.warning("settled letters are off the list, but still in Kafka: it kept changing")
+        return deleted
+
+    def _delete_all_but(self, scan: Scan) -> bool:
         """Kafka deletes only from a partition's start, so letters in the way move to its end."""
-        index = self._reader.index.waiting(self._show)
-        kept = {part: each.span for part, each in index.items()}
-        blocked = {part: each for part, each in index.items() if each.blocks_deletion}
-        before = {
-            part: each.span.end if part in blocked else min(each.id_hashes, default=each.span.end)
-            for part, each in index.items()
-        }
-        if all(before[part] == span.start for part, span in kept.items()):
-            return True
-        try:
-            if places := places_of(blocked):
-                # Deletes nothing. Without the right to delete, copies would only pile up.
-                self._writer.delete_before({part: span.start for part, span in kept.items()})
-                messages = shown(self._reader.messages(places), len(places), self._show)
-                if self._writer.copy(messages) < len(places):
-                    raise SetupProblem("the topic changed while letters were being moved")
-            self._reader.history.note_deleting(kept, before)
-            self._writer.delete_before(before)
-        except SetupProblem as problem:
-            log.warning("settled letters are off the list, but still in Kafka: %s", problem)
-            return False
-        self._reader.index.waiting(self._show)  # replaces the pages of what was deleted
+        cuts: dict[int, int] = {}
+        in_the_way: list[Letter] = []
+        for partition, span in scan.spans.items():
+            letters = [each for each in scan.letters if each.partition == partition]
+            cuts[partition] = min((each.offset for each in letters), default=span.end)
+            if span.end - cuts[partition] > len(letters):
+                cuts[partition] = span.end
+                in_the_way += letters
+        if in_the_way:
+            # Deletes nothing. Without the right to delete, copies would only pile up.
+            self._writer.delete_before({part: span.start for part, span in scan.spans.items()})
+            messages = shown(self._reader.records_at(in_the_way), len(in_the_way), self._show)
+            if self._writer.copy(messages) < len(in_the_way):
+                return False
+        self._writer.delete_before(cuts)
         return True
+
+    def _note_undeleted(self, scan: Scan) -> None:
+        """Keeps the count in `status` right while settled letters stay on the topic."""
+        counts = {partition: span.end - span.start for partition, span in scan.spans.items()}
+        for letter in scan.letters:
+            counts[letter.partition] -= 1
+        with contextlib.suppress(SetupProblem):
+            self._reader.notes.note_undeleted(scan.spans, counts)
+
+    def _scan(self) -> Scan:
+        return self._reader.scan(show=self._show)

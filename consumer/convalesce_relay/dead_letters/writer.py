@@ -9,7 +9,6 @@ from confluent_kafka import KafkaError
 from convalesce_events.errors import SettingsError, SetupProblem
 from convalesce_events.peek import peek_id
 from convalesce_relay.dead_letters.format import MARK_HEADER, Letter, copy_of, error_headers
-from convalesce_relay.dead_letters.index import PAGE_BYTES, PAGE_RECORDS, DeadLetterIndex
 from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.record import Record, Rejection
 from convalesce_relay.kafka.topics import Topics
@@ -18,6 +17,7 @@ from convalesce_relay.kafka.writer import Writer
 log = logging.getLogger(__name__)
 
 _MOST_PER_WRITE = 10_000
+_MOST_BYTES_PER_WRITE = 8_000_000
 # Only the broker may call a letter too large, and only for its own size.
 _ANY_SIZE = {"message.max.bytes": 100_000_000}
 # The smallest limit that `topics create` gives a topic.
@@ -25,22 +25,18 @@ _IN_BULK = {**_ANY_SIZE, "batch.size": 65_536}
 
 
 class DeadLetterWriter:
-    """Returns from each call once the broker has acknowledged. Safe to share between threads."""
+    """Writes to the dead-letter topic, and waits for the brokers. Safe to share between threads."""
 
-    def __init__(
-        self, cluster: Cluster, topics: Topics, group: str, index: DeadLetterIndex
-    ) -> None:
+    def __init__(self, cluster: Cluster, topics: Topics, group: str) -> None:
         self._cluster = cluster
         self._topics = topics
         self._group = group
-        self._index = index
         self._writer = Writer(cluster, _ANY_SIZE)
         # By partition: the records that a call wrote before it failed on another.
         self._written: dict[int, set[Record]] = {}
-        self._unindexed_bytes = 0
 
     def write(self, rejections: Sequence[Rejection]) -> None:
-        """Write one partition's letters. After a failure, a second call writes only the rest."""
+        """Writes one partition's letters. After a failure, a second call writes only the rest."""
         topic, partition = self._topics.events, rejections[0].record.partition
         topic_id = self._cluster.topic_id(topic)
         written = self._written.setdefault(partition, set())
@@ -66,7 +62,7 @@ class DeadLetterWriter:
         self._written.pop(partition, None)
 
     def mark_settled(self, letters: Sequence[Letter]) -> None:
-        """Take letters off the list."""
+        """Takes letters off the list."""
         for start in range(0, len(letters), _MOST_PER_WRITE):
             marks = [
                 # In the letter's partition, so that it cancels only copies written before it.
@@ -76,13 +72,13 @@ class DeadLetterWriter:
             self._raise_first(self._produce(self._writer, marks))
 
     def copy(self, messages: Iterable[Any]) -> int:
-        """Write letters again at the end of their partitions, and give their number."""
+        """Writes letters again at the end of their partitions, and give their number."""
         writer, size, count = Writer(self._cluster, _IN_BULK), 0, 0
         copies: list[dict[str, Any]] = []
         for message in messages:
             copies.append(copy_of(message))
             size, count = size + len(message), count + 1
-            if size >= PAGE_BYTES or len(copies) == _MOST_PER_WRITE:
+            if size >= _MOST_BYTES_PER_WRITE or len(copies) == _MOST_PER_WRITE:
                 self._raise_first(self._produce(writer, copies))
                 copies, size = [], 0
         self._raise_first(self._produce(writer, copies))
@@ -91,26 +87,13 @@ class DeadLetterWriter:
     def delete_before(self, offsets: Mapping[int, int]) -> None:
         self._cluster.delete_before(self._topics.dead_letters, offsets)
 
-    def update_index(self) -> None:
-        """Index, in the background, the letters that an earlier release wrote."""
-        self._index.update_in_background()
-
     def _produce(self, writer: Writer, records: list[dict[str, Any]]) -> list[Optional[KafkaError]]:
-        """Give each record's error, or None if it was written."""
+        """Gives each record's error, or None if it was written."""
         try:
             reports = writer.write(self._topics.dead_letters, records)
         except SettingsError as error:
             raise SetupProblem(str(error)) from None
-        for report in reports:
-            if not report.error:
-                self._keep_index_current(report.message)
         return [report.error for report in reports]
-
-    def _keep_index_current(self, written: Any) -> None:
-        self._unindexed_bytes += len(written)
-        if (written.offset() + 1) % PAGE_RECORDS == 0 or self._unindexed_bytes >= PAGE_BYTES:
-            self._unindexed_bytes = 0
-            self._index.update_in_background()
 
     def _raise_first(self, errors: list[Optional[KafkaError]]) -> None:
         topic = self._topics.dead_letters

@@ -53,17 +53,16 @@ class EventReader:
         self._clock_leads = ClockLeads(state)
         self._progress = GroupProgress(cluster, state, topic, group)
 
-    def passed(self) -> tuple[dict[int, int], dict[int, list[Span]]]:
-        """Give the relays' offset in each partition, and what it was moved past unread."""
+    def positions(self) -> dict[int, int]:
+        """Gives the offset from which the relays go on in each partition."""
         partitions = self.cluster.partitions(self.topic)
         try:
             starts = self._progress.starts(partitions)
         except MissingTopic:
             # Until a relay has made the state topic, there are only the group's own offsets.
             places = self.cluster.committed(self._group, self.topic, partitions)
-            return {partition: place.offset for partition, place in places.items()}, {}
-        offsets = {partition: start.offset or 0 for partition, start in starts.partitions.items()}
-        return offsets, self._progress.skipped(starts)
+            return {partition: place.offset for partition, place in places.items()}
+        return {partition: start.offset or 0 for partition, start in starts.partitions.items()}
 
     def spans(
         self, since: Optional[datetime], show: ShowProgress = show_nothing
@@ -75,7 +74,7 @@ class EventReader:
         earliest, settled = since.timestamp() - USUAL_LEAD_SECONDS, {}
         # Without these, all is unsettled. In this order: a lead is stored before its commit.
         with contextlib.suppress(SetupProblem):
-            offsets, _ = self.passed()
+            offsets = self.positions()
             oldest = cache(partial(self._oldest, kept))
             earliest = self._clock_leads.earliest_append(since.timestamp(), oldest)
             settled = offsets

@@ -12,14 +12,14 @@ from uuid import UUID
 
 from convalesce_events.errors import SettingsError, SetupProblem
 from convalesce_events.event import Summary
-from convalesce_relay.dead_letters.index import Waiting
+from convalesce_relay.dead_letters.format import Letter
 from convalesce_relay.dead_letters.reader import DeadLetterReader
 from convalesce_relay.events.reader import EventReader
 from convalesce_relay.events.seen import SeenIds
 from convalesce_relay.kafka.cluster import MissingTopic, Span
 from convalesce_relay.kafka.progress_reports import ShowProgress
 from convalesce_relay.kafka.record import Record
-from convalesce_relay.operations.trace_state import Evidence, Sighting, Trace, judge
+from convalesce_relay.operations.trace_state import Evidence, StoredEvent, Trace, judge
 from convalesce_relay.receipts.format import State
 from convalesce_relay.receipts.reader import ReceiptReader
 from convalesce_relay.selection import Selection
@@ -29,6 +29,8 @@ ROUND_RESULTS = 80_000
 
 
 class Tracer:
+    """Answers `trace`."""
+
     def __init__(
         self,
         events: EventReader,
@@ -42,63 +44,59 @@ class Tracer:
         self._show = show
 
     def selected(self, selection: Selection) -> Iterator[Trace]:
-        """Trace each selected result that is on the topic, in rounds that bound the memory."""
-        whole: dict[str, list[Sighting]] = {}
-        chunked: dict[str, list[Sighting]] = defaultdict(list)
+        """Traces each selected result that is on the topic, in rounds that bound the memory."""
+        whole: dict[str, list[StoredEvent]] = {}
+        chunked: dict[str, list[StoredEvent]] = defaultdict(list)
         seen = SeenIds()
         for record, summary in self._events.select(selection, self._show):
             name = summary["observation_id"]
             if summary["chunk_count"]:
                 # These wait for the last round, by when all their chunks have been seen.
-                chunked[str(name)].append(_sighting(record, summary))
+                chunked[str(name)].append(_stored_event(record, summary))
             elif seen.is_new(name):
-                whole[str(name)] = [_sighting(record, summary)]
+                whole[str(name)] = [_stored_event(record, summary)]
             if len(whole) == ROUND_RESULTS:
                 yield from self._oldest_first(whole)
                 whole = {}
-        for text, sightings in whole.items():
-            chunked[text] += sightings
+        for text, events in whole.items():
+            chunked[text] += events
         yield from self._oldest_first(chunked)
 
     def one(self, given: str, selection: Selection) -> Iterator[Trace]:
-        """Trace one result, unless the selection rules it out."""
+        """Traces one result, unless the selection rules it out."""
         name = _observation_id(given)
         evidence = self._evidence({name})
         found = self._records_of(name, evidence)
         if not all(selection.match(summary) for _, summary in found):
             return
-        known = (evidence.mentions, evidence.letters, evidence.discarded)
+        known = (evidence.receipts, evidence.letters, evidence.discarded)
         if not (found or any(name in each for each in known)):
             raise SetupProblem(
                 f"nothing is known of {name}: topic {self._events.topic} holds no readable "
                 "event of that id. If it was spooled, run `convalesce-relay flush` on its host"
             )
-        yield judge(name, [_sighting(*each) for each in found], evidence)
+        yield judge(name, [_stored_event(*each) for each in found], evidence)
 
-    def _oldest_first(self, results: dict[str, list[Sighting]]) -> Iterator[Trace]:
+    def _oldest_first(self, results: dict[str, list[StoredEvent]]) -> Iterator[Trace]:
         if results:
             evidence = self._evidence(results)
             for name in sorted(results, key=lambda name: results[name][0].emitted_at):
                 yield judge(name, results[name], evidence)
 
     def _evidence(self, names: Collection[str]) -> Evidence:
-        settled, skipped = self._events.passed()
-        history = self._dead_letters.history
-        index: dict[int, Waiting] = {}
+        positions = self._events.positions()
+        letters: list[Letter] = []
         with contextlib.suppress(MissingTopic):
-            index = self._dead_letters.index.waiting(self._show)
-        letters = {each.name: each for each in self._dead_letters.with_names(index, names)}
-        # After the letters, since a command notes why before it removes one.
-        with contextlib.suppress(MissingTopic):
-            self._dead_letters.state.refresh()
-        lost = not history.accounts_for({part: each.span for part, each in index.items()})
-        mentions = self._receipts.find(names, self._show)
-        return Evidence(settled, skipped, letters, lost, history.discarded(), mentions)
+            letters = self._dead_letters.scan(names, self._show).letters
+        # After the letters, since a command notes a discard before it removes the letter.
+        discarded = self._dead_letters.notes.discarded_ids()
+        receipts = self._receipts.find(names, self._show)
+        return Evidence(positions, {each.name: each for each in letters}, discarded, receipts)
 
     def _records_of(self, name: str, evidence: Evidence) -> list[tuple[Record, Summary]]:
-        """Read one record where a receipt puts the result. Search the topic if that won't do."""
+        """Reads one record where a receipt puts the result. Searches the topic otherwise."""
         kept = self._events.spans(None)
-        places = [each.place for each in evidence.mentions.get(name, ()) if each.place]
+        places = [each.place for each in evidence.receipts.get(name, ()) if each.place]
         if places and places[0][0] in kept:
             partition, offset = places[0]
             span = Span(max(offset, kept[partition].start), offset + 1)
@@ -106,7 +104,9 @@ class Tracer:
             whole = any(not summary["chunk_count"] for _, summary in found)
             if whole or judge(name, [], evidence).state is State.DELIVERED:
                 return found
-        cuts = {part: max(span.start, evidence.settled.get(part, 0)) for part, span in kept.items()}
+        cuts = {
+            part: max(span.start, evidence.positions.get(part, 0)) for part, span in kept.items()
+        }
         waiting = {part: Span(cuts[part], span.end) for part, span in kept.items()}
         settled = {part: Span(span.start, cuts[part]) for part, span in kept.items()}
         found = []
@@ -118,8 +118,8 @@ class Tracer:
         return found
 
 
-def _sighting(record: Record, summary: Summary) -> Sighting:
-    return Sighting(
+def _stored_event(record: Record, summary: Summary) -> StoredEvent:
+    return StoredEvent(
         record.partition,
         record.offset,
         summary["chunk_index"],

@@ -1,4 +1,4 @@
-"""Works out a result's state from the evidence that a trace has gathered."""
+"""Works out a result's state from what a trace has gathered. Only a receipt makes it delivered."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,16 +6,14 @@ from datetime import datetime, timezone
 from typing import NamedTuple, Optional, Union
 
 from convalesce_relay.dead_letters.format import Letter
-from convalesce_relay.kafka.cluster import Span
-from convalesce_relay.receipts.format import Command, State
-from convalesce_relay.receipts.reader import Mention
+from convalesce_relay.receipts.format import State
+from convalesce_relay.receipts.reader import EventReceipt
 
-_SKIPPED = "the relays' offset was moved past it, and not by this release: replay it to be sure"
-_NO_EVIDENCE = "it has no receipt, and dead letters have expired: replay it to be sure"
+_NO_RECEIPT = "the relays are past it, and no receipt says that it arrived: replay it to be sure"
 
 
-class Sighting(NamedTuple):
-    """Describes one record of a result on the topic, in little room: there may be millions."""
+class StoredEvent(NamedTuple):
+    """One record of a result on the topic, in little room, since there may be millions."""
 
     partition: int
     offset: int
@@ -26,29 +24,33 @@ class Sighting(NamedTuple):
     host: str
     success: bool
     labels: tuple[str, ...]
-    """Holds keys and values in turn."""
+    """Keys and values in turn."""
 
 
 class Evidence(NamedTuple):
-    settled: dict[int, int]
-    skipped: dict[int, list[Span]]
+    """What Kafka knows of some results, apart from their events. Results go by observation id."""
+
+    positions: dict[int, int]
+    """The offset from which the relays go on in each partition."""
     letters: dict[str, Letter]
-    letters_lost: bool
     discarded: set[str]
-    mentions: dict[str, list[Mention]]
+    receipts: dict[str, list[EventReceipt]]
 
 
 class Delivery(NamedTuple):
-    """Describes one sending by one command under one revision. Without a receipt, all are None."""
+    """One sending of a result, by one command of one release under one revision of the rules."""
 
-    time: Optional[datetime]
+    time: datetime
     revision: Optional[int]
-    command: Optional[str]
+    command: str
     observation_id: str
-    """Is not the result's own after `replay --as-new`."""
+    """Differs from the result's own after `replay --as-new`."""
+    release: str
 
 
 class Trace(NamedTuple):
+    """What became of one result."""
+
     observation_id: str
     state: State
     reason: Optional[str]
@@ -64,81 +66,63 @@ class Trace(NamedTuple):
     labels: Optional[dict[str, str]] = None
 
 
-def judge(name: str, sightings: Sequence[Sighting], evidence: Evidence) -> Trace:
-    """Call a result delivered only if every chunk has arrived under the result's own id."""
-    mentions = evidence.mentions.get(name, [])
-    own = [each for each in mentions if each.observation_id == name]
-    letter, discarded = evidence.letters.get(name), name in evidence.discarded
-    set_aside_by = {each.command for each in own if each.state != State.DELIVERED}
+def judge(name: str, events: Sequence[StoredEvent], evidence: Evidence) -> Trace:
+    """Calls a result delivered only if every chunk has a receipt under the result's own id."""
+    receipts = evidence.receipts.get(name, [])
+    own = [each for each in receipts if each.observation_id == name]
     arrived = {_chunk(each) for each in own if each.state == State.DELIVERED}
-    deliveries = _deliveries(mentions)
-    doubt = None
-    # A relay delivers what it does not set aside, whether or not a receipt is left of that.
-    if set_aside_by == {Command.REPLAY} or not (set_aside_by or letter or discarded):
-        inferred, doubt = _settled_without_receipt(sightings, own, evidence)
-        if inferred:
-            arrived |= inferred
-            deliveries.insert(0, Delivery(None, None, None, name))
-    count, delivered = _most_complete(arrived, sightings)
+    count, delivered = _most_complete(arrived, events)
+    letter = evidence.letters.get(name)
     reason = letter.reason if letter else None
     if delivered == count:
         state = State.DELIVERED
-    elif discarded and not letter:
-        state = State.DISCARDED
-    elif letter or (set_aside_by and all(each.command != Command.REDRIVE for each in own)):
+    elif letter:
         state = State.DEAD_LETTERED
-    elif doubt:
-        state, reason = State.UNKNOWN, doubt
+    elif name in evidence.discarded:
+        state = State.DISCARDED
+    elif not events or _was_passed_over(events, arrived, evidence):
+        state, reason = State.UNKNOWN, _NO_RECEIPT
     else:
         state = State.WAITING
     replay_of = own[0].replay_of if own else None
-    facts = name, state, reason, deliveries, replay_of, count, delivered
-    if not sightings:
+    facts = name, state, reason, _deliveries(receipts), replay_of, count, delivered
+    if not events:
         return Trace(*facts)
-    first = sightings[0]
+    first = events[0]
     labels = dict(zip(first.labels[::2], first.labels[1::2]))
     return Trace(*facts, first.emitted_at, first.checkpoint, first.host, first.success, labels)
 
 
-def _chunk(event: Union[Mention, Sighting]) -> tuple[int, int]:
+def _chunk(event: Union[EventReceipt, StoredEvent]) -> tuple[int, int]:
     return event.chunk_index or 0, event.chunk_count or 1
 
 
-def _settled_without_receipt(
-    sightings: Sequence[Sighting], own: list[Mention], evidence: Evidence
-) -> tuple[set[tuple[int, int]], Optional[str]]:
-    """Give the chunks that a relay must have delivered, and why that is in doubt for any other."""
-    receipted = {_chunk(each) for each in own if each.command == Command.RUN}
-    chunks, doubt = set(), None
-    for each in sightings:
-        if each.offset >= evidence.settled.get(each.partition, 0) or _chunk(each) in receipted:
-            continue
-        skipped = evidence.skipped.get(each.partition, ())
-        if any(start <= each.offset < end for start, end in skipped):
-            doubt = _SKIPPED
-        elif evidence.letters_lost:
-            doubt = _NO_EVIDENCE
-        else:
-            chunks.add(_chunk(each))
-    return chunks, doubt
+def _was_passed_over(
+    events: Sequence[StoredEvent], arrived: set[tuple[int, int]], evidence: Evidence
+) -> bool:
+    """Says whether some chunk has no receipt, and no record that a relay has yet to send."""
+    due = {
+        _chunk(each) for each in events if each.offset >= evidence.positions.get(each.partition, 0)
+    }
+    return bool({_chunk(each) for each in events} - due - arrived)
 
 
-def _most_complete(arrived: set[tuple[int, int]], sightings: Sequence[Sighting]) -> tuple[int, int]:
-    """Give the number of chunks, and how many arrived. Two sendings may be split differently."""
+def _most_complete(arrived: set[tuple[int, int]], events: Sequence[StoredEvent]) -> tuple[int, int]:
+    """Gives the number of chunks, and how many arrived. Two sendings may be split differently."""
     if not arrived:
-        return _chunk(sightings[0])[1] if sightings else 1, 0
+        return _chunk(events[0])[1] if events else 1, 0
     by_count = Counter(count for _, count in arrived)
     return max(by_count.items(), key=lambda each: each[1] / each[0])
 
 
-def _deliveries(mentions: Sequence[Mention]) -> list[Delivery]:
-    """Join the chunks of each sending, and date it by the last of them."""
+def _deliveries(receipts: Sequence[EventReceipt]) -> list[Delivery]:
+    """Joins the chunks of each sending, and dates it by the last of them."""
     deliveries: list[Delivery] = []
     latest: dict[object, tuple[int, set[Optional[int]]]] = {}
-    for each in mentions:
+    for each in receipts:
         if each.state != State.DELIVERED:
             continue
-        sending = each.revision, each.command, each.observation_id
+        sending = each.revision, each.command, each.observation_id, each.release
         delivery = Delivery(datetime.fromtimestamp(each.time, timezone.utc), *sending)
         if sending not in latest or each.chunk_index in latest[sending][1]:
             latest[sending] = len(deliveries), set()

@@ -5,9 +5,12 @@ from typing import Optional, TypedDict
 
 import orjson
 
-from convalesce_events.errors import SetupProblem
+from convalesce_events import __version__
 
 VERSION = 1
+"""Readers pass over keys that they do not know, so a new key needs no new version."""
+# The only release that wrote receipts without naming itself.
+_UNNAMED_RELEASE = "0.2.0"
 
 
 class State(str, Enum):
@@ -21,32 +24,37 @@ class State(str, Enum):
 
 
 class Command(str, Enum):
+    """Names what wrote a receipt. The values are stored."""
+
     RUN = "run"
     REPLAY = "replay"
     REDRIVE = "redrive"
     POLICY = "policy"
 
 
-Entry = tuple[Optional[int], Optional[str], Optional[int], Optional[int]]
+EventRef = tuple[Optional[int], Optional[str], Optional[int], Optional[int]]
 """An event's offset, observation id, chunk index and chunk count."""
 
 
 class Receipt(TypedDict):
+    """The outcome of one request, or of one write of dead letters."""
+
     version: int
     state: str
     command: str
     time: float
     revision: Optional[int]
+    release: str
     # These are null when the events were taken from the dead letters.
     topic_id: Optional[str]
     partition: Optional[int]
-    events: list[Entry]
+    events: list[EventRef]
     # For each id that `replay --as-new` made, the id that it stands for.
     replay_of: Optional[dict[str, str]]
 
 
 def new_receipt(
-    state: State, command: Command, time: float, revision: Optional[int], events: list[Entry]
+    state: State, command: Command, time: float, revision: Optional[int], events: list[EventRef]
 ) -> Receipt:
     return {
         "version": VERSION,
@@ -54,6 +62,7 @@ def new_receipt(
         "command": command,
         "time": round(time, 3),
         "revision": revision,
+        "release": __version__,
         "topic_id": None,
         "partition": None,
         "events": events,
@@ -62,12 +71,11 @@ def new_receipt(
 
 
 def parse_receipt(value: bytes) -> Optional[Receipt]:
-    """Read a record of the receipts topic. Gives None for one that something else wrote."""
+    """Reads a record of the receipts topic. Gives None for another version, or for no receipt."""
     try:
         receipt: Receipt = orjson.loads(value)
-        version = receipt["version"]
-    except (ValueError, TypeError, KeyError):
+        receipt.setdefault("release", _UNNAMED_RELEASE)
+    except (ValueError, TypeError, AttributeError):
         return None
-    if version != VERSION:
-        raise SetupProblem("a later release has written receipts: upgrade convalesce-relay")
-    return receipt
+    is_whole = receipt.keys() >= Receipt.__annotations__.keys()
+    return receipt if is_whole and receipt["version"] == VERSION else None

@@ -11,7 +11,7 @@ from convalesce_relay.delivery.settlement import Settlement
 from convalesce_relay.events.clock_leads import ClockLeads
 from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.topics import Topics, ensure_topic
-from convalesce_relay.receipts.format import Command, Entry, State, new_receipt
+from convalesce_relay.receipts.format import Command, EventRef, State, new_receipt
 
 _MOST_PER_WRITE = 1_000
 
@@ -31,15 +31,15 @@ class ReceiptWriter:
         self._topic_known = False
 
     def record(self, settlement: Settlement, replay_of: Optional[dict[str, str]] = None) -> None:
-        """Queue a receipt for what was delivered, and one for what was dead-lettered."""
-        delivered: list[Entry] = []
+        """Queues a receipt for what was delivered, and one for what was dead-lettered."""
+        delivered: list[EventRef] = []
         for item in settlement.delivered:
             record = item.record
             delivered.append(
                 (record.offset, item.observation_id, item.chunk_index, item.chunk_count)
             )
             self._clock_leads.note(item.emitted_at.timestamp(), record.timestamp_ms / 1000)
-        rejected: list[Entry] = []
+        rejected: list[EventRef] = []
         for rejection in settlement.rejected:
             record = rejection.record
             rejected.append((record.offset, peek_id(record.value), None, None))
@@ -55,7 +55,7 @@ class ReceiptWriter:
                 self._pending.append(orjson.dumps(receipt))
 
     def flush(self) -> None:
-        """Write all that is queued, or raise `SetupProblem` and keep it.
+        """Writes all that is queued, or raises `SetupProblem` and keeps it.
 
         The first call makes sure of the topic, so call it once before sending anything.
         """

@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class ReplayCounts:
+    """What `replay` did, or with `--dry-run` would do."""
+
     scanned: int = 0
     selected: int = 0
     dead_lettered: int = 0
@@ -36,14 +38,16 @@ class ReplayCounts:
 
 
 class ReplayOutlets(NamedTuple):
+    """Where a replay sends its events, and records what became of them."""
+
     sender: Sender
     dead_letters: DeadLetterWriter
     receipts: ReceiptWriter
-    was_set_aside: Callable[[str], bool]
-    """Says whether an id had been dead-lettered before this replay began."""
 
 
 class Replay:
+    """One run of the `replay` command."""
+
     def __init__(self, events: EventReader, request: ReplayRequest, stop: threading.Event) -> None:
         self._events = events
         self._request = request
@@ -56,7 +60,7 @@ class Replay:
         self._originals: dict[tuple[int, int], str] = {}
 
     def count(self, show: ShowProgress) -> ReplayCounts:
-        """Do the dry run, which sends nothing, and neither reads nor leaves progress."""
+        """Does the dry run, which sends nothing, and neither reads nor leaves progress."""
         counts, spans = self._counts, self._first_plan().remaining
         for _, summary in self._events.scan(self._selection, spans, show):
             if self._stop.is_set():
@@ -94,7 +98,7 @@ class Replay:
     def _send(
         self, plan: Plan, store: ProgressStore, outlets: ReplayOutlets, show: Callable[[int], None]
     ) -> bool:
-        sender, dead_letters, receipts, was_set_aside = outlets
+        sender, dead_letters, receipts = outlets
         counts = self._counts
         scanned_at_end = counts.scanned + record_count(plan.remaining)
 
@@ -102,14 +106,7 @@ class Replay:
             counts.selected += len(settlement.delivered)
             counts.dead_lettered += len(settlement.rejected)
             replay_of = self._take_originals(settlement) if self._request.as_new else None
-            # So `trace` can tell a letter that only a replay made from one that a relay did.
-            first_letters = [
-                each
-                for each in settlement.rejected
-                if not was_set_aside(peek_id(each.record.value) or "")
-            ]
-            settlement = settlement._replace(topic_id=plan.topic_id, rejected=first_letters)
-            receipts.record(settlement, replay_of)
+            receipts.record(settlement._replace(topic_id=plan.topic_id), replay_of)
 
         def save(finished: bool = False) -> None:
             for partition, position in run.positions().items():
@@ -135,7 +132,7 @@ class Replay:
         return finished
 
     def _records(self, plan: Plan) -> Iterator[Record]:
-        """Yield every record, so that progress moves on; those not selected have no value."""
+        """Yields every record, so that progress moves on; those not selected have no value."""
         spans = dict(plan.remaining)
         selection = Selection(plan.since, plan.until, self._request.filters)
         expected = {partition: span.start for partition, span in spans.items()}
@@ -156,7 +153,7 @@ class Replay:
             log.warning("retention removed %d events of the range before they were read", removed)
 
     def _renamed(self, record: Record, namespace: uuid.UUID) -> Record:
-        """Put the new id in the bytes themselves, so that a dead letter keeps it too."""
+        """Puts the new id in the bytes themselves, so that a dead letter keeps it too."""
         event = decode(record.value, self._events.lookup)
         original = self._originals[record[:2]] = str(event["observation_id"])
         event["observation_id"] = uuid.uuid5(namespace, original)

@@ -25,15 +25,6 @@ class Progress(StoredRecord):
     """The partition's end when it was last seen, by which a deleted topic's loss is counted."""
 
 
-class Skip(StoredRecord):
-    """Holds offsets that the group was moved past, as by an operator's reset."""
-
-    topic_id: Optional[str]
-    partition: int
-    start: int
-    end: int
-
-
 class Start(NamedTuple):
     offset: Optional[int]
     """None for a partition that the group has never read."""
@@ -62,7 +53,6 @@ class GroupProgress:
         self._topic = topic
         self._group = group
         self._prefix = f"progress/{group}/"
-        self._skips = f"skipped/{group}/"
 
     def save(self, progress: Mapping[int, Optional[Progress]]) -> None:
         if progress:
@@ -111,9 +101,7 @@ class GroupProgress:
         self.save({part: anew if part in found.partitions else None for part in found.deleted})
 
     def take_over(self, found: Starts) -> None:
-        """Stores what these starts pass over, and a first progress where there is none."""
-        if skips := self._new_skips(found):
-            self._log.put({f"{self._skips}{s.partition}/{s.start}": s.to_bytes() for s in skips})
+        """Stores a first progress where there is none."""
         if new := found.partitions.keys() - self.saved().keys():
             with contextlib.suppress(SetupProblem):
                 spans = self._cluster.spans(self._topic)
@@ -126,25 +114,6 @@ class GroupProgress:
                         for p, at in firsts.items()
                     }
                 )
-
-    def skipped(self, found: Starts) -> dict[int, list[Span]]:
-        skips = [*self._new_skips(found), *map(Skip.read, self._log.entries(self._skips))]
-        spans: dict[int, list[Span]] = {}
-        for skip in skips:
-            if skip and skip.topic_id == found.topic_id:
-                spans.setdefault(skip.partition, []).append(Span(skip.start, skip.end))
-        return spans
-
-    def _new_skips(self, found: Starts) -> list[Skip]:
-        saved = self.saved()
-        # Until relays of this release have had every partition, an earlier one's may be at work.
-        if not saved.keys() >= set(self._cluster.partitions(self._topic)):
-            return []
-        return [
-            Skip(topic_id=found.topic_id, partition=part, start=saved[part].offset, end=offset)
-            for part, (offset, _) in found.partitions.items()
-            if offset and saved[part].topic_id == found.topic_id and offset > saved[part].offset
-        ]
 
     def last_save(self, partition: int) -> object:
         """Gives something that changes with each save that `saved` has seen."""

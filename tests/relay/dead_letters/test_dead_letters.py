@@ -7,13 +7,9 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from convalesce_events.codec import encode
 from convalesce_events.errors import Unreadable
-from convalesce_relay import wiring
-from convalesce_relay.dead_letters import lock
 from convalesce_relay.dead_letters.format import error_headers
 from convalesce_relay.errors import Refused, ServerError
 from convalesce_relay.kafka.record import Record, Rejection
-from convalesce_relay.settings import read_config
-from convalesce_relay.state.log import StateLog
 from tests.support.events import ids_of, make_document, make_event
 from tests.support.operating import fixture, objects, produce, recreate, refuse, restore
 from tests.support.waiting import wait_for
@@ -171,15 +167,7 @@ def test_discards_side_by_side_bring_no_letter_back(pipeline):
     produce(pipeline, pipeline.dead_letter_topic, [{"value": f"bad {n}"} for n in range(5)])
     commands = [pipeline.start("dlq", "discard", f"0:{n}", "--yes") for n in (1, 2, 3)]
     assert [each.popen.wait(120) for each in commands] == [0, 0, 0]
-    assert [each.value() for each in pipeline.dead_letters()] == [b"bad 0", b"bad 4"]
-
-
-def test_the_claim_of_a_command_that_was_killed_runs_out(pipeline, monkeypatch):
-    monkeypatch.setattr(lock, "_ABANDONED_SECONDS", 0.2)
-    produce(pipeline, pipeline.state_topic, [{"key": "dead-letter-lock/killed", "value": "1"}])
-    state = StateLog(wiring.cluster(read_config(pipeline.relay_variables())), pipeline.topic)
-    with lock.exclusive(state):
-        assert state.get("dead-letter-lock/killed") is None
+    assert [each["id"] for each in listed(pipeline)] == ["0:0", "0:4"]
 
 
 def test_a_letter_that_is_too_large_does_not_repeat_its_neighbours(pipeline):

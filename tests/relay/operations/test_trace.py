@@ -14,8 +14,6 @@ from convalesce_relay.operations.trace_state import Trace
 from convalesce_relay.receipts.format import Command, State, new_receipt
 from convalesce_relay.selection import Filters, Selection
 from convalesce_relay.settings import read_config
-from convalesce_relay.state.log import StateLog
-from convalesce_relay.state.progress import GroupProgress, Progress
 from tests.support.events import ids_of, make_event
 from tests.support.operating import commit, fixture, objects, produce, recreate, refuse, restore
 from tests.support.waiting import wait_for
@@ -101,14 +99,14 @@ def test_a_chunked_result_is_one_and_is_delivered_only_when_whole(pipeline):
     assert states(pipeline) == states(pipeline, str(shared).upper()) == ["delivered"]
 
 
-def test_what_the_first_release_settled_is_known_before_and_after_an_upgrade(bare_pipeline):
+def test_what_the_first_release_settled_is_unknown_unless_it_left_a_letter(bare_pipeline):
     pipeline, saved = bare_pipeline, fixture("dead_letters_v1.json")
     for topic, name in ((pipeline.topic, "events"), (pipeline.dead_letter_topic, "dead_letters")):
         pipeline.create_topic(topic)
         restore(pipeline, topic, saved[name])
     commit(pipeline, [(0, len(saved["events"]))])
     pipeline.publish([make_event()])
-    earlier = ["delivered"] * 2 + ["dead-lettered"] * 2 + ["delivered"] * 2
+    earlier = ["unknown"] * 2 + ["dead-lettered"] * 2 + ["unknown"] * 2
     assert states(pipeline) == [*earlier, "waiting"]
 
     pipeline.drain()
@@ -119,6 +117,13 @@ def test_what_the_first_release_settled_is_known_before_and_after_an_upgrade(bar
     pipeline.run("dlq", "discard", *ids_of(found[2:3]), "--yes")
     pipeline.run("dlq", "redrive", *ids_of(found[3:4]))
     assert states(pipeline)[2:4] == ["discarded", "delivered"]
+
+
+def test_a_new_group_that_is_set_to_the_end_has_delivered_nothing(pipeline):
+    pipeline.publish([make_event(), make_event()])
+    commit(pipeline, [(0, 2)])
+    pipeline.drain()
+    assert (states(pipeline), pipeline.receiver.observations) == (["unknown"] * 2, [])
 
 
 def test_an_event_that_the_group_was_moved_past_is_not_called_delivered(bare_pipeline):
@@ -132,33 +137,6 @@ def test_an_event_that_the_group_was_moved_past_is_not_called_delivered(bare_pip
     pipeline.drain()
     assert states(pipeline) == ["delivered", "unknown", "delivered", "unknown"]
     assert traced(pipeline, skipped)["state"] == "unknown"
-
-
-def test_what_an_earlier_relay_delivers_beside_one_of_this_release_is_delivered(bare_pipeline):
-    pipeline = bare_pipeline.create_topics(partitions=2)
-    cluster = wiring.cluster(read_config(pipeline.relay_variables()))
-    # Ours has had partition 0 and lost it again, and the earlier one commits with no stamp.
-    ours = Progress(topic_id=cluster.topic_id(pipeline.topic), offset=0, end=0)
-    state = StateLog(cluster, pipeline.topic)
-    GroupProgress(cluster, state, pipeline.topic, pipeline.group).save({0: ours})
-    pipeline.publish([make_event() for _ in range(6)], partition=None)
-    commit(pipeline, [(0, 2), (1, 2)])
-    assert states(pipeline) == ["delivered"] * 4 + ["waiting"] * 2
-    pipeline.drain()
-    assert states(pipeline) == ["delivered"] * 6
-
-
-def test_a_refused_replay_does_not_undo_a_delivery_that_has_no_receipt(bare_pipeline):
-    pipeline, saved = bare_pipeline.create_topics(), fixture("dead_letters_v1.json")
-    restore(pipeline, pipeline.topic, saved["events"])
-    restore(pipeline, pipeline.dead_letter_topic, saved["dead_letters"])
-    commit(pipeline, [(0, len(saved["events"]))])
-    found = objects(pipeline, "trace")
-    objects(pipeline, "dlq", "discard", *ids_of(found[2:3]), "--yes")
-    refuse(pipeline, found)
-    for _ in range(2):
-        assert pipeline.run("replay", "--since", "2000-01-01").returncode == 3
-        assert states(pipeline) == [each["state"] for each in found]
 
 
 def test_receipts_outlive_their_events_and_say_nothing_of_a_new_topic(pipeline):
@@ -176,7 +154,7 @@ def test_receipts_outlive_their_events_and_say_nothing_of_a_new_topic(pipeline):
 
 
 @pytest.mark.parametrize("lost_by", ["retention", "deletion"])
-def test_every_state_outlasts_the_receipts(pipeline, lost_by):
+def test_without_its_receipt_nothing_is_called_delivered(pipeline, lost_by):
     _, refused, redriven, discarded = events = [make_event() for _ in range(4)]
     pipeline.publish(events)
     refuse(pipeline, [refused, redriven, discarded])
@@ -188,7 +166,7 @@ def test_every_state_outlasts_the_receipts(pipeline, lost_by):
         pipeline.delete_topic(pipeline.receipts_topic)
     else:
         expire(pipeline, pipeline.receipts_topic)
-    expected = ["delivered", "dead-lettered", "delivered", "discarded"]
+    expected = ["unknown", "dead-lettered", "unknown", "discarded"]
     assert states(pipeline) == [traced(pipeline, each)["state"] for each in events] == expected
 
     expire(pipeline, pipeline.dead_letter_topic)
@@ -246,7 +224,7 @@ def test_a_range_of_several_rounds_gives_each_result_once(pipeline, monkeypatch)
     first, last = (make_event(observation_id=shared, chunk_index=n, chunk_count=2) for n in (0, 1))
     others = [make_event() for _ in range(5)]
     pipeline.publish([first, *others, others[0], last])
-    commit(pipeline, [(0, 8)])
+    pipeline.drain()
     config = read_config(pipeline.relay_variables())
     tracer = wiring.tracer(config, wiring.cluster(config), show_nothing)
     found = [

@@ -1,6 +1,7 @@
 import json
 import time
 
+from convalesce_events import __version__
 from convalesce_relay import wiring
 from convalesce_relay.kafka.topics import Topics
 from convalesce_relay.receipts.revisions import last_revision, mark_revision
@@ -23,13 +24,14 @@ def test_a_request_leaves_one_receipt_with_ids_and_nothing_else_of_the_events(pi
         "version": 1,
         "state": "delivered",
         "command": "run",
+        "release": __version__,
         "partition": 0,
         "events": [[0, first, None, None], [1, second, 1, 2]],
         "replay_of": None,
     }
 
 
-def test_foreign_records_are_passed_over_and_a_later_format_is_refused(pipeline):
+def test_foreign_records_and_later_formats_are_passed_over(pipeline):
     pipeline.publish([event := make_event()])
     topic = f"{pipeline.topic}.receipts"
     produce(
@@ -39,8 +41,8 @@ def test_foreign_records_are_passed_over_and_a_later_format_is_refused(pipeline)
     )
     assert objects(pipeline, "trace")[0]["state"] == "waiting"
     produce(pipeline, topic, [{"value": json.dumps({"version": 2, "ids": ids_of([event])})}])
-    done = pipeline.run("trace")
-    assert (done.returncode, "upgrade" in done.stderr) == (1, True)
+    pipeline.drain()
+    assert objects(pipeline, "trace")[0]["state"] == "delivered"
 
 
 def test_the_last_revision_is_found_behind_receipts_that_have_none(pipeline):
