@@ -1,6 +1,7 @@
 """Finds credentials and personal data in text, and judges names and values."""
 
-from convalesce_rules.detectors.masking import Detectors, binds_credential, ids_among
+from convalesce_rules.detectors.escapes import has_escapes
+from convalesce_rules.detectors.masking import Detectors, binds_credential, ids_among, names_in
 from convalesce_rules.detectors.names import Context, Secrecy, is_credential, label_of, secrecy
 from convalesce_rules.detectors.neighbours import Named, is_name_field, is_value_field, neighbours
 from convalesce_rules.detectors.randomness import looks_random
@@ -14,7 +15,6 @@ from convalesce_rules.detectors.spans import (
     Span,
     Syntax,
 )
-from convalesce_rules.detectors.structures import has_escapes, names_in
 
 __all__ = [
     "CREDENTIAL",

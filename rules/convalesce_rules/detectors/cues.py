@@ -6,57 +6,98 @@ A cue that is too wide costs time. One that is too narrow hides a finding, on ev
 from __future__ import annotations
 
 import re
+import unicodedata
 
-from convalesce_rules.detectors.names import LABEL_NAMES, STEMS, name_ending
+from convalesce_rules.detectors import names
+from convalesce_rules.detectors.escapes import BASE64_STARTS
 from convalesce_rules.detectors.prefilter import Cue
-from convalesce_rules.detectors.token_formats import FORMATS, TokenFormat
+from convalesce_rules.detectors.randomness import GENERATED_SHAPE
+from convalesce_rules.detectors.token_formats import FORMATS, PATTERNS, TokenFormat
 
-_START = r"(?:[^a-z0-9]|\x01[nrt]|%3[ad])"
-_NUMBER_START = r"(?:^|[^a-z0-9.]|[^0-9]\.|\x01[nrt]|%3[ad])"
+_START = r"(?:[^a-z0-9]|\x01[nrt])"
+_SEPARATOR = '[^a-z0-9"]*'
 # Typeset spaces and dashes take up to three bytes.
 _GAP = r"[ .\x80-\xff-]{1,3}"
 
-# Words between a name and its value: in a sentence, and in SQL.
-LINKING_WORDS = "is|was|to|now|set|reset|changed|provided|given|supplied|used|invalid|incorrect|->?"
-_OPERATORS = "not|in|[ir]?like|distinct|from|when|between|regexp|similar|collate|default"
-SQL_TYPES = "n?varchar2?|string|text"
-HASHES = "md5|sha(?:1|2|256|512)|hashbytes|digest"
+# Names.
 
-NAME = Cue(
-    name_ending('[^a-z0-9"]*')
-    + r"""(?:[^a-z0-9"]*"| as | +[a-z]&?'"""
-    + rf"""|(?: for [^ "]+(?: [^ "]+)?)?(?: +(?:{LINKING_WORDS}|{_OPERATORS}|{SQL_TYPES}))*"""
-    + r"""(?: *(?:[=:'`<>()\[\]/$+#~*\x01\xef]|, *'|![=~]|--|\.(?:isin|eq|ne))"""
-    + r"""| +[^ "]*[0-9!@#$%*]| +[^ "]{16}))"""
-    + r"|fs\.azure\.",
-    *STEMS,
-    "fs.azure.",
+LINKING_WORDS = "is|was|to|now|set|reset|changed|provided|given|supplied|used|invalid|incorrect|->?"
+"""What a sentence puts between a name and its value."""
+
+
+def _name(table: str) -> str:
+    pattern = names.as_pattern(f"(?:{table})(?:_(?:{names.FORMS}))*", _SEPARATOR)
+    return pattern.replace(r"\b", "").replace("(?:^|", "(?:[^a-z0-9_]_*|")
+
+
+def _spellings(word: str) -> set[str]:
+    """Cues fold only ASCII's case, so the other letters are listed in each case and form."""
+    forms = (word, names.without_accents(word), unicodedata.normalize("NFD", word))
+    cased = {each for one in forms for each in (one, one.upper(), one.title(), one.capitalize())}
+    cased.add(word.replace("i", "\u0130").upper())  # As Turkish does.
+    return {each.encode().lower().decode() for each in cased}
+
+
+FOREIGN_SPELLINGS = sorted(set().union(*map(_spellings, names.PASSWORD_WORDS)))
+# In base 64, `+` and `/` follow any letters.
+_END_OF_NAME = r"(?:[^a-z0-9+/]|/\*)"
+
+CREDENTIAL_NAME = Cue(
+    f"{_name(names.CREDENTIAL_NAMES)}{_END_OF_NAME}|fs{_SEPARATOR}azure[^a-z0-9]",
+    *names.STEMS,
+    "azure",
 )
-NAME_AFTER_LITERAL = Cue(
-    rf"['$](?:[\w :(]*\)|::\w+)?[ )]*(?:as |[!<>=]+)?[ '`\[]*[\w.]*(?:{'|'.join(STEMS)})", "'", "$"
+FOREIGN_NAME = Cue(
+    _name("(?:{})(?:{})?".format("|".join(FOREIGN_SPELLINGS).replace(" ", "_"), names.OWNERS))
+    + _END_OF_NAME,
+    *{max(spelling.split(), key=len) for spelling in FOREIGN_SPELLINGS},
 )
+
+# An ambiguous name is in much ordinary text, so its cue includes what must follow it.
+_QUOTE = "(?: ?')?"
+_RANDOM = f"(?:{GENERATED_SHAPE})"
+# The name is a whole string, heads a column, or is itself a value that names a neighbour.
+_LISTED = rf"""{_SEPARATOR}"|{_QUOTE}(?: *[,;|<>&\x01\])}}\[]|  | +[\w.]+=)"""
+_SQL_WORDS = "not|in|[ir]?like|is|between|regexp|collate|default|n?varchar|string|text"
+_IN_CODE = (
+    rf"{_QUOTE} *(?:[=~(]|[!:]=|::|/\*|\.(?:isin|eq|ne))| +[a-z]?'[^:]"
+    rf"""|{_QUOTE} +(?:as|when|(?:{_SQL_WORDS})[ (][^"]*')"""
+)
+_LINK = rf'{_QUOTE}\**(?: \(\w+\))?(?: for [^ "]+(?: [^ "]+)?)?(?: (?:{LINKING_WORDS}))*'
+_IN_A_SENTENCE = rf""" +[^ '",]*{_RANDOM}"""
+_AFTER_A_COLON = (
+    r" *(?::|\xef\xbc\x9a)(?:  [^ ']| *[\[{(|>]"  # A list, a dict or a block of YAML
+    rf"""|[^'",]*{_RANDOM}| *[bu]?'(?:[^'"]|'[a-z0-9])*(?:{_RANDOM}|\x01))"""
+)
+AMBIGUOUS_NAME = Cue(
+    _name(rf"{names.AMBIGUOUS_NAMES}|(?:{names.LEADING_NAMES})_[a-z0-9][\w-]*")
+    + f"(?:{_LISTED}|{_IN_CODE}|{_LINK}(?:{_IN_A_SENTENCE}|{_AFTER_A_COLON}))"
+    + f"""|{_START}pass{_QUOTE} *:|cookie[^:"]*:[^",]*="""
+    + r"|'[ )]*(?:as |[!<>=]+)[ ']*[\w.]*(?:token|key|salt|auth|sig|cookie|cred)",
+    *names.STEMS,
+)
+ADDRESS_WORDS = "host|server|endpoint|dbname|accountname|driver|uid|data source"
+"""An ambiguous name that stands near one of these is an option of a connection."""
+_OPTION = "(?:token|cookies?|credentials?|auth[a-z]*|sig[a-z]*|sas|[a-z]_?key)(?: ?')?:"
+_ADDRESS = f"(?:{ADDRESS_WORDS})(?:=| ?':)"
+OPTION_NAME = Cue(f'{_ADDRESS}[^"]*{_OPTION}|{_OPTION}[^"]*{_ADDRESS}', *ADDRESS_WORDS.split("|"))
+NAMES = frozenset({CREDENTIAL_NAME, FOREIGN_NAME, AMBIGUOUS_NAME, OPTION_NAME})
+
+# Syntax that holds a credential.
+
 SQL_PHRASE = Cue(
     r"identified +(?:by|as|with|/\*|--)|' +replace +'|pragma +(?:re)?key"
     r"|(?:crypt|hmac|basicauth)\w* *\(|insert +into "
-    rf"|(?:mysql|postgresql|mongodb|remote|remotesecure|s3|openrowset|\.login|{HASHES}) *\(",
+    r"|(?:mysql|postgresql|mongodb|remote|remotesecure|s3|openrowset|\.login"
+    r"|md5|sha(?:1|2|256|512)|hashbytes|digest) *\(",
     *("s3(", "s3 (", "openrowset"),
     *("mongodb", ".login", "md5", "sha1", "sha2", "sha5", "hashbytes", "digest"),
     *("identified", "replace", "pragma", "crypt", "hmac", "basic", "sql(", "remote", "insert"),
 )
 STATEMENT = Cue(r"\[sql: ", "[sql: ")
 USERINFO = Cue(r'://[^"]*?@|[:/][^ "@]+@|jdbc:oracle:', "@")
-PERCENT_ENCODED = Cue(r"%(?:25)?3[ad]|bearer%20", "%")
-ENTITIES = "&(?:quot|apos|lt|gt|#0?(?:34|39|58|61)|#x(?:22|27|3a|3d));"
-ENTITY = Cue(ENTITIES, "&")
-# How JSON and PEM begin in base 64, the form in which key files travel in variables.
-BASE64_STARTS = "eyJ|ewo[gJ]|ew0K|LS0tLS1"
-BASE64 = Cue(rf"(?:{BASE64_STARTS.lower()})[\w+/-]{{8}}", "eyj", "ewo", "ew0k", "ls0t")
-
-PRIVATE_KEY = Cue("private key(?: block)?-----|private-lines: ", "private")
-JWT = Cue(r"eyj[\w-]{8}", "eyj")
+BASE64 = Cue(rf"[^\w+/-](?-i:{BASE64_STARTS})[\w+/-]{{8}}", "eyj", "ewo", "ew0k", "ls0t")
 PGPASS = Cue(r':(?:543[2-9]|6432|\*):[^ ":]+:[^ ":]+:', ":543", ":6432", ":*:")
-DOTTED_TOKEN = Cue(r"\.[\w-]{6}\.[\w-]{27}", ".")
-PREFIXED_TOKEN = Cue("_[0-9a-f]*[g-z][a-z0-9]{27}", hint="_[a-z0-9]{28}")
 WEBHOOK = Cue(
     r"hooks\.(?:slack|zapier)|/webhook(?:b2|s)?/|org/bot|url: /", "hook", "/bot", "url: /"
 )
@@ -66,25 +107,42 @@ COMMAND = Cue(
 )
 GRANT = Cue(r"[?&](?:code|appid)=|sess(?:ion)?id=|reset(?:.password)?/", "code=", "id=", "reset")
 ECHO = Cue("header value|missing +'= ' after", "header value", " after")
-XML_ELEMENT = Cue(r"(?:password|pwd|secret|key|token)(?:>|</name>| type=)", "</")
+BAD_PORT_WORDS = (
+    "(?:invalid|nonnumeric) port(?: number)?:|port could not be cast to integer value as"
+)
+BAD_PORT = Cue(rf"{BAD_PORT_WORDS}|invalid literal for int\(", "invalid ", "nonnumeric", "port c")
 BEARER = Cue(r"bearer [^\"]", "bearer ")
 BASIC = Cue(r"basic +[a-z0-9+/]{4}", "basic ")
 
+# Credentials with a shape of their own.
+
+PRIVATE_KEY = Cue("private key(?: block)?-----|private-lines: ", "private")
+JWT = Cue(r"eyj[\w-]{8,}\.", "eyj")
+DOTTED_TOKEN = Cue(r"\.[\w-]{6}\.[\w-]{27}", ".")
+PREFIXED_TOKEN = Cue("_[0-9a-f]*[g-z][a-z0-9]{27}", hint="_[a-z0-9]{28}")
+
 
 def _token_cue(token: TokenFormat) -> Cue:
-    marker = token.marker.lower()
+    marker = re.escape(token.marker)
+    marker = marker if token.matches_any_case else f"(?-i:{marker})"
     # Counting what stands before a marker multiplies RE2's states, so only a weak one does that.
     lead = token.alphabet * 2 if token.after == 1 else "" if token.before else _START
-    return Cue(f"{re.escape(marker)}{token.alphabet}{{{min(token.after, 20)}}}", marker, lead=lead)
+    rest = f"{token.alphabet}{{{min(token.after, 20)}}}"
+    return Cue(marker + rest, token.marker.lower(), lead=lead)
 
 
 TOKENS = {_token_cue(token): token for token in FORMATS}
+TOKEN_PATTERNS = {
+    Cue(f"(?-i:{pattern})", *words, lead=_START): pattern for words, pattern in PATTERNS.values()
+}
 
 CREDENTIALS = (
-    *(NAME, NAME_AFTER_LITERAL, SQL_PHRASE, STATEMENT, USERINFO, PERCENT_ENCODED, PRIVATE_KEY),
-    *(JWT, DOTTED_TOKEN, PREFIXED_TOKEN, WEBHOOK, COMMAND, GRANT, XML_ELEMENT, BEARER, BASIC),
-    *(ENTITY, BASE64, PGPASS, ECHO, *TOKENS),
+    *(CREDENTIAL_NAME, FOREIGN_NAME, AMBIGUOUS_NAME, OPTION_NAME, SQL_PHRASE, STATEMENT, USERINFO),
+    *(BASE64, PGPASS, WEBHOOK, COMMAND, GRANT, ECHO, BAD_PORT, BEARER, BASIC, PRIVATE_KEY, JWT),
+    *(DOTTED_TOKEN, PREFIXED_TOKEN, *TOKENS, *TOKEN_PATTERNS),
 )
+
+# Personal data.
 
 # One number in ten has a valid check digit, so each range that is added here costs some ids.
 ISSUED_CARDS = (
@@ -98,32 +156,40 @@ ISSUED_CARDS = (
     r"|(?:5018|5020|5038|5893|6304|6390|6759|676[1-6]|0604)\d{8,15}"  # Maestro
     r"|(?:220[0-4]|5019|506[17]|508\d|509\d|60[6-8]\d|636[23]|9792)\d{12}"  # National schemes
 )
-_CARD_GROUPS = rf"[0-9]{{4}}(?:(?:{_GAP}|[+_/])[0-9]{{3,6}}){{2}}[^a-z0-9]"
 CARD_WORDS = "card|visa|amex|maestro|jcb|diners|cc|pan"
 SSN_WORDS = "ssn|ss#|social.?sec|social is|tax.?id"
 PHONE_WORDS = "phone|tel|call|mobil|cell|fax|whatsapp|sms|dial|reach|contact|text me|ring me"
 
-LABELS = {kind: Cue(f'{name}"', *words) for kind, (name, *words) in LABEL_NAMES.items()}
+# Solid digits after `_` or a minus sign, as in `blk_-4980916519894289629`, are never a card.
+_NUMBER_START = r"(?:^|[^a-z0-9._-]|[^0-9]\.|[ 0-9]-|\x01[nrt])"
+_CARD_GROUPS = rf"[0-9]{{4}}(?:(?:{_GAP}|[+_/])[0-9]{{3,6}}){{2}}[^a-z0-9]"
+
+LABELS = {
+    kind: Cue(rf"{name}(?:{_LISTED}|(?: ?')? *[:=])", *words)
+    for kind, (name, *words) in names.LABEL_NAMES.items()
+}
 PERSONAL = {
     "card": Cue(
-        rf"{_NUMBER_START}(?:(?:{ISSUED_CARDS})(?:[^0-9]|$)|{_CARD_GROUPS})"
+        rf"{_NUMBER_START}(?:{ISSUED_CARDS})(?:[^0-9]|$)|{_START}{_CARD_GROUPS}"
         rf'|(?:{CARD_WORDS}|%b)(?:(?:[^"0-9a-z]|n[a-z]|i[ds])[^"0-9]{{0,24}})?'
         rf"(?:[0-9]{{12}}|{_CARD_GROUPS})|{_START}[0-9]\.[0-9]+e\+?1[1-5]",
         hint=r"\d(?<!\d\d)(?:(?<!\d\.\d)\d{11}|\.\d+e"
         r'|\d{3}(?:[^0-9a-z"]{1,3}\d{3,6}){2}[^0-9a-z])',
     ),
-    # Digests start like an IBAN only with the letters a to f, and those countries use digits.
+    # Base 64 mixes its cases. A digest starts with the letters a to f, and the IBANs of those
+    # countries go on with eight digits.
     "iban": Cue(
-        rf"(?:{_START}|iban)(?:(?:[g-z][a-z]|[a-f][g-z])[0-9][0-9](?:(?:{_GAP})?[a-z0-9]){{11}}"
-        rf"|[a-z][a-z] ?[0-9][0-9](?:(?:{_GAP})?[0-9]){{10}})"
+        rf"(?:{_START}|iban)(?:[a-z][a-z] ?[0-9][0-9](?:(?:{_GAP})?[0-9]){{8}}"
+        rf"|(?:[g-z][a-z]|[a-f][g-z]) ?[0-9][0-9](?:(?-i:(?:(?:{_GAP})?[A-Z0-9]){{11}}"
+        rf"|(?:(?:{_GAP})?[a-z0-9]){{11}})))"
     ),
     "ssn": Cue(
         rf"(?:{_START}|ssn)[0-9]{{3}}{_GAP}[0-9][0-9]{_GAP}[0-9]{{4}}[^0-9]"
-        rf'|(?:{SSN_WORDS})[^"0-9]{{0,32}}[0-9]{{3}}',
+        rf'|(?:{SSN_WORDS})[^"0-9]{{0,32}}[0-9](?:(?:{_GAP}|/)?[0-9]){{6}}',
         *("ssn", "ss#", "social", "tax"),
         hint=r"\d{3}\W{1,3}\d\d\W{1,3}\d{4}(?!\d)",
     ),
-    "email": Cue(r'[^ "] ?@ ?[^ "]|%40| ?[\[(]at[\])]', "@", "%40", "at]", "at)"),
+    "email": Cue(r'[^ "] ?@ ?[^ "]| ?[\[(]at[\])]', "@", "at]", "at)"),
     "phone": Cue(
         rf"\+ ?\(?[0-9](?:[ ()./\x80-\xff-]*[0-9]){{7}}|\([0-9]{{1,5}}\)"
         r"|(?:[^a-z0-9.,:/-]|[^0-9][.,:/-]|\x01[nrt])(?:0(?:[ ()./\x80-\xff-]*[0-9]){8}"

@@ -1,37 +1,47 @@
-"""Runs the detectors over a text, and masks what they find."""
+"""The detectors' entry point: says which values of a document to read, and masks one text."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import accumulate
+from typing import NamedTuple
 from urllib.parse import quote, quote_plus
 
 from convalesce_rules.detectors import cues
+from convalesce_rules.detectors.escapes import LONGEST_DECODED, TooMuchToDecode
 from convalesce_rules.detectors.names import STEMS, Secrecy, label_of, secrecy
 from convalesce_rules.detectors.prefilter import Cue, Prefilter, literal_cue
 from convalesce_rules.detectors.spans import (
     CREDENTIAL,
     DEFAULT_PERSONAL_KINDS,
     MASK,
-    OWN_SECRET,
     PERSONAL_KINDS,
     UNREAD,
     Span,
     Syntax,
     lazy,
+    mentions,
     merge,
     substitute,
 )
 
 Replace = Callable[[str, str], "str | None"]
+"""Takes a kind of personal data and a match, and gives what stands for it. None keeps the mask."""
 
 # Anything shorter turns up by chance, and masking it would both damage text and give it away.
 _SHORTEST_OWN_SECRET = 8
 _ROUNDS = 4
+# In these syntaxes one of these marks is reason enough to look closer, with no cue.
+_MARKS = {
+    Syntax.MESSAGE: STEMS,
+    Syntax.CONNECTION: ("=", *STEMS),
+    Syntax.LOCATION: ("?", *STEMS),
+    Syntax.OUTCOME: ("/", *STEMS),
+}
+
 # An error can quote megabytes. Its cost is counted in characters of plain text, of which ten
 # million take a second: those in a cue cost many times more, and so do a few marks and words.
-_ALWAYS_READ = 120_000
 _MOST_COST = 800_000
 _COST_IN_A_CUE = 80
 _COSTS_OF_MARKS = {"'": 20, '"': 5, "@": 50, "://": 50, **dict.fromkeys(STEMS, 100)}
@@ -42,15 +52,17 @@ _MARGIN = 4_000
 # What was dropped may have made any literal in the end a credential, and its first line may begin
 # inside one.
 _LITERALS = lazy(r"""\A[^\n]*['"]|['"][^\n]*['"]|\[parameters: [^\n]*""")
+
 _LONGEST_REMEMBERED = 32_768
 _REMEMBERED_CHARACTERS = 1_000_000
 _CHARACTERS_FOR_AN_ENTRY = 128
 
-_NOTHING: frozenset[str] = frozenset()
-_CREDENTIAL_CUES = frozenset(cues.CREDENTIALS)
-# In these, one mark is reason enough to look closer.
-_STRICT = {Syntax.CONNECTION: "=", Syntax.LOCATION: "?", Syntax.OUTCOME: "/"}
-_USUAL = (Syntax.PROSE, Syntax.MESSAGE, Syntax.SQL)
+
+class _Findings(NamedTuple):
+    """The spans to mask in a text, and the values among them that a name or a label announced."""
+
+    spans: list[Span]
+    named: Iterable[str] = ()
 
 
 class Detectors:
@@ -63,24 +75,13 @@ class Detectors:
         self._own = frozenset(secret.strip() for secret in own_secrets) - {""}
         self._spellings = _spellings(self._own)
         self._prefilter = _prefilter(self._personal, self._spellings)
-        # Texts in which nothing was found: in one syntax, or under None in all the usual ones.
+        # Texts in which nothing was found: in one syntax, or under None as `suspects` judges.
         self._clean: set[tuple[str, Syntax | None]] = set()
         self._remembered = 0
 
     def find(self, text: str, syntax: Syntax = Syntax.PROSE) -> list[Span]:
         """Gives the spans to mask, in order and apart. A very long message may lose its middle."""
-        if (text, syntax) in self._clean:
-            return []
-        found = self._prefilter.cues_in(text)
-        if syntax is Syntax.MESSAGE and len(text) > _ALWAYS_READ:
-            if found <= {cues.STATEMENT}:
-                return []
-            if self._costs_too_much(text):
-                return self._find_in_both_ends(text)
-        spans = self._find(text, syntax, found)
-        if not spans:
-            self._remember(text, syntax)
-        return spans
+        return self._findings(text, syntax).spans
 
     def mask(
         self,
@@ -92,24 +93,22 @@ class Detectors:
     ) -> tuple[str, frozenset[str]]:
         """Gives the masked text and the kinds that changed it; the same object if none did.
 
-        `replace(kind, match)` may choose what stands for personal data. One mask can change how
-        its neighbours read, so this repeats until nothing changes, and the relay then finds
-        nothing to add to a host's work. Text that never settles is masked whole.
         `label` is what `label_of` gave for the text's column, and counts as the word before it.
+        `on_named` is called with each value, decoded, that a name or a label made us hide.
+
+        One mask can change how its neighbours read, so this repeats until nothing changes, and the
+        relay then finds nothing to add to a host's work. Text that never settles is masked whole.
         """
-        syntax = Syntax.PROSE if syntax is Syntax.CELL else syntax
-        if label in self._personal:
-            masked, kinds = self.mask(f"{label}: {text}", syntax, replace)
-            if on_named and label in kinds:
-                on_named(text)
-            return masked.removeprefix(f"{label}: ") if kinds else text, kinds
-        kinds = _NOTHING
+        kinds: frozenset[str] = frozenset()
         for _ in range(_ROUNDS):
-            spans = self.find(text, syntax)
+            spans, named = self._findings(text, syntax, label if label in self._personal else "")
             if replace:
                 spans = list(_replaced(text, spans, replace))
             if not spans:
                 return text, kinds
+            if on_named:
+                for value in named:
+                    on_named(value)
             kinds = kinds.union([span.kind for span in spans])
             text = substitute(text, spans)
         return MASK, kinds | {CREDENTIAL}
@@ -123,13 +122,14 @@ class Detectors:
         return (isinstance(number, int) or number < 2**53) and is_card(str(int(number)))
 
     def has_own_secret(self, text: str) -> bool:
-        return text.strip() in self._own or any(one in text for one in self._spellings)
+        return text.strip() in self._own or mentions(text, self._spellings)
 
     def suspects(self, document: bytes) -> set[str]:
         """Gives the values of a JSON document that need a closer look; none if it is clean.
 
-        They include every string that `mask` would change as prose, a message or SQL, every
-        string that is a label or no ordinary name, and the `str` of every number that is a card.
+        They include every string that `mask` would change as a cell, prose or SQL, every string
+        that is a label or no ordinary name, and the `str` of every number that is a card. A message
+        is among them unless all it holds is a plain word under an ambiguous name.
         """
         suspects: set[str] = set()
         for value in self._prefilter.candidates(document):
@@ -144,23 +144,52 @@ class Detectors:
                 suspects.add(value)
         return suspects
 
+    def _findings(self, text: str, syntax: Syntax, label: str = "") -> _Findings:
+        if not label and (text, syntax) in self._clean:
+            return _Findings([])
+        found = self._prefilter.cues_in(text)
+        if syntax is Syntax.MESSAGE and len(text) > LONGEST_DECODED:
+            if found <= {cues.STATEMENT}:
+                return _Findings([])
+            if self._costs_too_much(text):
+                return self._in_both_ends(text)
+        findings = self._search(text, syntax, found, label)
+        if not findings.spans:
+            self._remember(text, syntax)
+        return findings
+
+    def _search(self, text: str, syntax: Syntax, found: set[Cue], label: str = "") -> _Findings:
+        if not (found or label or (syntax in _MARKS and mentions(text.lower(), _MARKS[syntax]))):
+            return _Findings([])
+        from convalesce_rules.detectors.search import Search  # Most hosts never get this far.
+
+        search = Search(text, self._prefilter, self._personal, self._spellings)
+        try:
+            spans = search.run(syntax, found, label)
+        except TooMuchToDecode:
+            is_long_message = syntax is Syntax.MESSAGE and len(text) > LONGEST_DECODED
+            return self._in_both_ends(text) if is_long_message else _Findings([Span(0, len(text))])
+        changing = [span for span in spans if text[span.start : span.end] != span.replacement]
+        return _Findings(changing, search.named - {"", MASK})
+
     def _costs_too_much(self, message: str) -> bool:
         marks = sum(message.count(mark) * cost for mark, cost in _COSTS_OF_MARKS.items())
         costs = (length * _COST_IN_A_CUE for length in self._prefilter.cue_lengths(message))
         totals = accumulate(costs, initial=len(message) + marks)
         return any(total > _MOST_COST for total in totals)
 
-    def _find_in_both_ends(self, message: str) -> list[Span]:
+    def _in_both_ends(self, message: str) -> _Findings:
+        """Drops the middle of a message, and reads the rest."""
         kept, read = len(message) - _KEPT_END, len(message) - _KEPT_END - _MARGIN
-        spans = [Span(_KEPT_START, kept, UNREAD, f" {MASK} ")]
-        spans += self.find(message[: _KEPT_START + _MARGIN], Syntax.MESSAGE)
-        for span in self.find(message[read:], Syntax.MESSAGE):
-            spans.append(span._replace(start=read + span.start, end=read + span.end))
+        head = self._findings(message[: _KEPT_START + _MARGIN], Syntax.MESSAGE)
+        tail = self._findings(message[read:], Syntax.MESSAGE)
+        spans = [Span(_KEPT_START, kept, UNREAD, f" {MASK} "), *head.spans]
+        spans += (one._replace(start=read + one.start, end=read + one.end) for one in tail.spans)
         for literal in _LITERALS().finditer(message[kept:]):
             # One at the very start joins the cut.
             start = kept + literal.start() - (literal.start() == 0)
             spans.append(Span(start, kept + literal.end(), UNREAD))
-        return merge(spans)
+        return _Findings(merge(spans), [*head.named, *tail.named])
 
     def _is_clean(self, text: str) -> bool:
         if len(text) > _LONGEST_REMEMBERED or secrecy(text) is not Secrecy.ORDINARY:
@@ -168,33 +197,11 @@ class Detectors:
         if label_of(text) in self._personal:
             return False
         found = self._prefilter.cues_in(text)
-        syntaxes = _USUAL[:1] if found.isdisjoint(_CREDENTIAL_CUES) else _USUAL
-        if any(self._find(text, syntax, found) for syntax in syntaxes):
+        # Whatever is found in a cell or in prose is found in a message too.
+        if any(self._search(text, syntax, found).spans for syntax in (Syntax.MESSAGE, Syntax.SQL)):
             return False
         self._remember(text, None)
         return True
-
-    def _find(self, text: str, syntax: Syntax, found: set[Cue]) -> list[Span]:
-        is_strict = syntax in _STRICT and _STRICT[syntax] in text
-        if not (found or is_strict):
-            return []
-        spans = list(self._own_secrets(text))
-        if is_strict or not found.isdisjoint(_CREDENTIAL_CUES):
-            from convalesce_rules.detectors.credentials.syntaxes import credentials
-
-            spans += credentials(text, syntax, found, self._prefilter)
-        if kinds := [kind for kind in self._personal if cues.PERSONAL[kind] in found]:
-            from convalesce_rules.detectors.personal import personal_data
-
-            spans += personal_data(text, kinds)
-        return [span for span in merge(spans) if text[span.start : span.end] != span.replacement]
-
-    def _own_secrets(self, text: str) -> Iterator[Span]:
-        for spelling in self._spellings:
-            end = 0
-            while (start := text.find(spelling, end)) != -1:
-                end = start + len(spelling)
-                yield Span(start, end, OWN_SECRET)
 
     def _remember(self, text: str, syntax: Syntax | None) -> None:
         if len(text) <= _LONGEST_REMEMBERED:
@@ -207,16 +214,26 @@ class Detectors:
 
 def binds_credential(sql: str, values: str = "") -> bool:
     """Tells whether a query's placeholders may take a credential, given their printed values."""
-    from convalesce_rules.detectors.credentials import sql as queries
+    from convalesce_rules.detectors.credentials.sql import binds_credential
 
-    return queries.binds_credential(sql, values)
+    return binds_credential(sql, values)
 
 
 def ids_among(name: str, values: Iterable[object]) -> set[object]:
-    """Gives those of a column's values that pass for cards alone, but are ids in this company."""
-    from convalesce_rules.detectors.personal.cards import ids_among
+    """Gives those of a column's values that only look like personal data when seen alone.
 
-    return ids_among(name, values)
+    They are ids that pass for cards, and versions that pass for IP addresses.
+    """
+    from convalesce_rules.detectors.personal import lookalikes
+
+    return lookalikes(name, values)
+
+
+def names_in(text: str) -> set[str] | None:
+    """Gives every name that has a value in a text, or None if the text is past the limits."""
+    from convalesce_rules.detectors.structures import names_in
+
+    return names_in(text)
 
 
 def _is_long_number(text: str) -> bool:
@@ -226,7 +243,7 @@ def _is_long_number(text: str) -> bool:
 
 def _replaced(text: str, spans: list[Span], replace: Replace) -> Iterator[Span]:
     for span in spans:
-        match = text[span.start : span.end]
+        match = span.decoded or text[span.start : span.end]
         chosen = replace(span.kind, match) if span.kind in PERSONAL_KINDS else None
         if chosen != match:
             yield span if chosen is None else span._replace(replacement=chosen)

@@ -1,22 +1,26 @@
-"""Judges whether a name announces a credential.
+"""The one name rule: judges a value by the name that it stands under.
 
-The end of a name says what it holds: `access_token` is a credential, `token_type` is not. A name
-is read as a qualifier, a head, and words for the value's form: `db` `password` `hash`.
+The end of a name says what it holds: `access_token` is a credential, `token_type` is not. Words
+for the value's form may follow, as in `db_password_hash`. The rule is the same for a column, a
+key in a dict, a field in decoded text and a word in prose.
 """
 
 from __future__ import annotations
 
 import re
+import unicodedata
 from enum import Enum
-from functools import lru_cache
+from functools import cache, lru_cache
 
-from convalesce_rules.detectors.randomness import looks_random
+from convalesce_rules.detectors.randomness import looks_like_a_password, looks_random
 from convalesce_rules.detectors.spans import lazy, mentions
 
 
 class Secrecy(Enum):
+    """What a name alone says about its values."""
+
     ORDINARY = "ordinary"
-    # An everyday word too ("token", "account_key"): the value or the syntax must confirm it.
+    # An everyday word too, such as `token`: the value or the context must decide.
     AMBIGUOUS = "ambiguous"
     CREDENTIAL = "credential"
 
@@ -32,108 +36,85 @@ class Context(Enum):
 
 LONGEST_NAME = 120
 
-# Each head, as its stem and what may follow that. `_` stands for any separator, or none.
-_HEADS = {
-    "pass": "(?:_w(?:o?r)?d|wort|_phrase|_code|key|e)?s?",
-    "pw": "(?:d|ord)?",
-    "psw": "d?",
-    "secret": "(?:s|_answer)?",
-    "token": "s?",
-    "key": "s?(?:_id|_base)?",
-    "cred": "(?:s|entials?)",
-    "auth": "(?:ori[sz]ation|_user_info)?",
-    "cookie": "s?",
-    "sig": "(?:nature)?",
-    "webhook": "(?:_url)?",
-    "http": "_headers",
-    **dict.fromkeys(("recovery", "backup", "security"), "_(?:codes?|phrase|answer)"),
-    **dict.fromkeys(("otp", "cvv", "cvc"), "(?:_code)?"),
-    "seed": "(?:_phrase)?",
-    **dict.fromkeys(("card_pin", "atm_pin", "user_pin", "account_pin"), ""),
-    **dict.fromkeys(("hub_pat", "lab_pat", "devops_pat", "bricks_pat", "flake_pat"), ""),
-    "contrase": "(?:n|ñ)a",
-    **dict.fromkeys(("sas", "jwt", "assertion", "hmac", "bearer", "mnemonic", "psk", "salt"), ""),
-    **dict.fromkeys(("senha", "kennwort", "wachtwoord", "ароль", "密码"), ""),
-}
-STEMS = tuple(_HEADS)
-_FORMS = (
-    "hash(?:ed)?|digest|salt|md5|sha[0-9]*|bcrypt|enc(?:rypted|oded)?|base64|b64|hex|json|pem|info"
-    "|str(?:ing)?|val(?:ue)?|data|content|bytes|plain|clear|cipher|te?xt|raw|header|old|new|current"
-    "|prod(?:uction)?|dev|staging|stg|uat|qa|live|backup|copy|orig(?:inal)?|te?mp|legacy"
-    "|confirm(?:ation)?|ro|rw|x|y|left|right|v?[0-9]{1,2}"
+# The tables of names. In a pattern, `_` stands for any separator or none, and `\b` starts a word.
+CREDENTIAL_NAMES = r"""
+    pass(?:_w(?:o?r)?d|_phrase|_code)s? | pwd | pswd? | \b(?:pw|pword|psk|cv[vc](?:_code)?)
+  | \bpass_hash | (?:card|atm|user|account)_\bpin | (?:hub|lab|devops|bricks|flake)_\bpat
+  | card_security_code | otp_code | secrets? | jwt | creds
+  | webhook_url | (?:slack|teams|discord)_webhook
+  | recovery_(?:codes?|phrase) | backup_codes | (?:security|secret)_answer | seed_phrase
+  | (?:otp|mfa|2fa|wallet)_seed | (?:client|saml)_assertion
+  | (?:^|http|proxy|headers?|\bx)_authori[sz]ation
+  | (?:basic|proxy|http)_auth(?:_user_info)? | (?:amz|goog|access|oauth)_signature
+  | (?: db|database|user|admin|root|login|smtp|mail|ftp|ssh|ssl|key|store|proxy|ldap|sasl|sql|pg
+      | postgres|redis|mongo|rabbitmq|snowflake|oracle|default|auth|hashed )_pass
+  | (?: access|refresh|auth|api|bearer|session|security|csrf|xsrf|reset|secret|private|personal
+      | client|service|admin|login|jwt|sas|aws|azure|github|gitlab|slack|vault|databricks
+      | \b(?:id|bot|app|gh|hf|npm|ci) )_token
+  | (?: aws|amz|goog(?:le)?|gc[ps]|azure|s3|db|database|extra|api|client|service|account|login
+      | application|storage|auth|ssh|smtp|proxy|registry )_credentials?
+  | (?: access|api|auth|aws|crypt|cryption|fernet|functions|hmac|ingest|master|private|priv|sas
+      | secret|shared|signing|ssh|ssl|tls|symmetric|customer_provided|sse_customer|totp|openai
+      | anthropic|datadog|sendgrid|mailgun|pagerduty|service_role|wifi )_keys?(?:_base)?
+  | (?:access|aws)_key_id | (?:session|auth|set)_cookie
+"""
+AMBIGUOUS_NAMES = r"""
+    token | cookies? | credentials? | authori[sz]ation | signature | assertion | webhook | hmac
+  | http_headers | mnemonic | passkey | \b(?:pass|auth|sig|sas|otp|bearer|salt)
+  | (?: ^|account|app|application|client|consumer|integration|licen[cs]e|routing|service|session
+      | storage|subscription|admin|deploy|write|developer|activation|azure|google|maps|api|stripe
+      | gc[ps]|\b(?:rl|sa) )_key(?:_id)?
+"""
+# The word for a password in other languages. Accents make no difference.
+PASSWORD_WORDS = (
+    *("passwort", "kennwort", "wachtwoord", "wagwoord", "lösenord", "passord", "adgangskode"),
+    *("kodeord", "lykilorð", "salasana", "parool", "slaptažodis", "jelszó", "şifre", "parola"),
+    *("mot de passe", "contraseña", "contrasenya", "clave de acceso", "senha", "palavra passe"),
+    *("pasahitza", "cyfrinair", "heslo", "hasło", "haslo", "geslo", "lozinka", "zaporka"),
+    *("fjalëkalim", "пароль", "парола", "лозинка", "κωδικός πρόσβασης", "συνθηματικό"),
+    *("סיסמה", "סיסמא", "كلمة المرور", "كلمة السر", "رمز عبور", "گذرواژه", "पासवर्ड"),
+    *("পাসওয়ার্ড", "รหัสผ่าน", "mật khẩu", "kata sandi", "kata laluan", "nenosiri"),
+    *("密码", "密碼", "口令", "密钥", "パスワード", "暗証番号", "비밀번호", "패스워드"),
+)
+# What may follow a name without changing what it holds.
+FORMS = """
+    hash(?:ed)?|digest|salt|md5|sha[0-9]*|bcrypt|enc(?:rypted|oded)?|base64|b64|hex|json|pem|info
+  | str(?:ing)?|val(?:ue)?|data|content|bytes|plain|clear|cipher|te?xt|raw|header|old|new|current
+  | prod(?:uction)?|dev|staging|stg|uat|qa|live|backup|copy|orig(?:inal)?|te?mp|legacy
+  | confirm(?:ation)?|ro|rw|x|y|left|right|v?[0-9]{1,2}|\\bc
+"""
+# These are ambiguous before what they open, as in `API_KEY_OPENAI`.
+LEADING_NAMES = "password|secret|api_key|access_(?:key|token)"
+# Every English name above contains one of these.
+STEMS = (
+    *("pass", "pw", "psw", "psk", "secret", "token", "key", "cred", "auth", "cookie", "sig"),
+    *("webhook", "headers", "recovery", "backup", "security", "otp", "cvv", "cvc", "seed", "pin"),
+    *("hub", "lab", "devops", "bricks", "flake", "sas", "jwt", "assertion", "hmac", "bearer"),
+    *("mnemonic", "salt"),
 )
 
+# A last word that makes the name a fact about a credential, as in `api_key_status`.
+_FACTS = r"""
+    ids?|[ug]uid|key|[fs]k|name|label|arn|ref|ur[il]|path|file|version|prefix|hint|by|user|type
+  | at|on|date|time\w*|ts|utc|days|age|expir\w+|count|len\w*|stat(?:e|us)|strength|score|policy
+  | scopes?|resets?|changes?|attempts|flag|valid|set|\w+ed
+"""
+# Romance languages say whose password it is after the word, as in `senha_usuario`.
+OWNERS = "(?:_(?:del?|do|du))?_(?:usuario|utilisateur|utente|cliente?|admin|acces+o)"
+_FLAG = lazy(r"(?:^|\.)(?:has|is|use|uses|needs?|requires?|must|should|num|total|days|max|min) ")
+_EVERYDAY_SECRET = lazy(r"(?:trade|top) secret")
+_AZURE_SETTING = lazy("fs azure (?:account key|sas|account oauth2 client secret) ")
+_BETWEEN_WORDS = lazy(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?:[^\w.]|_)+")
 
-# These may also stand before what they open: `API_KEY_OPENAI`, `DBT_ENV_SECRET_WAREHOUSE`.
-_LEADING = "password|secret|api_?key|access_(?:key|token)"
-ENDING_STARTS = (*STEMS, "api", "access")
-"""What a match of `name_ending` begins with."""
-# Unless the last word makes it a fact about one.
-_FACTS = (
-    r"ids?|[ug]uid|key|[fs]k|name|label|arn|ref|ur[il]|path|file|version|prefix|hint|by|user|type"
-    r"|at|on|date|time\w*|ts|utc|days|age|expir\w+|count|len\w*|stat(?:e|us)|strength|score|policy"
-    r"|scopes?|resets?|changes?|attempts|flag|valid|set|\w+ed"
+_KEY_NAME = lazy(r"(?i)(?:key|id)(?:[\W_]*(?:[xy]|left|right|old|new|hash|\d{1,2}))?\W*$")
+_DIGEST_OR_UUID = lazy(
+    r"(?i)[0-9a-f]{32}(?:[0-9a-f]{8}|[0-9a-f]{32})?|\{?[0-9a-f]{8}(?:-[0-9a-f]{4}){4}[0-9a-f]{8}\}?"
 )
 
-
-def name_ending(separator: str) -> str:
-    """Builds the pattern for a head and its forms, with `separator` between their words."""
-    heads = "|".join(stem + rest for stem, rest in _HEADS.items())
-    ending = f"(?:{heads})(?:_(?:{_FORMS})){{0,3}}".replace("_", separator) + "(?:__c)?"
-    return rf"(?:{ending}|(?:{_LEADING})_\w{{1,32}})"
-
-
-_END = rf"(?:_?(?:{_FORMS})){{0,3}}(?:_c)?$"  # Salesforce ends a custom field's name in `__c`.
-_CREDENTIAL = lazy(
-    r"""(?: pass(?:_?w(?:o?r)?d|wort|_?phrase|_?code)s? | pwd | pswd?
-      | (?<![a-z])(?:pw|pword|psk|cv[vc](?:_?code)?|senha|pass_?hash)
-      | (?:card|atm|user|account)_pin | (?:hub|lab|devops|bricks|flake)_pat
-      | card_?security_?code | otp_?code
-      | mot_?de_?passe | kennwort | wachtwoord | contrase[nñ]a | ароль | 密码
-      | (?<!trade_)(?<!top_)secrets? | jwt | creds | webhook_?url | (?:slack|teams|discord)_?webhook
-      | recovery_?(?:codes?|phrase) | backup_?codes | (?:security|secret)_?answer | seed_?phrase
-      | (?:otp|mfa|2fa|wallet)_?seed | (?:client|saml)_?assertion
-      | (?:^|http_?|proxy_?|headers?_?|(?<![a-z])x_)authori[sz]ation
-      | (?:basic|proxy|http)_?auth(?:_?user_?info)? | (?:amz|goog|access|oauth)_?signature
-      | (?: db|database|user|admin|root|login|smtp|mail|s?ftp|ssh|ssl|key|store|proxy|ldap|sasl
-          | sql|pg|postgres|redis|mongo|rabbitmq|snowflake|oracle|default|auth|hashed )_?pass
-      | (?: access|refresh|auth|api|bearer|session|security|csrf|xsrf|reset|secret|private|personal
-          | client|service|admin|login|jwt|sas|aws|azure|github|gitlab|slack|vault|databricks
-          | (?<![a-z])(?:id|bot|app|gh|hf|npm|ci) )_?token
-      | (?: aws|amz|goog(?:le)?|gc[ps]|azure|s3|db|database|extra|api|client|service|account|login
-          | application|storage|auth|ssh|smtp|proxy|registry )_?cred(?:s|entials?)
-      | (?: access|api|auth|aws|crypt|cryption|fernet|functions|hmac|ingest|master|private|priv|sas
-          | secret|shared|signing|ssh|ssl|tls|symmetric|customer_?provided|sse_?customer|totp
-        )_?keys?(?:_?base)?
-      | (?:access|aws)_?key_?id
-      | (?:session|auth|set)_cookie
-    )"""
-    + _END
-    + "| fs_azure_(?:account_key|sas|account_oauth2_client_secret)_",
-    re.VERBOSE,
-)
-_AMBIGUOUS = lazy(
-    r"""(?: token | cookies? | cred(?:s|entials?) | authori[sz]ation | secrets? | signature
-      | assertion | webhook | hmac | http_?headers | mnemonic | passkey
-      | (?<![a-z])(?:pass|auth|sig|sas|otp|bearer|salt)
-      | (?: ^|account|app|application|client|consumer|integration|licen[cs]e|routing|service|session
-          | storage|subscription|admin|deploy|write|developer|activation|azure|google|maps|openai
-          | api|stripe|datadog|sendgrid|mailgun|pagerduty|anthropic|gc[ps]|service_?role|wifi
-          | (?<![a-z])(?:rl|sa) )_?key(?:_?id)?
-    )"""
-    + _END
-    + rf"| (?<![a-z])(?:{_LEADING})_(?!(?:\w*_)?(?:{_FACTS})$)\w{{1,32}}$",
-    re.VERBOSE,
-)
-_FLAG = lazy(r"(?:^|\.)(?:has|is|use|uses|needs?|requires?|must|should|num|total|days|max|min)_")
-_BETWEEN_WORDS = lazy(r"(?<=[a-z0-9])(?=[A-Z][a-z])|[^\w.]+|_+")
-_QUALIFIED_KEY = lazy(r"\.key(?:_id)?$")
-
-
-# For each kind of personal data: how a name for a column of it ends, and words of which it has one.
+# For each kind of personal data: how a label for it ends, and words of which it has one.
 _NUMBER = (
     r'(?:[^a-z0-9"]*(?:numbers?|num|nbr|no|nr))?'
-    r'(?:[^a-z0-9"]+[cxy]|[^a-z0-9"]*(?:[0-9]|raw|full|clean|e164|home|work))?[^a-z0-9"]*'
+    r'(?:[^a-z0-9"]+[cxy]|[^a-z0-9"]*(?:[0-9]|raw|full|clean|e164|home|work))?'
 )
 _PHONES = ("phone", "mobile", "msisdn", "whatsapp", "telefon")
 _PHONE = rf"(?:{'|'.join(_PHONES)})o?|(?:^|[^a-z])(?:tel|fax)|contact.?n(?:o|umber)"
@@ -144,21 +125,8 @@ LABEL_NAMES = {
 }
 
 
-def label_of(name: str) -> str:
-    """Gives the kind of personal data that a column of this name holds, or an empty string."""
-    name = name[-LONGEST_NAME:].lower()
-    for kind, (ending, *words) in LABEL_NAMES.items():
-        if mentions(name, words) and re.search(f"{ending}$", name):
-            return kind
-    return ""
-
-
-_KEY_NAME = lazy(r"(?i)(?:key|id)(?:[\W_]*(?:[xy]|left|right|old|new|hash|\d{1,2}))?\W*$")
-_SURROGATE = lazy(r"(?i)(?:[0-9a-f]{32}|[0-9a-f]{40}|[0-9a-f]{64}|\w{8}(?:-[0-9a-f]{4}){3}-\w{12})")
-
-
 def is_credential(name: str, value: object, context: Context) -> bool:
-    """The one name rule: tells whether a value is a credential because of its name."""
+    """Tells whether a value is a credential because of its name."""
     level = secrecy(name)
     if level is not Secrecy.AMBIGUOUS:
         return level is Secrecy.CREDENTIAL
@@ -166,24 +134,90 @@ def is_credential(name: str, value: object, context: Context) -> bool:
         return True
     if not isinstance(value, str):
         return False
-    if context is Context.COLUMN and _SURROGATE().fullmatch(value) and _KEY_NAME().search(name):
-        return False
-    return looks_random(value)
+    if context is Context.COLUMN and _DIGEST_OR_UUID().fullmatch(value):
+        return not _KEY_NAME().search(name[-LONGEST_NAME:])  # Or else it is a surrogate key.
+    if name.lower() == "pass" and looks_like_a_password(value):
+        return True
+    return looks_random(value) or ("cookie" in name.lower() and "=" in value)
 
 
 def secrecy(name: str) -> Secrecy:
+    """Judges a name alone, whatever its letter case and separators."""
     return _secrecy(name[-LONGEST_NAME:])
+
+
+def label_of(name: str) -> str:
+    """Gives the kind of personal data that a column of this name holds, or an empty string."""
+    return _label_of(name[-LONGEST_NAME:])
+
+
+def as_pattern(table: str, separator: str) -> str:
+    """Turns one of the tables into a pattern, with `separator` between its words."""
+    return "(?:{})".format("".join(table.split()).replace("_", separator))
+
+
+def without_accents(text: str) -> str:
+    if text.isascii():
+        return text
+    letters = unicodedata.normalize("NFD", text)
+    return "".join(letter for letter in letters if unicodedata.category(letter)[0] != "M")
 
 
 @lru_cache(maxsize=4096)
 def _secrecy(name: str) -> Secrecy:
+    if _is_foreign_password(name):
+        return Secrecy.CREDENTIAL
     if not mentions(name.lower(), STEMS):
         return Secrecy.ORDINARY
-    dotted = _BETWEEN_WORDS().sub("_", name).lower().strip("_.")
+    dotted = _words(name)
     if _FLAG().search(dotted):
         return Secrecy.ORDINARY
-    words = dotted.replace(".", "_")
-    if _CREDENTIAL().search(words):
-        return Secrecy.CREDENTIAL
-    is_ambiguous = _AMBIGUOUS().search(words) or _QUALIFIED_KEY().search(dotted)
-    return Secrecy.AMBIGUOUS if is_ambiguous else Secrecy.ORDINARY
+    words = " ".join(dotted.replace(".", " ").split())
+    if _ending(CREDENTIAL_NAMES).search(words) or _AZURE_SETTING().search(words):
+        return Secrecy.AMBIGUOUS if _EVERYDAY_SECRET().search(words) else Secrecy.CREDENTIAL
+    last_step = dotted.rpartition(".")[2]
+    if _ending(AMBIGUOUS_NAMES).search(words) or last_step in ("key", "key id"):
+        return Secrecy.AMBIGUOUS
+    return Secrecy.AMBIGUOUS if _leading_name().search(words) else Secrecy.ORDINARY
+
+
+def _words(name: str) -> str:
+    """Splits `db.apiKey_v2` into `db.api key v2`."""
+    return _BETWEEN_WORDS().sub(" ", name).lower().strip(" .")
+
+
+def _is_foreign_password(name: str) -> bool:
+    name = without_accents(name)
+    if not mentions(name.lower(), _foreign_stems()):
+        return False
+    words = _words(name.replace(".", " "))
+    passwords = "|".join(without_accents(word).replace(" ", "_") for word in PASSWORD_WORDS)
+    # Portuguese has other words that end in `senha`.
+    table = f"(?:{passwords})(?<!desenha)(?<!resenha)(?:{OWNERS})?"
+    return bool(_ending(table).search(words)) and not _FLAG().search(words)
+
+
+@cache
+def _ending(table: str) -> re.Pattern[str]:
+    pattern = as_pattern(f"(?:{table})(?:_(?:{FORMS})){{0,4}}$", " ?")
+    return re.compile(pattern.replace(r"\b", "(?<![a-z])"))
+
+
+@cache
+def _leading_name() -> re.Pattern[str]:
+    leading, facts = as_pattern(LEADING_NAMES, " ?"), as_pattern(_FACTS, " ?")
+    return re.compile(rf"\b{leading} (?!(?:.* )?{facts}$).{{1,32}}$")
+
+
+@cache
+def _foreign_stems() -> tuple[str, ...]:
+    return tuple(max(without_accents(word).split(), key=len) for word in PASSWORD_WORDS)
+
+
+@lru_cache(maxsize=4096)
+def _label_of(name: str) -> str:
+    name = name.lower()
+    for kind, (ending, *words) in LABEL_NAMES.items():
+        if mentions(name, words) and re.search(f"{ending}[^a-z0-9]*$", name):
+            return kind
+    return ""

@@ -29,6 +29,7 @@ _VALUE_FIELD = lazy(
     r"|v|setting|answer|rows"
 )
 _SEPARATORS = lazy(r"[\W_]+")
+_NAME = lazy(r"[^\W\d]+(?:[ .-][^\W\d]+)*")
 _LONGEST_KEY = 64
 
 
@@ -86,20 +87,34 @@ def _in_record(record: dict[Any, Any], name: Any, value_key: str) -> Iterator[Na
 
 
 def _in_row(names: list[Any], row: list[Any]) -> Iterator[Named]:
-    for slot, name in enumerate(names[: len(row)]):
-        name = name.get("name") if isinstance(name, dict) else name
-        if isinstance(name, str):
-            yield Named(name, row, slot)
+    names = [name.get("name") if isinstance(name, dict) else name for name in names[: len(row)]]
+    slots = {name: slot for slot, name in enumerate(names) if isinstance(name, str)}
+    yield from (Named(name, row, slot) for slot, name in enumerate(names) if isinstance(name, str))
+    for name_key, value_key in _pairs_of_keys(tuple(slots)):
+        if isinstance(name := row[slots[name_key]], str):
+            yield Named(name, row, slots[value_key])
 
 
 def _in_list(items: list[Any]) -> Iterator[Named]:
-    """Reads pairs such as `dict.items()` gives, and the options of a command line."""
+    """Reads pairs such as `dict.items()` gives, rows under a header, and a command's options."""
+    header = items[0] if items else None
+    if isinstance(header, list) and header and all(isinstance(name, str) for name in header):
+        for row in items[1:]:
+            # Two cells that start with a name are as likely to be the next pair.
+            if isinstance(row, list) and len(row) == len(header) and not _are_pairs(header, row):
+                yield from _in_row(header, row)
     for item in items:
         if isinstance(item, list) and len(item) == 2 and isinstance(item[0], str):
             yield Named(item[0], item, 1)
     for slot, flag in enumerate(items[:-1], 1):
         if isinstance(flag, str) and flag.startswith("--") and "=" not in flag:
             yield Named(flag, items, slot)
+
+
+def _are_pairs(first: list[Any], second: list[Any]) -> bool:
+    return (
+        len(first) == 2 and isinstance(second[0], str) and _NAME().fullmatch(second[0]) is not None
+    )
 
 
 def _letters(key: str) -> str:

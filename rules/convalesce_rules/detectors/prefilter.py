@@ -13,6 +13,8 @@ from functools import cached_property
 from json.encoder import encode_basestring
 from typing import Any
 
+from convalesce_rules.detectors.escapes import MOST_LAYERS, unescaped
+
 # RE2 takes about as long to import and compile as `re` takes over this many bytes.
 _BYTES_BEFORE_RE2 = 100_000
 _BYTES_FOR_A_CALL = 150
@@ -26,14 +28,23 @@ _ESCAPES = ((b"\\\\", b" \x01"), (b'\\"', b" '"), (b"\\n", b"  "), (b"\\r", b"  
 _WITHOUT_QUOTES = ((b"\\\\", b"\\\x01"), (b'\\"', b"\\\x02"))
 _WITH_QUOTES = ((b"\x01", b"\\"), (b"\x02", b'"'))
 _BACKSLASH = ord("\\")
+_CONTROL_ESCAPE = rb"\\u00[01][0-9a-f]|\\[bf]"
+# What may start an escape inside a string, once flattened. A time's offset is no joined word.
+_ESCAPE_STARTS = {
+    ord("%"): rb"%[0-9a-fA-F]{2}",
+    ord("+"): rb"\+(?<=[\w\x80-\xff]\+)(?!\d\d:)",
+    ord("&"): rb"&#?\w{2,7};",
+    1: rb"\x01[ \x01'/nrtux]",
+}
 _IN_A_NUMBER = b"0123456789.eE+-"
 
 
 class Cue:
     """Holds a pattern that both `re` and RE2 read, and words of which a finding contains one.
 
-    The pattern is in lower case. It sees white space as spaces, `"` inside a string as ` '`, and
-    a backslash as a space and `\\x01`. The second byte of a match must lie within the value.
+    The pattern ignores letter case; RE2 alone heeds a `(?-i:...)` in it. It sees a line end or a
+    tab as two spaces, `"` inside a string as ` '`, and a backslash as a space and `\\x01`. The
+    second byte of a match must lie within the value.
     """
 
     __slots__ = ("hint", "lead", "rest", "words")
@@ -55,6 +66,9 @@ def literal_cue(text: str) -> Cue:
 # Any other escape could spell anything.
 _RARE_ESCAPE = Cue(r"\\.", "\\")
 
+ESCAPED = Cue("")
+"""Stands for any cue that shows once a text's escapes are undone."""
+
 
 class Prefilter:
     """Uses `re` on the cues whose words occur, and RE2 once that has become the cheaper way."""
@@ -70,6 +84,17 @@ class Prefilter:
                 self._by_word.setdefault(word, []).append(cue)
 
     def cues_in(self, text: str) -> set[Cue]:
+        """Gives the cues that a text shows as it is written, and `ESCAPED` if that applies."""
+        found = self._written_cues(text)
+        for _ in range(MOST_LAYERS):
+            plain = unescaped(text)
+            if plain == text:
+                return found
+            if self._written_cues(text := plain):
+                break
+        return found | {ESCAPED}
+
+    def _written_cues(self, text: str) -> set[Cue]:
         data = _flatten(_as_json(text))
         if self._is_busy(data):
             found = {self._cues[index] for index in self._re2_set.Match(data) or ()}
@@ -77,14 +102,21 @@ class Prefilter:
             found = set(self._matching(data.lower()))
         return set(self._cues) if _RARE_ESCAPE in found else found
 
-    def candidates(self, document: bytes) -> Iterator[Any]:
-        """Yields each string and number of a JSON document that shows a cue."""
+    def candidates(self, document: bytes, layer: int = 0) -> list[Any]:
+        """Lists each string and number of a JSON document that shows a cue, escaped or not."""
+        flat = _flatten(document)
         if self._is_busy(document):
-            values = _values(document, _flatten(document), self._re2_union.search)
+            values = set(_values(document, flat, self._re2_union.search))
         else:
-            values = iter(self._new_values(document))
-        for value in values:
-            yield json.loads(value.decode(errors="surrogatepass"))
+            values = set(self._new_values(document))
+        showing = _parsed(values)
+        if escaped := _parsed(_with_escapes(document, flat) - values):
+            views = {text: plain for text in escaped if (plain := unescaped(text)) != text}
+            if views and layer < MOST_LAYERS:
+                shown = set(self.candidates(_as_list(views.values()), layer + 1))
+                views = {text: plain for text, plain in views.items() if plain in shown}
+            showing += views
+        return showing
 
     def cue_lengths(self, text: str) -> Iterator[int]:
         """Yields the length of each match of a cue, roughly: it searches piece by piece."""
@@ -92,8 +124,8 @@ class Prefilter:
             for match in self._re2_union.finditer(_flatten(_as_json(text[start : start + _PIECE]))):
                 yield match.end() - match.start()
 
-    def strings_with_cues(self, texts: list[str]) -> set[str]:
-        return set(self.candidates(_encode(json.dumps(texts, ensure_ascii=False))))
+    def strings_with_cues(self, texts: Iterable[str]) -> set[str]:
+        return set(self.candidates(_as_list(texts)))
 
     def _is_busy(self, data: bytes) -> bool:
         if self._bytes_seen + len(data) > _BYTES_BEFORE_RE2:
@@ -108,7 +140,7 @@ class Prefilter:
         unseen = b'"%b"%b""' % (b'","'.join(strings), b'""'.join(between))
         unseen = _replace(unseen, _WITH_QUOTES)
         data = _flatten(unseen).lower()
-        union = _union(self._matching(data))
+        union = _union(self._matching(data)).lower()
         values = [*_values(unseen, data, re.compile(union).search)] if union else []
         showing = {_replace(value, _WITHOUT_QUOTES).strip(b'"') for value in values}
         are_strings = all(value.startswith(b'"') for value in values)
@@ -121,7 +153,7 @@ class Prefilter:
         words = filter(lowered.decode(errors="ignore").__contains__, self._by_word)
         likely = {cue for word in words for cue in self._by_word[word]}
         likely.update(cue for cue in self._hinted if re.search(cue.hint, lowered))
-        return [cue for cue in likely if re.search(cue.lead + cue.rest, lowered)]
+        return [cue for cue in likely if re.search((cue.lead + cue.rest).lower(), lowered)]
 
     @cached_property
     def _re2_union(self) -> Any:
@@ -167,7 +199,30 @@ def _as_json(text: str) -> bytes:
 
 
 def _flatten(data: bytes) -> bytes:
-    return _replace(data, _ESCAPES)
+    flat = _replace(data, _ESCAPES)
+    if _BACKSLASH in flat:
+        return re.sub(_CONTROL_ESCAPE, lambda escape: b" " * len(escape[0]), flat)
+    return flat
+
+
+def _as_list(texts: Iterable[str]) -> bytes:
+    return _encode(f"[{','.join(map(encode_basestring, texts))}]")
+
+
+def _parsed(values: set[bytes]) -> list[Any]:
+    if not values:
+        return []
+    parsed: list[Any] = json.loads((b"[%b]" % b",".join(values)).decode(errors="surrogatepass"))
+    return parsed
+
+
+def _with_escapes(document: bytes, flat: bytes) -> set[bytes]:
+    """Gives the strings of a document that may hold an escape."""
+    strings: set[bytes] = set()
+    for mark, pattern in _ESCAPE_STARTS.items():
+        if mark in flat:
+            strings.update(_values(document, flat, re.compile(pattern).search, 0))
+    return {string for string in strings if string.startswith(b'"')}
 
 
 def _replace(data: bytes, pairs: Iterable[tuple[bytes, bytes]]) -> bytes:
@@ -177,14 +232,15 @@ def _replace(data: bytes, pairs: Iterable[tuple[bytes, bytes]]) -> bytes:
     return data
 
 
-def _values(document: bytes, flat: bytes, search: Callable[[bytes, int], Any]) -> Iterator[bytes]:
+def _values(
+    document: bytes, flat: bytes, search: Callable[[bytes, int], Any], inside: int = 1
+) -> Iterator[bytes]:
+    """Yields each value that holds a match, whose byte at `inside` lies within that value."""
     position = 0
-    seen: set[bytes] = set()
     while match := search(flat, position):
-        start, position = _value_at(flat, position, match.start() + 1)
+        start, position = _value_at(flat, position, match.start() + inside)
         value = document[start:position]
-        if value not in seen and value.strip(b"eE"):  # `true` and `false` end like a number.
-            seen.add(value)
+        if value.strip(b"eE"):  # `true` and `false` end like a number.
             yield value
 
 

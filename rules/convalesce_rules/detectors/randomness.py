@@ -4,6 +4,12 @@ from __future__ import annotations
 
 from convalesce_rules.detectors.spans import lazy
 
+GENERATED_SHAPE = (
+    "[A-Za-z][0-9]+[A-Za-z]|[0-9][A-Za-z]+[0-9]|(?-i:[a-z][A-Z]|[A-Z]{2}[a-z])|[!@#$%^*~+&?]"
+    "|[A-Za-z0-9]{12}"
+)
+"""Text without this never looks random. Cues include it, to pass over `"key": "colour"`."""
+
 # Enough to judge by, and it keeps the cost of a long value constant.
 _JUDGED = 512
 
@@ -20,12 +26,21 @@ _DISGUISED_WORD = lazy(
 _PUBLIC = lazy(r"/[^/]*\.[a-z][a-z0-9]{1,7}$|^0x[0-9a-fA-F]{40}$")
 _DIGIT_OR_CAPITAL = lazy(r"[0-9A-Z]")
 _SEPARATOR = lazy(r"[-_.]")
+_GENERATED_SHAPE = lazy(GENERATED_SHAPE)
+_LETTERS_AND_MORE = lazy(r"(?i)(?=\S*[a-z])(?=\S*(?:\d|[!@#$%*]\w))[^\s(\[]{6}")
+
+
+def looks_like_a_password(text: str) -> bool:
+    """Tells whether a text starts with a word such as `hunter2`, which a person may have chosen."""
+    return bool(_LETTERS_AND_MORE().match(text[:_JUDGED]))
 
 
 def looks_random(text: str) -> bool:
     """Tells `x7Kq9ZpL2m` and a digest from `order_id2024`, `DATA-123` and `BTC`."""
     text = text[:_JUDGED]
-    if len(text) < 8 or ("://" not in text and _PUBLIC().search(text)):
+    if len(text) < 8 or not _GENERATED_SHAPE().search(text):
+        return False
+    if "://" not in text and _PUBLIC().search(text):
         return False
     if _DISGUISED_WORD().match(text) or any(map(_is_random_run, _RUN().findall(text))):
         return True

@@ -1,4 +1,4 @@
-"""Defines what detectors give, and the helpers that they share."""
+"""What every detector takes and gives: a text's syntax, the kinds of finding, and spans."""
 
 from __future__ import annotations
 
@@ -24,10 +24,14 @@ Range = tuple[int, int]
 
 
 class Span(NamedTuple):
+    """A part of a text that a detector found, and what is to stand in its place."""
+
     start: int
     end: int
     kind: str = CREDENTIAL
     replacement: str = MASK
+    decoded: str = ""
+    """What the part says, if it is written with escapes."""
 
 
 class Syntax(Enum):
@@ -40,6 +44,11 @@ class Syntax(Enum):
     CONNECTION = "a connection string: every parameter that is not known to be safe"
     LOCATION = "a reader's path or URL: as a message, and every parameter that looks random"
     OUTCOME = "what another action returned: as a message, and the path of every URL"
+
+    @property
+    def is_prose(self) -> bool:
+        """Whether people wrote the text, so that `password: too short` may be just a remark."""
+        return self is Syntax.CELL or self is Syntax.PROSE
 
 
 def lazy(pattern: str, flags: int = 0) -> Callable[[], re.Pattern[str]]:
@@ -56,12 +65,16 @@ def mentions(text: str, words: Iterable[str]) -> bool:
     return any(map(text.__contains__, words))
 
 
+def run_length(run: re.Pattern[str], text: str, start: int = 0) -> int:
+    match = run.match(text, start)
+    return match.end() - start if match else 0
+
+
 def starts_word(text: str, start: int) -> bool:
-    """Tells whether a word may start here; printed strings and URLs spell their marks out."""
+    """Tells whether a word may start here. A printed string spells its line ends out."""
     before = text[start - 1 : start]
-    return not (before.isascii() and before.isalnum()) or text.endswith(
-        ("\\n", "\\r", "\\t", "%3a", "%3A", "%3d", "%3D"), 0, start
-    )
+    is_joined = before.isascii() and before.isalnum()
+    return not is_joined or text.endswith(("\\n", "\\r", "\\t"), 0, start)
 
 
 def merge(spans: Iterable[Span]) -> list[Span]:
@@ -73,7 +86,7 @@ def merge(spans: Iterable[Span]) -> list[Span]:
         if merged and span.start < merged[-1].end:
             last = merged[-1]
             first = min(last, span, key=lambda one: _PRECEDENCE.index(one.kind))
-            merged[-1] = Span(last.start, max(last.end, span.end), first.kind, first.replacement)
+            merged[-1] = first._replace(start=last.start, end=max(last.end, span.end))
         else:
             merged.append(span)
     return merged
@@ -83,7 +96,7 @@ def substitute(text: str, spans: Iterable[Span]) -> str:
     """Puts each replacement in its place. The spans are in order, and apart."""
     pieces: list[str] = []
     kept_from = 0
-    for start, end, _, replacement in spans:
-        pieces += text[kept_from:start], replacement
-        kept_from = end
+    for span in spans:
+        pieces += text[kept_from : span.start], span.replacement
+        kept_from = span.end
     return "".join(pieces) + text[kept_from:]

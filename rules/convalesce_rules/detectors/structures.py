@@ -1,25 +1,117 @@
-"""Reads the names in text that spells a structure."""
+"""Lists the values in text that spells a structure, each with the names that it stands under."""
 
 from __future__ import annotations
 
-import re
-from urllib.parse import unquote
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-_ESCAPE = r"\\+(?:u((?!d[89a-f])[0-9a-f]{4})|[nrt])?"
-_KEYS_IN_TEXT = (
-    r"""["']([^"']{1,100})["']\s*[:=]""",
-    r"(?<![\w.])(?<!\w-)(?=([^\W\d][\w.-]{0,100}(?: \w{1,30}){0,2})[)\]]? *[:=])",
-    r"</([\w.:-]{1,100})>",
-    r"""(?i)(?:[\[,]\s*[\[(]|\b(?:name|key)\W{1,6})["']([^"']{1,100})["']\s*[,}]""",
+from convalesce_rules.detectors.escapes import (
+    LONGEST_DECODED,
+    MOST_LAYERS,
+    Decoded,
+    TooMuchToDecode,
+)
+from convalesce_rules.detectors.formats import (
+    LooseKey,
+    encoded_parts,
+    structures_in,
+)
+from convalesce_rules.detectors.names import Secrecy, secrecy
+from convalesce_rules.detectors.neighbours import neighbours
+from convalesce_rules.detectors.spans import lazy
+
+# Each layer may be read by several formats, so the sum over all layers has a limit too.
+_MOST_WORK_FOR_A_CHARACTER = 40
+_STRUCTURE_MARK = lazy(r"[{\[(<=:\n\\]")
+# A name in prose: in a log line, in a fragment of JSON, or as a form's label of up to three words.
+_NAMES_IN_PROSE = (
+    lazy(r"""["']([^"']{1,100})["']\s*[:=]"""),
+    lazy(r"(?<![\w.])(?<!\w-)(?=([^\W\d][\w.-]{0,100}(?: \w{1,30}){0,2})[)\]]? *[:=])"),
 )
 
 
-def has_escapes(text: str) -> bool:
-    """Tells whether decoding could show a name that the text does not spell out."""
-    return "%" in text or "\\" in text or "&#" in text
+class Field(NamedTuple):
+    """One value of a structure."""
+
+    value: Decoded
+    names: tuple[str, ...]
+    """Its key, the names that its neighbours give it, and a credential's name that encloses it."""
+
+
+class Decoder:
+    """Decodes one text and the values inside it, within the limits."""
+
+    def __init__(self, text: str) -> None:
+        self._work_left = _MOST_WORK_FOR_A_CHARACTER * len(text)
+        self.names: set[str] = set()
+        """Every name that was met so far."""
+
+    def fields(self, text: str, layer: int) -> list[Field]:
+        """Reads one layer. `layer` counts the encodings that were undone to get this text."""
+        self._work_left -= len(text)
+        if len(text) > LONGEST_DECODED or self._work_left < 0:
+            raise TooMuchToDecode
+        fields = [Field(part, ()) for part in encoded_parts(text)]
+        fields += self._leaves(structures_in(text))
+        if layer >= MOST_LAYERS and any(field.value.was_escaped for field in fields):
+            raise TooMuchToDecode
+        return fields
+
+    def _leaves(self, structures: list[Any]) -> Iterator[Field]:
+        given: dict[tuple[int, Any], list[str]] = {}
+        waiting: list[tuple[Any, tuple[str, ...]]] = [(one, ()) for one in structures]
+        while waiting:
+            node, names = waiting.pop()
+            for name, holder, slot in neighbours(node):
+                given.setdefault((id(holder), slot), []).append(str(name))
+            for slot, child in node.items() if isinstance(node, dict) else enumerate(node):
+                own = _names_under(names, slot)
+                if extra := given.get((id(node), slot)):
+                    own = (*_telling(own), *extra)
+                    self.names.update(extra)
+                if isinstance(child, Decoded):
+                    yield Field(child, own)
+                else:
+                    waiting.append((child, own))
+            if isinstance(node, dict):
+                self.names.update(node)
+
+
+def may_hold_more(value: Decoded) -> bool:
+    """Tells whether a value may show something that the text around it did not."""
+    return value.was_escaped or bool(_STRUCTURE_MARK().search(value))
 
 
 def names_in(text: str) -> set[str] | None:
     """Gives every name that has a value in a text, or None if the text is past the limits."""
-    text = re.sub(_ESCAPE, lambda escape: chr(int(escape[1] or "20", 16)), unquote(text))
-    return {key.strip() for pattern in _KEYS_IN_TEXT for key in re.findall(pattern, text)}
+    decoder, seen = Decoder(text), {text}
+    waiting = [(text, 0)]
+    while waiting:
+        text, layer = waiting.pop()
+        try:
+            fields = decoder.fields(text, layer)
+        except TooMuchToDecode:
+            return None
+        for pattern in _NAMES_IN_PROSE:
+            decoder.names.update(pattern().findall(text))
+        inner = {str(value) for value, _ in fields if may_hold_more(value)} - seen
+        seen |= inner
+        waiting += ((value, layer + 1) for value in inner)
+    return {name.strip() for name in decoder.names} - {""}
+
+
+def _names_under(names: tuple[str, ...], slot: str | int) -> tuple[str, ...]:
+    """The items of a list have its names. A dict passes on only those of a credential."""
+    if isinstance(slot, int) or slot in ("", "value"):
+        return names
+    inherited = _telling(names)
+    if slot.lower().endswith("id"):  # `{"token": {"id": x}}` holds no token.
+        inherited = tuple(name for name in inherited if secrecy(name) is Secrecy.CREDENTIAL)
+    return inherited if isinstance(slot, LooseKey) else (*inherited, slot)
+
+
+def _telling(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Keeps one name of each secrecy, so that deep nesting does not make the list grow."""
+    by_secrecy = {secrecy(name): name for name in names}
+    by_secrecy.pop(Secrecy.ORDINARY, None)
+    return tuple(by_secrecy.values())

@@ -18,6 +18,15 @@ class TokenFormat(NamedTuple):
     after: int
     before: int = 0
 
+    @property
+    def is_weak(self) -> bool:
+        """Whether ordinary words start with its marker too, so that the rest must look random."""
+        return len(self.marker) < 5
+
+    @property
+    def matches_any_case(self) -> bool:
+        return self.marker.islower() and not (self.is_weak and self.marker.isalnum())
+
 
 _HEX = "[0-9a-f]"
 _UUID = "[0-9a-f-]"
@@ -82,6 +91,7 @@ _TABLE: tuple[tuple[str, str, str, int] | tuple[str, str, str, int, int], ...] =
     ("Pinecone", "pcsk_", _WORD, 40),
     ("Xata", "xau_", _ALNUM, 30),
     ("Prefect", "pnu_ pnb_", _ALNUM, 36),
+    ("GX Cloud", ".V1.", _URL64, 32, 32),
     ("Hex", "hxtp_ hxtw_", _ALNUM, 40),
     ("Metabase", "mb_", _BASE64, 43),
     ("Tableau", "==:", _BASE64, 32, 22),
@@ -168,7 +178,6 @@ _TABLE: tuple[tuple[str, str, str, int] | tuple[str, str, str, int, int], ...] =
     ("Meta", "EAA", _ALNUM, 80),
     ("Pinterest", "pina_", _URL64, 20),
     ("MaxMind", "_mmk", _WORD, 0, 36),
-    ("X", "AAAAAAAAAAAAAAAAAAAAA", "[a-z0-9%]", 60),
     # Payments and shops
     ("Stripe", "sk_live_ sk_test_ rk_live_ rk_test_ sk_prod_ rk_prod_ whsec_", _BASE64, 10),
     ("Square", "sq0atp- sq0csp- sq0csb-", _URL64, 22),
@@ -193,8 +202,6 @@ _TABLE: tuple[tuple[str, str, str, int] | tuple[str, str, str, int, int], ...] =
     ("Datadog", "ddpat_ ddsat_ ddapp_", _WORD, 30),
     ("Logfire", "pylf_v1_", _WORD, 32),
     ("Rootly", "rootly_", _HEX, 64),
-    ("Dynatrace", "dt0c01. dt0s01. dt0s02. dt0s16.", _DOTTED, 60),
-    ("Honeycomb", "hcaik_ hcxik_ hcamk_ hcxmk_", _ALNUM, 26),
     ("PagerDuty", "pdus+_ pdeu+_", _URL64, 30),
     ("Axiom", "xaat- xapt-", _UUID, 36),
     ("LaunchDarkly", "sdk-", _UUID, 36),
@@ -212,6 +219,14 @@ _TABLE: tuple[tuple[str, str, str, int] | tuple[str, str, str, int, int], ...] =
     ("Django", "pbkdf2_sha256$", "[a-z0-9+/$=]", 40),
     ("PostgreSQL", "scram-sha-256$", "[a-z0-9+/$=:]", 40),
 )
+
+# Tokens whose marker varies. Each has the words of its cue, and a pattern for `re` and RE2.
+PATTERNS = {
+    "Dagster+": (("agent:", "user:"), "(?:agent|user):(?:[a-z0-9-]+:){0,2}[0-9a-f]{32}"),
+    "Dynatrace": (("dt0",), r"dt0[a-zA-Z][0-9]{2}\.[A-Za-z0-9]{8,}\.[A-Za-z0-9]{40,}"),
+    "Honeycomb": (("ik_", "lk_", "mk_"), "hc[a-z][ilm]k_[A-Za-z0-9]{26,}(?::[A-Za-z0-9]+)?"),
+    "X": (("a" * 21,), "A{21,22}[B-Za-z0-9][A-Za-z0-9%]{59,120}"),
+}
 
 FORMATS = [
     TokenFormat(service, marker, alphabet, *lengths)

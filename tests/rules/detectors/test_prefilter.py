@@ -69,7 +69,7 @@ def test_a_cue_hides_nothing_that_its_detector_would_find(detectors):
     for text in KNOWN:
         for framed in (text, f"a\n{text}\n", f'"{text}"', repr(f"a\n{text}")):
             for syntax in SYNTAXES:
-                ungated = detectors._find(framed, syntax, EVERY_CUE)
+                ungated = detectors._search(framed, syntax, EVERY_CUE).spans
                 assert detectors.find(framed, syntax) == ungated, framed
 
 

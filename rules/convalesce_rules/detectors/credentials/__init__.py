@@ -1,1 +1,49 @@
-"""Finds credentials. Imported only once a text shows a cue for one."""
+"""Finds credentials by patterns, in one layer of text. Imported only once a text shows a cue."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from convalesce_rules.detectors import cues
+from convalesce_rules.detectors.credentials import urls
+from convalesce_rules.detectors.credentials.pairs import named_values
+from convalesce_rules.detectors.credentials.shapes import bad_ports, shaped_credentials
+from convalesce_rules.detectors.credentials.values import STAND_IN
+from convalesce_rules.detectors.prefilter import Cue
+from convalesce_rules.detectors.spans import Range, Syntax, fold
+
+
+def credentials(text: str, syntax: Syntax, found: set[Cue]) -> tuple[list[Range], list[Range]]:
+    """Gives the credentials that a name announces, and those that their shape or place shows."""
+    others: list[Range] = []
+    if syntax is Syntax.CONNECTION:
+        others += urls.url_credentials(fold(text), whole=True)
+        for start, end in others:  # A password must not be read as parameters too.
+            text = text[:start] + "*" * (end - start) + text[end:]
+        if text[:8].lower().startswith(("http://", "https://")):
+            syntax = Syntax.LOCATION
+    folded = fold(text)
+    if syntax is Syntax.LOCATION:
+        others += urls.random_parameters(text)
+    elif syntax is Syntax.OUTCOME:
+        others += urls.url_paths(text)
+    if cues.USERINFO in found:
+        others += urls.url_credentials(folded)
+        others += urls.schemeless_credentials(folded)
+    others += shaped_credentials(text, folded, found, syntax)
+    return list(_named(text, folded, syntax, found)), others
+
+
+def _named(text: str, folded: str, syntax: Syntax, found: set[Cue]) -> Iterator[Range]:
+    has_name = not found.isdisjoint(cues.NAMES)
+    # In a cell `"key": "colour"` is data, so it has no cue. But a program prints its options so.
+    if has_name or not syntax.is_prose:
+        yield from named_values(text, folded, syntax, cues.FOREIGN_NAME in found)
+    if cues.BAD_PORT in found:
+        yield from bad_ports(text)
+    if cues.SQL_PHRASE in found or (has_name and ("'" in text or '"' in text)):
+        from convalesce_rules.detectors.credentials.sql import fragment_credentials
+
+        for start, end in fragment_credentials(text):
+            if not STAND_IN().match(folded[start:end]):
+                yield start, end

@@ -1,27 +1,66 @@
-"""Finds values that a name announces: `PWD={a;b}`, `'password': 'x'`, `Cookie: a=b`."""
+"""Finds values that a name announces in running text: `PWD={a;b}`, `my password is x`.
+
+Three steps: find each name that the name rule does not call ordinary, read the sign after it, and
+decide whether what follows is its value or only a remark such as `password: expired`.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from convalesce_rules.detectors.credentials.announcers import CONDITION_WORDS, Announcer
 from convalesce_rules.detectors.credentials.values import (
     AUTH_SCHEME,
     STAND_IN,
     quoted_value,
     unquoted_value,
 )
-from convalesce_rules.detectors.cues import LINKING_WORDS
-from convalesce_rules.detectors.names import Secrecy
-from convalesce_rules.detectors.randomness import looks_random
-from convalesce_rules.detectors.spans import Range, Syntax, lazy
+from convalesce_rules.detectors.cues import ADDRESS_WORDS, FOREIGN_SPELLINGS, LINKING_WORDS
+from convalesce_rules.detectors.names import (
+    LONGEST_NAME,
+    STEMS,
+    Context,
+    Secrecy,
+    is_credential,
+    secrecy,
+)
+from convalesce_rules.detectors.randomness import looks_like_a_password, looks_random
+from convalesce_rules.detectors.spans import Range, Syntax, fold, lazy, run_length
+
+# Finding names.
+
+_FOREIGN_WORD = lazy("|".join(map(fold, reversed(FOREIGN_SPELLINGS))).replace(" ", "[ _-]?"))
+_END_OF_PARAMETER = lazy(r"\w(?= {0,16}=)")
+_START_OF_NAME = lazy(r"[\w.-]*")  # Matched backwards.
+_REST_OF_NAME = lazy(
+    r"(?:[a-z0-9_]|-(?=\w)|\.(?!(?:isin|eq|ne)\()(?=\w)){0,120}(?: (?:hash|id|value)\b)?"
+)
+# One digest in a few hundred ends so.
+_END_OF_BASE64 = lazy(r"""(?<=[a-z0-9+/]{16}pw)==?['"]?(?![^\s,;|)\]}])(?! ?['"])""")
+# Names that a sentence writes as two words. A row's key is never a credential.
+_FIRST_WORDS = (
+    *("api ", "access ", "secret ", "account ", "private ", "auth ", "session ", "sas "),
+    *("license ", "encryption ", "refresh ", "primary ", "foreign ", "duplicate ", "unique "),
+    *("sort ", "partition ", "cache ", "object ", "surrogate ", "public "),
+)
+_SAFE_PARAMETER = lazy(
+    r"""(?: host(?:addr|name)?|server|addr(?:ess)?|port|source|dsn|driver|provider|protocol
+      | database|db(?:name)?|catalog|schema|dataset|project|warehouse|role|account|instance|cluster
+      | service|sid|description|connect_data|odbc_connect|options|mode|type|mech(?:anism)?
+      | user(?:name)?|uid|(?:user|client|tenant|project)[_.]?id|^id|name|app|intent|version
+      | ssl|tls|encrypt(?:ion)?|security|connection|certificate|sslrootcert|sslcert|ca|cafile
+      | authenticat(?:ion|or)|timeout|charset|encoding|(?:time)?zone|language|attrs|binding
+      | path|file|dir|location|region|endpoint|suffix|group|set|cache|uri|autocommit|behaviou?r
+    )$""",
+    re.VERBOSE,
+)
+
+# Reading the sign and the context.
 
 _SIGN = lazy(
     rf"""(?P<quote>\\{{0,7}}['"`])?(?:\]|\*\*?|\)(?==\()|[ ]\(\w{{1,16}}\)(?=:))?
-        (?:,?\s{{0,16}}\\?['"]?\w{{0,9}}value\\?['"]?(?=[ ]?[:=]))?  # `"pwd", "value": "x"`
         (?P<sign>\s{{0,16}}(?:=>|:=|==?|:)\s{{0,16}}(?=\\{{0,7}}['"])
                 |:[ ][|>][+-]?\r?\n[ ]{{1,32}}  # YAML's block of text
                 |;s:\d{{1,4}}:(?=")|(?<=")\r?\n\r?\n(?=\S)  # PHP's serialize; a multipart form
@@ -32,9 +71,21 @@ _SIGN = lazy(
       | \s{{1,16}}(?=[en]?\\{{0,7}}['"])""",
     re.VERBOSE,
 )
-# How an OrderedDict or a list of headers prints.
-_SIGN_IN_TUPLE = lazy(r"""(?P<quote>')(?P<sign>, )(?=b?['"])""")
+# In a URL, a name before a colon is a user or a host. In an ARN, it is a kind of resource.
+_IN_AN_ADDRESS = lazy(r"(?:://|@|:\d{12}:)$")
+_CONDITION_WORDS = ("where ", "and ", "or ", "on ", "when ", "not ", "having ")
+_OPTION_SIGN = lazy(r"""\\?['"]? ?(?:(?P<argument>=>)|=(?!=)|:) ?(?![ '"]{0,2}[\d.]+(?![\w-]))""")
+_BEFORE_OPTIONS = lazy(
+    r"(?:\A--|\s--|(?<!\w)export |(?:\A|[;\n]\s{0,8})set )\Z"
+    r"|(?<!\w)(?:options?|with|secret|credentials|properties|connect)\s{0,4}=?\s{0,4}\([^()]*\Z"
+)
+_ADDRESS = lazy(rf"""(?<![\w/])(?:{ADDRESS_WORDS})(?:=(?!=)|\\?['"]:)""")
+_IN_A_LINK = lazy(r"[?#]\S*$")
+_NEARBY = 160
 
+# Judging the value.
+
+_PREVIEW = 96
 # What is said of a credential, as in `password: expired`.
 _STATE = lazy(
     r"(?:yes|no|on|off|not|n/a|could|cannot|unable|required|missing|invalid(?:_[a-z]+)?|incorrect"
@@ -47,103 +98,178 @@ _NUMBER = lazy(r"-?[\d.]{1,20}%?$|true$|false$")
 # A few words and numbers that are kept apart, as in `DATA-123`.
 _PLAIN = lazy(r"(?!\S{16})(?:(?:[^\W\d_]+|\d+)(?:[-_. :/,]+|$))*$")
 _SIGNING_PARAMETERS = ("token", "pass", "auth", "sig", "signature", "sas", "hmac")
-_LIKE_A_PASSWORD = lazy(r"(?=\S*[a-z])(?=\S*(?:\d|[!@#$%*]\w))[^\s(\[]{6}")
 _LAST_WORD = lazy(r"[^\s,;]{4,}(?:[,;\r\n]| ?$)")
-# In a URL, a name before a colon is a user or a host. In an ARN, it is a kind of resource.
-_IN_AN_ADDRESS = lazy(r"(?:://|@|:\d{12}:)$")
-_PREVIEW = 96
 
 
 class _Pair(NamedTuple):
+    """A name and what stands around it, up to where its value starts."""
+
     name: str
+    """As the name rule reads it."""
+    word: str
+    """Its last word, in lower case."""
+    link: str
+    """All that stands between the name and the value."""
     sign: str
-    # The mark before the name, which tells a URL's query from an ODBC list or a folder.
+    """The part of the link that assigns, such as `=` or `: `. Empty in a sentence."""
     lead: str
+    """The mark before the name, which tells a URL's query from an ODBC list or a folder."""
     name_is_quoted: bool
     in_condition: bool
+    context: Context
     syntax: Syntax
 
     def value(self, folded: str, start: int) -> tuple[Range, bool]:
         """Gives the value's place, and whether it is quoted."""
-        quoted = quoted_value(folded, start)
-        if quoted:
+        if quoted := quoted_value(folded, start):
             return quoted, True
         whole = self.syntax is Syntax.CONNECTION
-        return unquoted_value(folded, start, self.name, self.sign, self.lead, whole), False
+        return unquoted_value(folded, start, self.word, self.sign, self.lead, whole), False
 
 
-def announced_values(
-    text: str, folded: str, names: Iterable[Announcer], syntax: Syntax
-) -> Iterator[Range]:
+def named_values(text: str, folded: str, syntax: Syntax, has_foreign: bool) -> Iterator[Range]:
+    """In a connection string, a parameter that is not known to be safe counts as a name too."""
     position = 0
-    for start, end, name, level in names:
-        if end <= position:
-            continue
-        in_tuple = folded.endswith(("[('", "), ('", "[(b'", "), (b'"), 0, start)
-        sign = (_SIGN_IN_TUPLE if in_tuple else _SIGN)().match(folded, end)
+    for start, end, name in _names(text, folded, syntax is Syntax.CONNECTION, has_foreign):
+        sign = _SIGN().match(folded, end) if end > position else None
         if not sign or (sign[0] == ":" and _IN_AN_ADDRESS().search(folded, start - 14, start)):
             continue
-        lead = folded[max(0, start - 2) : start].rstrip(" ")[-1:]
-        in_condition = folded.endswith(CONDITION_WORDS, 0, start)
-        pair = _Pair(name, sign["sign"] or "", lead, bool(sign["quote"]), in_condition, syntax)
+        pair = _Pair(
+            name,
+            word=folded[start:end],
+            link=sign[0].strip(),
+            sign=sign["sign"] or "",
+            lead=folded[max(0, start - 2) : start].rstrip(" ")[-1:],
+            name_is_quoted=bool(sign["quote"]),
+            in_condition=folded.endswith(_CONDITION_WORDS, 0, start),
+            context=_context(name, folded, start, sign, syntax),
+            syntax=syntax,
+        )
         # Judged on a preview, so that only a value that is then skipped is ever read to its end.
-        preview = slice(sign.end(), sign.end() + _PREVIEW)
-        if _is_credential(pair, level, sign[0].strip(), text[preview], folded[preview]):
+        if _has_credential(pair, text[sign.end() : sign.end() + _PREVIEW]):
             found, _ = pair.value(folded, sign.end())
             yield found
             position = found[1]
 
 
-@lru_cache(maxsize=256)  # An error repeats itself.
-def _is_credential(pair: _Pair, level: Secrecy, link: str, original: str, preview: str) -> bool:
-    (start, end), quoted = pair.value(preview, 0)
-    value = preview[start:end]
-    written = original[start:end]
-    is_sure = level is Secrecy.CREDENTIAL
-    if (not is_sure or (link.endswith(":") and not quoted)) and _STATE().match(value):
-        return False
-    if not is_sure and (value == pair.name or _NO_TOKEN().match(value)):
-        return False
-    if pair.syntax is Syntax.CONNECTION and "=" in pair.sign:
-        return level is not Secrecy.ORDINARY or not _NUMBER().match(value)
-    if level is Secrecy.ORDINARY or STAND_IN().match(value):
-        return False
-    if value.endswith("." + pair.name.rpartition(".")[2]):  # A join: `a.token = b.token`.
-        return False
-    if level is Secrecy.AMBIGUOUS:
-        if not pair.sign:
-            return pair.name != "key" and looks_random(written)
-        return looks_random(written) or _confirms(pair, written, preview, quoted)
-    is_prose = pair.syntax is Syntax.PROSE
-    if pair.sign:
-        return not is_prose or quoted or _is_meant(pair, preview) or looks_random(written)
-    is_announced = link[1:].endswith(":") and (not is_prose or _LAST_WORD().match(preview))
-    if is_announced or (quoted and (link or not is_prose)):
-        return True
-    is_password = "pass" in pair.name or "pw" in pair.name
-    return looks_random(written) or (is_password and bool(_LIKE_A_PASSWORD().match(value)))
+def _names(
+    text: str, folded: str, with_parameters: bool, has_foreign: bool
+) -> Iterator[tuple[int, int, str]]:
+    """Goes from stem to stem, which is far quicker than a look at every word."""
+    stems = [*_stems(folded)]
+    if has_foreign:
+        stems += (word.span() for word in _FOREIGN_WORD().finditer(folded))
+    if with_parameters:
+        stems += (ending.span() for ending in _END_OF_PARAMETER().finditer(folded))
+    position = 0
+    for start, end in sorted(stems, key=lambda stem: (stem[0], -stem[1])):
+        if start < position:
+            continue
+        backwards = folded[max(position, start - LONGEST_NAME) : start][::-1]
+        start -= run_length(_START_OF_NAME(), backwards)
+        position = end + run_length(_REST_OF_NAME(), folded, end)
+        name, word = text[start:position], folded[start:position]
+        if folded.endswith(_FIRST_WORDS, 0, start) and word.startswith(("key", "token")):
+            name = f"{folded[max(0, start - 16) : start].split()[-1]} {name}"
+        is_unsafe = with_parameters and not _SAFE_PARAMETER().search(word)
+        is_name = is_unsafe or secrecy(name) is not Secrecy.ORDINARY
+        if is_name and not _END_OF_BASE64().match(folded, position):
+            yield start, position, name
 
 
-def _is_meant(pair: _Pair, preview: str) -> bool:
-    """Tells `password: hunter` from `password: must be long`, in people's own words."""
+def _stems(folded: str) -> Iterator[Range]:
+    for stem in filter(folded.__contains__, (*STEMS, "fs.azure.")):
+        start = -1
+        while (start := folded.find(stem, start + 1)) != -1:
+            yield start, start + len(stem)
+
+
+def _context(name: str, folded: str, start: int, sign: re.Match[str], syntax: Syntax) -> Context:
+    if secrecy(name) is not Secrecy.AMBIGUOUS:
+        return Context.PROSE
+    if name.lower() != "key" and _is_option(folded, start, sign.start()):
+        return Context.OPTION
+    # A cell's text spells out columns as `"Key": x` or `account_key=x`. In a link it is an API's.
+    is_column = sign["quote"] or (name.islower() and name.isidentifier())
+    in_link = _IN_A_LINK().search(folded[max(0, start - _NEARBY) : start]) and not sign["quote"]
+    return Context.COLUMN if syntax is Syntax.CELL and is_column and not in_link else Context.PROSE
+
+
+def _is_option(folded: str, start: int, end: int) -> bool:
+    """Tells whether a name stands among a connection's or a program's options."""
+    sign = _OPTION_SIGN().match(folded, end)
+    if not sign or folded.endswith((*_CONDITION_WORDS, "/", "\\", "?", "&"), 0, start):
+        return False
+    start += 2 * folded.startswith("--", start)
+    before = max(0, start - _NEARBY)
     return bool(
-        (pair.sign.strip() == "=" and not pair.in_condition)
-        or pair.sign == "="
-        or preview.startswith(("{", "[", "("))
-        or (pair.name.endswith("authorization") and AUTH_SCHEME().match(preview))
-        or _LIKE_A_PASSWORD().match(preview)
-        or _LAST_WORD().match(preview)
+        sign["argument"]
+        or _BEFORE_OPTIONS().search(folded[before:start])
+        or _ADDRESS().search(folded, before, end + _NEARBY)
     )
 
 
-def _confirms(pair: _Pair, value: str, preview: str, quoted: bool) -> bool:
+@lru_cache(maxsize=256)  # An error repeats itself.
+def _has_credential(pair: _Pair, preview: str) -> bool:
+    """`preview` is the start of the text after the sign."""
+    folded = fold(preview)
+    (start, end), quoted = pair.value(folded, 0)
+    value = folded[start:end]
+    is_sure = is_credential(pair.name, None, pair.context)
+    if (not is_sure or (pair.link.endswith(":") and not quoted)) and _STATE().match(value):
+        return False
+    if not is_sure and (value == pair.word or _NO_TOKEN().match(value)):
+        return False
+    is_ordinary = secrecy(pair.name) is Secrecy.ORDINARY
+    if pair.syntax is Syntax.CONNECTION and "=" in pair.sign:
+        return not (is_ordinary and _NUMBER().match(value))
+    is_join = value.endswith("." + pair.word.rpartition(".")[2])  # `a.token = b.token`
+    if is_ordinary or is_join or STAND_IN().match(value):
+        return False
+    judge = _follows_credential_name if is_sure else _follows_ambiguous_name
+    return judge(pair, preview[start:end], folded, quoted)
+
+
+def _follows_credential_name(pair: _Pair, value: str, preview: str, quoted: bool) -> bool:
+    """Tells `password: hunter` from `password: must be long`. Only people get that doubt."""
+    is_prose = pair.syntax.is_prose
+    if looks_random(value) or (pair.sign and (quoted or not is_prose)):
+        return True
+    if pair.sign:
+        return bool(
+            (pair.sign.strip() == "=" and not pair.in_condition)
+            or pair.sign == "="
+            or preview.startswith(("{", "[", "("))
+            or (pair.word.endswith("authorization") and AUTH_SCHEME().match(preview))
+            or looks_like_a_password(preview)
+            or _LAST_WORD().match(preview)
+        )
+    is_announced = pair.link[1:].endswith(":") and (not is_prose or _LAST_WORD().match(preview))
+    if is_announced or (quoted and (pair.link or not is_prose)):
+        return True
+    return ("pass" in pair.word or "pw" in pair.word) and looks_like_a_password(value)
+
+
+def _follows_ambiguous_name(pair: _Pair, value: str, preview: str, quoted: bool) -> bool:
+    if not pair.sign:
+        return pair.word != "key" and looks_random(value)
+    if pair.name_is_quoted and pair.syntax.is_prose:  # A field of JSON, or the like.
+        is_container = not quoted and preview.startswith(("{", "["))
+        return not is_container and is_credential(pair.name, value, pair.context)
+    if is_credential(pair.name, value, pair.context):
+        return True
+    is_surrogate_key = looks_random(value)
+    return not is_surrogate_key and _is_passed_to_a_program(pair, value, preview, quoted)
+
+
+def _is_passed_to_a_program(pair: _Pair, value: str, preview: str, quoted: bool) -> bool:
     """Tells whether an ambiguous name announces a credential, though its value is not random."""
-    name, assigned = pair.name, pair.sign.strip() == "="
+    name, assigned = pair.word, pair.sign.strip() == "="
     # Codes such as `USDC` and `ACC-1042` are short, or in capitals.
     may_be_chosen = name != "key" and len(value) >= 6 and value != value.upper()
     is_signing = may_be_chosen and name in _SIGNING_PARAMETERS
     # A traceback quotes `token = 'hunter'` from a program. People write such a filter.
-    is_filter = quoted and " =" in pair.sign and (pair.syntax is Syntax.PROSE or not is_signing)
+    is_filter = quoted and " =" in pair.sign and (pair.syntax.is_prose or not is_signing)
     is_comparison = pair.in_condition or "==" in pair.sign or is_filter
     is_folder = preview.startswith(("/", "\\"), len(value)) and not quoted
     if is_comparison or is_folder or pair.lead in ("/", "\\"):
@@ -153,11 +279,11 @@ def _confirms(pair: _Pair, value: str, preview: str, quoted: bool) -> bool:
         return not is_plain or may_be_chosen or name in _SIGNING_PARAMETERS
     if assigned and pair.lead == ";" and (not is_plain or name in _SIGNING_PARAMETERS):
         return True
-    if _NUMBER().match(value.lower()):
+    if _NUMBER().match(value.lower()) or (pair.syntax.is_prose and not assigned):
         return False
     if name != "key" and not is_plain and (len(value) >= 8 or "=" in value or name == "pass"):
         return True
-    if pair.syntax is Syntax.PROSE:
+    if pair.syntax.is_prose:
         return assigned and is_signing
     # A program's own option: in a printed dict, such as fsspec's `key`, or in a call.
     if preview.startswith(("{", "[", "(")) or (quoted and pair.name_is_quoted):

@@ -1,4 +1,4 @@
-"""Finds credentials by their own look, whatever stands around them."""
+"""Finds credentials by their own shape, or by the fixed words that a program puts around them."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from functools import cache
 from convalesce_rules.detectors import cues
 from convalesce_rules.detectors.prefilter import Cue
 from convalesce_rules.detectors.randomness import looks_random
-from convalesce_rules.detectors.spans import Range, Syntax, lazy, starts_word
+from convalesce_rules.detectors.spans import Range, Syntax, lazy, run_length, starts_word
 from convalesce_rules.detectors.token_formats import TokenFormat
 
 _QUOTED_OR_WORD = r"""(?:'([^'\n]{1,256})'|"([^"\n]{1,256})"|([^\s'"-][^\s'"]*))"""
@@ -52,18 +52,15 @@ _SHAPES = {
     ),
     # HTTP clients quote a key that ends in a line break; libpq, a password that holds a space.
     cues.ECHO: lazy(r"""header value:? b?'([^'\n]+)'|missing "=" after "([^\s":]+)" in conn"""),
-    cues.XML_ELEMENT: lazy(
-        r"<(?:name>)?[\w:.-]{0,64}(?:password|pwd|secret|(?:access|api|secret)[._]?key"
-        r"|(?:session|access|auth)_?token)(?:</name>\s{0,32}<value| type=[^<>]{0,200})?>"
-        r"(?:<!\[cdata\[)?([^<]+?)(?:\]\]>)?</|<token>([^<\s]{12,})</"
-    ),
 }
 
 # Discord's: a bot's id in base 64, a time and a signature.
 _DOTTED_TOKEN = lazy(r"\b[MNO][\w-]{23,27}\.[\w-]{6}\.[\w-]{27,}")
-# Most issuers now follow this convention. Ids do too, but have at most 160 bits: 27 characters.
+# Most issuers now follow this convention. Ids do too, but few have more than 27 characters.
+# Stripe's applications, `ca_`, are among those few.
+_ID_PREFIXES = r"id|ca|req|evt|event|txn?|msg|user|order|file|run|job|sha\d+"
 _PREFIXED_TOKEN = lazy(
-    r"(?:(?<![\w+-])|(?<=\\[nrt]))(?!(?:id|req|evt|event|txn?|msg|user|order|file|run|job|sha\d+)_)"
+    rf"(?:(?<![\w+-])|(?<=\\[nrt]))(?!(?:{_ID_PREFIXES})_)"
     r"[a-z][a-z0-9]{1,15}_(?:[a-z0-9]{1,15}_){0,2}(?=(?i:[0-9a-f]*[g-z][a-z0-9]{27}))"
     r"(?P<body>[A-Za-z0-9]{32,})[\w-]*"
 )
@@ -76,19 +73,29 @@ _BASIC = lazy(r"basic(?<!\wbasic)[ \t]{1,8}([a-z0-9+/]{4,}={0,2})")
 _PROSE_AFTER_BEARER = lazy(
     "tokens?|auth|auth.+ation|scheme|header|credentials|realm=|error=|bonds?|of|is|or|and"
 )
-# A shorter marker starts ordinary words too, so what follows it must look random.
-_SURE_MARKER = 5
 _LONGEST_BEFORE_MARKER = 100
 _JUDGED = 64
 # A few markers are written in hexadecimal digits alone.
 _DIGEST = lazy(r"[0-9a-f]{20}")
 _REST_OF_WORD = lazy(r"[a-z0-9_-]*")
 
+_QUOTED_PORT = r"""(?P<quote>\\*['"])(?P<port>[^\n]{1,512}?)(?P=quote)(?![^\s"')\].,\\])"""
+_BAD_PORT = lazy(rf"(?i)(?:{cues.BAD_PORT_WORDS}) {_QUOTED_PORT}")
+# SQLAlchemy just calls `int`, so only the traceback or GX's words tell this from a cell's cast.
+_SQLALCHEMY_URL = lazy(
+    r"""components\[\\*['"]port|in _parse_(?:url|rfc1738)|create SQLAlchemy Engine"""
+)
+_NOT_AN_INTEGER = lazy(rf"invalid literal for int\(\) with base 10: {_QUOTED_PORT}")
+
 
 def shaped_credentials(text: str, folded: str, found: set[Cue], syntax: Syntax) -> Iterator[Range]:
+    """Runs the detector of each cue that was found."""
     for cue in found:
         if cue in cues.TOKENS:
             yield from _tokens(text, folded, cues.TOKENS[cue])
+        elif cue in cues.TOKEN_PATTERNS:
+            pattern = rf"(?<![A-Za-z0-9]){cues.TOKEN_PATTERNS[cue]}(?![A-Za-z0-9]|:\w)"
+            yield from (match.span() for match in re.finditer(pattern, text))
         elif cue in _SHAPES:
             yield from (one.span(one.lastindex or 0) for one in _SHAPES[cue]().finditer(folded))
     if cues.DOTTED_TOKEN in found:
@@ -101,9 +108,15 @@ def shaped_credentials(text: str, folded: str, found: set[Cue], syntax: Syntax) 
     if cues.BEARER in found:
         yield from _bearer_tokens(text, folded, syntax)
     if cues.BASIC in found:
-        for match in _BASIC().finditer(folded):
-            if _is_user_and_password(text[match.start(1) : match.end(1)]):
-                yield match.span(1)
+        places = (match.span(1) for match in _BASIC().finditer(folded))
+        yield from (place for place in places if _is_user_and_password(text[slice(*place)]))
+
+
+def bad_ports(message: str) -> Iterator[Range]:
+    """Finds what a parser refused as a port. In a URL that lacks its `@`, that is the password."""
+    yield from (match.span("port") for match in _BAD_PORT().finditer(message))
+    if _SQLALCHEMY_URL().search(message):
+        yield from (match.span("port") for match in _NOT_AN_INTEGER().finditer(message))
 
 
 @cache
@@ -115,27 +128,26 @@ def _patterns(token: TokenFormat) -> tuple[re.Pattern[str], re.Pattern[str]]:
 
 def _tokens(text: str, folded: str, token: TokenFormat) -> Iterator[Range]:
     markers, body = _patterns(token)
-    is_weak = len(token.marker) < _SURE_MARKER
-    any_case = token.marker.islower() and not (is_weak and token.marker.isalnum())
+    is_weak = token.is_weak
     end = 0
     for marker in markers.finditer(folded):
         start = marker.start()
-        if start < end or not (any_case or text.startswith(token.marker, start)):
+        if start < end or not (token.matches_any_case or text.startswith(token.marker, start)):
             continue
         if token.before:
             before = folded[max(end, start - _LONGEST_BEFORE_MARKER) : start]
-            start -= _length(body, before[::-1], 0)
+            start -= run_length(body, before[::-1])
             if marker.start() - start < token.before:
                 continue
         elif not starts_word(text, start) or (is_weak and _DIGEST().match(folded, start)):
             continue
-        stop = marker.end() + _length(body, folded[marker.end() : marker.end() + _JUDGED], 0)
+        stop = marker.end() + run_length(body, folded[marker.end() : marker.end() + _JUDGED])
         if not is_weak or _is_generated(text[start : marker.start()] + text[marker.end() : stop]):
-            end = marker.end() + _length(body, folded, marker.end())
+            end = marker.end() + run_length(body, folded, marker.end())
             # A marker near a token's end, such as Mailchimp's `-us`, may be the start of a word.
             if token.after > 1 or not folded[end : end + 1].isalpha():
                 # Issuers lengthen their tokens and widen their alphabets.
-                end += _length(_REST_OF_WORD(), folded, end)
+                end += run_length(_REST_OF_WORD(), folded, end)
                 yield start, end - folded.endswith(".", 0, end)
             if token.service == "AWS" and (secret := _AWS_SECRET().match(text, end)):
                 yield secret.span(1)
@@ -147,11 +159,6 @@ def _is_generated(body: str) -> bool:
     return (is_unsure and body.isalnum() and not body.isalpha()) or looks_random(body)
 
 
-def _length(run: re.Pattern[str], text: str, start: int) -> int:
-    match = run.match(text, start)
-    return match.end() - start if match else 0
-
-
 def _bearer_tokens(text: str, folded: str, syntax: Syntax) -> Iterator[Range]:
     for match in _BEARER().finditer(folded):
         start = match.start(1)
@@ -159,7 +166,7 @@ def _bearer_tokens(text: str, folded: str, syntax: Syntax) -> Iterator[Range]:
         if _PROSE_AFTER_BEARER().fullmatch(word.lower()) or not word.strip(".*+"):
             continue
         is_plain_word = word.isalpha() and word[1:].islower() and len(word) < 16
-        if not (is_plain_word and syntax is Syntax.PROSE):
+        if not (is_plain_word and syntax.is_prose):
             yield start, start + len(word)
 
 

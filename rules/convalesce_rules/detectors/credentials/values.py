@@ -1,4 +1,4 @@
-"""Finds where a value ends, once a name has announced it."""
+"""Finds where a value ends in running text, once a name has announced it."""
 
 from __future__ import annotations
 
@@ -38,6 +38,7 @@ _COOKIE = lazy(r"[^\s=;]{1,64}=")
 
 
 def quoted_value(folded: str, start: int) -> Range | None:
+    """Gives the inside of the string that starts here, or None if no quote opens one."""
     opening = _OPENING_QUOTE().match(folded, start)
     return (opening.end(), _closing_quote(folded, opening)) if opening else None
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from convalesce_rules.detectors.personal.addresses import emails, ip_addresses
-from convalesce_rules.detectors.personal.cards import cards
+from convalesce_rules.detectors.personal.addresses import emails, ip_addresses, versions_in_column
+from convalesce_rules.detectors.personal.cards import cards, ids_in_column
 from convalesce_rules.detectors.personal.identifiers import ibans, social_security_numbers
 from convalesce_rules.detectors.personal.phones import phones
 from convalesce_rules.detectors.spans import Span, fold
@@ -23,6 +23,12 @@ _TYPESET = {
     **dict.fromkeys("\u00a0\u2007\u2009\u202f\u3000", " "),
     **dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-"),
 }
+
+
+def lookalikes(name: str, values: Iterable[object]) -> set[object]:
+    """Gives a column's ids and versions, which alone might pass for cards and IP addresses."""
+    values = list(values)
+    return ids_in_column(name, values) | versions_in_column(name, values)
 
 
 def personal_data(text: str, kinds: Iterable[str]) -> Iterator[Span]:

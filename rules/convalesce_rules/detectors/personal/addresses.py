@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from convalesce_rules.detectors.spans import Range, lazy, starts_word
 
@@ -12,7 +12,7 @@ from convalesce_rules.detectors.spans import Range, lazy, starts_word
 _DOT = r"(?:\.\.?|,(?=com\b)| ?[\[(]dot[\])] ?)"
 _DOMAIN = lazy(
     r" ?@ ?(?:gmail|yahoo|hotmail|outlook|icloud)(?:[.,]{0,2}[a-z]{1,3}){0,2}(?![\w-]|\.\w)"
-    rf"|(?:@@?|%40|[\[(]at[\])] ?)(?:[^\W_][\w-]{{0,62}}{_DOT}){{1,8}}"
+    rf"|(?:@@?|[\[(]at[\])] ?)(?:[^\W_][\w-]{{0,62}}{_DOT}){{1,8}}"
     r"(?P<last>xn--[a-z0-9-]+|[a-z]{2,24}|[^\W\da-z_]{2,12})(?![a-z0-9])"
 )
 # Matched backwards from the `@`.
@@ -24,12 +24,15 @@ _OCTET = r"(?:25[0-5]|2[0-4]\d|[01]?\d?\d)"
 _VERSION_4 = lazy(rf"(?=\d)(?<!\d)(?<!\d\.){_OCTET}(?:\.{_OCTET}){{3}}(?![a-z0-9]|\.\d)", re.ASCII)
 _VERSION_6 = lazy(r"(?<![0-9a-f])[0-9a-f]{1,4}(?::[0-9a-f]{0,4}){2,7}(?:\.\d{1,3}){0,3}(?!\w)")
 _SOFTWARE = lazy(
-    r"(?:\b(?:v|ver|version|release|build|firmware|driver|section|clause|upgraded? to)\W{0,3}"
-    r"|[=~<>]=|[a-z][/@-])$"
+    r"(?:(?:(?<![a-z])(?:v|ver|release|build|driver|section|clause|upgraded? to)|version|firmware)"
+    r"\W{0,6}|[=~<>]=|[a-z][/@-])$"
 )
 _NETWORK = lazy(
     r"(?:(?<![a-z])(?:ip|ipv4|addr|address|host|client|server|dns)(?![a-z])\D{0,12}|//)$"
 )
+_FOUR_PARTS = lazy(r"[0-9]+(?:\.[0-9]+){3}")
+_VERSION_NAME = lazy(r"version|firmware|(?<![a-z])(?:ver|release|build)(?![a-z])")
+_ADDRESS_NAME = lazy(r"ip(?:v4)?(?![a-z])|addr|host")
 _PORT_OR_MASK = lazy(r":\d|/\d\d?(?![\w/.])")
 
 
@@ -44,7 +47,7 @@ def emails(folded: str) -> Iterator[Range]:
             start += 1
         # `abfss://container@account.net` and `git@github.com:org/repo` name no person.
         is_login = _URL_USER().search(folded, max(0, start - 64), start) or mailbox[0] == "tig"
-        if not is_login and not (mailbox[0].startswith(" ") and domain[0][0] in "@%"):
+        if not is_login and not (mailbox[0].startswith(" ") and domain[0][0] == "@"):
             yield start, domain.end()
 
 
@@ -57,6 +60,16 @@ def ip_addresses(folded: str) -> Iterator[Range]:
             written = address[0] if address[0].endswith("::") else address[0].rstrip(":")
             if starts_word(folded, address.start()) and _is_version_6(written):
                 yield address.start(), address.start() + len(written)
+
+
+def versions_in_column(name: str, values: Iterable[object]) -> set[object]:
+    """Gives the values of four parts, if the column's name or most of them say: versions."""
+    dotted = {one for one in values if isinstance(one, str) and _FOUR_PARTS().fullmatch(one)}
+    if _ADDRESS_NAME().search(name.lower()):
+        return set()
+    addresses = sum(any(ip_addresses(value)) for value in dotted)
+    are_versions = _VERSION_NAME().search(name.lower()) or 2 * addresses < len(dotted)
+    return set(dotted) if are_versions else set()
 
 
 def _is_software_version(folded: str, address: re.Match[str]) -> bool:

@@ -1,9 +1,10 @@
-"""Finds payment card numbers, by issuer, length, grouping, check digit and the word before."""
+"""Finds payment card numbers: by issuer, length, grouping and check digit, and by context."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 
 from convalesce_rules.detectors.cues import CARD_WORDS, ISSUED_CARDS
 from convalesce_rules.detectors.names import label_of
@@ -21,74 +22,113 @@ _NUMBER = lazy(
     re.VERBOSE | re.ASCII,
 )
 _NOT_A_DIGIT = lazy(r"\D")
+_DOUBLED = str.maketrans("0123456789", "0246813579")
+
+# What stands before a number.
+_NEARBY = 32
+_LONGEST_LINK = 256
 _TOUCHING_WORD = lazy(f"(?:{CARD_WORDS}|%b)$")
 # In a digest, "cc" is no label.
 _LABEL = lazy(
-    rf"(?<![a-z])(?<![0-9a-f]{{4}}(?=cc$))(?:(?P<card>(?:credit|debit|master)?(?:{CARD_WORDS}))"
-    r"|ord|orders?|inv|invoices?|tracking|shipments?|sku|serial|imei|barcode|gtin|ean|snowflake)"
+    rf"(?<![a-z])(?<![0-9a-f]{{4}}(?=cc$))(?:(?P<card>(?:credit|debit|master)?(?:{CARD_WORDS})s?)"
+    r"|ord|orders?|inv|invoices?|tracking|shipments?|sku|serial|imei|barcode|gtin|ean|snowflake"
+    r"""|ids?|(?!paid|valid)[a-z]+id(?=['"]?\s?[=:]))"""
     r"(?:[\W_]{0,2}(?:number|num|no|nr|id|is)){0,2}[\W_]{0,4}$"
 )
-_LONGEST_LABEL = 32
-_PART_OF_A_NUMBER = lazy(r"(?:\d\.|^-)$")
-_CONTINUED = lazy(r"[a-z]|\.(?!0+(?!\d))\d")
+_AFTER_DECIMAL_POINT = lazy(r"\d\.$")
+# A fraction with no zero before its point, a negative number, or the start of an identifier.
+_JOINED_BEFORE = lazy(r"(?:(?<![\w.])\.|(?<![ \d])-|_)$")
+_IN_A_PATH = lazy(r"(?:://|www\.|(?<!\S)/[a-z])\S*(?<!pay)(?<!payment)[/-]$")
 # The start of a US parcel's number or of an IBAN, which are printed in fours too, or of a UUID.
 _LONGER_CODE = lazy(
     r"(?<![\w-])(?<!\d )(?:(?:9[1-5]|(?!cc|no|nr)[a-z]{2})\d\d(?: \d{4}){0,4} |[0-9a-f]{8}-)$"
 )
-_DOUBLED = str.maketrans("0123456789", "0246813579")
+# What stands after it. An expiry date may be joined to a card.
+_CONTINUED = lazy(r"[a-z]|\.(?!0+(?!\d))\d")
+_JOINED_AFTER = lazy(r"[_-](?!(?:0[1-9]|1[0-2])[/_-]?(?:20)?\d\d(?!\d))\w")
+
+# Like numbers: whole numbers of one length, in one column or one text.
+_WHOLE_NUMBER = lazy(r"([0-9]{12,19})(?:\.0)?")
+_ID_NAME = lazy(r"(?:(?<![A-Za-z])(?i:id|key|sk)|[a-z](?:Id|ID|Key))s?(?:_[xy])?\W*$")
+_MANY = 5
+_NEARLY_ALL = 0.8
 
 
 def is_card(digits: str) -> bool:
+    """Judges solid digits alone, with no context."""
     return bool(_ISSUED().fullmatch(digits)) and _passes_luhn(digits) and not _is_barcode(digits)
 
 
-_ID_NAME = lazy(r"(?:(?<![A-Za-z])(?i:id|key|sk)|[a-z](?:Id|ID|Key))s?(?:_[xy])?\W*$")
-_WHOLE_NUMBER = lazy(r"([0-9]{12,19})(?:\.0)?")
-_MANY = 5
-
-
-def ids_among(name: str, values: Iterable[object]) -> set[object]:
-    if label_of(name) == "card":
-        return set()
-    by_length: dict[int, dict[object, str]] = {}
-    for value in values:
-        written = f"{value:.1f}" if isinstance(value, float) else value
-        if isinstance(written, (str, int)) and (number := _WHOLE_NUMBER().fullmatch(str(written))):
-            by_length.setdefault(len(number[1]), {})[value] = number[1]
-    ids: set[object] = set()
-    for alike in by_length.values():
-        distinct = set(alike.values())
-        share = sum(map(_passes_luhn, distinct)) / len(distinct)
-        if share < 0.5 or (_ID_NAME().search(name) and (len(distinct) < _MANY or share < 0.8)):
-            ids.update(alike)
-    return ids
-
-
 def cards(folded: str) -> Iterator[Range]:
-    for number in _NUMBER().finditer(folded):
+    numbers = list(_NUMBER().finditer(folded))
+    ids = _lengths_of_ids(folded[number.start() : number.end(1)] for number in numbers)
+    for number in numbers:
         start = number.start()
         # Three more digits may end a long card, or be its security code.
         for end in sorted({number.end(3), number.end(1)} - {-1}, reverse=True):
             digits = _digits(folded[start:end])
-            if _passes_luhn(digits) and _is_card_here(folded, start, end, digits):
+            if _passes_luhn(digits) and _is_card_here(folded, (start, end), digits, ids):
                 yield start, end
                 break
 
 
-def _is_card_here(folded: str, start: int, end: int, digits: str) -> bool:
-    before = max(0, start - _LONGEST_LABEL)
+def ids_in_column(name: str, values: Iterable[object]) -> set[object]:
+    """Gives the whole numbers among a column's values that are no cards, whatever their digits."""
+    if label_of(name) == "card":
+        return set()
+    by_length: dict[int, dict[object, str]] = defaultdict(dict)
+    for value in values:
+        written = f"{value:.1f}" if isinstance(value, float) else value
+        if isinstance(written, (str, int)) and (number := _WHOLE_NUMBER().fullmatch(str(written))):
+            by_length[len(number[1])][value] = number[1]
+    ids: set[object] = set()
+    for alike in by_length.values():
+        distinct = set(alike.values())
+        passing = _share_that_passes(distinct)
+        are_surely_cards = len(distinct) >= _MANY and passing >= _NEARLY_ALL
+        if passing < 0.5 or (_ID_NAME().search(name) and not are_surely_cards):
+            ids.update(alike)
+    return ids
+
+
+def _lengths_of_ids(numbers: Iterable[str]) -> set[int]:
+    """Gives the lengths at which a text lists many solid numbers, of which most are no cards."""
+    by_length: dict[int, set[str]] = defaultdict(set)
+    for number in filter(str.isdigit, numbers):
+        by_length[len(number)].add(number)
+    many = (alike for alike in by_length.items() if len(alike[1]) >= _MANY)
+    return {length for length, alike in many if _share_that_passes(alike) < 0.5}
+
+
+def _share_that_passes(numbers: Collection[str]) -> float:
+    return sum(map(_passes_luhn, numbers)) / len(numbers)
+
+
+def _is_card_here(folded: str, place: Range, digits: str, lengths_of_ids: set[int]) -> bool:
+    start, end = place
+    before = max(0, start - _NEARBY)
     if not starts_word(folded, start):
         if not _TOUCHING_WORD().search(folded, before, start):
             return False
-    elif _PART_OF_A_NUMBER().search(folded[before:start]) or _CONTINUED().match(folded, end):
+    elif _AFTER_DECIMAL_POINT().search(folded, before, start) or _CONTINUED().match(folded, end):
         return False
     label = _LABEL().search(folded, before, start)
     if label and label["card"]:  # Issuers come and go.
         return True
     if folded[start : start + 5].isdigit() or "e" in folded[start:end]:
-        return not label and is_card(digits)
+        is_id = label or len(digits) in lengths_of_ids or _is_part_of_more(folded, start, end)
+        return not is_id and is_card(digits)
     is_issued = _ISSUED().fullmatch(digits) or _ISSUED_IF_GROUPED().fullmatch(digits)
     return bool(is_issued) and not _LONGER_CODE().search(folded, before, start)
+
+
+def _is_part_of_more(folded: str, start: int, end: int) -> bool:
+    """Tells solid digits that belong to a longer identifier, another number or a link's path."""
+    return bool(
+        _JOINED_BEFORE().search(folded, max(0, start - 2), start)
+        or _JOINED_AFTER().match(folded, end)
+        or _IN_A_PATH().search(folded, max(0, start - _LONGEST_LINK), start)
+    )
 
 
 def _passes_luhn(digits: str) -> bool:

@@ -1,0 +1,158 @@
+"""Undoes the escapes that hide text from a pattern, and keeps track of where decoded text stood."""
+
+from __future__ import annotations
+
+import json
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+from urllib.parse import unquote_plus
+
+from convalesce_rules.detectors.spans import Range, lazy
+
+MOST_LAYERS = 10
+"""How many encodings, one inside another, are undone."""
+LONGEST_DECODED = 120_000
+"""The most characters that a text may have if it is to be decoded."""
+
+# How JSON and PEM begin in base 64, the form in which key files travel in variables.
+BASE64_STARTS = "eyJ|ewo[gJ]|ew0K|LS0tLS1"
+# A long run of base 64 has a `+` every 64 characters, and words that a form has joined far more.
+SHORTEST_BLOB = 256
+_LONGEST_WORDS_ON_AVERAGE = 24
+_CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
+
+
+class TooMuchToDecode(Exception):
+    """The text is too long, or has too many layers of encoding. The caller withholds it."""
+
+
+class Escaping(NamedTuple):
+    """One way to write characters indirectly: the pattern of an escape, and how to read one."""
+
+    pattern: Callable[[], re.Pattern[str]]
+    read: Callable[[str], str]
+
+    def decode(self, text: str) -> str:
+        return self.pattern().sub(lambda escape: self.read(escape[0]), text)
+
+
+def _read_backslash(escape: str) -> str:
+    if len(escape) == 2:
+        return _CONTROLS.get(escape[1], escape[1])
+    return chr(int(escape[2:], 16)) if escape[1] == "x" else str(json.loads(f'"{escape}"'))
+
+
+def _read_entity(escape: str) -> str:
+    import html  # Its table of entities is slow to load.
+
+    return html.unescape(escape)
+
+
+PERCENT = Escaping(
+    lazy(r"(?i)%[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3}|%[0-9a-f]{2}|\+"), unquote_plus
+)
+BACKSLASH = Escaping(
+    lazy(
+        r"""\\(?:u(?i:d[89ab][0-9a-f]{2}\\(?-i:u))?H{4}|xH{2}|[nrt'"/\\])""".replace(
+            "H", "[0-9a-fA-F]"
+        )
+    ),
+    _read_backslash,
+)
+ENTITY = Escaping(
+    lazy(r"(?i)&(?:quot|apos|lt|gt|amp|nbsp|#\d{1,6}|#x[0-9a-f]{1,5});"), _read_entity
+)
+DOUBLED_QUOTE = Escaping(lazy('""'), lambda _: '"')
+
+_BASE64_START = lazy(rf"(?<![\w+/-])(?:{BASE64_STARTS})")
+_VISIBLE = lazy(r"\S")
+_PERCENT_ESCAPE = lazy("%[0-9a-fA-F]{2}")
+_PLUS_AS_SPACE = lazy(r"\+(?<=\w\+)(?!\d\d:)\w")
+
+
+class Decoded(str):
+    """A value as it reads once decoded. It knows its place in the text that it came from."""
+
+    start: int
+    end: int
+    _written: str
+    _escaping: Escaping | None
+
+    @classmethod
+    def at(
+        cls, text: str, place: Range, escaping: Escaping | None = None, value: str | None = None
+    ) -> Decoded:
+        """`value` is given where a library has already decoded the text at that place."""
+        written = text[place[0] : place[1]]
+        if value is None:
+            value = escaping.decode(written) if escaping else written
+        decoded = cls(value)
+        decoded.start, decoded.end = place
+        decoded._written, decoded._escaping = written, escaping
+        return decoded
+
+    @property
+    def was_escaped(self) -> bool:
+        return self != self._written
+
+    def place_of(self, start: int, end: int) -> Range:
+        """Gives where a part of this value is written. If that is not known, the whole of it."""
+        if not self.was_escaped:
+            return self.start + start, self.start + end
+        if self._escaping:
+            ends, shifts = self._shifts
+            return start + shifts[bisect_right(ends, start)], end + shifts[bisect_right(ends, end)]
+        own, written = self._visible
+        first, last = bisect_left(own, start), bisect_left(own, end) - 1
+        if len(own) != len(written) or first > last:
+            return self.start, self.end
+        return self.start + written[first], self.start + written[last] + 1
+
+    @cached_property
+    def _visible(self) -> tuple[list[int], list[int]]:
+        """Lists where all but white space stands, in the value and as written. YAML folds lines."""
+        own, written = (_VISIBLE().finditer(text) for text in (self, self._written))
+        return [mark.start() for mark in own], [mark.start() for mark in written]
+
+    @cached_property
+    def _shifts(self) -> tuple[list[int], list[int]]:
+        """Lists where each escape ends in the value, and how far the text is ahead before it."""
+        assert self._escaping is not None
+        ends, shifts = [], [self.start]
+        for escape in self._escaping.pattern().finditer(self._written):
+            shifts.append(shifts[-1] + len(escape[0]) - len(self._escaping.read(escape[0])))
+            ends.append(self.start + escape.end() - shifts[-1])
+        return ends, shifts
+
+
+def is_percent_encoded(text: str) -> bool:
+    """Tells whether a text has `%20` and the like, or `+` where a form would write a space."""
+    if "%" in text and _PERCENT_ESCAPE().search(text):
+        return True
+    if "+" not in text:
+        return False
+    return not is_blob(text) and bool(_PLUS_AS_SPACE().search(text))
+
+
+def is_blob(text: str) -> bool:
+    """Tells a long run of base 64 or the like, in which short words occur by chance."""
+    if len(text) < SHORTEST_BLOB or " " in text or "&" in text:
+        return False
+    return text.count("+") * _LONGEST_WORDS_ON_AVERAGE < len(text)
+
+
+def has_escapes(text: str) -> bool:
+    """Tells whether decoding could show a name that the text does not spell out."""
+    return unescaped(text) != text or bool(_BASE64_START().search(text))
+
+
+def unescaped(text: str) -> str:
+    """Undoes one layer of the first kind of escape that a text has. It loses track of places."""
+    if "\\" in text and (plain := BACKSLASH.decode(text)) != text:
+        return plain
+    if "&" in text and ";" in text and (plain := ENTITY.decode(text)) != text:
+        return plain
+    return unquote_plus(text) if is_percent_encoded(text) else text

@@ -1,0 +1,349 @@
+"""Reads text that spells a structure: JSON, a Python repr, a form, CSV, YAML or XML.
+
+Each reader gives dicts and lists whose leaves are `Decoded`, so that a mask can go where a value
+is written. Libraries give no places, and refuse a structure that was cut short or that stands in
+a log line. So only YAML is left to one. No reader raises, and each takes linear time.
+"""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from convalesce_rules.detectors.escapes import (
+    BACKSLASH,
+    BASE64_STARTS,
+    DOUBLED_QUOTE,
+    ENTITY,
+    PERCENT,
+    Decoded,
+    is_percent_encoded,
+)
+from convalesce_rules.detectors.spans import MASK, Range, lazy
+
+
+class LooseKey(str):
+    """A key outside any clear structure, as in `a=b`. What follows it may be code, or a sentence.
+
+    The patterns for prose judge its value. It still serves to name a neighbour.
+    """
+
+
+class _Container:
+    """Gathers the keys and values of one dict, list or element."""
+
+    def __init__(self, opening: str = "") -> None:
+        self.opening = opening
+        self.key: str | None = None
+        """The key that waits for its value."""
+        self.pairs: list[tuple[str, Any]] = []
+        self.items: list[Any] = []
+
+    def add(self, value: Any) -> None:
+        if self.key is None:
+            self.items.append(value)
+        else:
+            self.pairs.append((self.key, value))
+            self.key = None
+
+    def finish(self) -> Any:
+        if not self.pairs:
+            return self.items
+        return [*self.items, _records(self.pairs)] if self.items else _records(self.pairs)
+
+
+def structures_in(text: str) -> list[Any]:
+    """Gives what each format makes of a text. Several may apply, as to a link inside JSON."""
+    found = []
+    if "{" in text or "[" in text or "(" in text or "\\" in text or text.count("=") > 1:
+        found.append(_brackets(text))
+    if "=" in text:
+        found += _forms(text)
+    if "</" in text or "/>" in text:
+        found.append(_xml(text))
+    if "\n" in text:
+        found += _csv(text), _yaml(text)
+    return found
+
+
+def encoded_parts(text: str) -> Iterator[Decoded]:
+    """Yields the parts of a text that are written with `%20`, with `&quot;`, or in base 64."""
+    if is_percent_encoded(text):
+        for run in _PERCENT_RUN().finditer(text):
+            is_base64 = run[1].endswith("=") and "%" not in run[1]
+            if is_percent_encoded(run[1]) and not is_base64:
+                yield Decoded.at(text, run.span(1), PERCENT)
+    # Between quotes, `_brackets` reads these. A log can print them with no quotes around.
+    if "\\" in text and _BARE_ESCAPE().match(text):
+        yield Decoded.at(text, (0, len(text)), BACKSLASH)
+    if "&" in text and ENTITY.pattern().search(text):
+        yield Decoded.at(text, (0, len(text)), ENTITY)
+    for run in _BASE64_RUN().finditer(text):
+        digits = run[0].rstrip("=")
+        # A value that was cut short may end in a digit that stands for nothing.
+        plain = base64.urlsafe_b64decode(digits + ("A==" if len(digits) % 4 == 1 else "=="))
+        yield Decoded.at(text, run.span(), value=plain.decode(errors="replace"))
+
+
+_PERCENT_RUN = lazy(r"""(?:[^\s&"%+=]*=)?([^\s&"]+)""")
+_BARE_ESCAPE = lazy(r"""(?:[^"'\\]|\\[^"'nu])*\\["'nu]""")
+_BASE64_RUN = lazy(rf"(?=[eL])(?<![\w+/-])(?:{BASE64_STARTS})[\w+/-]{{8,}}=*", re.ASCII)
+
+
+def _records(pairs: Iterable[tuple[str, Any]]) -> Any:
+    """Makes a dict. A key that is repeated at once has a list; one that returns starts a dict."""
+    records: list[dict[str, list[Any]]] = [{}]
+    last = None
+    for key, value in pairs:
+        if key != last and key in records[-1]:
+            records.append({})
+        records[-1].setdefault(key, []).append(value)
+        last = key
+    made = [{key: many if many[1:] else many[0] for key, many in one.items()} for one in records]
+    return made if made[1:] else made[0]
+
+
+# JSON, Python's repr, and their relatives: `Row(name='a')`, `{name=a}`, `name=a value=b`.
+
+_TOKEN = lazy(
+    r"""(?: (?<![^\W_buBU])(?: "(?P<double>[^"\\]*(?:\\.[^"\\]*)*)(?:"|\\?\Z)
+                           | '(?P<single>[^'\\\n]*(?:\\.[^'\\\n]*)*)(?:'|\\?\Z) )
+          | (?P<opening>[\[{(]|[\w.]+[ ]?\() | (?P<closing>[\]})]) | (?P<comma>,)
+          | (?![buBU]['"])(?P<word>[\w.+$*-]+)
+        )(?:(?<![(\[{,\]})])\s*(?P<sign>:(?!//)|=>|=(?!=))[ \t]*)?""",
+    re.VERBOSE | re.DOTALL,
+)
+_NOT_BARE = r"""(?![\s\[{('"]|[buBU]['"]|[\w.]+\()"""
+_BARE_IN_BRACES = lazy(rf"{_NOT_BARE}[^,}}\]\n]*[^\s,}}\]]")
+_BARE_WORD = lazy(rf"""{_NOT_BARE}[^\s,;&)}}\]'"]+""")
+
+
+def _brackets(text: str) -> Any:
+    stack = [_Container()]
+    position = 0
+    while token := _TOKEN().search(text, position):
+        position, inner = token.end(), stack[-1]
+        if token["opening"]:
+            stack.append(_Container(token["opening"]))
+        elif token["closing"] and stack[1:]:
+            _close_bracket(stack)
+        elif token["closing"] or token["comma"]:
+            inner.key = None
+        elif token["sign"] and (token["sign"] != ":" or inner.opening == "{" or not token["word"]):
+            position = _read_key(token, inner)
+        elif stack[1:] or not token["word"]:
+            inner.add(_scalar(token))
+    while stack[1:]:
+        _close_bracket(stack)
+    # Lists that only stand in the same sentence are not the items of one list.
+    return [{"": item} for item in stack[0].items] + [_records(stack[0].pairs)]
+
+
+def _scalar(token: re.Match[str]) -> Decoded:
+    group = "word" if token["word"] else "single" if token["double"] is None else "double"
+    return Decoded.at(token.string, token.span(group), BACKSLASH if "\\" in token[group] else None)
+
+
+def _read_key(token: re.Match[str], inner: _Container) -> int:
+    """Reads a key, and its value if that has no quotes. Gives the position after them."""
+    in_braces = inner.opening == "{"
+    key = _scalar(token)
+    inner.key = str(key) if in_braces and token["sign"] == ":" else LooseKey(key)
+    bare = (_BARE_IN_BRACES if in_braces else _BARE_WORD)().match(token.string, token.end())
+    if not bare:
+        return token.end()
+    inner.add(Decoded.at(token.string, bare.span()))
+    return bare.end()
+
+
+def _close_bracket(stack: list[_Container]) -> None:
+    closed = stack.pop()
+    is_call = len(closed.opening) > 1  # Its arguments are no pair of a name and a value.
+    stack[-1].add({"": closed.finish()} if is_call else closed.finish())
+
+
+# Forms and query strings.
+
+_PAIR = r"[\w.%+\[\]~-]+=[\w.%+~*!$@/:,=-]*"
+_FORM = lazy(rf"""(?:\A|(?<=[?#\s"'])){_PAIR}(?:&{_PAIR})*(?![^\s"'#])""")
+_FORM_FIELD = lazy("([^&=]+)=([^&]*)")
+_STEP = lazy(r"[^\[\].]+")
+
+
+def _forms(text: str) -> Iterator[Any]:
+    """Reads `a=1&b=2`. Names such as `user[name]` and `tags.1.key` stand for nested dicts."""
+    for form in _FORM().finditer(text):
+        if "&" not in form[0] and "%" not in form[0] and "[" not in form[0]:
+            continue
+        by_parent: dict[str, list[tuple[str, Decoded]]] = {}
+        for field in _FORM_FIELD().finditer(text, *form.span()):
+            steps = _STEP().findall(PERCENT.decode(field[1]))
+            if steps[1:] and steps[-1].isdigit():
+                steps.pop()
+            value = Decoded.at(text, field.span(2), PERCENT)
+            by_parent.setdefault(".".join(steps[:-1]), []).append(("".join(steps[-1:]), value))
+        for parent, pairs in by_parent.items():
+            record = _records(pairs)
+            for step in reversed(parent.split(".")):
+                record = {step: record}
+            yield record
+
+
+# XML.
+
+_TAG = lazy(
+    r"<!\[CDATA\[(?P<data>(?:(?!\]\]>).)*)(?:\]\]>)?"
+    r"|<(?P<closes>/)?(?P<name>[^\W\d][\w:.-]*)(?P<attributes>\s[^<>]*|/)?>",
+    re.DOTALL,
+)
+_ATTRIBUTE = lazy(r"""(?<![\w:.-])([\w:.-]+)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
+
+
+def _xml(text: str) -> Any:
+    """An element is a dict of its attributes and children, with its own text under `value`."""
+    closed = {tag["name"] for tag in _TAG().finditer(text) if tag["closes"]}
+    stack = [_Container()]
+    position = 0
+    for tag in _TAG().finditer(text):
+        if tag["name"] and tag["name"] not in closed and not tag["attributes"]:
+            continue  # It is `<br>`, or a mask such as `<card>`.
+        if stack[1:] and text[position : tag.start()].strip():
+            stack[-1].add(Decoded.at(text, _stripped(text, position, tag.start()), ENTITY))
+        position = tag.end()
+        if tag["data"] is not None:
+            stack[-1].add(Decoded.at(text, tag.span("data")))
+        elif not tag["closes"]:
+            stack.append(_open_element(tag))
+        is_empty = tag["name"] and (tag[0].endswith("/>") or tag["name"] not in closed)
+        if stack[1:] and (tag["closes"] or is_empty):
+            _close_element(stack)
+    while stack[1:]:
+        _close_element(stack)
+    return stack[0].finish()
+
+
+def _open_element(tag: re.Match[str]) -> _Container:
+    element = _Container(tag["name"].rpartition(":")[2])
+    for found in _ATTRIBUTE().finditer(tag.string, *tag.span()):
+        if found[1].rpartition(":")[2] not in ("type", "Type", "nil") and "xmlns" not in found[1]:
+            value = Decoded.at(tag.string, found.span(found.lastindex or 0), ENTITY)
+            element.pairs.append((found[1], value))
+    return element
+
+
+def _close_element(stack: list[_Container]) -> None:
+    element = stack.pop()
+    own = element.items[0] if len(element.items) == 1 else element.items
+    pairs = [*element.pairs, ("value", own)] if own else element.pairs
+    stack[-1].pairs.append((element.opening, _records(pairs) if element.pairs else own))
+
+
+def _stripped(text: str, start: int, end: int) -> Range:
+    part = text[start:end]
+    start = end - len(part.lstrip())
+    return start, start + len(part.strip())
+
+
+# CSV with a header.
+
+_HEADER = lazy(r"\ufeff?\s*(?:sep=.\r?\n)?([^\r\n]*)")
+# A column's name has at most four words, which tells a header from a sentence.
+_COLUMN_NAME = lazy(r"""(?:[^\s:={}<>"!?]+(?: [^\s:={}<>"!?]+){0,3})?""")
+_DELIMITERS = ",;\t|"
+
+
+@cache
+def _csv_field(delimiter: str) -> re.Pattern[str]:
+    mark = re.escape(delimiter)
+    quoted = rf' *"([^"]*(?:""[^"]*)*)(?:" *|\Z)(?![^{mark}\r\n])'
+    return re.compile(rf"(?:{quoted}|([^{mark}\r\n]*))({mark}|[\r\n]+|\Z)")
+
+
+def _csv(text: str) -> list[dict[str, Any]]:
+    header = _HEADER().match(text)
+    assert header is not None
+    rows = _csv_rows(text, header.start(1), max(_DELIMITERS, key=header[1].count))
+    names = [str(name) for name in next(rows, [])]
+    is_sentence = ", " in header[1] and any(" " in name for name in names)
+    if is_sentence or not all(map(_COLUMN_NAME().fullmatch, names)):
+        return []
+    records = []
+    for row in rows:
+        # Lines of prose seldom have the same number of commas, or one word each.
+        is_last = row[-1].end >= len(text) - 1
+        if not records and len(row) != len(names) and not (is_last and len(row) > 1):
+            return []
+        if len(names) == 1 and " " in names[0] and " " in row[0]:
+            return []
+        records.append(_records(zip(names, row)))
+    return records
+
+
+def _csv_rows(text: str, start: int, delimiter: str) -> Iterator[list[Decoded]]:
+    row = []
+    for field in _csv_field(delimiter).finditer(text, start):
+        if field[1] is None:
+            row.append(Decoded.at(text, _stripped(text, *field.span(2))))
+        else:
+            row.append(Decoded.at(text, field.span(1), DOUBLED_QUOTE))
+        if field[3] != delimiter:
+            if any(row):
+                yield row
+            row = []
+
+
+# YAML.
+
+_YAML_START = lazy(
+    r"""\ufeff?(?:[ ]*(?:\#.*|---|%.*)?\r?\n)*[ ]*(?:-\s|[^\s:]+(?:[ ][^\s:]+){0,3}:\s)"""
+)
+# One line and its continuation are more likely an error's message.
+_MORE_YAML = lazy(r"\n\Z|\n[ ]*(?:-\s|[^\n:]+:(?:\s|\Z))|:\s*[|>]?[+-]?\r?\n")
+# The parser takes quadratic time in the depth of brackets.
+_DEEPEST_YAML = 100
+
+
+def _yaml(text: str) -> Any:
+    """Gives nothing unless the whole text is YAML, for prose often begins like it."""
+    if not (_YAML_START().match(text) and _MORE_YAML().search(text)):
+        return []
+    import yaml  # Slow to load, and few hosts ever need it.
+
+    stack = [_Container()]
+    # A mask would read as an alias.
+    source = text.replace(MASK, "_" * len(MASK)).replace("\ufeff", "\n")
+    with suppress(yaml.YAMLError, ValueError):
+        for event in yaml.parse(source, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+            if len(stack) > _DEEPEST_YAML:
+                break
+            if isinstance(event, yaml.CollectionStartEvent):
+                stack.append(_Container("{" if isinstance(event, yaml.MappingStartEvent) else "["))
+            elif isinstance(event, yaml.CollectionEndEvent):
+                _add_yaml(stack.pop().finish(), stack[-1])
+            elif isinstance(event, yaml.NodeEvent):
+                _add_yaml(_yaml_scalar(event, text), stack[-1])
+        else:
+            return stack[0].items
+    return []
+
+
+def _add_yaml(node: Any, inner: _Container) -> None:
+    if inner.opening == "{" and inner.key is None:
+        inner.key = str(node) if isinstance(node, str) else ""
+    else:
+        inner.add(node)
+
+
+def _yaml_scalar(event: Any, text: str) -> Decoded:
+    start, end = event.start_mark.index, event.end_mark.index
+    style = getattr(event, "style", None)
+    if style in ("'", '"'):
+        start, end = text.index(style, start) + 1, end - 1
+    elif style in ("|", ">"):
+        start, end = _stripped(text, text.find("\n", start, end) + 1 or end, end)
+    value = getattr(event, "value", "").replace("_" * len(MASK), MASK)
+    return Decoded.at(text, (start, max(start, end)), value=value.strip("\n"))

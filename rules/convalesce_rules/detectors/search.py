@@ -1,0 +1,194 @@
+"""Searches one text closely: by patterns, and then as the structure that it spells, layer by layer.
+
+This is where encoding comes to change nothing. Each decoded value is judged by the name rule, or
+else searched like the text itself, and what is found is traced back to where it is written.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+
+from convalesce_rules.detectors import cues
+from convalesce_rules.detectors.credentials import credentials
+from convalesce_rules.detectors.credentials.shapes import shaped_credentials
+from convalesce_rules.detectors.credentials.values import AUTH_SCHEME, STAND_IN
+from convalesce_rules.detectors.escapes import (
+    PERCENT,
+    SHORTEST_BLOB,
+    Decoded,
+    is_blob,
+    is_percent_encoded,
+)
+from convalesce_rules.detectors.names import Context, is_credential, label_of
+from convalesce_rules.detectors.personal import personal_data
+from convalesce_rules.detectors.prefilter import ESCAPED, Cue, Prefilter
+from convalesce_rules.detectors.spans import (
+    CREDENTIAL,
+    MASK,
+    OWN_SECRET,
+    Span,
+    Syntax,
+    fold,
+    lazy,
+    merge,
+)
+from convalesce_rules.detectors.structures import Decoder, Field, may_hold_more
+
+_CREDENTIAL_CUES = frozenset(cues.CREDENTIALS)
+_DECODING_CUES = frozenset({*cues.NAMES, *cues.LABELS.values(), cues.BASE64, ESCAPED})
+_LONG_RUN = lazy(rf"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{{{SHORTEST_BLOB},}}=*")
+
+
+class Search:
+    """One search of one text, for credentials, the `personal` kinds and our own secrets."""
+
+    def __init__(
+        self,
+        text: str,
+        prefilter: Prefilter,
+        personal: tuple[str, ...],
+        own_secrets: tuple[str, ...],
+    ) -> None:
+        self._text = text
+        self._prefilter = prefilter
+        self._kinds = personal
+        self._own_secrets = own_secrets
+        self._decoder = Decoder(text)
+        self._known: dict[tuple[str, Syntax], list[Span]] = {}
+        self.named: set[str] = set()
+        """The values, decoded, that were found because of a name or a label."""
+
+    def run(self, syntax: Syntax, found: set[Cue], label: str) -> list[Span]:
+        """Gives the spans to mask. Raises `TooMuchToDecode` for a text that is past the limits."""
+        spans = self._spans(self._text, syntax, found)
+        if not label:
+            return spans
+        escaping = PERCENT if is_percent_encoded(self._text) else None
+        whole = Decoded.at(self._text, (0, len(self._text)), escaping)
+        return merge([*spans, *self._labelled(whole, [label])])
+
+    def _spans(
+        self, text: str, syntax: Syntax, found: set[Cue] | None = None, layer: int = 0
+    ) -> list[Span]:
+        if (text, syntax) not in self._known:
+            self._known[text, syntax] = []  # A value may decode to the text that holds it.
+            found = self._prefilter.cues_in(text) if found is None else found
+            if syntax is Syntax.SQL:
+                spans = self._in_query(text, found)
+            else:
+                spans = self._by_patterns(text, syntax, found)
+                if not found.isdisjoint(_DECODING_CUES) or syntax is Syntax.CONNECTION:
+                    spans += self._in_fields(text, syntax, layer)
+            self._known[text, syntax] = merge(spans)
+        return self._known[text, syntax]
+
+    def _in_query(self, sql: str, found: set[Cue]) -> list[Span]:
+        spans = [one for one in self._spans(sql, Syntax.PROSE, found) if one.kind != CREDENTIAL]
+        if ESCAPED in found or not found.isdisjoint(_CREDENTIAL_CUES):
+            from convalesce_rules.detectors.credentials.sql import query_credentials
+
+            spans += query_credentials(sql, self._credentials_in_part)
+            # An issuer's token is one wherever it stands, also outside any literal.
+            tokens = shaped_credentials(sql, fold(sql), found & cues.TOKENS.keys(), Syntax.SQL)
+            spans += (Span(*place) for place in tokens)
+        return spans
+
+    def _credentials_in_part(self, text: str, syntax: Syntax) -> list[Span]:
+        return [span for span in self._spans(text, syntax) if span.kind == CREDENTIAL]
+
+    def _by_patterns(self, text: str, syntax: Syntax, found: set[Cue]) -> list[Span]:
+        spans: list[Span] = []
+        if not (syntax.is_prose and found.isdisjoint(_CREDENTIAL_CUES)):
+            named, others = credentials(text, syntax, found)
+            spans += _outside_blobs(text, [Span(*place) for place in named])
+            self.named.update(text[span.start : span.end] for span in spans)
+            spans += _outside_blobs(text, [Span(*place) for place in others])
+        if syntax is Syntax.MESSAGE and (cues.STATEMENT in found or found & cues.NAMES):
+            from convalesce_rules.detectors.credentials.sql import quoted_query_credentials
+
+            spans += quoted_query_credentials(text, self._credentials_in_part)
+        if kinds := [kind for kind in self._kinds if cues.PERSONAL[kind] in found]:
+            spans += _outside_blobs(text, self._personal(text, kinds))
+        return [*spans, *_occurrences(text, self._own_secrets)]
+
+    def _personal(self, text: str, kinds: list[str]) -> list[Span]:
+        spans = list(personal_data(text, kinds))
+        for span in spans:
+            match = text[span.start : span.end]
+            if span.kind in cues.LABELS and not any(personal_data(match, [span.kind])):
+                self.named.add(match)
+        return spans
+
+    def _in_fields(self, text: str, syntax: Syntax, layer: int) -> Iterator[Span]:
+        context = Context.COLUMN if syntax is Syntax.CELL else Context.META
+        unnamed = []
+        for field in self._decoder.fields(text, layer):
+            if _is_named_credential(field, context):
+                scheme = AUTH_SCHEME().match(field.value.lower())
+                start = scheme.end() if scheme else 0
+                self.named.add(field.value[start:])
+                yield Span(*field.value.place_of(start, len(field.value)))
+                continue
+            yield from self._labelled(field.value, map(label_of, field.names))
+            if may_hold_more(field.value):
+                unnamed.append(field.value)
+        if syntax is not Syntax.CONNECTION:
+            showing = self._prefilter.strings_with_cues(unnamed) if unnamed else set()
+            unnamed = [value for value in unnamed if value in showing]
+        for value in unnamed:
+            # Only a parameter of a connection string, such as `odbc_connect`, holds another.
+            is_other = syntax is Syntax.CONNECTION and not text.endswith("=", 0, value.start)
+            inner = Syntax.MESSAGE if is_other else syntax
+            yield from _traced(value, self._spans(str(value), inner, layer=layer + 1))
+
+    def _labelled(self, value: Decoded, labels: Iterable[str]) -> Iterator[Span]:
+        """Finds personal data in a value whose label counts as the word before it."""
+        for label in set(labels).intersection(self._kinds):
+            shift = len(f"{label}: ")
+            spans = self._personal(f"{label}: {value}", [label])
+            yield from _traced(
+                value, [one._replace(start=one.start - shift, end=one.end - shift) for one in spans]
+            )
+
+
+def _is_named_credential(field: Field, context: Context) -> bool:
+    value = field.value
+    if not any(is_credential(name, value, context) for name in field.names):
+        return False
+    # A null stays, and so do a placeholder and the type in a printed schema.
+    return bool(value) and value != MASK and not STAND_IN().fullmatch(value.lower())
+
+
+def _traced(value: Decoded, spans: list[Span]) -> Iterator[Span]:
+    """Moves spans in a decoded value to where they are written."""
+    for span in spans:
+        found = value[span.start : span.end]
+        if found != span.replacement:
+            start, end = value.place_of(span.start, span.end)
+            yield span._replace(start=start, end=end, decoded=span.decoded or found)
+
+
+def _outside_blobs(text: str, spans: list[Span]) -> list[Span]:
+    """Drops what starts in the middle of a long run of base 64, for it is there by chance."""
+    if not spans or len(text) < SHORTEST_BLOB:
+        return spans
+    runs = [run for run in _LONG_RUN().finditer(text) if is_blob(run[0]) and _is_mixed(run[0])]
+    starts = [run.start() for run in runs]
+    return [
+        span
+        for span in spans
+        if not (index := bisect_left(starts, span.start)) or span.start >= runs[index - 1].end()
+    ]
+
+
+def _is_mixed(run: str) -> bool:
+    return run != run.lower() and run != run.upper()
+
+
+def _occurrences(text: str, secrets: tuple[str, ...]) -> Iterator[Span]:
+    for secret in secrets:
+        end = 0
+        while (start := text.find(secret, end)) != -1:
+            end = start + len(secret)
+            yield Span(start, end, OWN_SECRET)
