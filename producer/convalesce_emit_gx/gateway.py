@@ -159,7 +159,7 @@ class GatewayPublisher(Publisher):
 
     def _deliver(self, deliveries: Sequence[Delivery]) -> None:
         """Settles every delivery. Once a request fails, the rest fail with it."""
-        waiting = list(_requests(deliveries))
+        waiting = list(_requests(deliveries, min(_SHARED_REQUEST_BYTES, self._assumed_limit)))
         while waiting:
             batch = waiting.pop(0)
             answer = self._post([delivery.record for delivery in batch])
@@ -225,13 +225,13 @@ def _answer(code: int, from_gateway: bool) -> _Answer:
     return _Answer(status, f"the gateway answered {code}; {_FIXES.get(code, fix)}")
 
 
-def _requests(deliveries: Sequence[Delivery]) -> Iterator[list[Delivery]]:
+def _requests(deliveries: Sequence[Delivery], max_bytes: int) -> Iterator[list[Delivery]]:
     """Groups deliveries, in order, into those that share a request."""
     batch: list[Delivery] = []
     size = 0
     for delivery in deliveries:
         size += delivery.record.size
-        if batch and (size > _SHARED_REQUEST_BYTES or len(batch) == protocol.MAX_RECORDS):
+        if batch and (size > max_bytes or len(batch) == protocol.MAX_RECORDS):
             yield batch
             batch, size = [], delivery.record.size
         batch.append(delivery)

@@ -50,8 +50,8 @@ class JsonServer:
         path = urlsplit(request.path).path
         self.requests.append((request.command, path))
         self.running.wait()
-        offered = base64.b64decode(request.headers.get("Authorization", "").removeprefix("Basic "))
-        if self.login and offered.decode() != self.login:
+        offered = request.headers.get("Authorization", "").removeprefix("Basic ")
+        if self.login and base64.b64decode(offered).decode() != self.login:
             status, answer = 401, {"error_code": 401, "message": "Unauthorized"}
         else:
             status, answer = self.forced or self.answer(request.command, path, body)

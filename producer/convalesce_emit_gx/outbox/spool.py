@@ -38,7 +38,7 @@ _LISTED_AT_ONCE = 2_000
 # How long a queue is left alone after a batch that got no answer, and after one that was refused.
 _RETRY_UNANSWERED_SECONDS = 2
 _RETRY_REFUSED_SECONDS = 60
-_SHORTEST_LAST_TRY_SECONDS = 0.5
+_SHORTEST_LAST_TRY_SECONDS = 0.3
 
 Batch = dict[Path, OutboxEntry]
 
