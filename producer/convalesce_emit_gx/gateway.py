@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from typing import Callable, NamedTuple, Optional
 
 from convalesce_emit_gx.errors import Unavailable
-from convalesce_emit_gx.publisher import Delivery, Publisher, Record, Status
+from convalesce_emit_gx.publisher import ASSUMED_LIMIT_BYTES, Delivery, Publisher, Record, Status
 from convalesce_emit_gx.waiting import Deadline, wait_until
 from convalesce_events import gateway_protocol as protocol
 from convalesce_events.config.settings import HostSettings
@@ -114,7 +114,7 @@ class GatewayPublisher(Publisher):
             _in_background(lambda: (self._post([]), asked.set()))
             with deadline.waiting(at_most=deadline.left / 2) as end:
                 wait_until(asked.wait, end)
-        return self._topic_limit and min(self._topic_limit, self._assumed_limit)
+        return min(self._topic_limit or ASSUMED_LIMIT_BYTES, self._assumed_limit)
 
     def assume_record_limit(self, limit: int) -> None:
         self._assumed_limit = limit
