@@ -64,15 +64,11 @@ class _Call(NamedTuple):
 
 def names_credential(tokens: Tokens) -> bool:
     """Whether a query names a credential as a column, a key inside one, or an option."""
-    tables: set[str] = set()
-    among_tables = False
-    for before, token, after in with_neighbours(tokens):
-        among_tables = before.code in _BEFORE_TABLES or (
-            among_tables and "." in (before.code, token.code)
-        )
-        if among_tables:
-            tables.add(token.name)
-        elif token.kind is Kind.STRING:
+    tables = {token.start: token.name for token in _table_names(tokens)}
+    for _, token, after in with_neighbours(tokens):
+        if token.start in tables:
+            continue
+        if token.kind is Kind.STRING:
             if (after.is_string or after.code == "=>") and _is_credential(token.text):
                 return True
         elif token.is_name and _is_credential(token.text) and after.code != ".":
@@ -83,10 +79,11 @@ def names_credential(tokens: Tokens) -> bool:
         return True
     keys = [*path_keys(tokens)]
     # What stands before a dot is a struct, unless it is one of the query's tables.
+    table_names = set(tables.values())
     keys += (
         token
         for _, token, after in with_neighbours(tokens)
-        if after.code == "." and token.is_name and token.name not in tables
+        if after.code == "." and token.is_name and token.name not in table_names
     )
     return any(_is_credential(word) for key in keys for word in re.findall(r"\w+", key.text))
 
@@ -132,6 +129,22 @@ def may_take_credential(function: str) -> bool:
     """Whether `marked` looks at the arguments of a function of this name."""
     name = function.lower()
     return bool(_secret_arguments(name) or re.search(f"{_HASHES}|{_SETTERS}", name))
+
+
+def _table_names(tokens: Tokens) -> Iterator[Token]:
+    """Yields the parts of each table's name. No table follows `trim(a FROM` or `DISTINCT FROM`."""
+    in_query = [True]
+    is_table = False
+    for before, token, after in with_neighbours(tokens):
+        if is_table:
+            yield token
+        if token.code == "(":
+            in_query.append(False)
+        elif token.code == ")" and len(in_query) > 1:
+            in_query.pop()
+        in_query[-1] |= token.code == "select"
+        starts = token.code in _BEFORE_TABLES and in_query[-1] and before.code != "distinct"
+        is_table = starts or (is_table and "." in (token.code, after.code))
 
 
 def _is_credential(name: str) -> bool:

@@ -11,6 +11,9 @@ RANDOM = "x7Kq9ZpL2mWd"
 AWS_ID, AWS_SECRET = "AKIA" + "Q7ZP" * 4, "x7Kq9ZpL2m" * 4
 
 NAME_A_CREDENTIAL = [
+    "SELECT trim(leading '«a»' FROM password) FROM users",
+    "SELECT * FROM users WHERE '«a»' IS DISTINCT FROM password",
+    "SELECT * FROM settings WHERE name = 'smtp_password' AND value = '«a»'",
     "SELECT '«a»' AS api_key, '«b»'::text AS \"password\", '«c»' pwd, 'kept' AS token FROM t",
     "SELECT * FROM t WHERE password = '«a»' '«b»'\n'«c»' AND name = 'kept'",
     "ALTER ROLE ann PASSWORD '«a»'\n'«b»' VALID UNTIL 'kept'",
@@ -90,6 +93,7 @@ MARK_A_CREDENTIAL = [
 ]
 QUERIES = NAME_A_CREDENTIAL + MARK_A_CREDENTIAL
 HARMLESS_QUERIES = [
+    "SELECT secrets.id FROM vault.secrets WHERE kind = 'a'",
     "SELECT hashbytes('SHA2_256', coalesce(a, '_dbt_utils_surrogate_key_null_')) FROM t",
     f"SELECT 1 FROM t WHERE host='a' HAVING token = 'BTC' OR token = '0x{'0a1b' * 10}'",
     "SELECT * FROM t WHERE account_key = 'ACC-2024-000123' AND session_key IN ('S1', 'S2')",

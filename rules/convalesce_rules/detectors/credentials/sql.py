@@ -26,8 +26,8 @@ _NOT_SQL = lazy(r"://|[?&;] ?[\w.-]{1,40}=(?![='\"])")
 
 # Where SQL or code may start inside other text. A bare `name=value` is for the text's detectors.
 _FRAGMENT = lazy(
-    r"""(?<![\w.]) (?:
-        (?P<quote>['"`]?) (?P<name>[\w.]{2,120}?) (?P=quote) (?:
+    r"""(?<!\w) (?:
+        (?P<quote>['"`]?) (?P<name>\w{2,120})\b (?P=quote) (?:
             \.(?:isin|eq|ne)\( | [\])]{1,3}\s*[!=<>] | \s*(?:<>|!=|==|::|/\*|~)
           | (?<=['"]),\s*['"] | :\s[\w\[\]]{1,24}\s=
           | [\])]{0,3}\s+(?:[<>=]|(?:not\s+)?(?:in\s*[(\[]|(?:[ir]?like|between)\s)|is\sdistinct) )
