@@ -3,7 +3,7 @@ import os
 import platform
 import sys
 
-from benchmarks import history, host, masking, on_call, policy, relay, wide
+from benchmarks import gateway, history, host, masking, on_call, policy, relay, wide
 from benchmarks.rig import Bench
 from devtools.kafka import Cluster
 
@@ -14,6 +14,7 @@ GROUPS = {
         *(host.cold, host.cold_and_distant, host.action, host.process),
         *(on_call.receipts, on_call.dead_letters, on_call.tracing, history.importing),
         *(masking.long_errors, masking.linear_time, masking.failing_values),
+        gateway.gateway,
         *(policy.preview, policy.following),
         *(wide.commands, wide.other_results, wide.outbox, wide.reading, wide.policy),
     )

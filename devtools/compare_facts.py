@@ -12,6 +12,7 @@ _CLOCK_FIELDS = ("run_time", "validation_time")
 _VARYING = re.compile(
     r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"  # an id
     r"|\d{8}T\d{6}\.\d{6}Z"  # a time in one of GX's keys
+    r"|(?<= object at )0x[0-9a-f]+"  # an object's address
     r'|(?<=File ")[^"]*(?=/site-packages/)'  # the environment, in a traceback
 )
 
@@ -79,14 +80,19 @@ DELIBERATE = [
 def differences(theirs: dict[str, Any], ours: dict[str, Any]) -> tuple[int, list[Difference]]:
     """How many facts their observation holds, and those that ours lacks or has otherwise."""
     expected = {key: value for key, value in theirs.items() if key not in _OWN_TO_EACH_SENDER}
-    expected = _steady(_in_full(expected, dict(_shared_objects(expected))))
+    expected = _steady(with_references_resolved(expected))
     compared = list(_compare("", expected, _steady(ours)))
     return len(compared), [difference for difference in compared if difference]
 
 
+def with_references_resolved(node: Any) -> Any:
+    return _in_full(node, dict(_shared_objects(node)))
+
+
 def let_out(secrets: Iterable[str], observations: list[dict[str, Any]]) -> set[str]:
     """Gives the planted secrets that arrived, in a value or in a key."""
-    texts = (text for one in observations for text in json.dumps(one).split('"') if "Zq" in text)
+    pieces = (json.dumps(one, default=str).split('"') for one in observations)
+    texts = (text for piece in pieces for text in piece if "Zq" in text)
     arrived = "\n".join(set(texts))
     return {secret for secret in secrets if secret in arrived}
 

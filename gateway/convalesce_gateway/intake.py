@@ -36,6 +36,8 @@ SENDER_LABEL = "sender"
 # What Kafka adds to a record that has a batch to itself.
 _BATCH_OVERHEAD_BYTES = 100
 _GZIP_WINDOW = 31
+_HOST_MAX_DEPTH = 64
+_ORJSON_MAX_DEPTH = 254
 # The identity of a validation whose rows may come from any query.
 _UNKNOWN_ORIGIN = {"meta": {"batch_spec": {"query_truncated": True}}}
 
@@ -211,12 +213,30 @@ def _observation(fields: Any) -> _Observation:
 def _document(observation: _Observation, references: References) -> dict[str, Any]:
     """Builds what a host would have built, as far as the observation tells."""
     excluded = to_plain(observation.excluded, []) if observation.excluded else []
-    references.resolve(observation.payload, excluded)
-    document = {"payload": to_plain(observation.payload, excluded), "excluded": excluded}
-    observation.payload = {}  # A large one should not be in memory twice.
+    payload, observation.payload = observation.payload, {}
+    has_repeats = references.resolve(payload, excluded)
+    if not _is_plain(payload):
+        payload = to_plain(payload, excluded)
+    elif has_repeats:  # The rules judge each place by itself, so each needs its own copy.
+        payload = orjson.loads(orjson.dumps(payload))
+    document = {"payload": payload, "excluded": excluded}
     for validation in validations(document):
         add_notes(document, validation, validation.results, None)
     return document
+
+
+def _is_plain(payload: Any) -> bool:
+    """Tells whether a host's converter would leave JSON data as it is.
+
+    orjson refuses long integers and lone surrogates. With padding, it refuses deep nesting too.
+    """
+    for _ in range(_ORJSON_MAX_DEPTH - _HOST_MAX_DEPTH):
+        payload = [payload]
+    try:
+        orjson.dumps(payload)
+    except orjson.JSONEncodeError:
+        return False
+    return True
 
 
 def _note_missing_origin(document: dict[str, Any], validation: Validation) -> None:

@@ -7,7 +7,10 @@ is in another chunk, and Convalesce joins the two when it merges the chunks.
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any, Optional
+
+import orjson
 
 from convalesce_gateway.errors import Refusal, TooLarge
 
@@ -17,6 +20,8 @@ TOO_DEEP = f"the body is nested more than {MAX_DEPTH} levels deep"
 # What a copy is charged for each object or list, and each value in it, beside the text.
 _CONTAINER_BYTES = 16
 _VALUE_BYTES = 4
+# Down to the action's arguments, a part is first searched as text, which is ten times as quick.
+_SEARCHED_DEPTH = 3
 
 Json = dict[str, Any]
 
@@ -33,21 +38,30 @@ class References:
         self._sizes: dict[int, Optional[int]] = {}
         self._has_cycle = False
 
-    def resolve(self, payload: Json, excluded: list[Any]) -> None:
-        """Puts each object itself where it is referred to. The caller makes the copies."""
+    def resolve(self, payload: Json, excluded: list[Any]) -> bool:
+        """Puts each object itself where it is referred to, and tells whether any now stands twice.
+
+        The caller makes the copies.
+        """
         self._targets, self._used, self._sizes, self._has_cycle = {}, set(), {}, False
         self._find_targets(payload, 1)
         if not self._targets:
-            return
+            return False
         self._link(payload, 1)
         for number in self._used:
             del self._targets[number]["$id"]
         if self._has_cycle:
             excluded.append({"path": "*", "reason": "cycle"})
+        return bool(self._used)
 
     def _find_targets(self, node: Any, depth: int) -> None:
         if depth > MAX_DEPTH:
             raise Refusal(422, TOO_DEEP)
+        if depth <= _SEARCHED_DEPTH:
+            with suppress(orjson.JSONEncodeError):
+                if b'"$' not in (text := orjson.dumps(node)):
+                    self._sizes[id(node)] = len(text)
+                    return
         if type(node) is dict:
             if type(node.get("$id")) is int:
                 self._targets.setdefault(node["$id"], node)
@@ -60,10 +74,10 @@ class References:
         """Replaces the references below a node, and gives its size when written in full."""
         if depth > MAX_DEPTH:
             raise Refusal(422, TOO_DEEP)
+        if known := self._sizes.get(id(node)):
+            return known
         is_object = type(node) is dict
         if is_target := is_object and "$id" in node:
-            if known := self._sizes.get(id(node)):
-                return known
             self._sizes[id(node)] = None
         size = _CONTAINER_BYTES + _VALUE_BYTES * len(node)
         size += sum(map(len, node)) if is_object else 0

@@ -141,6 +141,13 @@ def test_a_chain_of_references_counts_as_depth():
         events_of(make_observation(with_meta(**chain)))
 
 
+@pytest.mark.parametrize(("depth", "reasons"), [(50, []), (70, ["nested too deeply"])])
+def test_deep_data_is_cut_as_on_a_host(depth, reasons):
+    deep = json.loads('{"a":' * depth + "1" + "}" * depth)
+    [event] = events_of(make_observation(with_meta(deep=deep)))
+    assert [each["reason"] for each in open_document(event, Keyring())["excluded"]] == reasons
+
+
 def test_long_integers_keep_their_digits_and_a_lone_surrogate_costs_nothing_else():
     meta = meta_after(big=10**25 + 1, text="a\ud800b", other="whole")
     assert (str(meta["big"]), meta["other"]) == (str(10**25 + 1), "whole")
