@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from convalesce_emit_gx.errors import logger
-from convalesce_emit_gx.gx.loading import register_action, when_gx_is_imported
+from convalesce_emit_gx.gx.loading import gx_version, when_gx_is_imported
 from convalesce_events.config.installation import conflict
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ __all__ = [
     "forward_validation_result",
 ]
 
+# Each name's module is imported when the name is first used.
 _MODULES = {
     "ConvalesceValidationAction": "action",
     "autoforward": "gx.autoforward",
@@ -42,7 +43,13 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
+def _register_action() -> None:
+    """Lets saved 1.x checkpoints name our action. Those of 0.x import it themselves."""
+    if not gx_version().startswith("0."):
+        import_module(f"{__name__}.gx.v1")
+
+
 if _conflict := conflict():
     logger.error(_conflict)
 
-when_gx_is_imported(register_action)
+when_gx_is_imported(_register_action)

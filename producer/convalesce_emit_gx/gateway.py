@@ -111,7 +111,12 @@ class GatewayPublisher(Publisher):
         # Every answer states the limit, so only a first result needs to ask.
         if self._topic_limit is None and not self.outage:
             asked = threading.Event()
-            _in_background(lambda: (self._post([]), asked.set()))
+
+            def ask() -> None:
+                self._post([])
+                asked.set()
+
+            _in_background(ask)
             with deadline.waiting(at_most=deadline.left / 2) as end:
                 wait_until(asked.wait, end)
         return min(self._topic_limit or ASSUMED_LIMIT_BYTES, self._assumed_limit)

@@ -1,4 +1,8 @@
-"""Keeps a process's parts between checkpoints, and rebuilds them on new settings or a fork."""
+"""Builds what a process needs in order to publish, and keeps it between checkpoints.
+
+A `Host` holds the rules, the publisher and the outbox for one set of variables. `current_host()`
+gives the process's own, and builds a new one when a setting changes or the process forks.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +21,6 @@ from typing import TYPE_CHECKING, Optional
 
 from convalesce_emit_gx.errors import SWITCHED_OFF, logger
 from convalesce_emit_gx.events import DraftBuilder, Packer
-from convalesce_emit_gx.outbox.location import lasting_folder, temporary_folder
 from convalesce_emit_gx.publisher import Publisher
 from convalesce_emit_gx.waiting import COMMAND_SECONDS, among_greenlets, exceptions_held_back
 from convalesce_events.config.environment import (
@@ -38,10 +41,12 @@ if TYPE_CHECKING:
     from convalesce_emit_gx.outbox.store import Outbox
 
 
+# A folder of our own, since the published plugin may have left files in CONVALESCE_SPOOL_DIR.
+_OUTBOX_NAME = "convalesce-outbox"
 _EXIT_SECONDS = 0.3
 _LONGEST_REQUEST_SECONDS = 30
 _CHECKPOINTS = "great_expectations.checkpoint.checkpoint"
-# How the names start of the settings without which each publisher cannot work.
+# A bad setting whose name starts with one of these keeps that publisher from starting.
 _KAFKA_SETTINGS = ("kafka_", "schema_registry_", "topic", "gateway_url")
 _GATEWAY_SETTINGS = ("gateway_", "ca_file")
 # The settings that name a file whose edits a running host takes up.
@@ -64,8 +69,37 @@ def open_publisher(settings: HostSettings, variables: Variables, timeout: float)
     return KafkaPublisher(variables, settings.topic, timeout)
 
 
+def lasting_folder(spool_dir: Optional[str]) -> Optional[Path]:
+    """Gives the outbox's folder: the one that was set, or else one in a writable home."""
+    with contextlib.suppress(OSError, RuntimeError):  # no working folder; no home
+        if spool_dir is not None:
+            return (expand_home(spool_dir) / _OUTBOX_NAME).absolute()
+        from platformdirs import user_state_path
+
+        folder = user_state_path("convalesce-relay", appauthor=False)
+        nearest = next(filter(Path.exists, (folder, *folder.parents)))
+        if folder.is_absolute() and (nearest == folder or os.access(nearest, os.W_OK)):
+            return folder / "outbox"
+    return Path(spool_dir, _OUTBOX_NAME) if spool_dir else None
+
+
+def temporary_folder() -> Path:
+    """Gives the outbox's folder for a user with no home. If none is safe, gives an unusable one."""
+    import tempfile
+
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):
+            folder = Path(tempfile.gettempdir(), f"convalesce-relay-{os.geteuid()}")
+            folder.mkdir(0o700, exist_ok=True)
+            # Another user could read our results there, or have us publish their files.
+            found = folder.lstat()
+            if found.st_uid == os.geteuid() and not found.st_mode & 0o022:
+                return folder / _OUTBOX_NAME
+    return Path(os.devnull, _OUTBOX_NAME)
+
+
 class Host:
-    """Holds the parts that publish under one set of variables, with a safe way round bad ones."""
+    """The parts that publish under one set of variables. A bad setting never raises here."""
 
     def __init__(self, environ: Mapping[str, str], reading: Reading) -> None:
         self._variables = variables = dict(reading.variables)
@@ -86,8 +120,9 @@ class Host:
                 "before Kafka, set CONVALESCE_HOST_POLICY_FILE"
             )
 
-        # Why nothing may be written at all, and why there is no publisher.
+        # With a bad seal key, nothing may be written at all.
         self.seal_problem = problems.pop("seal_public_key", "")
+        # Why there is no publisher, so that results are spooled.
         self.publisher_problem = guesses.pause
         self._topic = "" if "topic" in problems else self.settings.topic
         needed = _GATEWAY_SETTINGS if uses_gateway(variables) else _KAFKA_SETTINGS
@@ -159,7 +194,9 @@ class Host:
             return None
 
 
-class _Current:
+class _CurrentHost:
+    """Keeps the process's `Host`, and replaces it when the settings or the process change."""
+
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self._host: Optional[Host] = None
@@ -167,6 +204,7 @@ class _Current:
         self._pid = os.getpid()
 
     def get(self) -> Host:
+        """Gives the host for the present settings. It reads them, and their files, each time."""
         environ = may_be_ours(os.environ)
         reading = read_secret_files(read_variables(environ))
         source = (environ, reading, [_content(reading.variables.get(name)) for name in _FILES])
@@ -277,7 +315,7 @@ def connect_now() -> None:
         current_host()
 
 
-_current = _Current()
+_current = _CurrentHost()
 current_host = _current.get
 
 atexit.register(_current.finish)

@@ -18,7 +18,7 @@ from typing import Any, Callable, Optional, TypeVar
 
 Result = TypeVar("Result")
 
-# No checkpoint waits for a command, so a slow broker gets at least this long.
+# A command holds up no checkpoint, so it gives a slow broker at least this long.
 COMMAND_SECONDS = 10.0
 # Another thread's poll may serve our acknowledgement, and then we notice only after this long.
 _STEP_SECONDS = 0.005
@@ -28,7 +28,10 @@ _SIGNALS = [getattr(signal, f"SIG{name}") for name in _NAMES if hasattr(signal, 
 
 
 class Deadline:
-    """Runs down only while we wait, so that a result that is slow to encode still gets its try."""
+    """The seconds that one result may still spend waiting.
+
+    It runs down only during waits, so a result that is slow to encode still gets its try.
+    """
 
     def __init__(self, seconds: float) -> None:
         self.left = seconds
@@ -57,6 +60,7 @@ def wait_until(done_within: Callable[[float], bool], end: float) -> bool:
 
 
 def among_greenlets() -> bool:
+    """Tells whether gevent or eventlet has patched this process, so that we must not block."""
     return _thread_pool() is not None
 
 
@@ -91,6 +95,8 @@ def run_blocking(call: Callable[..., Result], *arguments: Any) -> Result:
 
 
 class _Held(threading.local):
+    """The exception that a signal handler raised in this thread, while it is held back."""
+
     holding = False
     error: Optional[BaseException] = None
 
@@ -133,7 +139,7 @@ def _run_handler(handler: Any, number: int, frame: Optional[FrameType]) -> None:
     try:
         handler(number, frame)
     except BaseException as error:
-        # Whoever asks twice cannot wait.
+        # A second signal means that its sender will not wait.
         if interrupted() or not _held.holding:
             raise
         _held.error = error

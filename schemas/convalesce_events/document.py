@@ -1,5 +1,7 @@
 """Compresses and opens an event's document: JSON, compressed, and sealed when there is a key."""
 
+from __future__ import annotations
+
 import threading
 from typing import Any
 
@@ -31,6 +33,7 @@ _zstandard = _Zstandard()
 
 
 def compress(document_json: bytes) -> bytes:
+    """Gives a document's JSON as one Zstandard frame, with a checksum."""
     return _zstandard.compressor.compress(document_json)
 
 

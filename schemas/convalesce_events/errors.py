@@ -2,12 +2,12 @@
 
 
 class SettingsError(Exception):
-    """Says that a setting is missing or wrong, in one line: the variable, the cause, the fix."""
+    """A setting is missing or wrong. The text is one line: the variable, the cause, the fix."""
 
 
 class Unreadable(Exception):
-    """Says that a record cannot be read, and waiting will not change that."""
+    """A record cannot be read, and waiting will not change that."""
 
 
 class SetupProblem(Exception):
-    """Says that the data is fine: the same work succeeds once the set-up is mended."""
+    """The set-up is wrong and the data is fine: the same work succeeds once it is mended."""

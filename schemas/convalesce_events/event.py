@@ -11,6 +11,8 @@ Verdict = Literal["PASSED", "FAILED", "ERRORED"]
 
 
 class ValidationHeader(TypedDict):
+    """The names and the verdict of one suite's run against one batch."""
+
     suite: Optional[str]
     datasource: Optional[str]
     asset: Optional[str]
@@ -18,6 +20,8 @@ class ValidationHeader(TypedDict):
 
 
 class ExpectationHeader(TypedDict):
+    """One expectation's verdict and counts. `validation` is an index into `validations`."""
+
     validation: int
     type: str
     column: Optional[str]

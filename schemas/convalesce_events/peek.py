@@ -18,13 +18,13 @@ ID_ENDS_BY = 47
 
 
 def peek_id(value: Optional[bytes]) -> Optional[str]:
-    """Give the observation id, or None if the value does not begin as an event does."""
+    """Gives the observation id, or None if the value does not begin as an event does."""
     found = _START.match(value or b"")
     return found[1].decode().lower() if found else None
 
 
 def peek_time(value: Optional[bytes]) -> Optional[float]:
-    """Give `emitted_at` in Unix seconds, or None if the value does not begin as an event does."""
+    """Gives `emitted_at` in Unix seconds, or None if the value does not begin as an event does."""
     found = _START.match(value or b"")
     if not found:
         return None

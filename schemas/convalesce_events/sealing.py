@@ -3,6 +3,8 @@
 PyNaCl is imported on first use, so that a host without a key never loads it.
 """
 
+from __future__ import annotations
+
 import hashlib
 import zlib
 from collections.abc import Sequence

@@ -49,6 +49,7 @@ def datasource_facts(datasource: Any) -> Optional[Facts]:
 
 
 def engine_url(execution_engine: Any) -> Any:
+    """Gives the SQLAlchemy URL of GX's execution engine. None if it has no database."""
     # On SQLite and a few others, GX's `engine` is a Connection; both have `.engine`.
     engine = getattr(execution_engine, "engine", None)
     return getattr(getattr(engine, "engine", engine), "url", None)

@@ -1,5 +1,7 @@
 """Builds the document of a 1.x checkpoint, a 0.x checkpoint's validation, or a lone result."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from typing import Any, Callable, NamedTuple, Optional
 
@@ -24,6 +26,7 @@ class Naming(NamedTuple):
 
 
 def checkpoint_document(result: Any, action_context: Any, naming: Naming) -> Document:
+    """Builds from the result of a 1.x checkpoint, which holds all of its validations."""
     if not hasattr(result, "run_results"):
         raise NotAResult(f"expected a checkpoint's result, got {type(result).__name__}")
     definitions = result.checkpoint_config.validation_definitions

@@ -13,6 +13,7 @@ _GX = "great_expectations"
 
 
 def gx_version() -> str:
+    """Gives the version of the GX that is loaded, without importing it."""
     return str(getattr(sys.modules.get(_GX), "__version__", "unknown"))
 
 
@@ -27,9 +28,3 @@ def when_gx_is_imported(work: Callable[[], None]) -> None:
             logger.error("Convalesce: cannot connect to GX %s: %r", gx_version(), error)
 
     when_imported(_GX, guarded)
-
-
-def register_action() -> None:
-    """Lets saved 1.x checkpoints name our action. Those of 0.x import it themselves."""
-    if not gx_version().startswith("0."):
-        import_module("convalesce_emit_gx.gx.v1")

@@ -92,6 +92,7 @@ def filled_in_1x(results: list[Any], expectations: list[Any]) -> Filled:
 
 
 def filled_in_0x(results: list[Any]) -> Filled:
+    """Reads the templates that each live 0.x result keeps beside its arguments."""
     for index, result in enumerate(results):
         written = getattr(result.expectation_config, "_raw_kwargs", None)
         if written and (names := _templates(written)):

@@ -1,5 +1,7 @@
 """Defines the action for GX 0.x, which builds it from `action_list` and runs it per validation."""
 
+from __future__ import annotations
+
 from typing import Any, Optional
 
 from great_expectations.checkpoint.actions import ValidationAction

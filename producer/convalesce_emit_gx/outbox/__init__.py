@@ -1,1 +1,1 @@
-"""Keeps events on disk while Kafka is away."""
+"""Keeps events on disk while Kafka or the gateway is away, and publishes them later."""

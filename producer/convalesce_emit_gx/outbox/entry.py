@@ -66,6 +66,7 @@ class OutboxEntry(NamedTuple):
 
 
 def write_entry(entry: OutboxEntry) -> bytes:
+    """Gives the bytes of an entry's file, in the newest version."""
     destination, key, value = entry
     cluster = "\n".join(destination.cluster).encode(errors="replace")
     parts = (destination.topic.encode(), key, value, cluster)
@@ -74,6 +75,7 @@ def write_entry(entry: OutboxEntry) -> bytes:
 
 
 def read_entry(content: bytes) -> OutboxEntry:
+    """Reads the bytes of an entry's file, of any version, or raises `CorruptEntry`."""
     body, checksum = content[:-_CHECKSUM_BYTES], content[-_CHECKSUM_BYTES:]
     head = _HEADS.get(body[: len(_MAGIC_V1)])
     if head is None or len(body) < head.size or checksum != _checksum(body):

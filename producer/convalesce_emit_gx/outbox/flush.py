@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Callable, NamedTuple, Optional
 
 from convalesce_emit_gx.errors import SWITCHED_OFF, Unavailable
-from convalesce_emit_gx.host import open_publisher
+from convalesce_emit_gx.host import lasting_folder, open_publisher, temporary_folder
 from convalesce_emit_gx.outbox.entry import (
     ADOPT_ADVICE,
     CorruptEntry,
@@ -15,7 +15,6 @@ from convalesce_emit_gx.outbox.entry import (
     names_of_cluster,
     read_entry,
 )
-from convalesce_emit_gx.outbox.location import lasting_folder, temporary_folder
 from convalesce_emit_gx.outbox.spool import OutboxSender
 from convalesce_emit_gx.outbox.store import Outbox
 from convalesce_emit_gx.waiting import COMMAND_SECONDS, Deadline

@@ -104,7 +104,7 @@ class Outbox:
         return self.folder / f"{destination.topic[:_TOPIC_CHARACTERS]}@{mark:08x}{_QUEUE_SUFFIX}"
 
     def destination_of(self, queue: Path) -> Destination:
-        """Reads it from any whole entry, since all in a queue share it."""
+        """Reads a queue's destination from any of its entries, since they all share it."""
         for file in _scan(queue, _ENTRY_SUFFIX):
             with contextlib.suppress(FileNotFoundError, CorruptEntry):
                 return read_entry(Path(file).read_bytes()).destination

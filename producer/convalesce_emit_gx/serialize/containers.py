@@ -1,5 +1,7 @@
 """Opens each container, and each of GX's objects, into a dict or a list of its parts."""
 
+from __future__ import annotations
+
 import dataclasses
 import sys
 from collections.abc import Mapping
@@ -114,6 +116,7 @@ def _series(series: Any) -> list[dict[Any, Any]]:
 
 
 def frame_rows(frame: Any) -> list[dict[Any, Any]]:
+    """Gives a pandas frame's rows as dicts."""
     columns = list(frame.columns)
     return [dict(zip(columns, row)) for row in frame.itertuples(index=False, name=None)]
 
@@ -159,15 +162,18 @@ _OPENERS: dict[str, Opener] = {
 
 
 def is_live(kind: type) -> bool:
+    """Tells whether the class holds a whole table or a connection, and must not be opened."""
     return lookup(_LIVE, kind) is not None
 
 
 def is_pandas_frame(kind: type) -> bool:
+    """Recognises a frame by its class's name, so that pandas is not imported."""
     return lookup({"pandas.DataFrame": True}, kind) is not None
 
 
 @lru_cache(maxsize=1024)
 def opener(kind: type) -> Optional[Opener]:
+    """Gives the function that opens this class into its parts. None if there is none."""
     if is_live(kind):
         return None
     if issubclass(kind, Enum):

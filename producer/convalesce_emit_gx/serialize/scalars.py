@@ -1,5 +1,7 @@
 """Gives the JSON form of each kind of single value. docs/gx.md lists them."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 from datetime import MAXYEAR, MINYEAR, datetime, timedelta, timezone
@@ -25,6 +27,7 @@ def lookup(table: Mapping[str, Entry], kind: type) -> Optional[Entry]:
 
 
 def text(value: str) -> str:
+    """Gives text that can be written as UTF-8."""
     # Lone surrogates, which file names can hold, have no UTF-8 form.
     return str.encode(value, "utf-8", "backslashreplace").decode()
 
@@ -160,4 +163,5 @@ _FORMS: dict[str, Callable[[Any], Scalar]] = {
 
 @lru_cache(maxsize=1024)
 def scalar_form(kind: type) -> Optional[Callable[[Any], Scalar]]:
+    """Gives the function that turns this class into JSON. None if it is no single value."""
     return lookup(_FORMS, kind)

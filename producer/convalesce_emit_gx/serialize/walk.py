@@ -52,6 +52,8 @@ def to_plain(value: Any, excluded: Excluded) -> Any:
 
 
 class _Walk:
+    """One copy of one value. It tracks shared containers, so that cycles and repeats end."""
+
     def __init__(self, excluded: Excluded) -> None:
         self._excluded = excluded
         # By a container's id, the bytes that repeats took up inside it. None until it is written.

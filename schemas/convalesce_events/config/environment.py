@@ -48,15 +48,18 @@ def read_variables(environ: Mapping[str, str] = os.environ) -> dict[str, str]:
 
 
 def variable_name(name: str) -> str:
+    """Gives the variable's full name, for a message: `topic` is CONVALESCE_TOPIC."""
     return PREFIX + name.upper()
 
 
 def expand_home(path: str) -> Path:
+    """Expands a leading `~`, and never raises."""
     # Path.expanduser raises where the user has no home.
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def read_text_file(path: str, variable: str) -> str:
+    """Reads a UTF-8 file, or raises a `SettingsError` that names the variable."""
     try:
         return expand_home(path).read_text(encoding="utf-8-sig")
     except OSError as error:
@@ -66,6 +69,7 @@ def read_text_file(path: str, variable: str) -> str:
 
 
 def read_secret_file(variables: Variables, name: str) -> str:
+    """Reads the value of NAME from the file that NAME_FILE names."""
     variable = variable_name(f"{name}_file")
     if name in variables:
         raise SettingsError(f"{variable_name(name)} and {variable} are both set: keep one")
@@ -76,6 +80,8 @@ def read_secret_file(variables: Variables, name: str) -> str:
 
 
 class Reading(NamedTuple):
+    """Our variables, with each secret's file read."""
+
     variables: dict[str, str]
     # One line for each variable that could not be read, by name.
     problems: dict[str, str]
@@ -94,7 +100,7 @@ def read_secret_files(variables: Variables) -> Reading:
 
 
 def with_secret_files(variables: Variables) -> dict[str, str]:
-    """Does the same, but raises `SettingsError` for a file that cannot be read."""
+    """Gives the variables with each secret's file read, or raises `SettingsError`."""
     resolved, problems = read_secret_files(variables)
     if problems:
         raise SettingsError(next(iter(problems.values())))

@@ -1,5 +1,7 @@
 """Defines how a setting is declared and parsed. Not with pydantic, which costs a host 50 ms."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Container, Mapping
 from typing import Any, Callable, Generic, Optional, TypeVar
@@ -98,17 +100,21 @@ def load(model: type[Model], variables: Variables) -> Model:
 
 
 def switch(default: bool, withholding: str = "") -> Setting[bool]:
+    """Declares a setting that is on or off."""
     return Setting(
         lambda text: SWITCH_WORDS[_among(SWITCH_WORDS, text)], default, "true or false", withholding
     )
 
 
 def choice(default: str, *others: str) -> Setting[str]:
+    """Declares a setting that is one of a few words, in any letter case."""
     words = (default, *others)
     return Setting(lambda text: _among(words, text), default, f"one of {', '.join(words)}")
 
 
 def number(default: Number, lowest: Number, highest: Number, unit: str) -> Setting[Number]:
+    """Declares a number within bounds. It must be whole if the default is an int."""
+
     def parse(text: str) -> Number:
         value = float(text)
         if not lowest <= value <= highest or type(default)(value) != value:
@@ -130,16 +136,19 @@ def full_match(pattern: str) -> Callable[[str], str]:
 
 
 def matching(default: str, pattern: str, fix: str) -> Setting[str]:
+    """Declares text that must match a pattern."""
     return Setting(full_match(pattern), default, fix)
 
 
 def optional(
     parse: Callable[[str], Value], withholding: str = "", fix: str = ""
 ) -> Setting[Optional[Value]]:
+    """Declares a setting that is None unless it is given."""
     return Setting(parse, None, fix, withholding)
 
 
 def split_list(text: str) -> tuple[str, ...]:
+    """Splits a list whose items are separated by commas or white space."""
     return tuple(text.replace(",", " ").split())
 
 

@@ -4,6 +4,8 @@ Such a *near miss* stops a command. A host must go on, so it guesses what was me
 may withhold values or spool results but never drops one.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache

@@ -91,6 +91,8 @@ class SharedSettings(Settings):
 
 
 class HostSettings(SharedSettings):
+    """Holds the settings of a process that runs checkpoints."""
+
     publish_timeout = number(2.0, 0.01, 300, "seconds")
     spool_dir = optional(_folder, fix="a folder's path, not a URL: mount the volume")
     spool_max_bytes = number(10**9, 0, 10**19, "bytes")
@@ -123,6 +125,8 @@ class GatewaySettings(HostSettings):
 
 
 class RelaySettings(SharedSettings):
+    """Holds the settings of a relay, and of the commands that operate one."""
+
     endpoint = matching(
         "https://api.convalesce.io",
         _URL,

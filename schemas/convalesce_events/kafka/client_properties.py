@@ -47,6 +47,8 @@ _USUAL = {
 
 
 class ClientProperties(NamedTuple):
+    """The properties for the Kafka client and for the registry's client, by name."""
+
     kafka: dict[str, Property]
     # Without the "schema.registry." prefix.
     registry: dict[str, Property]
@@ -68,6 +70,7 @@ class ClientProperties(NamedTuple):
 
 
 def read_client_properties(variables: Variables) -> ClientProperties:
+    """Reads both sources and translates Java's names, or raises `SettingsError`."""
     from_file = _by_client(_file_properties(variables))
     from_variables = _by_client(_variable_properties(variables))
     merged = ClientProperties(
@@ -103,6 +106,7 @@ def readable_properties(variables: Variables) -> ClientProperties:
 
 
 def canonical(name: str) -> str:
+    """Gives the one name that we use for a property which librdkafka knows by two."""
     return _ALIASES.get(name, name)
 
 

@@ -105,6 +105,7 @@ _MAX_DETAIL = 300
 
 
 def advice_for(error: Any, protocol: str) -> Optional[str]:
+    """Gives the fix for a `KafkaError`, under this security protocol. None if none is known."""
     text = error.str()
     for pattern, advice in _BY_TEXT.items():
         if re.search(pattern, text):

@@ -27,6 +27,8 @@ _LITERAL = frozenset(
 
 
 class Property(NamedTuple):
+    """One client property. Its `repr` never shows the value, which may be a secret."""
+
     name: str
     value: str
     # Where the user wrote it, for messages: a variable's name, or a file and line.
@@ -37,6 +39,7 @@ class Property(NamedTuple):
 
 
 def parse_properties(text: str, source: str, strict: bool = True) -> Iterator[Property]:
+    """Gives a file's properties. A line that is none raises, or without `strict` is skipped."""
     numbered = enumerate((line.strip() for line in text.split("\n")), start=1)
     lines = ((number, line) for number, line in numbered if line)
     for number, line in lines:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Callable, Literal, Optional, TypeVar
 
@@ -14,7 +14,6 @@ from convalesce_events.config.environment import Variables, variable_name
 from convalesce_events.config.fields import split_list
 from convalesce_events.errors import SettingsError
 from convalesce_events.kafka.client_properties import canonical, read_client_properties
-from convalesce_events.kafka.defaults import DEFAULTS, reconcile
 from convalesce_events.kafka.properties_file import Property
 from convalesce_events.kafka.versions import client_is_at_least, require_client
 
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
 Client = TypeVar("Client")
 Role = Literal["producer", "consumer", "admin"]
 
-# How the names start that only one kind of client takes.
+# Only that kind of client takes a property whose name starts with one of these.
 _ONLY_FOR = {
     "consumer": (
         *("group.", "fetch.", "queued.", "offset.store.", "share.", "consume.", "max.poll."),
@@ -62,7 +61,44 @@ _UNKNOWN = "No such configuration property"
 _END_OF_TRIAL = "convalesce.end.of.trial"
 
 
+_DEFAULTS = {
+    "client.id": "convalesce-relay",
+    # Cloud load balancers silently drop a connection after four idle minutes or more.
+    "socket.keepalive.enable": True,
+    "connections.max.idle.ms": 180_000,
+    # A new client waits half of this before its second connection.
+    "reconnect.backoff.ms": 20,
+    "reconnect.backoff.max.ms": 2_000,
+    # Failures reach callers through `error_cb`. Setting `debug` turns the log back on.
+    "log_level": 0,
+}
+
+# (lower, upper, factor, gap): a client works only if lower * factor + gap <= upper.
+_ORDERED = (
+    ("message.max.bytes", "fetch.max.bytes", 1, 0),
+    ("fetch.max.bytes", "receive.message.max.bytes", 1, 512),
+    ("reconnect.backoff.ms", "reconnect.backoff.max.ms", 1, 0),
+    ("session.timeout.ms", "max.poll.interval.ms", 1, 0),
+    ("heartbeat.interval.ms", "session.timeout.ms", 3, 0),
+)
+# What librdkafka takes for those of them that we may leave unset.
+_IMPLIED = {
+    "message.max.bytes": 1_000_000,
+    "session.timeout.ms": 45_000,
+    "max.poll.interval.ms": 300_000,
+}
+# With group.protocol=consumer the broker decides these, and librdkafka refuses them.
+_CLASSIC_GROUPS_ONLY = (
+    "session.timeout.ms",
+    "heartbeat.interval.ms",
+    "partition.assignment.strategy",
+    "group.protocol.type",
+)
+
+
 class KafkaSettings:
+    """The user's Kafka settings, checked once. A bad one raises `SettingsError` with its fix."""
+
     def __init__(self, variables: Variables) -> None:
         given = read_client_properties(variables)
         self._given = {name: given.kafka[name] for name in given.kafka if name not in _NEVER}
@@ -84,11 +120,11 @@ class KafkaSettings:
         self._protocol = self._properties.get("security.protocol", "PLAINTEXT").upper()
         self._check_servers()
         if self._protocol.startswith("SASL"):
-            self._settle_login()
+            self._check_login()
         if self._protocol.endswith("SSL"):
-            self._settle_tls_files()
+            self._locate_tls_files()
         if self._properties.get(_TOKEN_URL, "").lower().startswith("https:"):
-            self._settle_token_authorities()
+            self._trust_token_endpoint()
 
     @property
     def bootstrap_servers(self) -> str:
@@ -107,7 +143,7 @@ class KafkaSettings:
         fixed = (self._properties, {"allow.auto.create.topics": False}, required)
         config = {
             canonical(name): value
-            for layer in (DEFAULTS, defaults, *fixed)
+            for layer in (_DEFAULTS, defaults, *fixed)
             for name, value in layer.items()
             if not canonical(name).startswith(foreign)
         }
@@ -118,7 +154,7 @@ class KafkaSettings:
         if self._msk and role == "consumer":
             # Before this, a token is renewed only inside `poll`, and a reader also waits elsewhere.
             require_client("2.13", "reading from Kafka with MSK's IAM login")
-        reconcile(config, [canonical(name) for layer in fixed for name in layer])
+        _reconcile(config, [canonical(name) for layer in fixed for name in layer])
         return config
 
     def start(self, kind: type[Client], config: dict[str, Any]) -> Client:
@@ -187,7 +223,7 @@ class KafkaSettings:
                     f"with commas between, and choose TLS with {self._origin('security.protocol')}"
                 )
 
-    def _settle_login(self) -> None:
+    def _check_login(self) -> None:
         mechanism = self._properties.get("sasl.mechanism", "").upper()
         kerberos = any(name.startswith("sasl.kerberos.") for name in self._properties)
         mechanism = mechanism or ("GSSAPI" if kerberos else "")
@@ -205,7 +241,7 @@ class KafkaSettings:
             if mechanism in _PASSWORD_MECHANISMS and name not in self._properties:
                 raise SettingsError(f"{self._origin(name)} is not set: {mechanism} needs it")
 
-    def _settle_tls_files(self) -> None:
+    def _locate_tls_files(self) -> None:
         for name in _TLS_FILES:
             # "probe" is librdkafka's word for the system's certificates.
             if self._properties.get(name, "probe") == "probe":
@@ -218,7 +254,7 @@ class KafkaSettings:
                 )
             self._properties[name] = str(path)
 
-    def _settle_token_authorities(self) -> None:
+    def _trust_token_endpoint(self) -> None:
         """Trusts the system's CAs and the brokers' for the token. librdkafka tries Red Hat's."""
         named = any(name.startswith("https.ca.") for name in self._properties)
         if named or not client_is_at_least(_HTTPS_CA_VERSION):
@@ -243,3 +279,24 @@ def _refusal(properties: Mapping[str, str]) -> Optional[str]:
         if _END_OF_TRIAL not in text:
             return str(text)
     return None
+
+
+def _reconcile(config: dict[str, Any], fixed: Collection[str]) -> None:
+    """Changes `config` so that its properties go together, moving none of the `fixed` numbers."""
+    fixed = set(fixed)
+    # Twice, since one move can call for another.
+    for lower, upper, factor, gap in _ORDERED * 2:
+        values = [str(config.get(name, _IMPLIED.get(name))) for name in (lower, upper)]
+        if not all(map(str.isdecimal, values)):
+            continue
+        low, high = map(int, values)
+        if low * factor + gap <= high:
+            continue
+        if upper not in fixed:
+            config[upper] = low * factor + gap
+        elif lower not in fixed:
+            config[lower] = (high - gap) // factor
+        fixed |= {lower, upper}
+    if str(config.get("group.protocol")).lower() == "consumer":
+        for name in _CLASSIC_GROUPS_ONLY:
+            config.pop(name, None)

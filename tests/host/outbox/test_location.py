@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from convalesce_emit_gx.outbox.location import temporary_folder
+from convalesce_emit_gx.host import temporary_folder
 from tests.support.hosts import BAD_KAFKA, finish
 
 HOMELESS = """
