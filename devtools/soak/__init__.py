@@ -1,1 +1,1 @@
-"""A seeded fault run: hosts publish while relays, a broker and the receiver all fail."""
+"""A seeded fault run: hosts publish while gateways, relays, a broker and the receiver all fail."""

@@ -1,3 +1,5 @@
+"""Runs the fault run from the command line. Exits with 1 if a result is unaccounted for."""
+
 import argparse
 import sys
 
@@ -5,7 +7,15 @@ from devtools.soak.faults import RECEIVER_FAULTS
 from devtools.soak.run import soak
 
 parser = argparse.ArgumentParser(description="Move events through Kafka while everything fails.")
-DEFAULTS = {"seed": 1, "brokers": 3, "hosts": 20, "relays": 3, "events": 100_000, "seconds": 180}
+DEFAULTS = {
+    "seed": 1,
+    "brokers": 3,
+    "hosts": 20,
+    "relays": 3,
+    "gateways": 2,
+    "events": 100_000,
+    "seconds": 180,
+}
 for option, default in DEFAULTS.items():
     parser.add_argument(f"--{option}", type=int, default=default, help=f"default: {default}")
 options = vars(parser.parse_args())

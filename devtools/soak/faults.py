@@ -1,4 +1,4 @@
-"""Everything that goes wrong."""
+"""The faults of the run: a receiver that fails, and processes that are killed or frozen."""
 
 import random
 import signal
@@ -14,6 +14,7 @@ from convalesce_relay.demo.receiver import Answer
 from convalesce_relay.settings import read_config
 from convalesce_relay.state.log import StateLog
 from convalesce_relay.state.progress import GroupProgress
+from tests.support.gateway import Gateway
 from tests.support.waiting import wait_for
 
 REQUEST_TIMEOUT = 2
@@ -80,7 +81,9 @@ class FaultyReceiver:
 
 
 class Chaos:
-    def __init__(self, pipeline, relays, brokers, hosts, receiver, seed, say):
+    """Starts the relays and the gateways, and causes one fault after another."""
+
+    def __init__(self, pipeline, relays, gateway_ports, brokers, hosts, receiver, seed, say):
         self.done = Counter()
         self.on_deleted_topics = set()
         self._pipeline = pipeline
@@ -91,6 +94,7 @@ class Chaos:
         self._chance = random.Random(seed)
         self._protocols = self._chance.sample(_PROTOCOLS, 2)
         self.relays = [self._start_relay() for _ in range(relays)]
+        self.gateways = [self._start_gateway(port) for port in gateway_ports]
 
     def run(self):
         """Every fault once, and then again for as long as a host is publishing."""
@@ -109,6 +113,9 @@ class Chaos:
             self.freeze_relay,
             self.kill_broker,
             self.freeze_broker,
+            self.kill_gateway,
+            self.stop_gateway,
+            self.kill_gateways_with_a_broker,
             self.fence_relay,
             self.switch_group_protocol,
             self.recreate_topic,
@@ -142,10 +149,22 @@ class Chaos:
         time.sleep(SESSION_SECONDS + 2)
         relay.send_signal(signal.SIGCONT)
 
-    def kill_broker(self):
+    def kill_gateway(self):
+        self._replace_gateways(signal.SIGKILL, [self._chance.choice(self.gateways)])
+
+    def stop_gateway(self):
+        assert self._replace_gateways(signal.SIGTERM, [self._chance.choice(self.gateways)]) == [0]
+
+    def kill_gateways_with_a_broker(self):
+        """Every gateway, with events that Kafka lacks: what an early 202 would lose."""
+        self.kill_broker(lambda: self._replace_gateways(signal.SIGKILL, self.gateways))
+
+    def kill_broker(self, meanwhile=lambda: None):
         broker = self._chance.choice(self._brokers)
         broker.kill()
-        time.sleep(3)
+        time.sleep(1)
+        meanwhile()
+        time.sleep(2)
         broker.start()
         broker.wait_until_listening()
 
@@ -187,8 +206,9 @@ class Chaos:
 
         self._receiver.outage = 503
         time.sleep(2)
-        for host in self._hosts:
-            host.send_signal(signal.SIGSTOP)
+        publishers = [*self._hosts, *(gateway.process.popen for gateway in self.gateways)]
+        for publisher in publishers:
+            publisher.send_signal(signal.SIGSTOP)
         time.sleep(1)
         wait_for(seen_by_relays, "the relays to see the topic's end", 180)
         self.on_deleted_topics |= {peek_id(each.value()) for each in pipeline.records()}
@@ -196,8 +216,24 @@ class Chaos:
         self._replace_relay(signal.SIGKILL)
         wait_for(lambda: pipeline.run("topics", "create").returncode == 0, "the topic", 120)
         self._receiver.outage = None
-        for host in self._hosts:
-            host.send_signal(signal.SIGCONT)
+        for publisher in publishers:
+            publisher.send_signal(signal.SIGCONT)
+
+    def _start_gateway(self, port):
+        return Gateway(self._pipeline, port=port, PUBLISH_TIMEOUT=None)
+
+    def _replace_gateways(self, number, chosen):
+        """Ends them with a signal, starts others on their ports, and gives their exit codes."""
+        ended = [gateway.process for gateway in chosen]
+        for process in ended:
+            assert process.popen.poll() is None, f"a gateway died:\n{process.output[-3000:]}"
+        codes = [process.stop(number) for process in ended]
+        for process in ended:
+            assert "Traceback" not in process.output, process.output[-3000:]
+        self.gateways = [
+            self._start_gateway(each.port) if each in chosen else each for each in self.gateways
+        ]
+        return codes
 
     def _start_relay(self, **settings):
         settings |= self._protocols[0]

@@ -1,4 +1,4 @@
-"""The run, and its accounts."""
+"""Runs the faults against real processes, and then accounts for every result."""
 
 import json
 import re
@@ -20,7 +20,10 @@ from tests.support.waiting import wait_for
 
 @dataclass
 class Accounts:
+    """What became of the results of one run."""
+
     statuses: Counter
+    """Hosts' outcomes, and `accepted` for a gateway's 202."""
     delivered: int
     dead_lettered: int
     lost: int
@@ -39,7 +42,8 @@ class Accounts:
         return not (self.lost or self.trace_errors) and self.reported_lost >= self.deleted
 
 
-def soak(*, seed, brokers, hosts, relays, events, seconds):
+def soak(*, seed, brokers, hosts, relays, gateways, events, seconds):
+    """Hosts publish `events` results, and a fifth as many again go through the gateways."""
     started = time.monotonic()
 
     def say(step):
@@ -59,17 +63,22 @@ def soak(*, seed, brokers, hosts, relays, events, seconds):
         assert created.returncode == 0, created.stderr
         receiver = FaultyReceiver(pipeline.receiver, seed)
         reports = [Path(folder, f"host-{number}.txt") for number in range(hosts)]
+        variables = pipeline.host_variables(PUBLISH_TIMEOUT=None)
         publishers = [
-            _start_host(pipeline, number, events // hosts, seconds, report)
+            _start("host", variables, number, events // hosts, seconds, report)
             for number, report in enumerate(reports)
         ]
+        ports = [free_port() for _ in range(gateways)]
+        reports.append(Path(folder, "sender.txt"))
+        publishers.append(_start("sender", {}, events // 5, seconds, reports[-1], *ports))
         try:
-            chaos = Chaos(pipeline, relays, cluster.brokers, publishers, receiver, seed, say)
+            chaos = Chaos(pipeline, relays, ports, cluster.brokers, publishers, receiver, seed, say)
             chaos.run()
         finally:
             for publisher in publishers:
                 publisher.kill()
-        assert [publisher.returncode for publisher in publishers] == [0] * hosts
+        assert [publisher.returncode for publisher in publishers] == [0] * len(publishers)
+        assert [gateway.process.stop() for gateway in chaos.gateways] == [0] * gateways
 
         say("emptying the outbox")
         wait_for(lambda: pipeline.run("flush").returncode == 0, "the outbox to empty", 300)
@@ -81,11 +90,9 @@ def soak(*, seed, brokers, hosts, relays, events, seconds):
         return _account(pipeline, outcomes, receiver, chaos)
 
 
-def _start_host(pipeline, number, count, seconds, report):
-    arguments = map(str, (number, count, seconds, report))
-    environment = {**foreign_environment(), **pipeline.host_variables(PUBLISH_TIMEOUT=None)}
-    command = [sys.executable, "-m", "devtools.soak.host", *arguments]
-    return subprocess.Popen(command, env=environment, cwd=ROOT)
+def _start(module, variables, *arguments):
+    command = [sys.executable, "-m", f"devtools.soak.{module}", *map(str, arguments)]
+    return subprocess.Popen(command, env={**foreign_environment(), **variables}, cwd=ROOT)
 
 
 def _account(pipeline, reports, receiver, chaos):

@@ -27,6 +27,8 @@ _BEHAVIOUR = frozenset(
 _NO_SUITE = SavedSuite({"expectations": []})
 # Stands for a parameter that may be a credential: under this name, random-looking text is masked.
 _UNKNOWN_NAME = "token"
+# No shorter text looks random, and a note costs its result the rules' quick route.
+_SHORTEST_SECRET = 8
 _WRITTEN_BY_HAND = r"\s|\[\^?\w-\w|\\[dws.]"
 
 
@@ -78,7 +80,10 @@ def _may_be_secret(argument: str, value: Any) -> bool:
     """Leaves out names, patterns, and sentences and SQL, where the rules find secrets anyway."""
     values = value if type(value) is list else [value]
     return argument not in COLUMN_ARGUMENTS and any(
-        type(each) is str and not re.search(_WRITTEN_BY_HAND, each) for each in values
+        type(each) is str
+        and len(each) >= _SHORTEST_SECRET
+        and not re.search(_WRITTEN_BY_HAND, each)
+        for each in values
     )
 
 
