@@ -20,7 +20,7 @@ from convalesce_emit_gx.events import Draft, DraftBuilder, Packer, Stamp
 from convalesce_emit_gx.gx.notes import add_notes
 from convalesce_emit_gx.publisher import Record
 from convalesce_emit_gx.serialize.walk import to_plain
-from convalesce_events.codec import decode_for_shipping, with_label
+from convalesce_events.codec import decode_for_shipping, has_checksum, with_label
 from convalesce_events.config.settings import (
     DEAD_LETTER_HEADROOM_BYTES,
     RECEIVER_MAX_OBSERVATIONS,
@@ -35,6 +35,10 @@ from convalesce_rules import CannotFit, Validation, note_unknown_dataset_name, v
 SENDER_LABEL = "sender"
 # What Kafka adds to a record that has a batch to itself.
 _BATCH_OVERHEAD_BYTES = 100
+# An event without a checksum is decoded whole, which can take fifty times its size in memory.
+_MAX_UNCHECKED_EVENT_BYTES = 1_000_000
+# GX writes no shorter result. Each costs the rules and the header far more than its bytes.
+_SHORTEST_RESULT_BYTES = 100
 _GZIP_WINDOW = 31
 _HOST_MAX_DEPTH = 64
 _ORJSON_MAX_DEPTH = 254
@@ -96,6 +100,8 @@ class Intake:
         records = []
         try:
             for key, value in split_records(_content(post, max_bytes)):
+                if len(value) > _MAX_UNCHECKED_EVENT_BYTES and not has_checksum(value):
+                    raise TooLarge("an event over 1,000,000 bytes has no valid checksum")
                 decode_for_shipping(value)
                 if post.sender:
                     value = with_label(value, SENDER_LABEL, post.sender)
@@ -113,6 +119,10 @@ class Intake:
         observations = _parse(_content(post, max_bytes))
         references = References(max_bytes)
         documents = [_document(each, references) for each in observations]
+        found = [each for document in documents for each in validations(document)]
+        most = max_bytes // _SHORTEST_RESULT_BYTES
+        if sum(1 + len(validation.results) for validation in found) > most:
+            raise TooLarge(f"the body holds more than {most:,} validations and expectations")
         records = []
         try:
             for observation, document in zip(observations, documents):
@@ -125,6 +135,8 @@ class Intake:
         def topic_takes(size: int) -> bool:
             return size + DEAD_LETTER_HEADROOM_BYTES <= post.max_record_bytes
 
+        for validation in validations(document):
+            add_notes(document, validation, validation.results, None)
         stamp = Stamp(
             gx_version=sent.tool_version or "unknown",
             client_version=sent.client_version or "unknown",
@@ -219,10 +231,7 @@ def _document(observation: _Observation, references: References) -> dict[str, An
         payload = to_plain(payload, excluded)
     elif has_repeats:  # The rules judge each place by itself, so each needs its own copy.
         payload = orjson.loads(orjson.dumps(payload))
-    document = {"payload": payload, "excluded": excluded}
-    for validation in validations(document):
-        add_notes(document, validation, validation.results, None)
-    return document
+    return {"payload": payload, "excluded": excluded}
 
 
 def _is_plain(payload: Any) -> bool:

@@ -80,18 +80,32 @@ def encode(event: Event) -> bytes:
     return b"".join((_SINGLE_OBJECT_MARKER, _FINGERPRINT, body, _checksum(body)))
 
 
+def has_checksum(value: bytes) -> bool:
+    """Tells whether `encode` wrote a value. Any other must be read to its end to be trusted."""
+    return is_newest_version(value) and _is_vouched_for(value[_SINGLE_OBJECT_PREFIX_BYTES:])
+
+
 def with_label(value: bytes, key: str, label: str) -> bytes:
-    """Sets a label in a value that is known to be readable. The expectations are not decoded."""
-    body = value[_SINGLE_OBJECT_PREFIX_BYTES:]
-    if not value.startswith(_SINGLE_OBJECT_MARKER + _FINGERPRINT) or not _is_vouched_for(body):
+    """Sets a label in a value of any version, or raises `Unreadable`."""
+    if not has_checksum(value):
         event = decode(value)
         event["labels"][key] = label
         return encode(event)
-    stream = BytesIO(body)
-    head: Any = schemaless_reader(stream, _SUMMARY, None)
+    # What follows the labels is most of the work of decoding, so it is copied as it is.
+    stream = BytesIO(value[_SINGLE_OBJECT_PREFIX_BYTES:-_CHECKSUM_BYTES])
+    try:
+        head: Any = schemaless_reader(stream, _through_labels(), None)
+    except Exception as error:  # fastavro raises whatever the damaged bytes lead it into
+        raise Unreadable(f"the Avro body is cut or damaged ({type(error).__name__})") from None
     head["labels"][key] = label
-    body = _write(_SUMMARY, head) + body[stream.tell() : -_CHECKSUM_BYTES]
+    body = _write(_through_labels(), head) + stream.read()
     return b"".join((_SINGLE_OBJECT_MARKER, _FINGERPRINT, body, _checksum(body)))
+
+
+@cache
+def _through_labels() -> Any:
+    count = [*Summary.__annotations__].index("labels") + 1
+    return parse_schema({**_DEFINITION, "fields": _DEFINITION["fields"][:count]})
 
 
 def with_registry_framing(value: bytes, schema_id: int) -> bytes:

@@ -288,6 +288,13 @@ def test_what_is_not_events_is_refused(body):
     assert refused.value.status == 400
 
 
+def test_only_an_event_with_a_checksum_may_be_large():
+    event = make_event(bytes(1_100_000))
+    assert convert("events", events_body(event), max_record_bytes=2_000_000)
+    with pytest.raises(Refusal, match="checksum"):
+        convert("events", events_body(encode_v1(event)), max_record_bytes=2_000_000)
+
+
 def test_tokens_are_read_as_people_write_them():
     first, second = uuid.uuid4().hex, base64.b64encode(uuid.uuid4().bytes).decode()
     text = f"# For CI\r\nci:{first}  # until May\r\n\r\n{second},\r\n"

@@ -97,6 +97,11 @@ def test_a_sender_that_writes_its_whole_body_first_still_reads_the_refusal(gatew
     assert gateway.post(EVENTS_PATH, bytes(7_000_000), token="wrong").status == 401
 
 
+def with_results(results):
+    payload = {"kwargs": {"validation_result_suite": {"results": results}}}
+    return observations_body(make_observation(payload))
+
+
 def nested(depth):
     template = json.dumps({"observations": [make_observation({"a": "HERE"})]})
     return gzip.compress(template.replace('"HERE"', "[" * depth + "]" * depth).encode())
@@ -108,6 +113,7 @@ def nested(depth):
         (lambda: gzip.compress(b" " * 20_000_000, 1), 413, "5,000,000 bytes"),
         (lambda: gzip.compress(b"[" + b"{}," * 1_500_000, 1), 413, "too many values"),
         (lambda: observations_body(*[make_observation()] * 51), 413, "50 observations"),
+        (lambda: with_results([{}] * 50_000), 413, "50,000 validations and expectations"),
         (lambda: nested(500), 422, "levels deep"),
         (lambda: nested(100_000), 422, "levels deep"),
         (lambda: observations_body(make_observation(), make_observation(tool="dbt")), 422, "only"),
