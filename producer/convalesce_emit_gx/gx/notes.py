@@ -1,4 +1,8 @@
-"""Tells the rules what only the host can know of a result, in the document's private context."""
+"""Adds notes to a document about facts that the rules need and only the host knows.
+
+They say which arguments came from run-time parameters, what a custom expectation is based on, and
+which text stands for a number. Notes travel to the relay, and are never sent to Convalesce.
+"""
 
 from __future__ import annotations
 

@@ -46,6 +46,20 @@ def test_an_entry_saved_by_the_first_release_still_opens():
     assert suite["results"][0]["result"]["partial_unexpected_list"] == ["lost"]
 
 
+def test_an_entry_saved_by_the_second_release_keeps_its_cluster_and_is_published_whole(host):
+    saved = SAVED_ENTRY.with_name("outbox_entry_v2.event")
+    entry = read_entry(saved.read_bytes())
+    assert entry.destination == ("convalesce.gx.validations", ("127.0.0.1:9",))
+    queue = host.pipeline.outbox / "convalesce-outbox" / "saved.waiting"
+    queue.mkdir(parents=True)
+    shutil.copy(saved, queue)
+
+    assert host.flush().for_others == 1
+    assert host.flush(adopt=True).published == 1
+    assert [(each.key(), each.value()) for each in host.pipeline.records()] == [entry.record]
+    assert open_document(host.events()[0], Keyring()) == make_document()
+
+
 @given(st.binary(), st.binary(), st.data())
 def test_an_entry_reads_back_whole_or_not_at_all(key, value, data):
     written = OutboxEntry(Destination("a.topic", ("a:1", "b:2")), key, value)
