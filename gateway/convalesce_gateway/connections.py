@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import math
 import resource
 import time
 from typing import Optional, cast
@@ -32,13 +33,13 @@ class Connections:
 
     def __init__(self) -> None:
         self.open = 0
-        # Those with no request being answered, oldest first, and when each must be closed.
+        # Those that wait for their sender, the longest first, and when each must be closed.
         self.deadlines: dict[Connection, float] = {}
         files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self._limit = min(MAX_CONNECTIONS, files - _SPARE_FILES) if files > 0 else MAX_CONNECTIONS
 
     def add(self, connection: Connection) -> None:
-        """Makes room by closing the oldest idle connection, so that idlers lock nobody out."""
+        """Makes room by closing the one that has waited longest, so that nobody is locked out."""
         self.open += 1
         self.deadlines[connection] = time.monotonic() + HEADER_SECONDS
         if self.open > self._limit:
@@ -50,8 +51,11 @@ class Connections:
             connection.abort()
 
     def shorten_deadlines(self, seconds: float) -> None:
+        """Applies to connections on which no request has begun."""
         latest = time.monotonic() + seconds
-        self.deadlines = {each: min(end, latest) for each, end in self.deadlines.items()}
+        for connection, end in self.deadlines.items():
+            if latest < end < math.inf:
+                self.deadlines[connection] = latest
 
 
 class Connection(web.RequestHandler):
@@ -84,7 +88,8 @@ class Connection(web.RequestHandler):
     def data_received(self, data: bytes) -> None:
         if self._headers is not None:
             headers = self._headers + data[:MAX_HEADER_BYTES]
-            if _END_OF_HEADERS in headers:
+            # Blank lines may come before a request.
+            if _END_OF_HEADERS in headers.lstrip(b"\r\n"):
                 self._headers = None
             elif len(headers) >= MAX_HEADER_BYTES:
                 self.abort()
@@ -94,19 +99,27 @@ class Connection(web.RequestHandler):
         super().data_received(data)
 
     def begin_request(self) -> None:
+        """Leaves the time limit to the body's reader. The connection may still make room."""
+        self._wait_for_sender(math.inf)
+
+    def begin_work(self) -> None:
+        """Keeps the connection open until its answer, now that the whole request is here."""
         self._connections.deadlines.pop(self, None)
 
     def end_request(self, *, keep_alive: bool) -> None:
         """Starts the wait for the next request, or for the sender to read its last answer."""
-        if self._socket:
-            self._headers = b"" if keep_alive else None
-            seconds = _IDLE_SECONDS if keep_alive else HEADER_SECONDS
-            self._connections.deadlines[self] = time.monotonic() + seconds
+        self._headers = b"" if keep_alive else None
+        self._wait_for_sender(_IDLE_SECONDS if keep_alive else HEADER_SECONDS)
 
     def abort(self) -> None:
         if self._socket:
             self._socket.abort()
         self._forget()
+
+    def _wait_for_sender(self, seconds: float) -> None:
+        if self._socket:
+            self._connections.deadlines.pop(self, None)
+            self._connections.deadlines[self] = time.monotonic() + seconds
 
     def _forget(self) -> None:
         if self._socket:

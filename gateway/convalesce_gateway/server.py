@@ -209,6 +209,7 @@ class Gateway:
                 address=request.remote or "unknown",
                 max_record_bytes=self._kafka.max_record_bytes,
             )
+            cast(Connection, request.protocol).begin_work()
             try:
                 batch = await self._convert(post, route)
             except TooLargeForTopic:

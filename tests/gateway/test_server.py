@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 import re
+import resource
 import signal
 import socket
 import ssl
@@ -136,9 +137,10 @@ def test_a_body_past_the_limit_is_refused_however_it_is_framed(gateway, path):
     assert gateway.post(path, (bytes(1_000_000) for _ in range(9))).status == 413
 
 
-def test_endless_headers_end_the_connection(gateway):
+@pytest.mark.parametrize("before", ["", "\r\n\r\n"])
+def test_endless_headers_end_the_connection(gateway, before):
     lines = "".join(f"X-{n}: {'a' * 4_000}\r\n" for n in range(MAX_HEADER_BYTES // 4_000 + 1))
-    with gateway.connect(f"POST {EVENTS_PATH} HTTP/1.1\r\n{lines}".encode()) as sender:
+    with gateway.connect(f"{before}POST {EVENTS_PATH} HTTP/1.1\r\n{lines}".encode()) as sender:
         sender.settimeout(3)  # Sooner than its time runs out.
         assert status_on(sender) is None
 
@@ -158,10 +160,36 @@ def test_senders_that_stall_are_dropped_and_keep_nobody_out(gateway):
         assert gateway.post_events(make_event()).status == 202
         assert gateway.post_observations(make_observation()).status == 202
 
+        with gateway.connect(head(length=9_000)) as trickling:
+            trickling.settimeout(0.5)
+            for _ in range(120):  # It never pauses for long, and is still too slow.
+                with suppress(socket.timeout):
+                    trickling.sendall(b"x")
+                    assert status_on(trickling) == 408
+                    break
+            else:
+                pytest.fail("the gateway is still waiting")
         assert {status_on(each) for each in stalled} == {408}
         assert {status_on(each) for each in silent} == {None}
     assert gateway.post_events(large).status == 202
     assert metric(gateway, "body_bytes") == 0
+
+
+def test_when_connections_run_out_the_longest_waiting_makes_room(shared_pipeline):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (200, limits[1]))
+    try:
+        gateway = Gateway(shared_pipeline).wait_until_ready()
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    with ExitStack() as stack:
+        stalled = []
+        for _ in range(250):
+            request = head(length=9, more="Expect: 100-continue\r\n")
+            stalled.append(stack.enter_context(gateway.connect(request)))
+            assert status_on(stalled[-1]) == 100
+        assert gateway.post_events(make_event()).status == 202
+        assert status_on(stalled[0]) is None
 
 
 def damaged(chance, data):
@@ -205,8 +233,9 @@ def test_no_damaged_request_fails_the_gateway_or_reaches_its_log(gateway, shared
             assert value not in answer.text
             statuses.add(answer.status)
         with gateway.connect(damaged(chance, head(chance.choice(PATHS), len(text))) + text) as raw:
-            raw.shutdown(socket.SHUT_WR)
-            statuses.add(status_on(raw))
+            raw.settimeout(0.1)  # After some damage, the gateway rightly waits for more.
+            with suppress(socket.timeout):
+                statuses.add(status_on(raw))
     assert {202, 400, 401, 422} <= statuses <= {202, 400, 401, 404, 405, 408, 413, 422, None}
     log = gateway.process.output
     assert not [each for each in (value, TOKEN[:16], "Traceback", "ERROR") if each in log], log
