@@ -6,7 +6,7 @@ import time
 from statistics import median
 
 from benchmarks.rig import relay_command
-from tests.support.state import rule, stored
+from tests.support.state import apply, rule
 from tests.support.waiting import wait_for
 
 POLICY = "".join(
@@ -22,7 +22,7 @@ def preview(bench, counts=(10_000, 100_000)):
     for count in counts:
         with bench.pipeline() as pipeline:
             pipeline.publish(bench.events(count), partition=None)
-            stored(pipeline).apply_policy(rule("shape", column="state"))
+            apply(pipeline, rule("shape", column="state"))
             path = pipeline.folder / "policy.toml"
             path.write_text(POLICY)
             usage = relay_command(pipeline, "policy", "diff", path, "--since", "1h", "--json")
@@ -45,12 +45,12 @@ def following(bench):
             wait_for(lambda: all(in_force.search(each.output) for each in relays), "the relays")
 
         follow(0)
-        state, delays = stored(pipeline), []
+        delays = []
         for number in range(1, 21):
             # Applies at every point between two of a relay's reads.
             time.sleep(number / 50)
             started = time.monotonic()
-            state.apply_policy(rule(column=f"c{number}"))
+            apply(pipeline, rule(column=f"c{number}"))
             follow(number)
             delays.append(time.monotonic() - started)
         bench.report(

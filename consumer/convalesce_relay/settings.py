@@ -11,16 +11,20 @@ from convalesce_events.errors import SettingsError
 
 
 class Config(NamedTuple):
+    """The relay's variables, and the files of keys that may change while it runs."""
+
     settings: RelaySettings
     variables: Variables
     """With each NAME_FILE replaced by NAME and the file's content."""
     ingest_key_file: Optional[str]
+    seal_keys_file: Optional[str] = None
 
 
 def read_config(environ: Mapping[str, str]) -> Config:
     given = read_variables_strictly(environ)
     variables = with_secret_files(given)
-    return Config(load(RelaySettings, variables), variables, given.get("ingest_key_file"))
+    files = given.get("ingest_key_file"), given.get("seal_private_keys_file")
+    return Config(load(RelaySettings, variables), variables, *files)
 
 
 def require_sending(settings: RelaySettings) -> None:

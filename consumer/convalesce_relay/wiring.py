@@ -4,11 +4,8 @@ Any function here may raise `SettingsError`. Each imports what is slow to load w
 so that no command pays for another's libraries.
 """
 
-from collections.abc import Sequence
-from contextlib import nullcontext
 from functools import partial
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, Callable, Optional, cast
+from typing import TYPE_CHECKING, Any, Callable, Optional
 
 import orjson
 
@@ -18,14 +15,14 @@ from convalesce_events.event import Event
 from convalesce_events.kafka.registry import Registry
 from convalesce_events.kafka.settings import KafkaSettings
 from convalesce_events.sealing import Keyring
+from convalesce_relay.convalesce.seal_keys import FileKeyring
 from convalesce_relay.dead_letters.notes import LetterNotes
 from convalesce_relay.dead_letters.reader import DeadLetterReader
 from convalesce_relay.dead_letters.writer import DeadLetterWriter
-from convalesce_relay.errors import Pending
 from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.topics import Topics
 from convalesce_relay.settings import Config, read_ingest_key, require_sending
-from convalesce_relay.state.log import NotYet, StateLog
+from convalesce_relay.state.log import StateLog
 
 if TYPE_CHECKING:
     from convalesce_relay.dead_letters.settling import Settler
@@ -37,7 +34,7 @@ if TYPE_CHECKING:
     from convalesce_relay.receipts.format import Command
     from convalesce_relay.receipts.writer import ReceiptWriter
     from convalesce_relay.service.runner import Service
-    from convalesce_relay.state.topic_state import TopicState
+    from convalesce_relay.state.topic_state import SenderState
 
 
 def cluster(config: Config) -> Cluster:
@@ -50,7 +47,8 @@ def schema_lookup(config: Config) -> Optional[SchemaLookup]:
 
 
 def keyring(config: Config) -> Keyring:
-    return Keyring([key.get_secret_value() for key in config.settings.seal_private_keys])
+    keys = [key.get_secret_value() for key in config.settings.seal_private_keys]
+    return FileKeyring(keys, config.seal_keys_file) if config.seal_keys_file else Keyring(keys)
 
 
 def dead_letter_reader(config: Config, cluster: Cluster) -> DeadLetterReader:
@@ -88,7 +86,7 @@ def preview(config: Config, cluster: Cluster) -> Callable[[Event], list[Any]]:
     state.wait()
 
     def observations(event: Event) -> list[Any]:
-        rules = state.rules.awaited().rules
+        rules = state.awaited().rules
         builder = ObservationBuilder(rules, config.settings.max_body_bytes)
         return [orjson.loads(each) for each in builder.observations(event, inflate(event, keys))]
 
@@ -124,9 +122,9 @@ def verify_ingest_key(config: Config) -> None:
 
 def sender(config: Config, cluster: Cluster) -> "Sender":
     """Gives what `replay` and `dlq redrive` send with, once the topic's state has been read."""
-    from convalesce_relay.state.topic_state import TopicState
+    from convalesce_relay.state.topic_state import SenderState
 
-    state = TopicState(config, cluster)
+    state = SenderState(config, cluster)
     built = _sender(config, state)
     state.wait()
     return built
@@ -139,10 +137,10 @@ def service(config: Config) -> "Service":
     from convalesce_relay.service.group_reader import group_consumer
     from convalesce_relay.service.runner import Service, Sink, Source
     from convalesce_relay.state.progress import GroupProgress
-    from convalesce_relay.state.topic_state import TopicState
+    from convalesce_relay.state.topic_state import RelayState
 
     topic, group, kafka = config.settings.topic, config.settings.group, cluster(config)
-    state = TopicState(config, kafka, relay=True)
+    state = RelayState(config, kafka)
     letters = dead_letter_writer(config, kafka)
     receipts = receipt_writer(config, kafka, Command.RUN)
     sink = Sink(_sender(config, state), Outlets(letters.write, receipts.record), receipts.flush)
@@ -151,31 +149,10 @@ def service(config: Config) -> "Service":
     return Service(source, sink, state, Workers())
 
 
-def _sender(config: Config, state: "TopicState") -> "Sender":
-    from convalesce_relay.convalesce.client import IngestClient, IngestKey
-    from convalesce_relay.convalesce.envelope import room_for
+def _sender(config: Config, state: "SenderState") -> "Sender":
     from convalesce_relay.convalesce.preparing import Preparers
-    from convalesce_relay.delivery.prepare import Limits, Preparer
+    from convalesce_relay.state.sender import GuardedSender
 
-    settings = config.settings
-    require_sending(settings)
-    key, client = IngestKey(partial(read_ingest_key, config)), IngestClient(settings)
-    preparers = Preparers(schema_lookup(config), keyring(config), settings.max_body_bytes)
-
-    def preparer() -> Preparer:
-        try:
-            rules = state.rules.current()
-        except NotYet:
-            raise Pending from None
-        state.destination.check(key.current())
-        return preparers.under(rules)
-
-    def send(_: Preparer, observations: Sequence[bytes]) -> None:
-        current = key.current()
-        # An empty request tests the receiver, and binds the topic to nobody.
-        with state.destination.sending(current) if observations else nullcontext():
-            client.post(observations, current)
-
-    room = room_for(settings.batch_size, settings.max_body_bytes)
-    limits = Limits(settings.batch_size, room, settings.max_in_flight)
-    return cast("Sender", SimpleNamespace(preparer=preparer, send=send, limits=limits))
+    require_sending(config.settings)
+    preparers = Preparers(schema_lookup(config), keyring(config), config.settings.max_body_bytes)
+    return GuardedSender(state, preparers)

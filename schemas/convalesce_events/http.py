@@ -14,7 +14,7 @@ import threading
 import time
 import urllib.request
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Optional
+from typing import Any, Callable, NamedTuple, Optional
 from urllib.parse import unquote
 
 import urllib3
@@ -83,11 +83,18 @@ class HttpClient:
         self._pool.pool_classes_by_scheme = {"http": _HttpPool, "https": _HttpsPool}
 
     def post(
-        self, body: bytes, token: str, headers: Mapping[str, str], timeout: float, tries: int = 1
+        self,
+        body: bytes,
+        token: str,
+        headers: Mapping[str, str],
+        timeout: float,
+        tries: int = 1,
+        guard: Optional[Callable[[], None]] = None,
     ) -> Response:
         """Posts with a bearer token, or raises `NoAnswer`. Redirects are never followed.
 
         A connection that fails is tried again, up to `tries` times in all within the timeout.
+        `guard` is called just before each write to the connection, and may raise to prevent it.
         """
         headers = {
             **headers,
@@ -95,6 +102,7 @@ class HttpClient:
             "User-Agent": f"convalesce-relay/{__version__}",
         }
         _deadline.start(timeout)
+        _deadline.guard = guard
         while True:
             try:
                 response = self._pool.urlopen(
@@ -122,6 +130,7 @@ class _Deadline(threading.local):
     """Bounds the request that this thread is making. A socket's timeout bounds only one read."""
 
     at = 0.0
+    guard: Optional[Callable[[], None]] = None
 
     def start(self, seconds: float) -> None:
         self.at = time.monotonic() + seconds
@@ -167,6 +176,11 @@ class _Timed:
     response_class: Any = _TimedResponse
     # Read before each step: connecting, the handshake, and sending.
     timeout: Any = property(lambda _: _deadline.left, lambda *_: None)
+
+    def send(self, data: Any) -> None:
+        if _deadline.guard:
+            _deadline.guard()
+        super().send(data)  # type: ignore[misc]
 
 
 class _HttpPool(urllib3.HTTPConnectionPool):

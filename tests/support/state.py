@@ -1,9 +1,11 @@
 """Policies in few words, and a topic's state as a sender in this process sees it."""
 
 import orjson
+from confluent_kafka import Producer
 
 from convalesce_events.errors import SetupProblem
 from convalesce_relay import wiring
+from convalesce_relay.operations.policy_changes import PolicyChanges
 from convalesce_relay.settings import read_config
 from convalesce_relay.state.stored import StoredState
 from tests.support.events import make_document
@@ -41,6 +43,45 @@ def stored(pipeline, **settings):
     return state
 
 
+def change(pipeline, command, *arguments, **settings):
+    """Does what a `policy` command does with `--yes`, but waits for no relay."""
+    config, cluster = connect(pipeline, **settings)
+    changes = PolicyChanges(StoredState(config.settings, cluster))
+    return changes.store(getattr(changes, command)(*arguments))
+
+
+def apply(pipeline, text, **settings):
+    return change(pipeline, "apply", text, **settings)
+
+
+def accept_keys(pipeline, *keys):
+    """Has the receiver accept these keys, and gives the list of those that requests carried."""
+    receiver, answer, seen = pipeline.receiver, pipeline.receiver.answer, []
+
+    def answer_any(path, header, body):
+        seen.append(key := header("Authorization").removeprefix("Bearer "))
+        right = {"Authorization": f"Bearer {receiver.ingest_key}"} if key in keys else {}
+        return answer(path, lambda name: right.get(name) or header(name), body)
+
+    receiver.answer = answer_any
+    return seen
+
+
+def restore_from(pipeline, backup, keep_times=False):
+    """Replaces the state topic with a copy of these records."""
+    pipeline.delete_topic(pipeline.state_topic)
+    kind = "CreateTime" if keep_times else "LogAppendTime"
+    pipeline.create_topic(
+        pipeline.state_topic, cleanup_policy="compact", message_timestamp_type=kind
+    )
+    producer = Producer({"bootstrap.servers": pipeline.bootstrap})
+    for each in backup:
+        producer.produce(
+            pipeline.state_topic, each.value(), each.key(), timestamp=each.timestamp()[1]
+        )
+    assert producer.flush(30) == 0
+
+
 def failing_values(observation):
     suite = observation["payload"]["kwargs"]["validation_result_suite"]
     return suite["results"][0]["result"]["partial_unexpected_list"]
@@ -49,7 +90,7 @@ def failing_values(observation):
 def sent(state, value=VALUE):
     """What a sender would make of a failing value now, or else why it holds."""
     try:
-        rules = state.rules.awaited().rules
+        rules = state.awaited().rules
     except SetupProblem as problem:
         return str(problem)
     return failing_values(orjson.loads(rules.apply_json(orjson.dumps(make_document([value])))))

@@ -1,4 +1,4 @@
-"""Defines `adopt`."""
+"""Defines `adopt`, the only way to bind a topic to a further key or another endpoint."""
 
 from typing import Annotated
 
@@ -21,16 +21,24 @@ def adopt(
     Convalesce must accept the key. Earlier keys for the same endpoint go on working.
     """
     from convalesce_relay import wiring
+    from convalesce_relay.convalesce.client import IngestClient
     from convalesce_relay.settings import read_ingest_key
     from convalesce_relay.state.stored import StoredState
 
     config = load_config()
     key = read_ingest_key(config)
     state = StoredState(config.settings, wiring.cluster(config))
-    changed = state.adopt(key, only, lambda: wiring.verify_ingest_key(config))
+    state.read(create=True)
+    destination = state.destination()
+    changed = not destination.admits(state.endpoint, key) or (
+        only and len(destination.bindings) > 1
+    )
+    if changed:
+        IngestClient(config.settings).verify(key)
+        destination = state.bind("only" if only else "adopt", key)
     say(
         f"{config.settings.topic} is {'now' if changed else 'already'} bound to "
-        f"{state.destination.endpoint} and this ingest key."
+        f"{state.endpoint} and this ingest key."
     )
-    if others := len(state.destination.bound.bindings) - 1:
+    if others := len(destination.bindings) - 1:
         say(f"Also accepted: {counted(others, 'other key')}. `adopt --only` retires the others.")

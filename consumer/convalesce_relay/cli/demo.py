@@ -21,6 +21,7 @@ def demo(as_json: AsJson = False) -> None:
     from convalesce_relay.cli.observation import say_observation
     from convalesce_relay.cli.policy_preview import say_rows
     from convalesce_relay.demo.sandbox import sandbox
+    from convalesce_relay.operations.policy_changes import PolicyChanges
     from convalesce_relay.operations.policy_diff import PolicyDiff
     from convalesce_relay.selection import Filters, Selection
     from convalesce_relay.settings import read_config
@@ -44,7 +45,8 @@ def demo(as_json: AsJson = False) -> None:
             narrate(f"   {line}".rstrip())
         if not as_json:
             say_rows(found.changed)
-        state.apply_policy(POLICY)
+        changes = PolicyChanges(state)
+        changes.store(changes.apply(POLICY))
         if not (wiring.service(config).run(drain=True) and receiver.observations):
             raise SetupProblem("the demo's result did not arrive")
         narrate("4. Stored it with `policy apply`, and the relay shipped the result under it.")

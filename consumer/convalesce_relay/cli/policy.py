@@ -1,4 +1,4 @@
-"""Defines `policy diff`, `apply`, `clear`, `show` and `history`."""
+"""Defines the `policy` commands, which preview, change and look up the stored rules."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Optional
@@ -11,6 +11,7 @@ from convalesce_relay.cli.terminal import (
     Exit,
     OptionalSince,
     Until,
+    complain,
     examples,
     load_config,
     progress_bar,
@@ -19,16 +20,21 @@ from convalesce_relay.cli.terminal import (
     say_table,
     with_filters,
 )
+from convalesce_relay.text import counted
 
 if TYPE_CHECKING:
+    from convalesce_relay.operations.policy_changes import PolicyChanges, Proposal, Uptake
     from convalesce_relay.selection import Filters
     from convalesce_relay.state.layer import Layer
-    from convalesce_relay.state.revisions import Revision
     from convalesce_relay.state.stored import StoredState
 
 commands = typer.Typer(help="Preview, store and look up the rules that every sender follows.")
 
 PolicyFile = Annotated[str, typer.Argument(metavar="FILE", help="A policy, in TOML.")]
+RevisionNumber = Annotated[
+    Optional[int], typer.Argument(metavar="[REVISION]", min=0, help="From `policy history`.")
+]
+Yes = Annotated[bool, typer.Option("--yes", help="Go ahead even if more could then cross.")]
 
 
 @commands.command(
@@ -53,7 +59,7 @@ def diff(
     from convalesce_relay.cli.policy_preview import say_preview, say_preview_json
     from convalesce_relay.operations.policy_diff import PolicyDiff
     from convalesce_relay.selection import Selection
-    from convalesce_relay.state.own_layer import read_policy
+    from convalesce_relay.state.own_settings import read_policy
     from convalesce_relay.state.topic_state import TopicState
 
     selection = Selection.parse(since, until, filters)
@@ -61,7 +67,7 @@ def diff(
     config = load_config()
     cluster = wiring.cluster(config)
     state = TopicState(config, cluster)
-    is_relays_file = state.rules.own.watches(Path(file))
+    is_relays_file = state.own.watches(Path(file))
     policy_diff = PolicyDiff(state, wiring.event_reader(config, cluster), wiring.keyring(config))
     with progress_bar("Previewing") as show_progress:
         found = policy_diff.run(text, selection, show_progress, is_relays_file)
@@ -73,49 +79,65 @@ def diff(
         raise typer.Exit(Exit.NEEDS_ATTENTION)
 
 
-@commands.command(epilog=examples("policy apply policy.toml"))
-def apply(file: PolicyFile, as_json: AsJson = False) -> None:
-    """Store a policy in place of the last one applied. Running relays follow within 2 s."""
-    from convalesce_relay.state.own_layer import read_policy
+@commands.command(epilog=examples("policy apply policy.toml", "policy apply looser.toml --yes"))
+def apply(file: PolicyFile, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Store a policy in place of the last one applied. Running relays follow within 2 s.
+
+    Exits with 2 if more could then cross, unless given --yes.
+    """
+    from convalesce_relay.state.own_settings import read_policy
 
     text = read_policy(file, "policy file")
-    state = _open_state()
-    _say_stored(state, state.apply_policy(text), as_json)
+    changes = _open_changes()
+    _carry_out(changes, changes.apply(text), yes, as_json)
+
+
+@commands.command(epilog=examples("policy accept", "policy accept --yes"))
+def accept(yes: Yes = False, as_json: AsJson = False) -> None:
+    """Keep the relays' latest settings, and drop what they added before.
+
+    Exits with 2 if more could then cross, unless given --yes.
+    """
+    changes = _open_changes()
+    _carry_out(changes, changes.accept(), yes, as_json)
+
+
+@commands.command(epilog=examples("policy rollback", "policy rollback 3 --yes"))
+def rollback(number: RevisionNumber = None, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Return to the previous rules, or to those of a revision.
+
+    Exits with 2 if more could then cross, unless given --yes.
+    """
+    changes = _open_changes()
+    _carry_out(changes, changes.rollback(number), yes, as_json)
 
 
 @commands.command(epilog=examples("policy clear"))
 def clear(as_json: AsJson = False) -> None:
-    """Drop the applied policy, and the policy and switches that relays were given."""
-    state = _open_state()
-    _say_stored(state, state.clear_rules(), as_json)
+    """Drop the applied policy, and the policies and switches that relays were given."""
+    changes = _open_changes()
+    _carry_out(changes, changes.clear(), True, as_json)
 
 
 @commands.command(epilog=examples("policy show", "policy show 3"))
-def show(
-    number: Annotated[
-        Optional[int], typer.Argument(metavar="[REVISION]", help="From `policy history`.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
+def show(number: RevisionNumber = None, as_json: AsJson = False) -> None:
     """Show the rules in force, or those of an earlier revision."""
     from convalesce_relay.operations import policy_history
 
     state = _open_state()
     state.read()
-    revision = state.revisions.whole() if number is None else state.revisions.numbered(number)
+    revision = state.in_force() if number is None else state.numbered(number)
     if revision is None:
         raise SettingsError(f"there is no revision {number}: see `convalesce-relay policy history`")
-    leases = state.leases.of_others() if number is None else []
     if as_json:
-        running = [{"author": each.author, **each.layer.given()} for each in leases]
-        say_json({**policy_history.as_json(state, revision), "running_relays": running})
+        say_json(policy_history.as_json(state, revision))
         return
     say(f"Revision {revision.number}: {policy_history.origin(revision)}.")
-    applied, run = revision.layers
+    applied, _, *files = revision.rules.layers
     _say_layer("Stored by `policy apply`", applied)
-    _say_layer("Last given to a relay", run)
-    for lease in leases:
-        _say_layer(f"Given to the running relay {lease.author}", lease.layer)
+    _say_layer("Settings that relays added", revision.rules.settings)
+    for layer in files:
+        _say_layer("A policy file that a relay added", layer)
 
 
 @commands.command(epilog=examples("policy history", "policy history --json"))
@@ -144,19 +166,54 @@ def _open_state() -> "StoredState":
     return StoredState(config.settings, wiring.cluster(config))
 
 
-def _say_stored(state: "StoredState", revision: "Revision", as_json: bool) -> None:
+def _open_changes() -> "PolicyChanges":
+    from convalesce_relay.operations.policy_changes import PolicyChanges
+
+    return PolicyChanges(_open_state())
+
+
+def _carry_out(changes: "PolicyChanges", proposal: "Proposal", yes: bool, as_json: bool) -> None:
     from convalesce_relay.operations import policy_history
 
+    if proposal.lifted and not as_json:
+        say("This lets more reach Convalesce:")
+        for line in proposal.lifted:
+            say(f"  {line}")
+    if proposal.lifted and not yes:
+        if as_json:
+            say_json({"revision": None, "looser": proposal.lifted})
+        complain("nothing was stored: if that is meant, run the same command with --yes")
+        raise typer.Exit(Exit.BAD_SETTINGS)
+    state, revision = changes.state, changes.store(proposal)
     stored = policy_history.as_json(state, revision)
-    notes = policy_history.notes_after(state, revision)
+    if not as_json:
+        say(f"Stored revision {revision.number} for {state.settings.topic}.")
+        for line in stored["changes"] or ["No rule has changed."]:
+            say(f"  {line}")
+    uptake = changes.await_relays(revision.number)
+    notes = policy_history.notes_after(state, revision, relays_run=bool(uptake.following))
+    notes += [f"{relay.name} is holding: {relay.hold}" for relay in uptake.following if relay.hold]
+    if silence := changes.relays.silence_warning():
+        notes.append(f"Warning: {silence}.")
     if as_json:
-        say_json({**stored, "notes": notes})
+        relays = {"following": len(uptake.following), "behind": len(uptake.behind)}
+        say_json({**stored, "looser": proposal.lifted, "relays": relays, "notes": notes})
         return
-    say(f"Stored revision {revision.number} for {state.log.events_topic}.")
-    for line in stored["changes"] or ["No rule has changed."]:
-        say(f"  {line}")
-    for note in notes:
+    for note in (_describe_uptake(uptake), *notes):
         say(note)
+
+
+def _describe_uptake(uptake: "Uptake") -> str:
+    following, behind = uptake
+    if not (following or behind):
+        return "No relay is running. Each will follow it when it starts."
+    text = (
+        f"{len(following)} of {counted(len(following) + len(behind), 'running relay')} reported it."
+    )
+    if behind:
+        names = ", ".join(relay.name for relay in behind)
+        text += f" No word from {names}. A relay sends nothing until it has read the rules."
+    return text
 
 
 def _say_layer(title: str, layer: "Layer") -> None:

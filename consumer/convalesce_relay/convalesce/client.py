@@ -1,7 +1,5 @@
 """Posts observations to Convalesce's ingest API, and names each failure for what to do next."""
 
-import contextlib
-import time
 from collections.abc import Sequence
 from typing import Callable, Optional
 
@@ -9,13 +7,12 @@ import urllib3
 from isal import isal_zlib
 from urllib3.exceptions import InvalidHeader
 
-from convalesce_events.errors import SettingsError, SetupProblem
+from convalesce_events.errors import SetupProblem
 from convalesce_events.http import HttpClient, NoAnswer
 from convalesce_relay.convalesce.envelope import request_body
 from convalesce_relay.errors import NotNow, Refused, ServerError
 from convalesce_relay.settings import RelaySettings
 
-_KEY_SECONDS = 1
 _GZIP_WINDOW = 31
 _ACCEPTED = 202
 _PROXY_LOGIN = 407
@@ -27,24 +24,8 @@ _FIXES = {
 }
 
 
-class IngestKey:
-    """Follows a key that may be kept in a file, so that it can change without a restart."""
-
-    def __init__(self, read: Callable[[], str]) -> None:
-        self._read = read
-        self._key, self._read_at = read(), time.monotonic()
-
-    def current(self) -> str:
-        if time.monotonic() - self._read_at > _KEY_SECONDS:
-            # A file that is being rewritten is empty for a moment.
-            with contextlib.suppress(SettingsError):
-                self._key = self._read()
-            self._read_at = time.monotonic()
-        return self._key
-
-
 class IngestClient:
-    """Safe to share between threads."""
+    """Talks to one endpoint. Safe to share between threads."""
 
     def __init__(self, settings: RelaySettings) -> None:
         url = settings.endpoint.rstrip("/") + "/v1/observations"
@@ -54,12 +35,14 @@ class IngestClient:
             url, "CONVALESCE_ENDPOINT", settings.ca_file, settings.max_in_flight
         )
 
-    def post(self, observations: Sequence[bytes], key: str) -> None:
-        """Returns only if Convalesce accepted them."""
+    def post(
+        self, observations: Sequence[bytes], key: str, guard: Optional[Callable[[], None]] = None
+    ) -> None:
+        """Returns only if Convalesce accepted them. `guard` may raise to call the request off."""
         gzip = isal_zlib.compressobj(level=1, wbits=_GZIP_WINDOW)
         body = b"".join([*map(gzip.compress, request_body(observations)), gzip.flush()])
         try:
-            response = self._client.post(body, key, _HEADERS, self._timeout)
+            response = self._client.post(body, key, _HEADERS, self._timeout, guard=guard)
         except NoAnswer as failure:
             raise self._unanswered(failure) from None
         if response.status == _PROXY_LOGIN:

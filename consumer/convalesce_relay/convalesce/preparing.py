@@ -24,19 +24,16 @@ _REMEMBERED_IDS = 1_000
 
 
 class Preparers:
-    """Makes one preparer for each change of the rules."""
+    """Makes the preparer for a set of rules."""
 
     def __init__(self, lookup: Optional[SchemaLookup], keyring: Keyring, max_bytes: int) -> None:
         self._lookup = lookup and BackgroundLookup(lookup)
         self._keyring = keyring
         self._max_bytes = max_bytes
-        self._latest: Optional[tuple[RulesInForce, Preparer]] = None
 
     def under(self, rules: RulesInForce) -> Preparer:
-        if self._latest is None or self._latest[0] is not rules:
-            builder = ObservationBuilder(rules.rules, self._max_bytes)
-            self._latest = rules, Preparer(rules.revision, partial(self._prepare, builder))
-        return self._latest[1]
+        builder = ObservationBuilder(rules.rules, self._max_bytes)
+        return Preparer(rules.revision, partial(self._prepare, builder))
 
     def _prepare(
         self, builder: ObservationBuilder, records: Sequence[Record]

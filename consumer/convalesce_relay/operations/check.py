@@ -28,11 +28,12 @@ from convalesce_relay.operations.check_kafka import (
     check_events,
     check_group,
 )
-from convalesce_relay.operations.status import read_status
+from convalesce_relay.operations.status import describe_destination, read_status
 from convalesce_relay.settings import Config, read_config, require_sending
 from convalesce_relay.state.layer import summary
-from convalesce_relay.state.own_layer import OwnLayer
-from convalesce_relay.state.report import Line, read_report
+from convalesce_relay.state.own_settings import OwnLayer
+from convalesce_relay.state.stored import StoredState
+from convalesce_relay.state.topic_state import TopicState
 from convalesce_relay.text import counted
 from convalesce_rules import parse_mask
 
@@ -88,14 +89,15 @@ def _kafka_checks(pool: Executor, cluster: Cluster, config: Config, roles: list[
         return checks
     if "relay" in roles:
         letters = wiring.dead_letter_reader(config, cluster)
-        report = pool.submit(read_report, config, cluster, for_sender=True).result
+        state = pool.submit(_read_state, config, cluster).result
+        stored = StoredState(config.settings, cluster)
         checks |= {
             "dead letters": lambda: check_dead_letters(cluster, topics),
             "state": lambda: check_companion(cluster, topics, topics.state),
             "receipts": lambda: check_companion(cluster, topics, topics.receipts),
-            "group": lambda: check_group(cluster, read_status(cluster, config.settings, letters)),
-            "rules": lambda: _stored(lambda: report().rules),
-            "destination": lambda: _stored(lambda: report().destination),
+            "group": lambda: check_group(cluster, read_status(stored, letters)),
+            "rules": lambda: _rules(state()),
+            "destination": lambda: _destination(state()),
         }
     return checks | {"clock": lambda: check_clock(cluster, topics)}
 
@@ -195,14 +197,29 @@ def _policy(config: Config) -> str:
     return own + (f"; `convalesce-relay policy diff {file}` shows what it matches" if file else "")
 
 
-def _stored(read: Callable[[], Line]) -> str:
+def _read_state(config: Config, cluster: Cluster) -> Optional[TopicState]:
+    state = TopicState(config, cluster)
     try:
-        line = read()
+        state.read()
     except MissingTopic:
+        return None
+    return state
+
+
+def _rules(state: Optional[TopicState]) -> str:
+    if state is None:
         return "none stored yet"
-    if line.holds:
-        raise SetupProblem(line.text)
-    return line.text
+    layers = state.layers()
+    state.value_key(layers)
+    return f"revision {state.revision().number}: {summary(layers)}"
+
+
+def _destination(state: Optional[TopicState]) -> str:
+    if state is None:
+        return "none stored yet"
+    if key := state.settings.ingest_key:
+        state.destination().require(state.settings.topic, state.endpoint, key.get_secret_value())
+    return describe_destination(state)
 
 
 def _ingest_key(config: Config) -> str:

@@ -77,7 +77,9 @@ def check_group(cluster: Cluster, status: Status) -> str:
     summary = f"{status.group}: {counted(status.lag, 'event')} waiting"
     if status.members is not None:
         summary += f", {counted(len(status.members), 'relay')} running"
-    if status.lag and status.members == []:
+    if warning := status.relays.silence_warning():
+        raise Concern(f"{summary}; {warning}")
+    if status.lag and status.members == [] and not status.relays.running:
         raise Concern(f"{summary}: start `convalesce-relay run`")
     if status.dead_letters:
         letters = counted(status.dead_letters, "dead letter")

@@ -13,7 +13,7 @@ from convalesce_relay.events.reader import EventReader
 from convalesce_relay.kafka.progress_reports import ShowProgress, show_nothing
 from convalesce_relay.operations.surveys import survey
 from convalesce_relay.selection import Selection
-from convalesce_relay.state.layer import Layer, parsed
+from convalesce_relay.state.layer import Layer, parsed, strictest_settings
 from convalesce_relay.state.topic_state import TopicState
 from convalesce_rules import Place, Rule, Survey, matches
 
@@ -83,7 +83,7 @@ class PolicyDiff:
             if not found.would.rules[rule]
         ]
         return Preview(
-            self._state.revisions.latest().number,
+            self._state.revision().number,
             found.documents,
             found.malformed + self._events.unreadable,
             _rows(found.now, found.would),
@@ -99,13 +99,13 @@ class PolicyDiff:
 
     def _layers(self, text: str, is_relays_file: bool) -> tuple[list[Layer], list[Layer]]:
         """Gives the layers as they are, and as they would be."""
-        applied, run, *leases, own = self._state.rules.layers()
+        applied, *added, own = self._state.layers()
         policy = Layer(policy=text)
         if not is_relays_file:
-            return [applied, run, *leases, own], [policy, run, *leases, own]
-        # The relays' file is not applied: an edit replaces its earlier text.
-        others = [applied, *leases, own.model_copy(update={"policy": None})]
-        return [run, *others], [run.updated(policy), *others]
+            return [applied, *added, own], [policy, *added, own]
+        # The relays' file is not applied. Once accepted, an edit replaces what they added before.
+        settings = strictest_settings([*added, own])
+        return [applied, *added, settings], [applied, settings, policy]
 
 
 def _exposure(counts: Counts) -> list[float]:

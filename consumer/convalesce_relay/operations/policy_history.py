@@ -1,23 +1,21 @@
 """Puts revisions of the rules into words and into JSON."""
 
-from typing import Any, Optional
+from typing import Any
 
-from convalesce_relay.state.fingerprint_key import RECORD_KEY
-from convalesce_relay.state.layer import Layer, parsed, policies, summary
-from convalesce_relay.state.revisions import Revision
+from convalesce_relay.state.fingerprint_key import FINGERPRINT_KEY_RECORD
+from convalesce_relay.state.layer import Layer, needs_fingerprint_key, policies, summary
+from convalesce_relay.state.revisions import Change, Revision, StoredRules
 from convalesce_relay.state.stored import StoredState
 from convalesce_rules import PolicyError
 
-_COMMANDS = {"apply": "policy apply", "clear": "policy clear", "run": "run"}
-
 
 def history(state: StoredState) -> list[dict[str, Any]]:
-    revisions = state.revisions.all()
+    revisions = state.revisions()
     return [_described(before, after) for before, after in zip(revisions, revisions[1:])]
 
 
 def as_json(state: StoredState, revision: Revision) -> dict[str, Any]:
-    earlier = [each for each in state.revisions.all() if each.number < revision.number]
+    earlier = [each for each in state.revisions() if each.number < revision.number]
     return _described(earlier[-1] if earlier else revision, revision)
 
 
@@ -33,62 +31,71 @@ def origin(revision: Revision) -> str:
     change = revision.change
     if change is None:
         return "cannot be read by this release" if revision.number else "nothing has been stored"
-    return f"`{_COMMANDS[change.command]}` by {change.author}, {change.time:%Y-%m-%d %H:%M:%SZ}"
+    return f"`{_command(change)}` by {change.author}, {change.time:%Y-%m-%d %H:%M:%SZ}"
 
 
-def notes_after(state: StoredState, revision: Revision) -> list[str]:
+def notes_after(state: StoredState, revision: Revision, relays_run: bool) -> list[str]:
     """Gives what an operator who has just stored a revision might not expect."""
-    notes, latest = [], state.revisions.latest()
+    notes, latest = [], state.revision()
     if revision.change and revision.change.supersedes:
         notes.append("Senders now go on without what the lost or unreadable revisions held.")
-    if latest.applied != revision.applied:
+    if latest.rules.applied != revision.rules.applied:
         notes.append(f"Revision {latest.number} came just after, and has replaced it.")
-    if not Layer().covers(latest.run):
+    elif latest.rules.differs(revision.rules):
         notes.append(
-            f"What the relays were given still applies too: {_brief(latest.run)}. "
-            "See `convalesce-relay policy show`."
+            f"A running relay has added its own rules again, in revision {latest.number}. To be "
+            "rid of them, restart it without them and run `convalesce-relay policy accept`."
         )
-    notes += [
-        f"The relay {lease.author} was given rules of its own, which apply to every sender "
-        f"until it stops: {_brief(lease.layer)}."
-        for lease in state.leases.of_others()
-    ]
-    if _fingerprints(revision.applied) and state.log.get(RECORD_KEY) is None:
+    added = latest.rules.model_copy(update={"applied": None})
+    if added.differs(StoredRules()):
+        brief = summary([added.settings, *added.layers[2:]]).removeprefix("no policy, ")
+        notes.append(
+            f"What relays were given applies too: {brief}. See `convalesce-relay policy show`."
+        )
+    key_is_known = relays_run or state.log.get(FINGERPRINT_KEY_RECORD)
+    if needs_fingerprint_key(revision.rules.layers) and not key_is_known:
         notes.append("It fingerprints values: a relay without CONVALESCE_FINGERPRINT_KEY holds.")
     return notes
 
 
 def _described(before: Revision, after: Revision) -> dict[str, Any]:
     changes = []
-    for old, new in zip(map(_statements, before.layers), map(_statements, after.layers)):
+    for old, new in zip(_statements(before.rules), _statements(after.rules)):
         changes += [f"- {line}" for line in old if line not in new]
         changes += [f"+ {line}" for line in new if line not in old]
-    change = after.change
+    change, rules = after.change, after.rules
+    newest_file = Layer(policy=rules.policies[-1] if rules.policies else None)
     return {
         "revision": after.number,
         "time": change and change.time,
         "author": change and change.author,
-        "command": change and _COMMANDS[change.command],
+        "command": change and _command(change),
         "changes": changes,
-        "applied": after.layers[0].given(),
-        "run": after.run.given(),
+        "applied": Layer(policy=rules.applied).given(),
+        "run": rules.settings.updated(newest_file).given(),
+        "added_policies": rules.policies,
     }
 
 
-def _fingerprints(text: Optional[str]) -> bool:
-    return text is not None and parsed(text).fingerprints
+def _command(change: Change) -> str:
+    return "run" if change.command == "run" else f"policy {change.command}"
 
 
-def _brief(layer: Layer) -> str:
-    return summary([layer]).removeprefix("no policy, ")
+def _statements(rules: StoredRules) -> tuple[list[str], list[str]]:
+    """Gives a line for each rule of the applied policy, and for each that relays added."""
+    added = [line for text in rules.policies for line in _policy_lines(text)]
+    return _policy_lines(rules.applied or ""), [
+        *dict.fromkeys(added),
+        *rules.settings.assignments(),
+    ]
 
 
-def _statements(layer: Layer) -> list[str]:
+def _policy_lines(text: str) -> list[str]:
     lines = []
     try:
-        for policy in policies([layer]):
+        for policy in policies([Layer(policy=text)]):
             lines += [] if policy.default == "send" else [f"default={policy.default}"]
             lines += map(str, policy.rules)
     except PolicyError:
         lines.append("a policy that this release does not understand")
-    return [*lines, *layer.assignments()]
+    return lines

@@ -1,23 +1,27 @@
-"""Reads how far behind the relays are."""
+"""Reads how far behind the relays are, which of them run, and what governs the topic."""
 
 import contextlib
 import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Optional
+from typing import Optional
 
 from convalesce_events.errors import SetupProblem
 from convalesce_relay.dead_letters.reader import DeadLetterReader
-from convalesce_relay.kafka.cluster import Cluster, Denied, MissingTopic, Span
-from convalesce_relay.settings import Config, RelaySettings
-from convalesce_relay.state.log import StateLog
+from convalesce_relay.kafka.cluster import Denied, MissingTopic, Span
+from convalesce_relay.operations.relays import Member, Relays, describe_group
+from convalesce_relay.state.layer import summary
 from convalesce_relay.state.progress import GroupProgress
-from convalesce_relay.state.report import read_report
+from convalesce_relay.state.reports import recent_reports
+from convalesce_relay.state.stored import StoredState
+from convalesce_relay.text import counted
 
 
 @dataclass(frozen=True)
 class PartitionStatus:
+    """How much waits in one partition."""
+
     partition: int
     committed: Optional[int]
     end: int
@@ -27,14 +31,7 @@ class PartitionStatus:
 
 
 @dataclass(frozen=True)
-class Member:
-    client_id: str
-    host: str
-    partitions: list[int]
-
-
-@dataclass(frozen=True)
-class Stored:
+class StoredSummary:
     """What the state topic holds. The texts are for people."""
 
     revision: Optional[int]
@@ -45,6 +42,8 @@ class Stored:
 
 @dataclass(frozen=True)
 class Status:
+    """All that `status` shows."""
+
     topic: str
     group: str
     lag: int
@@ -54,45 +53,68 @@ class Status:
     members: Optional[list[Member]]
     """None when the cluster will not say."""
     partitions: list[PartitionStatus]
+    relays: Relays
+    stored: StoredSummary
 
 
-def read_status(cluster: Cluster, settings: RelaySettings, letters: DeadLetterReader) -> Status:
-    topic, group = settings.topic, settings.group
-    spans = cluster.spans(topic)
+def read_status(state: StoredState, letters: DeadLetterReader) -> Status:
+    cluster, topic, group = state.cluster, state.settings.topic, state.settings.group
+    # Side by side, since most of the time goes on connecting.
     pool = ThreadPoolExecutor()
+    summarised = pool.submit(_read_stored, state)
     dead_letters = pool.submit(_count, letters)
+    spans = cluster.spans(topic)
     places = cluster.committed(group, topic, list(spans))
-    # Only now that the coordinator has answered: see `describe_group`.
-    members = pool.submit(_members, cluster, group, topic)
-    partitions = _partitions(cluster, topic, group, spans, places)
+    described = describe_group(cluster, group, topic)
+    stored = summarised.result()
+    committed = {partition: place.offset for partition, place in places.items()}
+    partitions = _partitions(state, spans, committed)
     ages = [each.oldest_waiting_seconds for each in partitions]
+    relays = Relays.of(recent_reports(state.log), {group: described})
     return Status(
         topic=topic,
         group=group,
         lag=sum(each.lag for each in partitions),
         oldest_waiting_seconds=max((age for age in ages if age is not None), default=None),
         dead_letters=dead_letters.result(),
-        members=members.result(),
+        members=described.members if described else None,
         partitions=partitions,
+        relays=relays,
+        stored=stored,
     )
 
 
-def read_stored(cluster: Cluster, config: Config) -> Stored:
+def describe_destination(state: StoredState) -> str:
+    bindings, unreadable = state.destination()
+    if unreadable:
+        return "cannot be read by this release: upgrade it, or run `convalesce-relay adopt`"
+    if not bindings:
+        return "not bound yet: the first relay whose key Convalesce accepts binds it"
+    return f"{bindings[-1].endpoint}, with {counted(len(bindings), 'ingest key')}"
+
+
+def _read_stored(state: StoredState) -> StoredSummary:
     try:
-        report = read_report(config, cluster, for_sender=False)
+        state.read()
     except SetupProblem as problem:
-        return Stored(None, f"not known: {problem}", None, "not known")
-    return Stored(report.revision, report.rules.text, report.endpoint, report.destination.text)
+        return StoredSummary(None, f"not known: {problem}", None, "not known")
+    number, bindings = state.revision().number, state.destination().bindings
+    try:
+        rules = f"revision {number}: {summary(state.layers_in_force())}"
+    except SetupProblem as problem:
+        rules = str(problem)
+    endpoint = bindings[-1].endpoint if bindings else None
+    return StoredSummary(number, rules, endpoint, describe_destination(state))
 
 
 def _partitions(
-    cluster: Cluster, topic: str, group: str, spans: dict[int, Span], places: dict[int, Any]
+    state: StoredState, spans: dict[int, Span], committed: dict[int, int]
 ) -> list[PartitionStatus]:
-    committed = {partition: place.offset for partition, place in places.items()}
+    cluster, topic, group = state.cluster, state.settings.topic, state.settings.group
     resumed: Mapping[int, int] = committed
     # A group's offsets expire. Without the state topic, though, they are all there is.
     with contextlib.suppress(MissingTopic, Denied):
-        starts = GroupProgress(cluster, StateLog(cluster, topic), topic, group).starts(spans)
+        starts = GroupProgress(cluster, state.log, topic, group).starts(spans)
         resumed = {p: at.offset for p, at in starts.partitions.items() if at.offset is not None}
     waiting = {
         partition: Span(min(end, max(start, resumed.get(partition, 0))), end)
@@ -120,18 +142,3 @@ def _count(letters: DeadLetterReader) -> Optional[int]:
         return letters.count()
     except MissingTopic:
         return None
-
-
-def _members(cluster: Cluster, group: str, topic: str) -> Optional[list[Member]]:
-    """Lists the group's relays, but for those that it keeps busy with another topic."""
-    try:
-        described = cluster.describe_group(group, topic).members
-    except SetupProblem:
-        return None
-    members = []
-    for member in described:
-        places = member.assignment.topic_partitions
-        ours = sorted(place.partition for place in places if place.topic == topic)
-        if ours or not places:
-            members.append(Member(member.client_id, member.host.lstrip("/"), ours))
-    return members

@@ -1,34 +1,43 @@
-"""Keeps the latest rules revision among the receipts, so that a lost state topic is noticed."""
+"""Keeps the latest revision of the rules among the receipts, so that its loss is noticed."""
 
 import time
+from typing import Optional
 
 import orjson
 
 from convalesce_relay.kafka.cluster import Cluster, MissingTopic, Span
 from convalesce_relay.kafka.topics import Topics, ensure_topic
-from convalesce_relay.receipts.format import Command, State, new_receipt, parse_receipt
+from convalesce_relay.receipts.format import Command, State, new_receipt
 
 _LATEST_RECEIPTS = 200
 
 
 def mark_revision(cluster: Cluster, topics: Topics, revision: int) -> None:
-    """Write a receipt of no events under a revision."""
+    """Writes a receipt of no events under a revision."""
     ensure_topic(cluster, topics, topics.receipts)
     receipt = new_receipt(State.DELIVERED, Command.POLICY, time.time(), revision, [])
     cluster.write(topics.receipts, [(None, orjson.dumps(receipt))])
 
 
 def last_revision(cluster: Cluster, topics: Topics) -> int:
-    """Give the highest revision among the latest receipts that have one, or 0."""
+    """Gives the highest revision among the latest receipts that name one, or 0."""
     try:
         start, end = cluster.spans(topics.receipts)[0]
     except MissingTopic:
         return 0
     while start < end:
         latest = Span(max(start, end - _LATEST_RECEIPTS), end)
-        messages = cluster.read(topics.receipts, {0: latest})
-        receipts = filter(None, (parse_receipt(message.value()) for message in messages))
-        if revisions := [each["revision"] for each in receipts if each["revision"] is not None]:
+        named = (_revision(each.value()) for each in cluster.read(topics.receipts, {0: latest}))
+        if revisions := [revision for revision in named if revision is not None]:
             return max(revisions)
         end = latest.start
     return 0
+
+
+def _revision(value: Optional[bytes]) -> Optional[int]:
+    """Reads only this field, so that a receipt of any version counts and none stops a sender."""
+    try:
+        revision = orjson.loads(value or b"")["revision"]
+    except (ValueError, TypeError, KeyError):
+        return None
+    return revision if type(revision) is int else None

@@ -11,8 +11,8 @@ from convalesce_relay.service.assignment import Phase
 from convalesce_relay.service.group_reader import GroupReader
 from convalesce_relay.service.membership import REJOIN_SECONDS
 from convalesce_relay.service.topic_monitor import TopicView
-from convalesce_relay.state.rules import LiveRules
-from convalesce_relay.telemetry.snapshot import Lag, RulesReport, Snapshot
+from convalesce_relay.state.topic_state import RelayState
+from convalesce_relay.telemetry.snapshot import Lag, Snapshot
 from convalesce_relay.telemetry.totals import Totals
 
 log = logging.getLogger(__name__)
@@ -33,13 +33,13 @@ class Reporter:
         reader: GroupReader,
         shipper: Shipper,
         totals: Totals,
-        rules: LiveRules,
+        state: RelayState,
         clock: Callable[[], float],
     ) -> None:
         self._reader = reader
         self._shipper = shipper
         self._totals = totals
-        self._rules = rules
+        self._state = state
         self._clock = clock
         self._started = clock()
         self._moves: dict[int, _Move] = {}
@@ -68,19 +68,12 @@ class Reporter:
             request_seconds=shipper.request_seconds,
             requests_in_flight=shipper.in_flight,
             rules_revision=shipper.revision,
-            rules=self._describe_rules(),
+            rules=self._state.describe_rules(),
             counts=self._totals.counts(),
             quiet=self._totals.checkpoints.overdue(time.time(), caught_up, reader.assigned),
         )
         self._log_trouble(snapshot)
         return snapshot
-
-    def _describe_rules(self) -> RulesReport:
-        matches = self._rules.tally.rules
-        return RulesReport(
-            policy_file_broken=bool(self._rules.policy_file_problem),
-            matches={rule: matches[rule] for rule in self._rules.in_force_rules()},
-        )
 
     def _lags(self, view: Optional[TopicView]) -> dict[int, Lag]:
         if view is None:

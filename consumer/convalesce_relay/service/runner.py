@@ -28,7 +28,7 @@ from convalesce_relay.service.reporter import Reporter
 from convalesce_relay.service.topic_monitor import TopicMonitor
 from convalesce_relay.state.destination import WrongDestination
 from convalesce_relay.state.progress import GroupProgress
-from convalesce_relay.state.topic_state import TopicState
+from convalesce_relay.state.topic_state import RelayState
 from convalesce_relay.telemetry.totals import Totals
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ class Service:
         self,
         source: Source,
         sink: Sink,
-        state: TopicState,
+        state: RelayState,
         workers: Workers,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
@@ -82,7 +82,7 @@ class Service:
         self._shipper = shipper = Shipper(sink.sender, outlets, workers, RetryLimits(), clock=clock)
         self._reader = reader = GroupReader(new_consumer(), self._explain, topic, shipper, clock)
         self._monitor = TopicMonitor(cluster, topic, progress, reader.assigned, totals, clock)
-        self._reporter = Reporter(reader, shipper, totals, state.rules, clock)
+        self._reporter = Reporter(reader, shipper, totals, state, clock)
         committer = Committer(reader, shipper, progress, sink.flush_receipts, totals, clock)
         periodic = partial(Periodic, workers=workers, holds=shipper.holds, clock=clock)
         self._saving = periodic(committer.plan, _KAFKA_INTERVAL)
@@ -101,13 +101,13 @@ class Service:
 
     def reload(self) -> None:
         """Has the policy file read again at once. Safe in a signal handler."""
-        self._state.rules.reload()
+        self._state.reload()
 
     def run(self, drain: bool = False) -> bool:
         """Runs until stopped; with `drain`, until done or stalled. False if a drain fell short."""
         self._goal = goal = CatchUp(self._clock()) if drain else None
         self._state.start()
-        log.info("relaying %s to %s", self._source.topic, self._state.destination.endpoint)
+        log.info("relaying %s to %s", self._source.topic, self._state.endpoint)
         try:
             while self._stop_by == math.inf and not (goal and (goal.reached or goal.stalled)):
                 self.turn()
@@ -137,6 +137,11 @@ class Service:
         if self._clock() - self.snapshot.taken_at >= _SNAPSHOT_INTERVAL:
             self.snapshot = self._reporter.snapshot(self._monitor.view, self._membership.subscribed)
             self._membership.review(self.snapshot)
+            self._state.set_activity(
+                next(iter(self.snapshot.holds), self.snapshot.stall),
+                self._reader.consumer.memberid() or None,
+                list(self._reader.assigned),
+            )
             if self._goal:
                 self._goal.update(self.snapshot)
 

@@ -9,7 +9,7 @@ from convalesce_relay.settings import RelaySettings
 from convalesce_relay.state.identity import KeyDigest
 from convalesce_relay.state.log import StateLog, StoredRecord
 
-RECORD_KEY = "fingerprint-key"
+FINGERPRINT_KEY_RECORD = "fingerprint-key"
 NO_KEY = (
     "the policy fingerprints values, which needs a key that Convalesce does not know: set "
     "CONVALESCE_FINGERPRINT_KEY to a long random secret, the same for every relay and replay"
@@ -19,12 +19,16 @@ log = logging.getLogger(__name__)
 
 
 class KeyInUse(StoredRecord):
+    """Identifies the key that a topic's relays fingerprint with."""
+
     key: KeyDigest
     explicit: bool
     """From CONVALESCE_FINGERPRINT_KEY, rather than from a seal key."""
 
 
 class FingerprintKey:
+    """This process's key, compared with the one that the relays have stored."""
+
     def __init__(self, state: StateLog, settings: RelaySettings) -> None:
         self._state = state
         self._settings_secret = settings.settings_secret
@@ -37,21 +41,24 @@ class FingerprintKey:
         self._throwaway = secrets.token_hex(32)
 
     def announce(self, needed: bool) -> None:
-        """Records a relay's key as the one in use. A seal key never displaces an explicit one."""
+        """Stores a relay's key as the one in use. A seal key never displaces an explicit one."""
         if self.value is None or not (needed or self._explicit):
             return
         differs = self._differs()
-        if differs and (self._announced or (self._relays_have_own() and not self._explicit)):
+        if differs and (self._announced or (self._stored_is_explicit() and not self._explicit)):
             return
-        if differs or self._state.get(RECORD_KEY) is None:
+        if differs or self._state.get(FINGERPRINT_KEY_RECORD) is None:
             record = KeyInUse(key=KeyDigest.of(self.value), explicit=self._explicit)
-            self._state.put({RECORD_KEY: record.to_bytes()})
+            self._state.put({FINGERPRINT_KEY_RECORD: record.to_bytes()})
             self._state.refresh()
         if differs:
             log.warning("the fingerprint key is new for this topic, so every fingerprint changes")
         self._announced = True
 
     def for_values(self, needed: bool) -> Optional[str]:
+        """Gives the key for row values, or raises if they would not match the relays'."""
+        if needed and self.value is None:
+            raise SetupProblem(NO_KEY)
         if needed and self._differs() and not self._announced:
             raise SetupProblem(
                 "the relays of this topic fingerprint values under another key: "
@@ -60,17 +67,17 @@ class FingerprintKey:
         return self.value
 
     def for_settings(self) -> Optional[str]:
-        """Never falls back on the ingest key where the relays keep Convalesce from guessing."""
-        if self._relays_have_own() and self._differs() and not self._announced:
+        """Gives the key for hosts' variables. It is the ingest key only if the relays' is too."""
+        if self._stored_is_explicit() and self._differs() and not self._announced:
             return self._throwaway
         return self._settings_secret
 
     def _differs(self) -> bool:
-        entry = self._state.get(RECORD_KEY)
-        record = entry and KeyInUse.read(entry)
+        entry = self._state.get(FINGERPRINT_KEY_RECORD)
+        record = KeyInUse.read(entry)
         return entry is not None and not (record and self.value and record.key.matches(self.value))
 
-    def _relays_have_own(self) -> bool:
-        entry = self._state.get(RECORD_KEY)
-        record = entry and KeyInUse.read(entry)
+    def _stored_is_explicit(self) -> bool:
+        entry = self._state.get(FINGERPRINT_KEY_RECORD)
+        record = KeyInUse.read(entry)
         return record.explicit if record else entry is not None

@@ -1,23 +1,35 @@
-"""Describes one source of rules, such as a relay's variables, and combines several."""
+"""Describes one source of rules, such as a relay's variables, and combines and compares several.
 
-from collections.abc import Iterable
+A sender goes by the strictest of its layers, so no layer can lift what another restricts.
+"""
+
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, Optional
 
 from pydantic import BaseModel, ConfigDict
 
 from convalesce_events.config.environment import variable_name
+from convalesce_events.errors import SetupProblem
 from convalesce_relay.text import counted
-from convalesce_rules import DEFAULT_MASK, Policy, Rules, Tally, parse_policy
+from convalesce_rules import DEFAULT_MASK, MASK_ALL, Policy, PolicyError, Rules, Tally, parse_policy
+from convalesce_rules.policy.comparison import newly_crossing
 
-SWITCHES = ("gx_send_samples", "send_source", "send_settings")
+SWITCHES = {
+    "gx_send_samples": "row values",
+    "send_source": "queries",
+    "send_settings": "hosts' variables",
+}
+"""What each switch withholds when it is false."""
 _LISTS = ("mask", "settings_skip")
 
-parsed = lru_cache(maxsize=16)(parse_policy)
+parsed = lru_cache(maxsize=256)(parse_policy)
+# A relay asks the same questions at every step.
+_lifted_policies = lru_cache(maxsize=8)(newly_crossing)
 
 
 class Layer(BaseModel):
-    """What somebody asked for in so many words. None is no opinion. This is a stored format."""
+    """The rules from one source. None stands for a variable that is unset. A stored format."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
 
@@ -38,15 +50,6 @@ class Layer(BaseModel):
     def with_default_mask(self) -> "Layer":
         return Layer(mask=tuple(sorted(DEFAULT_MASK))).updated(self)
 
-    def covers(self, other: "Layer") -> bool:
-        """Tells whether this withholds all that the other does. Policies must be the same."""
-        mine = self.with_default_mask()
-        return (
-            other.policy in (None, self.policy)
-            and all(getattr(self, n) is False for n in SWITCHES if getattr(other, n) is False)
-            and all({*(getattr(other, n) or ())} <= {*(getattr(mine, n) or ())} for n in _LISTS)
-        )
-
     def assignments(self) -> list[str]:
         """Gives all but the policy as the variables that would ask for it."""
         return [
@@ -57,7 +60,7 @@ class Layer(BaseModel):
 
 
 class Recipe(NamedTuple):
-    """All that `Rules` are made from. While it stays equal, they need not be made again."""
+    """The arguments of `Rules`. While they stay equal, the rules need not be built again."""
 
     policies: list[Policy]
     settings: Layer
@@ -107,6 +110,38 @@ def strictest_settings(layers: Iterable[Layer]) -> Layer:
             elif name in _LISTS:
                 found[name] = tuple(sorted({*value, *found.get(name, ())}))
     return Layer(**found)
+
+
+def lifted(before: Sequence[Layer], after: Sequence[Layer]) -> list[str]:
+    """Gives a line for each thing that could cross under `after`, and cannot under `before`."""
+    old, new = strictest_settings(before), strictest_settings(after)
+    lines = list(_lifted_policies(*(tuple(policies(each)) for each in (before, after))))
+    lines += (
+        f"{withheld}: {variable_name(name)}=false is lifted"
+        for name, withheld in SWITCHES.items()
+        if getattr(old, name) is False and getattr(new, name) is not False
+    )
+    if kinds := [kind for kind in old.mask or () if kind not in (new.mask or ())]:
+        lines.append(f"personal data that CONVALESCE_MASK masks: {', '.join(kinds)}")
+    if names := [name for name in old.settings_skip or () if name not in (new.settings_skip or ())]:
+        lines.append(f"hosts' variables that CONVALESCE_SETTINGS_SKIP skips: {', '.join(names)}")
+    return lines
+
+
+def needs_fingerprint_key(layers: Iterable[Layer]) -> bool:
+    return any(policy.fingerprints for policy in policies(layers))
+
+
+def require_understood(layers: Sequence[Layer]) -> None:
+    """Raises for stored rules that only a later release can follow."""
+    try:
+        policies(layers)
+        if MASK_ALL.issuperset(strictest_settings(layers).mask or ()):
+            return
+        cause = "CONVALESCE_MASK names an unknown kind"
+    except PolicyError as error:
+        cause = str(error)
+    raise SetupProblem(f"this release does not understand the stored rules ({cause}): upgrade it")
 
 
 def summary(layers: list[Layer]) -> str:

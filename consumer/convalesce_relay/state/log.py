@@ -1,38 +1,52 @@
-"""Keeps a copy of the state topic: the latest value of each key, in the order of writing."""
+"""Keeps a copy of the state topic, and writes back what Kafka loses of it."""
 
+import logging
 import math
 import struct
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple, Optional, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from convalesce_events.errors import SetupProblem
-from convalesce_relay.kafka.cluster import Cluster, Denied, MissingTopic, Span
+from convalesce_relay.kafka.cluster import Cluster, Denied, MissingTopic
+from convalesce_relay.kafka.follower import Diverged, Follower
 from convalesce_relay.kafka.topics import Topics, ensure_topic
+from convalesce_relay.text import counted
 
-_SILENCE_SECONDS = 5
+TRUSTED_SECONDS = 10
+"""How long a copy counts as current after the leader has confirmed it."""
+
+REVISIONS = "rules/"
+BINDINGS = "destination/"
+REPORTS = "relay/"
 LEASES = "lease/"
-LEASE_SECONDS = 30
+# Each of these keys is written once and never deleted, and their order matters.
+_HISTORY = (REVISIONS, BINDINGS)
+# These describe running processes, so a lost one is not worth writing back.
+_TRANSIENT = (REPORTS, LEASES)
+
 _ORDER_HEADER = "convalesce.order"
 _ORDER = struct.Struct(">qq")
+_LOST = -1
+_SPARE_RECORDS = 10_000
 
-
-class NotYet(SetupProblem):
-    """Nothing may be sent for a moment, and nobody needs to act."""
+log = logging.getLogger(__name__)
 
 
 class Entry(NamedTuple):
+    """The latest value of one key."""
+
     order: tuple[int, int]
-    """Minus the number of losses that it has survived, and the offset that it first had."""
+    """Sorts entries as they were written. History that was written back precedes all else."""
     key: str
     value: bytes
     time: float
     """When Kafka took it, in Unix seconds."""
-    seen: float
-    """When this process read it, on the monotonic clock."""
+    offset: int
+    """Negative if the topic has lost it."""
 
 
 Stored = TypeVar("Stored", bound="StoredRecord")
@@ -49,18 +63,19 @@ class StoredRecord(BaseModel):
         return self.model_dump_json().encode()
 
     @classmethod
-    def read(cls: type[Stored], entry: Entry) -> Optional[Stored]:
-        """Gives None for a value that is damaged, or that a later release wrote."""
+    def read(cls: type[Stored], entry: Optional[Entry]) -> Optional[Stored]:
+        """Gives None for a value that is absent or damaged, or that a later release wrote."""
         try:
-            return cls.model_validate_json(entry.value)
+            return cls.model_validate_json(entry.value) if entry else None
         except ValidationError:
             return None
 
 
 class StateLog:
-    """Safe to share between threads. Only `refresh`, `restore` and `put` wait for Kafka.
+    """A copy of the state topic. Safe to share between threads.
 
-    The copy forgets a key only for a tombstone: never because Kafka has lost it.
+    It forgets a key only for a tombstone, never because Kafka has lost it. `get` and `entries`
+    answer from memory; the other methods may wait for Kafka, and raise `SetupProblem`.
     """
 
     def __init__(self, cluster: Cluster, events_topic: str) -> None:
@@ -68,15 +83,14 @@ class StateLog:
         self._topics = Topics(events_topic)
         self.events_topic = events_topic
         self.topic = self._topics.state
+        self.confirmed_at = -math.inf
+        """The copy has all that was written before this time, on the monotonic clock."""
+        self.whole_reads = 0
+        """How often the topic has been read from its start."""
         # Replaced and never changed, so that readers need no lock.
         self._entries: dict[str, Entry] = {}
-        self._lost: set[str] = set()
-        self._topic_id: Optional[str] = None
-        self._read = Span(0, 0)
-        self.read_at = -math.inf
-        """The copy has all that was written before this, on the monotonic clock."""
-        self._watching_since = -math.inf
-        self._problem: Optional[str] = None
+        self._follower: Optional[Follower] = None
+        self._refreshed_at = -math.inf
         self._reading = threading.Lock()
 
     def get(self, key: str) -> Optional[Entry]:
@@ -85,108 +99,161 @@ class StateLog:
     def entries(self, prefix: str) -> list[Entry]:
         return sorted(entry for key, entry in self._entries.items() if key.startswith(prefix))
 
-    def leases(self, prefix: str) -> list[Entry]:
-        """Gives the leases of a kind, but for those that this process saw go unrenewed."""
-        return [each for each in self.entries(prefix) if self.age(each) < LEASE_SECONDS]
-
-    def age(self, entry: Entry) -> float:
-        """Gives how long this process has seen an entry unchanged, so no two clocks need agree."""
-        return self.read_at - max(entry.seen, self._watching_since)
-
-    def drop_expired_leases(self) -> None:
-        """Deletes what dead processes left, which each new one would have to wait out."""
-        if old := [each.key for each in self.entries(LEASES) if self.age(each) >= LEASE_SECONDS]:
-            self.put(dict.fromkeys(old))
-
     def put(self, values: Mapping[str, Optional[bytes]]) -> None:
         """Writes with acknowledgement; None deletes. The copy has it after the next refresh."""
         self._cluster.write(self.topic, [(key.encode(), value) for key, value in values.items()])
 
-    def require_fresh(self) -> None:
-        if self._problem:
-            raise SetupProblem(self._problem)
-        if self.read_at == -math.inf:
-            raise NotYet(f"topic {self.topic} has not been read yet")
-        if time.monotonic() - self.read_at > _SILENCE_SECONDS:
-            raise SetupProblem(
-                f"topic {self.topic} has not been read for {_SILENCE_SECONDS} s, so the rules may "
-                "have changed: check the way to Kafka with `convalesce-relay check`"
-            )
+    @property
+    def has_lapsed(self) -> bool:
+        """Whether the topic has gone unwatched, so that the next refresh reads it whole."""
+        return self._follower is None or time.monotonic() - self._refreshed_at > TRUSTED_SECONDS
+
+    def has_news(self) -> bool:
+        """Tells whether records have arrived that `refresh` would take up. Makes no request."""
+        with self._reading:
+            return self._follower is None or self._follower.has_news()
 
     def refresh(self, create: bool = False) -> None:
-        """Reads to the topic's end. With `create`, makes the topic if it is missing."""
+        """Reads to the end that the leader names. With `create`, makes a missing topic."""
         with self._reading:
             try:
-                self._catch_up(create)
-            except SetupProblem as problem:
-                self._problem = f"cannot read the stored rules: {problem}"
-                raise
-            self._problem = None
+                self._catch_up()
+            except (MissingTopic, Denied):
+                if not create:
+                    raise
+                ensure_topic(self._cluster, self._topics, self.topic)
+                self._catch_up()
 
-    def restore(self) -> int:
-        """Writes back what Kafka has lost, each entry with its place, and gives their number."""
+    def close(self) -> None:
+        """Disconnects. The next refresh connects again."""
         with self._reading:
-            lost = sorted(self._entries[key] for key in self._lost)
-            if lost:
-                records = [
-                    (each.key.encode(), each.value, [(_ORDER_HEADER, _ORDER.pack(*each.order))])
-                    for each in lost
-                ]
-                self._cluster.write(self.topic, records)
-                self._lost.clear()
-        return len(lost)
+            self._drop_follower()
 
-    def _catch_up(self, create: bool) -> None:
+    def restore(self, before_offset: int = 0) -> None:
+        """Writes back the entries that the topic has lost, or that stood before an offset."""
+        if count := self._write_again(before_offset):
+            log.warning("restored %s that %s had lost", counted(count, "record"), self.topic)
+
+    def maintain(self) -> None:
+        """Restores what retention has removed, and bounds a topic that Kafka does not compact."""
+        start, end = self._cluster.spans(self.topic)[0]
+        if any(entry.offset < start for entry in self._entries.values()):
+            # Another relay may have written them again just now.
+            self.refresh()
+            self.restore(start)
+        spare = max(_SPARE_RECORDS, 2 * len(self._entries))
+        if end - start > spare and self._keeps_every_record():
+            # This deletes nothing, but fails without the right to, before anything is written.
+            self._cluster.delete_before(self.topic, {0: start})
+            # Keys that change often are in the newer half, where no copy can overwrite them.
+            middle = end - spare // 2
+            self.refresh()
+            self._write_again(middle)
+            self._cluster.delete_before(self.topic, {0: middle})
+
+    def _keeps_every_record(self) -> bool:
+        return self._cluster.topic_config(self.topic).get("cleanup.policy") == "delete"
+
+    def _write_again(self, before_offset: int) -> int:
+        """Appends a copy of each entry that stands before an offset, and gives their number."""
+        old = [
+            entry
+            for entry in self._entries.values()
+            if entry.offset < before_offset and not entry.key.startswith(_TRANSIENT)
+        ]
+        records: list[tuple[Any, ...]] = []
+        if any(entry.key.startswith(_HISTORY) for entry in old):
+            # All of it, so that what survived and what was lost stay in one order.
+            records += (
+                (entry.key.encode(), entry.value, [(_ORDER_HEADER, _ORDER.pack(*entry.order))])
+                for entry in _placed_first(self._entries.values())
+            )
+        records += ((e.key.encode(), e.value) for e in old if not e.key.startswith(_HISTORY))
+        if records:
+            self._cluster.write(self.topic, records)
+            self.refresh()
+        return len(old)
+
+    def _catch_up(self) -> None:
+        if self.has_lapsed:
+            self._drop_follower()
         started = time.monotonic()
         try:
-            topic_id, span = self._locate()
-        except SetupProblem as problem:
-            if isinstance(problem, MissingTopic):
-                self._start_over()
-            if not (create and isinstance(problem, (MissingTopic, Denied))):
-                raise
-            ensure_topic(self._cluster, self._topics, self.topic)
-            started = time.monotonic()
-            topic_id, span = self._locate()
-        if topic_id != self._topic_id or span.end < self._read.end or span.start > self._read.start:
-            self._start_over()
-        unread = Span(max(span.start, self._read.end), span.end)
-        if unread.start < unread.end:
-            entries = dict(self._entries)
-            keys = {
-                self._take(each, entries) for each in self._cluster.read(self.topic, {0: unread})
-            }
-            self._entries = entries
-            self._lost -= keys
-        if time.monotonic() - self.read_at > _SILENCE_SECONDS:
-            # While Kafka was away, nobody could renew a lease.
-            self._watching_since = time.monotonic()
-        self._topic_id, self._read, self.read_at = topic_id, span, started
+            if not self._read_on():
+                self._read_whole()
+        except SetupProblem:
+            self._drop_follower()
+            raise
+        self.confirmed_at, self._refreshed_at = started, time.monotonic()
 
-    def _locate(self) -> tuple[Optional[str], Span]:
-        span = self._cluster.spans(self.topic)[0]
-        # Asking for the id leaks memory in confluent-kafka, so an idle relay does not.
-        unchanged = span == self._read and self._topic_id
-        return self._topic_id if unchanged else self._cluster.topic_id(self.topic), span
+    def _read_on(self) -> bool:
+        """Takes up new records. False if the topic is not, or not surely, the one read so far."""
+        if self._follower is None:
+            return False
+        try:
+            records = self._follower.read()
+        except (Diverged, SetupProblem):
+            return False
+        if records:
+            self._entries = _updated(self._entries, records)
+        return True
 
-    def _start_over(self) -> None:
-        """Takes every entry for lost until it is read again, and for older than all that follow."""
-        if self._read.end:
-            self._entries = {
-                key: entry._replace(order=(entry.order[0] - 1, entry.order[1]))
-                for key, entry in self._entries.items()
-            }
-            self._lost = set(self._entries)
-        self._read = Span(0, 0)
+    def _read_whole(self) -> None:
+        self._drop_follower()
+        self._follower = Follower(self._cluster, self.topic)
+        try:
+            records = self._follower.read()
+        except Diverged:
+            raise SetupProblem(f"topic {self.topic} changed while it was read: try again") from None
+        found, known = _updated({}, records), self._entries
+        deleted = {key for key in map(_key, records) if not key.startswith(_HISTORY)} - found.keys()
+        lost = {
+            key: entry._replace(offset=_LOST)
+            for key, entry in known.items()
+            if not (key in found or key in deleted or key.startswith(_TRANSIENT))
+        }
+        entries = {**found, **lost}
+        if any(key.startswith(_HISTORY) for key in lost):
+            # History that we have not seen was written after the loss.
+            for entry in _placed_first(known.values()):
+                entries[entry.key] = entries[entry.key]._replace(order=entry.order)
+        self._entries = entries
+        self.whole_reads += 1
 
-    @staticmethod
-    def _take(message: Any, entries: dict[str, Entry]) -> str:
-        key: str = (message.key() or b"").decode(errors="replace")
-        if message.value() is None:
-            entries.pop(key, None)
-            return key
-        kept = dict(message.headers() or ()).get(_ORDER_HEADER) or b""
-        order = _ORDER.unpack(kept) if len(kept) == _ORDER.size else (0, message.offset())
-        written = message.timestamp()[1] / 1000
-        entries[key] = Entry(order, key, message.value(), written, time.monotonic())
-        return key
+    def _drop_follower(self) -> None:
+        if self._follower:
+            self._follower.close()
+        self._follower = None
+
+
+def _updated(entries: Mapping[str, Entry], records: Iterable[Any]) -> dict[str, Entry]:
+    updated = dict(entries)
+    for record in records:
+        key, value, offset = _key(record), record.value(), record.offset()
+        order = 0, offset
+        if key.startswith(_HISTORY):
+            known = updated.get(key)
+            if value is None:
+                if known:
+                    updated[key] = known._replace(offset=_LOST)
+                continue
+            header = dict(record.headers() or ()).get(_ORDER_HEADER) or b""
+            if len(header) == _ORDER.size:
+                order = _ORDER.unpack(header)
+            elif known:
+                order = known.order
+        if value is None:
+            updated.pop(key, None)
+        else:
+            updated[key] = Entry(order, key, value, record.timestamp()[1] / 1000, offset)
+    return updated
+
+
+def _placed_first(entries: Iterable[Entry]) -> list[Entry]:
+    """Gives the history among these in its order, placed before anything that is written later."""
+    history = sorted(entry for entry in entries if entry.key.startswith(_HISTORY))
+    return [entry._replace(order=(-1, place)) for place, entry in enumerate(history)]
+
+
+def _key(record: Any) -> str:
+    return str((record.key() or b"").decode(errors="replace"))

@@ -1,34 +1,66 @@
-"""Stores the rules as numbered revisions, and works out what each one left in force."""
+"""Works out each revision of the rules from the stored changes. Nothing here talks to Kafka."""
 
-import logging
-import uuid
+import math
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timezone
+from itertools import groupby
+from operator import attrgetter
 from typing import Literal, NamedTuple, Optional
 
-from convalesce_events.errors import SetupProblem
-from convalesce_relay.kafka.cluster import Cluster
-from convalesce_relay.kafka.topics import Topics
-from convalesce_relay.receipts.revisions import last_revision, mark_revision
+from pydantic import BaseModel, ConfigDict
+
 from convalesce_relay.state.identity import KeyDigest, author
-from convalesce_relay.state.layer import Layer
-from convalesce_relay.state.leases import Leases
-from convalesce_relay.state.log import Entry, StateLog, StoredRecord
+from convalesce_relay.state.layer import Layer, lifted, strictest_settings
+from convalesce_relay.state.log import Entry, StoredRecord
+from convalesce_rules import PolicyError
 
-Command = Literal["apply", "clear", "run"]
+Command = Literal["apply", "accept", "rollback", "clear", "run"]
 
-_REVISIONS = "rules/"
-_LOST = "lost"
-_WAY_ON = (
-    "store the policy again with `convalesce-relay policy apply FILE`, or go on with only "
-    "the relays' own settings with `convalesce-relay policy clear`"
-)
+LOST = "lost"
+"""Stands in `supersedes` for all revisions that the topic has lost."""
 
-log = logging.getLogger(__name__)
+
+class StoredRules(BaseModel):
+    """All the rules of one revision. A stored format."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
+
+    applied: Optional[str] = None
+    """The policy that `policy apply` stored."""
+    settings: Layer = Layer()
+    """The strictest of the variables that relays have added."""
+    policies: tuple[str, ...] = ()
+    """The policy files that relays have added, oldest first."""
+
+    @property
+    def layers(self) -> list[Layer]:
+        """Gives the applied policy first, and then what relays have added."""
+        added = (Layer(policy=text) for text in self.policies)
+        return [Layer(policy=self.applied), self.settings.with_default_mask(), *added]
+
+    def differs(self, other: "StoredRules") -> bool:
+        """Compares the policies by their text, and the settings by what they withhold."""
+        mine, theirs = [self.settings.with_default_mask()], [other.settings.with_default_mask()]
+        same_policies = (self.applied, {*self.policies}) == (other.applied, {*other.policies})
+        return not same_policies or bool(lifted(mine, theirs) or lifted(theirs, mine))
+
+    def adding(self, layer: Layer) -> "StoredRules":
+        texts = dict.fromkeys(filter(None, (*self.policies, layer.policy)))
+        settings = strictest_settings([self.settings, layer])
+        return StoredRules(applied=self.applied, settings=settings, policies=tuple(texts))
+
+    def adding_only(self, layer: Layer) -> "StoredRules":
+        """Puts one layer in the place of all that relays have added."""
+        return StoredRules(applied=self.applied).adding(layer)
 
 
 class Change(StoredRecord):
-    """One revision as stored. Each has a key of its own, so that compaction drops none."""
+    """One revision as stored. Each has a key of its own, so that compaction drops none.
 
+    Release 0.2.0 holds at version 2, which is written only where it would misread version 1.
+    """
+
+    version: Literal[1, 2] = 1  # type: ignore[assignment]
     number: int
     """The least that it can have: of two written at once, the later takes the next."""
     command: Command
@@ -36,131 +68,146 @@ class Change(StoredRecord):
     author: str
     given: Layer
     supersedes: tuple[str, ...] = ()
-    """The doubts that its author chose to go on with; `lost` for all revisions that are gone."""
+    """The `gaps` that its author chose to go on with, or `LOST`."""
     claimant: Optional[KeyDigest] = None
-    """The ingest key of a relay that wrote it while the topic was not yet any team's."""
+    """Only release 0.2.0 sets it, and nothing reads it."""
+    returns_to: Optional[StoredRules] = None
+    """The rules that `rollback` restores. Only in version 2."""
+
+    def to_bytes(self) -> bytes:
+        return self.model_dump_json(exclude={"returns_to"} if self.version == 1 else None).encode()
+
+
+class OldReading(NamedTuple):
+    """What release 0.2.0 makes of the same changes. There a relay's settings replace the last."""
+
+    settings: Layer = Layer()
+    unreadable: tuple[str, ...] = ()
+    """The keys of the changes at which it holds."""
+
+    def after(self, key: str, change: Optional[Change]) -> "OldReading":
+        if change is None or change.version > 1:
+            return self._replace(unreadable=(*self.unreadable, key))
+        if change.command == "clear":
+            return OldReading()
+        return OldReading(
+            self.settings.updated(change.given) if change.command == "run" else self.settings,
+            tuple(each for each in self.unreadable if each not in change.supersedes),
+        )
 
 
 class Revision(NamedTuple):
+    """The rules as one change left them. Revision 0 has none."""
+
     number: int = 0
     key: str = ""
     change: Optional[Change] = None
     """None if it cannot be read."""
-    applied: Optional[str] = None
-    """The text that `policy apply` stored."""
-    run: Layer = Layer()
-    """What relays were last given, setting by setting."""
-    doubts: tuple[str, ...] = ()
-    """The keys of revisions that cannot be read, or that follow a missing one."""
+    rules: StoredRules = StoredRules()
+    gaps: tuple[str, ...] = ()
+    """The keys of changes that cannot be read, or that follow a missing one. Senders hold."""
+    old_reading: OldReading = OldReading()
 
-    @property
-    def layers(self) -> list[Layer]:
-        return [Layer(policy=self.applied), self.run]
-
-    def followed_by(self, key: str, change: Optional[Change]) -> "Revision":
+    def after(self, key: str, change: Optional[Change], adds: bool = True) -> "Revision":
+        """Gives the next revision. Without `adds`, a relay's settings replace the last ones."""
         number = max(self.number + 1, change.number if change else 0)
-        result = self._replace(number=number, key=key, change=change)
+        rules, old_reading = self.rules, self.old_reading.after(key, change)
         if change is None:
-            return result._replace(doubts=(*self.doubts, key))
+            return Revision(number, key, None, rules, (*self.gaps, key), old_reading)
+        gaps = tuple(each for each in self.gaps if each not in change.supersedes)
+        if number > self.number + 1 and LOST not in change.supersedes:
+            gaps += (key,)
         if change.command == "clear":
-            return Revision(number, key, change)
-        doubts = tuple(each for each in self.doubts if each not in change.supersedes)
-        if number > self.number + 1 and _LOST not in change.supersedes:
-            doubts += (key,)
-        if change.command == "run":
-            return result._replace(run=self.run.updated(change.given), doubts=doubts)
-        return result._replace(applied=change.given.policy, doubts=doubts)
+            rules, gaps = StoredRules(), ()
+        elif change.command == "apply":
+            rules = rules.model_copy(update={"applied": change.given.policy})
+        elif change.command == "accept":
+            rules = rules.adding_only(change.given)
+        elif change.command == "rollback":
+            rules = change.returns_to or rules
+        elif adds or change.version > 1:
+            rules = rules.adding(change.given)
+        else:
+            rules = rules.adding_only(old_reading.settings)
+        return Revision(number, key, change, rules, gaps, old_reading)
 
-
-class Revisions:
-    """The revisions in a state log, as of its last refresh."""
-
-    def __init__(self, cluster: Cluster, topics: Topics, state: StateLog, leases: Leases) -> None:
-        self._cluster = cluster
-        self._topics = topics
-        self._state = state
-        self._leases = leases
-        self._witnessed: Optional[int] = None
-        self._known: tuple[list[Entry], list[Revision]] = ([], [Revision()])
-
-    def all(self) -> list[Revision]:
-        """Gives them oldest first, from revision 0, which has no rules."""
-        entries = self._state.entries(_REVISIONS)
-        if entries != self._known[0]:
-            revisions = [Revision()]
-            for entry in entries:
-                revisions.append(revisions[-1].followed_by(entry.key, Change.read(entry)))
-            self._known = entries, revisions
-        return self._known[1]
-
-    def latest(self) -> Revision:
-        return self.all()[-1]
-
-    def numbered(self, number: int) -> Optional[Revision]:
-        return next((each for each in self.all() if each.number == number), None)
-
-    def whole(self) -> Revision:
-        """Gives the latest, or raises if rules that it should hold are lost or unreadable."""
-        witnessed, latest = self._witness(), self.latest()
-        if latest.number < witnessed:
-            raise SetupProblem(
-                f"topic {self._state.topic} has lost its rules: revision {witnessed} was in force, "
-                f"and no running relay has restored it. Either {_WAY_ON}"
-            )
-        if latest.doubts:
-            raise SetupProblem(
-                f"topic {self._state.topic} lacks a revision of the rules, or has one that this "
-                f"release cannot read. If a later release wrote it, upgrade. Otherwise {_WAY_ON}"
-            )
-        self._witnessed = latest.number
-        return latest
-
-    def last_claimant(self) -> Optional[KeyDigest]:
-        """Gives the `claimant` of the last change to what relays were given."""
-        changes = (each.change for each in reversed(self.all()))
-        return next((each.claimant for each in changes if each and each.command != "apply"), None)
-
-    def store(
+    def next_change(
         self,
         command: Command,
         given: Layer,
-        hand_over: bool = False,
-        claimant: Optional[KeyDigest] = None,
-    ) -> Revision:
-        """Writes a revision. With `hand_over`, relays get time to lease what it takes away."""
-        witnessed, before = self._witness(), self.latest()
-        lost = [_LOST] if witnessed > before.number else []
+        returns_to: Optional[StoredRules] = None,
+        lost_up_to: int = 0,
+    ) -> Change:
+        """Drafts the change that follows. `lost_up_to` is a revision that once existed."""
+        lost = [LOST] if lost_up_to > self.number else []
         change = Change(
-            number=max(before.number, witnessed) + 1,
+            number=max(self.number, lost_up_to) + 1,
             command=command,
             time=datetime.now(timezone.utc),
             author=author(),
             given=given,
-            supersedes=() if command == "run" else (*before.doubts, *lost),
-            claimant=claimant,
+            supersedes=() if command == "run" else (*self.gaps, *lost),
+            returns_to=returns_to,
         )
-        key = _REVISIONS + uuid.uuid4().hex
-        loosens = hand_over and not before.followed_by(key, change).run.covers(before.run)
-        with self._leases.handing_over([before.run] if loosens else [], command == "clear"):
-            self._state.put({key: change.to_bytes()})
-        self._state.refresh()
-        stored = next((each for each in self.all() if each.key == key), None)
-        if stored is None:
-            raise SetupProblem(f"topic {self._state.topic} was deleted meanwhile: try again")
-        self._leave_witness(stored.number)
-        return stored
+        misread = command == "run" and self.after("", change).is_looser_to_old_relays
+        if misread or command in ("accept", "rollback"):
+            return change.model_copy(update={"version": 2})
+        return change
 
-    def _witness(self) -> int:
-        """Gives a revision that is known to have existed, from outside the state topic."""
-        if self._witnessed is None:
-            self._witnessed = last_revision(self._cluster, self._topics)
-            if self._witnessed > self.latest().number:
-                # It may have been stored since the log was read.
-                self._state.refresh()
-        return self._witnessed
-
-    def _leave_witness(self, number: int) -> None:
+    @property
+    def is_looser_to_old_relays(self) -> bool:
+        """Whether a relay of release 0.2.0 would go on sending, under looser rules than these."""
+        settings, unreadable = self.old_reading
+        theirs = self.rules.adding_only(settings)
         try:
-            mark_revision(self._cluster, self._topics, number)
-        except SetupProblem as problem:
-            log.warning("revision %d is stored, but has no receipt yet: %s", number, problem)
+            return not unreadable and bool(lifted(self.rules.layers, theirs.layers))
+        except PolicyError:
+            return False
+
+
+class Upgrade(StoredRecord):
+    """Marks the revision after which what a relay is given only adds to the rules."""
+
+    revision: int
+
+
+def revisions_of(entries: Iterable[Entry], upgrade: Optional[Upgrade]) -> list[Revision]:
+    """Gives every revision, oldest first, from revision 0."""
+    revisions = [Revision()]
+    for key, change in _in_order(entries):
+        adds = upgrade is not None and revisions[-1].number >= upgrade.revision
+        revisions.append(revisions[-1].after(key, change, adds))
+    return revisions
+
+
+class _Placed(NamedTuple):
+    time: float
+    number: int
+    order: tuple[int, int]
+    key: str
+    change: Optional[Change]
+
+
+def _in_order(entries: Iterable[Entry]) -> Iterator[tuple[str, Optional[Change]]]:
+    """Orders changes by their numbers, wherever in the topic a restore has put them.
+
+    Numbers repeat when somebody went on from a topic that had lost some. The authors' clocks then
+    decide, but only among those changes.
+    """
+    numbered, number = [], 0
+    for entry in entries:
+        change = Change.read(entry)
+        number = change.number if change else number + 1
+        time = change.time.timestamp() if change else -math.inf
+        numbered.append(_Placed(time, number, entry.order, entry.key, change))
+    placed: list[_Placed] = []
+    earliest = latest = -math.inf
+    by_number = attrgetter("number")
+    for number, group in groupby(sorted(numbered, key=by_number), by_number):
+        if number > len(placed):
+            # Its author counted every change so far, and so wrote after them all.
+            earliest = latest
+        for each in group:
+            placed.append(each._replace(time=max(each.time, earliest)))
+            latest = max(latest, each.time)
+    return ((each.key, each.change) for each in sorted(placed))

@@ -1,20 +1,33 @@
-"""Opens all that is stored for a topic, and makes the changes that an operator asks for."""
+"""Opens what is stored for a topic, and writes revisions and bindings to it."""
 
-from typing import Callable
+import logging
+import uuid
+from collections.abc import Iterable
+from typing import Optional
 
 from convalesce_events.errors import SetupProblem
 from convalesce_relay.kafka.cluster import Cluster, Denied, MissingTopic
 from convalesce_relay.kafka.topics import Topics
+from convalesce_relay.receipts.revisions import last_revision, mark_revision
 from convalesce_relay.settings import RelaySettings
-from convalesce_relay.state.destination import Destination
-from convalesce_relay.state.fingerprint_key import RECORD_KEY
-from convalesce_relay.state.layer import Layer
-from convalesce_relay.state.leases import Leases
-from convalesce_relay.state.log import StateLog
-from convalesce_relay.state.revisions import Revision, Revisions
+from convalesce_relay.state.destination import Binding, BindingKind, Destination, canonical_endpoint
+from convalesce_relay.state.layer import Layer, require_understood
+from convalesce_relay.state.log import BINDINGS, LEASES, REVISIONS, Entry, StateLog, StoredRecord
+from convalesce_relay.state.revisions import Change, Revision, Upgrade, revisions_of
+
+_UPGRADE = "rules-only-add"
+_LATEST_SETTINGS = "relay-settings"
+_WAY_ON = (
+    "store the policy again with `convalesce-relay policy apply FILE --yes`, or go on with only "
+    "the relays' own settings with `convalesce-relay policy clear`"
+)
+
+log = logging.getLogger(__name__)
 
 
 class NoState(MissingTopic):
+    """The state topic is missing, and this process is not one that creates it."""
+
     def __init__(self, topic: str) -> None:
         SetupProblem.__init__(
             self,
@@ -24,15 +37,125 @@ class NoState(MissingTopic):
         )
 
 
+class GivenSettings(StoredRecord):
+    """The rules that one relay was given."""
+
+    author: str
+    layer: Layer
+
+
 class StoredState:
+    """The state of one topic, as of the last `read`. Methods that read or write wait for Kafka."""
+
     def __init__(self, settings: RelaySettings, cluster: Cluster) -> None:
-        self._settings = settings
+        self.settings = settings
+        self.cluster = cluster
+        self.endpoint = canonical_endpoint(settings.endpoint)
         self.log = StateLog(cluster, settings.topic)
-        self.leases = Leases(self.log)
-        self.revisions = Revisions(cluster, Topics(settings.topic), self.log, self.leases)
-        self.destination = Destination(self.log, settings.endpoint)
+        self.revision_in_receipts = 0
+        """Receipts name their revision, which shows when the state topic has lost that one."""
+        self._topics = Topics(settings.topic)
+        self._worked_out: tuple[object, list[Revision]] = None, []
 
     def read(self, create: bool = False) -> None:
+        """Brings the copy up to date. With `create`, makes the state topic if it is missing."""
+        if not (self.log.has_lapsed or self.has_lost_revisions):
+            whole_reads = self.log.whole_reads
+            self._refresh(create)
+            if self.log.whole_reads == whole_reads:
+                return
+        self.read_with_receipts(create)
+
+    def read_with_receipts(self, create: bool = False) -> None:
+        """Also looks for revisions that were lost before this process could see them."""
+        # Receipts first: the state topic must then have every revision that they name.
+        self.revision_in_receipts = last_revision(self.cluster, self._topics)
+        self._refresh(create)
+
+    def revisions(self) -> list[Revision]:
+        """Gives them oldest first, from revision 0."""
+        source = entries, upgrade = self.log.entries(REVISIONS), self.log.get(_UPGRADE)
+        if source != self._worked_out[0]:
+            self._worked_out = source, revisions_of(entries, Upgrade.read(upgrade))
+        return self._worked_out[1]
+
+    def revision(self) -> Revision:
+        """Gives the latest, whether or not it can be trusted."""
+        return self.revisions()[-1]
+
+    def numbered(self, number: int) -> Optional[Revision]:
+        """Gives the revision that a receipt or `policy history` names."""
+        return next((each for each in self.revisions() if each.number == number), None)
+
+    @property
+    def has_lost_revisions(self) -> bool:
+        return self.revision_in_receipts > self.revision().number
+
+    def in_force(self) -> Revision:
+        """Gives the latest, or raises if rules that belong in it are lost or unreadable."""
+        latest = self.revision()
+        if self.revision_in_receipts > latest.number:
+            raise SetupProblem(
+                f"topic {self.log.topic} has lost its rules: revision {self.revision_in_receipts} "
+                f"was in force, and no running relay has restored it. Either {_WAY_ON}"
+            )
+        if latest.gaps:
+            raise SetupProblem(
+                f"topic {self.log.topic} lacks a revision of the rules, or has one that this "
+                f"release cannot read. If a later release wrote it, upgrade. Otherwise {_WAY_ON}"
+            )
+        require_understood([*latest.rules.layers, *self.leased_layers()])
+        return latest
+
+    def layers_in_force(self) -> list[Layer]:
+        """Gives the applied policy and then what relays have added, or raises like `in_force`."""
+        return [*self.in_force().rules.layers, *self.leased_layers()]
+
+    def leases(self) -> list[Entry]:
+        """Gives the records in which relays of release 0.2.0 keep rules outside any revision."""
+        return self.log.entries(f"{LEASES}rules/")
+
+    def leased_layers(self) -> list[Layer]:
+        return [each.layer for each in map(GivenSettings.read, self.leases()) if each]
+
+    def latest_settings(self) -> Optional[GivenSettings]:
+        """Gives what the relay that last started, or last had its file edited, was given."""
+        return GivenSettings.read(self.log.get(_LATEST_SETTINGS))
+
+    def store_latest_settings(self, settings: GivenSettings) -> None:
+        self.log.put({_LATEST_SETTINGS: settings.to_bytes()})
+
+    def mark_upgrade(self) -> None:
+        """From here on, even a relay of release 0.2.0 can only add to the rules."""
+        upgrade, number = Upgrade.read(self.log.get(_UPGRADE)), self.revision().number
+        if upgrade is None or upgrade.revision > number:
+            self.log.put({_UPGRADE: Upgrade(revision=number).to_bytes()})
+            self.log.refresh()
+
+    def store(self, change: Change, deleting: Iterable[str] = ()) -> Revision:
+        """Writes a revision, after deleting some other keys, and gives it as it then stands."""
+        key = REVISIONS + uuid.uuid4().hex
+        self.log.put({**dict.fromkeys(deleting), key: change.to_bytes()})
+        self.log.refresh()
+        stored = next((each for each in self.revisions() if each.key == key), None)
+        if stored is None:
+            raise SetupProblem(f"topic {self.log.topic} was deleted meanwhile: try again")
+        try:
+            mark_revision(self.cluster, self._topics, stored.number)
+        except SetupProblem as problem:
+            log.warning("revision %d is stored, but has no receipt yet: %s", stored.number, problem)
+        return stored
+
+    def destination(self) -> Destination:
+        return Destination.of(self.log.entries(BINDINGS))
+
+    def bind(self, kind: BindingKind, key: str) -> Destination:
+        """Writes a binding for this process's endpoint, and gives the bindings that then count."""
+        self.log.put({BINDINGS + uuid.uuid4().hex: Binding.of(kind, self.endpoint, key).to_bytes()})
+        self.log.refresh()
+        return self.destination()
+
+    def _refresh(self, create: bool) -> None:
         try:
             self.log.refresh(create)
         except Denied:
@@ -41,34 +164,3 @@ class StoredState:
             if create:
                 raise
             raise NoState(self.log.topic) from None
-        self.destination.read()
-
-    def apply_policy(self, text: str) -> Revision:
-        self._prepare_change()
-        self.leases.drop_unreadable()
-        return self.revisions.store("apply", Layer(policy=text))
-
-    def clear_rules(self) -> Revision:
-        self._prepare_change()
-        self.log.put({RECORD_KEY: None})
-        return self.revisions.store("clear", Layer(), hand_over=True)
-
-    def adopt(self, key: str, only: bool, verify_key: Callable[[], None]) -> bool:
-        """Binds the topic to this endpoint and key, and tells whether that changed anything."""
-        self.read(create=True)
-        bindings = self.destination.bound.bindings
-        if self.destination.admits(key) and not (only and len(bindings) > 1):
-            return False
-        verify_key()
-        self.destination.bind(key, "only" if only else "adopt")
-        return True
-
-    def _prepare_change(self) -> None:
-        """Stops a shell that is set up for another team. One with no ingest key may go on."""
-        self.read(create=True)
-        key, bindings = self._settings.ingest_key, self.destination.bound.bindings
-        if key and bindings and not any(b.key.matches(key.get_secret_value()) for b in bindings):
-            raise SetupProblem(
-                f"topic {self._settings.topic} is bound to another ingest key, so its rules may be "
-                "another team's: correct CONVALESCE_TOPIC, or unset CONVALESCE_INGEST_KEY"
-            )

@@ -100,6 +100,16 @@ _GAUGES = (
         "1 while the policy file cannot be used, and the last good rules stay in force.",
         lambda s: s.rules.policy_file_broken,
     ),
+    _Simple(
+        "settings_looser",
+        "1 while this relay's settings are looser than the stored rules, which stay in force.",
+        lambda s: s.rules.settings_looser,
+    ),
+    _Simple(
+        "ingest_key_unadopted",
+        "1 while the key file holds a key that the topic is not bound to.",
+        lambda s: s.rules.ingest_key_unadopted,
+    ),
     _Simple("checkpoints_overdue", "Checkpoints that have gone quiet.", lambda s: len(s.quiet)),
     _Simple(
         "checkpoint_quiet_seconds",

@@ -27,6 +27,8 @@ class Counts(NamedTuple):
 
 class RulesReport(NamedTuple):
     policy_file_broken: bool
+    settings_looser: bool
+    ingest_key_unadopted: bool
     matches: Mapping[Any, int]
     """By each policy rule in force, whose text is its label."""
 

@@ -7,7 +7,7 @@ from confluent_kafka import TopicPartition
 
 from convalesce_events.errors import SetupProblem
 from convalesce_events.sealing import generate_keys
-from convalesce_relay.operations.status import read_status
+from convalesce_relay.operations.relays import describe_group
 from tests.support.events import make_event
 from tests.support.waiting import wait_for
 
@@ -109,7 +109,6 @@ def test_check_and_status_show_the_stored_rules_and_another_teams_key_fails(pipe
 
 
 def test_a_coordinator_that_is_away_is_not_asked_to_describe_the_group():
-    cluster = Mock(**{"spans.return_value": {}, "committed.side_effect": SetupProblem("away")})
-    with pytest.raises(SetupProblem, match="away"):
-        read_status(cluster, Mock(), Mock())
+    cluster = Mock(**{"committed.side_effect": SetupProblem("away")})
+    assert describe_group(cluster, "group", "topic") is None
     cluster.describe_group.assert_not_called()

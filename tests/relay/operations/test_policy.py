@@ -1,14 +1,13 @@
 """The `policy` commands."""
 
 import json
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from convalesce_events.sealing import Sealer, generate_keys
 from convalesce_relay import wiring
 from convalesce_relay.operations import policy_history
+from convalesce_relay.operations.policy_changes import PolicyChanges
 from convalesce_relay.operations.policy_diff import PolicyDiff
 from convalesce_relay.selection import Filters, Selection
 from convalesce_relay.state.layer import Layer
@@ -19,6 +18,7 @@ from tests.support.state import (
     HIDE_OTHER,
     HIDE_STATE,
     VALUE,
+    apply,
     connect,
     policy_file,
     rule,
@@ -57,7 +57,7 @@ def test_a_preview_lists_what_would_change_with_no_value_and_stores_nothing(pipe
     note = event("users", "note\x1b[2J", [f"{VALUE} ann@example.com", "b"], sealer=Sealer(public))
     others = [event("users", "salary", [1]), event("users", "plain", [1]), b"junk"]
     pipeline.publish([*[event("orders", "state", [VALUE, VALUE])] * 3, note, *others])
-    stored(pipeline).apply_policy(rule(column="salary"))
+    apply(pipeline, rule(column="salary"))
     path = policy_file(pipeline, FINGERPRINT_STATE + rule(content="email"))
     before = len(pipeline.records(pipeline.state_topic))
 
@@ -90,7 +90,8 @@ def test_a_rule_that_matches_nothing_is_named_with_the_nearest_names(pipeline):
 
 def test_a_preview_keeps_the_relays_layer_unless_the_file_is_theirs(pipeline):
     pipeline.publish([event("orders", "state", [1]), event("orders", "other", [1])])
-    stored(pipeline).revisions.store("run", Layer(policy=HIDE_STATE))
+    state = stored(pipeline)
+    state.store(state.revision().next_change("run", Layer(policy=HIDE_STATE)))
     assert [row.column for row in previewed(pipeline, HIDE_OTHER).changed] == ["other"]
     path = policy_file(pipeline, HIDE_OTHER)
     rows = objects(policy(pipeline, "diff", path, "--json", POLICY_FILE=path))[:-1]
@@ -106,7 +107,7 @@ def test_a_key_inside_a_cell_is_previewed_against_what_becomes_of_the_cell(pipel
 
     keys, text = [f"{column}.email" for column in sorted(cells)], rule("shape", column="email")
     assert changes(text) == [(key, {"send": 1}, {"shape": 1}) for key in keys]
-    stored(pipeline).apply_policy(text)
+    apply(pipeline, text)
     assert changes("# none") == [(key, {"shape": 1}, {"send": 1}) for key in keys]
 
 
@@ -120,8 +121,10 @@ def test_a_real_checkpoints_other_columns_do_not_change(pipeline):
 
 def test_apply_and_clear_say_what_changed_and_every_revision_can_be_shown(pipeline):
     policy(pipeline, "apply", policy_file(pipeline, "# why\n" + HIDE_STATE))
-    output = policy(pipeline, "apply", policy_file(pipeline, 'default = "shape"\n' + HIDE_OTHER))
-    assert output.splitlines()[1:] == [
+    output = policy(
+        pipeline, "apply", policy_file(pipeline, 'default = "shape"\n' + HIDE_OTHER), "--yes"
+    )
+    assert output.splitlines()[3:-1] == [
         "  - column=state values=count",
         "  + default=shape",
         "  + column=other values=count",
@@ -146,26 +149,18 @@ def test_a_broken_policy_is_refused_with_its_line_and_changes_nothing(pipeline, 
     path = policy_file(pipeline, HIDE_STATE + rule(column=selector))
     output = policy(pipeline, "apply", path, code=2)
     assert ("line 5" in output, spelling in output) == (True, True), output
-    assert stored(pipeline).revisions.latest().number == 0
+    assert stored(pipeline).revision().number == 0
 
 
 def test_of_two_policies_applied_at_once_one_is_in_force_and_both_are_kept(pipeline):
-    both_have_read = threading.Barrier(2)
-
-    def apply(text):
-        state = stored(pipeline)
-        put = state.log.put
-        state.log.put = lambda values: (both_have_read.wait(30), put(values))
-        return state, state.apply_policy(text)
-
-    with ThreadPoolExecutor() as pool:
-        outcomes = list(pool.map(apply, [HIDE_STATE, HIDE_OTHER]))
-    (state, loser), (_, winner) = sorted(outcomes, key=lambda each: each[1].number)
+    first, second = (PolicyChanges(stored(pipeline)) for _ in range(2))
+    proposals = first.apply(HIDE_STATE), second.apply(HIDE_OTHER)
+    loser, winner = first.store(proposals[0]), second.store(proposals[1])
     assert (loser.change.number, winner.change.number) == (1, 1)
-    assert stored(pipeline).revisions.all()[1:] == [loser, winner]
+    assert stored(pipeline).revisions()[1:] == [loser, winner]
     assert (loser.number, winner.number) == (1, 2)
-    state.read()
-    assert "Revision 2 came just after" in policy_history.notes_after(state, loser)[0]
+    first.state.read()
+    assert "Revision 2 came just after" in policy_history.notes_after(first.state, loser, False)[0]
 
 
 def test_a_long_range_is_counted_whole(pipeline):

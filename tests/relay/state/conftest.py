@@ -1,6 +1,6 @@
 import pytest
 
-from convalesce_relay.state.topic_state import TopicState
+from convalesce_relay.state.topic_state import RelayState, SenderState
 from tests.support.state import connect
 
 
@@ -10,7 +10,8 @@ def follow(pipeline):
     started = []
 
     def follow(relay=False, wait=True, **settings):
-        started.append(state := TopicState(*connect(pipeline, **settings), relay=relay))
+        state = (RelayState if relay else SenderState)(*connect(pipeline, **settings))
+        started.append(state)
         state.wait() if wait else state.start()
         return state
 

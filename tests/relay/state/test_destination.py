@@ -1,14 +1,23 @@
 """Which endpoint and keys a topic's events may go to."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from convalesce_events.errors import SetupProblem
-from convalesce_relay.state.destination import Destination, WrongDestination
+from convalesce_relay.demo.receiver import Answer
+from convalesce_relay.state.destination import WrongDestination
 from tests.support.state import (
     HIDE_OTHER,
     HIDE_STATE,
+    VALUE,
     WITHHELD,
+    accept_keys,
+    apply,
+    change,
     comes_to_hold,
+    comes_to_send,
     policy_file,
     sent,
     stored,
@@ -16,108 +25,113 @@ from tests.support.state import (
 from tests.support.waiting import wait_for
 
 
-def bind(pipeline, key="ours", **settings):
-    with stored(pipeline, **settings).destination.sending(key):
-        pass
+@pytest.fixture(autouse=True)
+def requests(pipeline):
+    return accept_keys(pipeline, "ours", "theirs", "next")
 
 
-def works(pipeline, key, **settings):
-    try:
-        stored(pipeline, **settings).destination.check(key)
-    except WrongDestination:
-        return False
-    return True
+def admitted(pipeline, *keys, **settings):
+    state = stored(pipeline, **settings)
+    return [key for key in keys if state.destination().admits(state.endpoint, key)]
 
 
-def adopt(pipeline, key, only=False, **settings):
-    return stored(pipeline, **settings).adopt(key, only, lambda: None)
+def test_only_an_accepted_empty_request_binds_and_no_key_is_stored(pipeline, follow, requests):
+    with pytest.raises(SetupProblem, match="401"):
+        follow(relay=True, INGEST_KEY="typo")
+    assert not stored(pipeline).destination().is_bound
+    for _ in range(2):
+        follow(relay=True, INGEST_KEY="ours")
+    assert admitted(pipeline, "ours", "typo") == ["ours"]
+    assert (requests, pipeline.receiver.observations) == (["typo", "ours"], [])
+    assert not any(b"ours" in (r.value() or b"") for r in pipeline.records(pipeline.state_topic))
 
 
-def test_only_an_accepted_request_binds_and_no_key_is_stored(pipeline):
-    with pytest.raises(SetupProblem, match="401"), stored(pipeline).destination.sending("typo"):
-        raise SetupProblem("401")
-    bind(pipeline, "the-right-key")
-    assert [works(pipeline, key) for key in ("the-right-key", "typo")] == [True, False]
-    assert not any(
-        b"right-key" in (r.value() or b"") for r in pipeline.records(pipeline.state_topic)
-    )
+def test_a_relay_that_starts_in_an_outage_stores_its_rules_and_binds_later(pipeline, follow):
+    pipeline.receiver.intercept = lambda _: Answer(503)
+    relay = follow(relay=True, wait=False, INGEST_KEY="ours", GX_SEND_SAMPLES="false")
+    comes_to_hold(relay, "answered 503")
+    assert stored(pipeline).revision().rules.settings.gx_send_samples is False
+    pipeline.receiver.intercept = lambda _: None
+    comes_to_send(relay, WITHHELD)
 
 
-def test_of_two_teams_that_start_together_only_one_sends(pipeline):
-    ours, twin, theirs = (stored(pipeline).destination for _ in range(3))
-    with ours.sending("ours"):
-        with pytest.raises(WrongDestination), theirs.sending("theirs"):
-            pytest.fail("both teams sent")
-        with twin.sending("ours"):
-            pass
-    assert len(stored(pipeline).destination.bound.bindings) == 1
+def test_of_two_teams_that_start_together_one_sends_under_the_rules_of_both(pipeline, follow):
+    both_are_verifying = threading.Barrier(2)
+    pipeline.receiver.intercept = lambda _: both_are_verifying.wait(30) and None
+
+    def start(key, text):
+        try:
+            return follow(True, INGEST_KEY=key, POLICY_FILE=policy_file(pipeline, text, key))
+        except WrongDestination:
+            return None
+
+    with ThreadPoolExecutor() as pool:
+        [winner] = filter(None, pool.map(start, ["ours", "theirs"], [HIDE_STATE, HIDE_OTHER]))
+    assert admitted(pipeline, "ours", "theirs") == [winner.ingest_key]
+    assert {*winner.revision().rules.policies} == {HIDE_STATE, HIDE_OTHER}
 
 
 def test_an_endpoint_is_the_same_however_it_is_spelt(pipeline):
-    bind(pipeline, ENDPOINT="https://localhost/openapi")
-    assert works(pipeline, "ours", ENDPOINT="HTTPS://LocalHost:443/openapi/")
-    for other in (
-        "http://localhost/openapi",
-        "https://localhost",
-        "https://localhost:8443/openapi",
-    ):
-        assert not works(pipeline, "ours", ENDPOINT=other)
+    stored(pipeline, ENDPOINT="https://localhost/openapi").bind("first", "ours")
+    assert admitted(pipeline, "ours", ENDPOINT="HTTPS://LocalHost:443/openapi/")
+    for other in ("http://localhost/openapi", "https://localhost", "https://localhost:8/openapi"):
+        assert not admitted(pipeline, "ours", ENDPOINT=other)
 
 
 def test_adopting_keeps_earlier_keys_unless_told_not_to_or_the_endpoint_moves(pipeline):
-    bind(pipeline, "old")
-    assert [adopt(pipeline, "new") for _ in range(2)] == [True, False]
-    assert [works(pipeline, key) for key in ("old", "new")] == [True, True]
-    assert adopt(pipeline, "new", only=True)
-    assert [works(pipeline, key) for key in ("old", "new")] == [False, True]
+    stored(pipeline).bind("first", "old")
+    stored(pipeline).bind("adopt", "new")
+    assert admitted(pipeline, "old", "new") == ["old", "new"]
+    stored(pipeline).bind("only", "new")
+    assert admitted(pipeline, "old", "new") == ["new"]
     moved = {"ENDPOINT": "http://127.0.0.1:9"}
-    assert adopt(pipeline, "new", **moved)
-    assert [works(pipeline, "new"), works(pipeline, "new", **moved)] == [False, True]
+    stored(pipeline, **moved).bind("adopt", "new")
+    assert (admitted(pipeline, "new"), admitted(pipeline, "new", **moved)) == ([], ["new"])
 
 
-@pytest.mark.parametrize(("first", "adopted"), [("ours", True), ("theirs", False)])
-def test_a_changed_key_file_is_adopted_only_from_a_relay_that_was_right(
-    pipeline, follow, first, adopted
-):
-    bind(pipeline)
+def test_a_new_key_in_the_file_is_used_only_once_it_is_adopted(pipeline, follow, requests, caplog):
     path = pipeline.folder / "key"
-    path.write_text(first)
-    relay = follow(relay=True, wait=False, INGEST_KEY=None, INGEST_KEY_FILE=path)
-    wait_for(lambda: relay.destination.keys_seen, "the first key to be read")
+    path.write_text("ours")
+    relay = follow(relay=True, INGEST_KEY=None, INGEST_KEY_FILE=path)
+    path.write_text("theirs")
+    wait_for(lambda: relay.describe_rules().ingest_key_unadopted, "the other key to be noticed")
+    assert "convalesce-relay adopt" in caplog.text
+    assert (sent(relay), relay.ingest_key) == ([VALUE], "ours")
     path.write_text("next")
-    wait_for(lambda: "next" in relay.destination.keys_seen, "the next key to be read")
-    relay.close()
-    assert works(pipeline, "next") == adopted
-    assert works(pipeline, "ours")
+    stored(pipeline).bind("adopt", "next")
+    wait_for(lambda: relay.ingest_key == "next", "the adopted key to be used")
+    assert not relay.describe_rules().ingest_key_unadopted
+    assert (admitted(pipeline, "ours", "theirs", "next"), requests) == (["ours", "next"], ["ours"])
 
 
 def test_another_team_cannot_change_the_rules(pipeline, follow):
-    bind(pipeline)
     follow(relay=True, INGEST_KEY="ours", GX_SEND_SAMPLES="false").close()
-    theirs = follow(relay=True, wait=False, INGEST_KEY="theirs", GX_SEND_SAMPLES="true")
+    theirs = follow(relay=True, wait=False, INGEST_KEY="theirs", SEND_SOURCE="false")
     comes_to_hold(theirs, "another ingest key")
     with pytest.raises(SetupProblem, match="another team"):
-        stored(pipeline, INGEST_KEY="theirs").clear_rules()
-    assert sent(follow()) == WITHHELD
-    assert stored(pipeline, INGEST_KEY=None).apply_policy(HIDE_STATE).number == 2
+        change(pipeline, "clear", INGEST_KEY="theirs")
+    assert change(pipeline, "accept", INGEST_KEY="ours").rules.settings.given() == {
+        "gx_send_samples": False
+    }
+    assert apply(pipeline, HIDE_STATE, INGEST_KEY=None).number == 3
 
 
 def test_a_binding_that_cannot_be_read_admits_nobody_until_one_is_adopted(pipeline):
-    bind(pipeline)
     state = stored(pipeline)
+    state.bind("first", "ours")
     state.log.put({state.log.entries("destination/")[0].key: b"{"})
-    Destination(state.log, pipeline.receiver.endpoint).bind("theirs", "first")
-    assert [works(pipeline, key) for key in ("ours", "theirs")] == [False, False]
-    adopt(pipeline, "ours")
-    assert [works(pipeline, key) for key in ("ours", "theirs")] == [True, False]
+    state.bind("first", "theirs")
+    assert admitted(pipeline, "ours", "theirs") == []
+    state.bind("adopt", "ours")
+    assert admitted(pipeline, "ours", "theirs") == ["ours"]
 
 
-@pytest.mark.parametrize(("second", "kept"), [("theirs", HIDE_STATE), ("ours", HIDE_OTHER)])
-def test_a_team_that_loses_a_new_topic_does_not_leave_its_policy_in_the_winners_place(
-    pipeline, follow, second, kept
-):
-    first = follow(True, INGEST_KEY="ours", POLICY_FILE=policy_file(pipeline, HIDE_STATE))
-    follow(True, INGEST_KEY=second, POLICY_FILE=policy_file(pipeline, HIDE_OTHER, "other.toml"))
-    bind(pipeline)
-    first.close()
-    assert stored(pipeline).revisions.latest().run.policy == kept
+def test_a_team_that_binds_a_wiped_topic_loses_it_when_the_state_is_restored(pipeline):
+    ours = stored(pipeline)
+    ours.bind("first", "ours")
+    pipeline.delete_topic(pipeline.state_topic)
+    pipeline.create_topic(pipeline.state_topic, cleanup_policy="compact")
+    stored(pipeline).bind("first", "theirs")
+    ours.read()
+    ours.log.restore()
+    assert admitted(pipeline, "ours", "theirs") == ["ours"]

@@ -1,15 +1,14 @@
 """Which rules a sender goes by, whatever it and the others were given."""
 
-import time
-
 import orjson
 import pytest
 
 from convalesce_events.errors import SettingsError, SetupProblem
 from convalesce_events.sealing import generate_keys
-from convalesce_relay.state import log as log_module
+from convalesce_relay.errors import Pending
+from convalesce_relay.state import topic_state
 from convalesce_relay.state.layer import Layer
-from convalesce_relay.state.own_layer import OwnLayer
+from convalesce_relay.state.own_settings import OwnLayer
 from convalesce_rules import collect_settings
 from tests.support.events import make_document
 from tests.support.state import (
@@ -18,10 +17,13 @@ from tests.support.state import (
     HIDE_STATE,
     VALUE,
     WITHHELD,
+    apply,
+    change,
     comes_to_hold,
     comes_to_send,
     connect,
     policy_file,
+    restore_from,
     rule,
     sent,
     stored,
@@ -34,34 +36,46 @@ KEY = {"FINGERPRINT_KEY": "a long random secret"}
 def settings_sent(state, environ):
     document = make_document()
     document["payload"]["settings"] = collect_settings(environ, secret=None, sealed=True).settings
-    ruled = orjson.loads(state.rules.awaited().rules.apply_json(orjson.dumps(document)))
+    ruled = orjson.loads(state.awaited().rules.apply_json(orjson.dumps(document)))
     return ruled["payload"]["settings"]
 
 
-def test_an_unset_variable_never_loosens_and_an_explicit_one_does(pipeline, follow):
+@pytest.mark.parametrize("later", [{}, {"GX_SEND_SAMPLES": "true"}])
+def test_looser_settings_are_reported_and_count_only_once_accepted(pipeline, follow, caplog, later):
     follow(relay=True, GX_SEND_SAMPLES="false").close()
-    follow(relay=True, SEND_SOURCE="false").close()
-    bare = follow(relay=True)
-    assert sent(bare) == sent(follow(GX_SEND_SAMPLES="true")) == WITHHELD
-    assert sent(follow(relay=True, GX_SEND_SAMPLES="true")) == [VALUE]
-    comes_to_send(bare, [VALUE])
-    latest = stored(pipeline).revisions.latest()
-    assert (latest.number, latest.run) == (3, Layer(gx_send_samples=True, send_source=False))
+    relay = follow(relay=True, SEND_SOURCE="false", **later)
+    assert sent(relay) == sent(follow(GX_SEND_SAMPLES="true")) == WITHHELD
+    assert relay.describe_rules().settings_looser
+    assert "CONVALESCE_GX_SEND_SAMPLES=false is lifted" in caplog.text
+    accepted = change(pipeline, "accept")
+    assert (accepted.number, accepted.rules.settings.send_source) == (3, False)
+    comes_to_send(relay, [VALUE])
+    assert not relay.describe_rules().settings_looser
+
+
+def test_the_default_mask_is_lifted_by_a_topics_first_relay_or_else_by_accept(pipeline, follow):
+    card = "4" + "1" * 15
+    first = follow(relay=True, MASK="none")
+    assert sent(first, card) == [card]
+    follow(relay=True).close()
+    assert sent(follow(relay=True, MASK="none"), card) == ["<card>"]
+    change(pipeline, "accept")
+    wait_for(lambda: sent(first, card) == [card], "the mask to be lifted")
 
 
 def test_only_a_relay_stores_what_it_was_given_and_only_when_that_is_new(pipeline, follow):
     path = policy_file(pipeline, HIDE_STATE)
     assert sent(follow(POLICY_FILE=path)) == WITHHELD
     assert sent(follow(relay=True)) == [VALUE]
-    numbers = [follow(relay=True, POLICY_FILE=path).rules.awaited().revision for _ in range(2)]
+    numbers = [follow(relay=True, POLICY_FILE=path).awaited().revision for _ in range(2)]
     assert numbers == [1, 1]
 
 
 def test_neither_layer_lifts_the_other_and_clear_drops_both(pipeline, follow):
     follow(relay=True, POLICY_FILE=policy_file(pipeline, 'default = "count"\n')).close()
-    stored(pipeline).apply_policy(rule("send", column="state"))
+    apply(pipeline, rule("send", column="state"))
     assert sent(follow()) == WITHHELD
-    stored(pipeline).clear_rules()
+    change(pipeline, "clear")
     assert sent(follow()) == [VALUE]
 
 
@@ -73,34 +87,35 @@ def test_skipped_settings_and_the_mask_are_stored_too(pipeline, follow):
     assert sent(replay, "to ann@example.com") == ["to <email>"]
 
 
-@pytest.mark.parametrize("loosen", ["an old file", "clear"])
-def test_a_running_relays_rules_bind_all_until_it_stops(pipeline, follow, loosen):
+@pytest.mark.parametrize("command", [["clear"], ["accept"], ["rollback", 0]])
+def test_a_running_relay_adds_its_own_rules_again(pipeline, follow, command):
     strict = follow(relay=True, POLICY_FILE=policy_file(pipeline, HIDE_STATE))
-    bare = follow()
-    if loosen == "clear":
-        stored(pipeline).clear_rules()
-    else:
-        follow(relay=True, POLICY_FILE=policy_file(pipeline, HIDE_OTHER, "old.toml"))
-    assert sent(follow()) == sent(bare) == sent(strict) == WITHHELD
+    other = follow(relay=True, POLICY_FILE=policy_file(pipeline, HIDE_OTHER, "other.toml"))
+    assert HIDE_STATE not in change(pipeline, *command).rules.policies
+    wait_for(lambda: len(stored(pipeline).revision().rules.policies) == 2, "both to be added")
+    assert sent(follow()) == sent(strict) == WITHHELD
     strict.close()
-    comes_to_send(bare, [VALUE])
+    change(pipeline, "accept")
+    comes_to_send(other, [VALUE])
 
 
-def test_an_edit_reaches_every_sender_and_a_broken_one_changes_nothing(pipeline, follow):
+def test_an_edit_reaches_every_sender_and_neither_a_broken_one_nor_a_typo_loosens(pipeline, follow):
     path = policy_file(pipeline, HIDE_OTHER)
     relay, bare = follow(relay=True, POLICY_FILE=path), follow()
     path.write_text(HIDE_STATE)
     comes_to_send(bare, WITHHELD)
     comes_to_send(relay, WITHHELD)
-    in_force = relay.rules.awaited()
+    in_force = relay.awaited()
     path.write_text(HIDE_STATE + "\n[[rule]]\ncolum = 'x'\n")
-    assert "line 6" in wait_for(lambda: relay.rules.policy_file_problem, "the problem")
+    assert "line 6" in wait_for(lambda: relay.own.problem, "the problem")
     path.unlink()
-    wait_for(lambda: "cannot read" in relay.rules.policy_file_problem, "the file to be missed")
-    assert relay.rules.awaited() is in_force
-    path.write_text(HIDE_OTHER)
+    wait_for(lambda: "cannot read" in relay.own.problem, "the file to be missed")
+    assert relay.awaited() is in_force
+    path.write_text(rule(column="stat"))
+    wait_for(lambda: relay.awaited().revision == 3, "the mistyped rule to be added")
+    assert (sent(relay), sent(bare), relay.own.problem) == (WITHHELD, WITHHELD, None)
+    change(pipeline, "accept")
     comes_to_send(bare, [VALUE])
-    assert relay.rules.policy_file_problem is None
 
 
 def test_a_file_caught_half_written_is_not_taken_up(bare_pipeline):
@@ -109,14 +124,15 @@ def test_a_file_caught_half_written_is_not_taken_up(bare_pipeline):
     taken = []
     for text, signalled in [(HIDE_OTHER, 0), (HIDE_OTHER * 2, 0), (HIDE_OTHER * 2, 0), ("#", 1)]:
         path.write_text(text)
-        taken.append(own.reread(at_once=signalled))
+        own.reread(at_once=signalled)
+        taken.append(own.layer.policy == text)
     assert taken == [False, False, True, True]
 
 
 def test_fingerprints_need_the_relays_key(pipeline, follow):
     with pytest.raises(SettingsError, match="CONVALESCE_FINGERPRINT_KEY"):
         follow(relay=True, POLICY_FILE=policy_file(pipeline, FINGERPRINT_STATE))
-    assert stored(pipeline).apply_policy(FINGERPRINT_STATE).number == 1
+    assert apply(pipeline, FINGERPRINT_STATE).number == 1
     fingerprints = sent(follow(relay=True, **KEY))
     assert fingerprints == sent(follow(**KEY)) != [VALUE]
     seal = {"SEAL_PRIVATE_KEYS": generate_keys()[1]}
@@ -145,7 +161,7 @@ def test_a_bare_sender_does_not_hash_settings_under_a_key_that_convalesce_knows(
     "spoil",
     [
         lambda value: value[:-9],
-        lambda value: value.replace(b'"version":1', b'"version":2'),
+        lambda value: value.replace(b'"version":1', b'"version":3'),
         lambda value: value.replace(b'"given":{', b'"given":{"send_names":false,'),
     ],
     ids=["damaged", "later version", "unknown setting"],
@@ -153,40 +169,42 @@ def test_a_bare_sender_does_not_hash_settings_under_a_key_that_convalesce_knows(
 def test_a_revision_that_cannot_be_read_holds_until_an_operator_replaces_it(
     pipeline, follow, spoil
 ):
+    key = apply(pipeline, HIDE_STATE).key
     state = stored(pipeline)
-    key = state.apply_policy(HIDE_STATE).key
     relay = follow(relay=True)
     state.log.put({key: spoil(state.log.get(key).value), "someone/else": b"\xff"})
     comes_to_hold(relay, "cannot read")
     with pytest.raises(SetupProblem, match="cannot read"):
         follow(relay=True, GX_SEND_SAMPLES="true")
-    assert state.apply_policy(HIDE_STATE).number == 2
+    assert apply(pipeline, HIDE_STATE).number == 2
     comes_to_send(relay, WITHHELD)
 
 
 @pytest.mark.parametrize("missing", [0, 1])
-def test_a_missing_revision_holds_running_and_new_senders(pipeline, follow, missing):
-    state = stored(pipeline)
-    revisions = [state.apply_policy(HIDE_STATE), state.revisions.store("run", Layer())]
-    running = follow()
-    state.log.put({revisions[missing].key: None})
-    comes_to_hold(running, "policy apply")
-    with pytest.raises(SetupProblem, match="policy apply"):
-        follow()
-    state.apply_policy(HIDE_STATE)
-    comes_to_send(running, WITHHELD)
+def test_a_missing_revision_holds_a_new_sender_but_not_one_that_has_seen_it(
+    pipeline, follow, missing
+):
+    revisions = [apply(pipeline, HIDE_OTHER), apply(pipeline, HIDE_STATE)]
+    running, key = stored(pipeline), revisions[missing].key.encode()
+    restore_from(pipeline, [r for r in pipeline.records(pipeline.state_topic) if r.key() != key])
+    running.read()
+    assert running.in_force() == revisions[1]
+    for relay in (False, True):
+        with pytest.raises(SetupProblem, match="policy apply"):
+            follow(relay, SEND_SOURCE="false")
 
 
 @pytest.mark.parametrize("given", [Layer(policy=rule("blur")), Layer(mask=("passport",))])
 def test_rules_that_only_a_later_release_understands_hold(pipeline, follow, given):
-    stored(pipeline).revisions.store("run", given)
+    state = stored(pipeline)
+    state.store(state.revision().next_change("run", given))
     with pytest.raises(SetupProblem, match="upgrade"):
         follow()
 
 
 def test_lost_rules_hold_every_new_sender_until_they_are_stored_again(pipeline, follow):
     for _ in range(2):
-        stored(pipeline).apply_policy(HIDE_STATE)
+        apply(pipeline, HIDE_STATE)
     pipeline.delete_topic(pipeline.state_topic)
     with pytest.raises(SetupProblem, match="does not exist"):
         follow()
@@ -194,48 +212,29 @@ def test_lost_rules_hold_every_new_sender_until_they_are_stored_again(pipeline, 
     comes_to_hold(relay, "has lost its rules: revision 2")
     with pytest.raises(SetupProblem, match="has lost its rules"):
         follow()
-    assert stored(pipeline).apply_policy(HIDE_STATE).number == 3
+    assert apply(pipeline, HIDE_STATE).number == 3
     comes_to_send(relay, WITHHELD)
 
 
-def leave_lease(pipeline):
-    stored(pipeline).leases.keep(Layer(policy=HIDE_STATE))
-
-
-@pytest.mark.parametrize("skew", [-3600, 3600])
-def test_a_lease_binds_a_sender_whatever_its_clock_says(pipeline, follow, monkeypatch, skew):
-    leave_lease(pipeline)
-    now = time.time
-    monkeypatch.setattr(time, "time", lambda: now() + skew)
-    assert sent(follow()) == WITHHELD
-
-
-def test_a_dead_relays_lease_is_deleted_by_a_running_relay_or_by_clear(
-    pipeline, follow, monkeypatch
-):
-    leave_lease(pipeline)
-    stored(pipeline).clear_rules()
-    assert sent(follow()) == [VALUE]
-    leave_lease(pipeline)
+@pytest.mark.parametrize(
+    "receipt", [b'{"version":2}', b'{"version":2,"revision":1}', b"[]", b"\xff"]
+)
+def test_a_receipt_that_cannot_be_read_stops_nobody(pipeline, follow, receipt):
+    apply(pipeline, HIDE_OTHER)
+    connect(pipeline)[1].write(pipeline.receipts_topic, [(None, receipt)])
     relay = follow(relay=True)
-    assert sent(relay) == WITHHELD
-    monkeypatch.setattr(log_module, "LEASE_SECONDS", 1)
-    comes_to_send(relay, [VALUE])
-    wait_for(lambda: not stored(pipeline).leases.of_others(), "the lease to be deleted")
+    assert apply(pipeline, HIDE_STATE).number == 2
+    comes_to_send(relay, WITHHELD)
 
 
-def test_a_second_clear_leaves_a_running_relays_rules_in_force(pipeline, follow):
-    follow(relay=True, POLICY_FILE=policy_file(pipeline, HIDE_STATE))
-    for _ in range(2):
-        stored(pipeline).clear_rules()
-        wait_for(lambda: stored(pipeline).leases.of_others(), "the relay's lease")
-    assert sent(follow()) == WITHHELD
-
-
-def test_a_lease_that_cannot_be_read_holds_until_a_policy_is_applied(pipeline, follow):
-    state = stored(pipeline)
-    state.log.put({"lease/rules/1": b"junk"})
-    with pytest.raises(SetupProblem, match="policy apply"):
-        follow()
-    state.apply_policy(HIDE_STATE)
-    assert sent(follow()) == WITHHELD
+def test_rules_count_for_ten_seconds_after_the_leader_has_confirmed_them(pipeline, monkeypatch):
+    state = topic_state.TopicState(*connect(pipeline))
+    with pytest.raises(Pending):
+        state.current()
+    state.step()
+    with monkeypatch.context() as patch:
+        patch.setattr(topic_state.time, "monotonic", lambda: state.log.confirmed_at + 9.9)
+        assert state.current().revision == 0
+        patch.setattr(topic_state.time, "monotonic", lambda: state.log.confirmed_at + 10.1)
+        with pytest.raises(Pending):
+            state.current()

@@ -17,24 +17,28 @@ def test_version_1_records_mean_what_they_did_in_any_order(pipeline, follow):
     ]
     connect(pipeline)[1].write(pipeline.state_topic, records)
     state = stored(pipeline, ENDPOINT=ENDPOINT)
-    revisions = [(r.number, r.change.command, r.applied) for r in state.revisions.all()[1:]]
+    revisions = [(r.number, r.change.command, r.rules.applied) for r in state.revisions()[1:]]
     assert revisions == [
         (1, "apply", HIDE_OTHER),
         (2, "clear", None),
         (3, "apply", FINGERPRINT_STATE),
         (4, "run", FINGERPRINT_STATE),
     ]
-    assert state.revisions.whole().run == Layer(
-        policy=HIDE_OTHER,
+    rules = state.in_force().rules
+    assert rules.policies == (HIDE_OTHER,)
+    assert rules.settings == Layer(
         gx_send_samples=True,
         send_source=False,
         send_settings=True,
         mask=("card", "email"),
         settings_skip=("SITE_*",),
     )
-    assert [lease.layer for lease in state.leases.of_others()] == [Layer(send_settings=False)]
-    assert state.revisions.last_claimant().matches("old-key")
-    admitted = [state.destination.admits(key) for key in ("old-key", "new-key", "other")]
+    assert state.leased_layers() == [Layer(send_settings=False)]
+    admitted = [state.destination().admits(ENDPOINT, key) for key in ("old-key", "new-key", "x")]
     assert admitted == [True, True, False]
-    [fingerprint] = sent(follow(FINGERPRINT_KEY="a long random secret"))
+    settings = {"ENDPOINT": ENDPOINT, "INGEST_KEY": "new-key"}
+    relay = follow(relay=True, FINGERPRINT_KEY="a long random secret", **settings)
+    [fingerprint] = sent(relay)
     assert len(bytes.fromhex(fingerprint)) == 8
+    # What an old relay kept in a lease must outlast that relay.
+    assert stored(pipeline).in_force().rules.settings.send_settings is False

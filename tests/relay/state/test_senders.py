@@ -7,7 +7,11 @@ import time
 import pytest
 from confluent_kafka import TopicPartition
 
+from convalesce_events.sealing import Sealer, generate_keys
+from convalesce_relay import wiring
 from convalesce_relay.demo.receiver import Answer
+from convalesce_relay.errors import Pending
+from convalesce_relay.state.reports import recent_reports
 from tests.support.events import encode_v1, ids_of, make_document, make_event
 from tests.support.state import (
     FINGERPRINT_STATE,
@@ -15,6 +19,9 @@ from tests.support.state import (
     HIDE_STATE,
     VALUE,
     WITHHELD,
+    accept_keys,
+    apply,
+    change,
     connect,
     failing_values,
     policy_file,
@@ -66,12 +73,12 @@ def test_every_sender_withholds_what_a_relay_did_from_a_bare_environment(pipelin
 
 def test_a_relay_with_nothing_to_send_still_stores_its_rules(pipeline):
     pipeline.drain(SEND_SOURCE="false")
-    assert stored(pipeline).revisions.latest().run.send_source is False
+    assert stored(pipeline).revision().rules.settings.send_source is False
 
 
 def test_a_sender_without_the_fingerprint_key_or_the_state_sends_nothing(pipeline):
     pipeline.publish(events())
-    stored(pipeline).apply_policy(FINGERPRINT_STATE)
+    apply(pipeline, FINGERPRINT_STATE)
     relay = pipeline.start("run")
     relay.wait_for_output("CONVALESCE_FINGERPRINT_KEY")
     assert relay.stop() == 0
@@ -95,25 +102,69 @@ def test_three_relays_follow_a_policy_even_for_events_that_they_were_retrying(ba
     pipeline.publish(retried := events(30), partition=None)
     assert failing_values(wait_for(lambda: tried, "a first attempt")[0]) == [VALUE]
 
-    assert pipeline.run("policy", "apply", policy_file(pipeline, HIDE_STATE)).returncode == 0
-    for relay in relays:
-        relay.wait_for_output("revision 1")
+    wait_for(lambda: len(recent_reports(stored(pipeline).log)) == 3, "the relays' reports")
+    applied = pipeline.run("policy", "apply", policy_file(pipeline, HIDE_STATE))
+    assert "3 of 3 running relays reported it." in applied.stdout
     pipeline.receiver.intercept = lambda _: None
     pipeline.publish(later := events(30), partition=None)
     assert all(failing_values(each) == WITHHELD for each in arrived(pipeline, retried + later))
 
 
-def test_a_relay_that_was_frozen_reads_the_rules_before_it_sends_again(pipeline):
-    relay = pipeline.start("run")
-    pipeline.publish(first := events())
-    arrived(pipeline, first)
-    wait_for(pipeline.committed, "the first event to be settled")
+@pytest.mark.slow
+def test_a_busy_relay_that_was_frozen_reads_the_rules_before_it_sends_again(bare_pipeline):
+    pipeline, sent = bare_pipeline.create_topics(partitions=4), events(3_000)
+    pipeline.publish(sent, partition=None)
+    relay = pipeline.start("run", BATCH_SIZE=5)
+    pipeline.received(100)
     relay.popen.send_signal(signal.SIGSTOP)
-    stored(pipeline).apply_policy(HIDE_STATE)
-    time.sleep(2)  # What relays are allowed for following a change.
-    pipeline.publish(second := events())
+    apply(pipeline, HIDE_STATE)
+    time.sleep(10)
+    before = len(pipeline.receiver.observations)
     relay.popen.send_signal(signal.SIGCONT)
-    assert failing_values(arrived(pipeline, second)[0]) == WITHHELD
+    arrived(pipeline, sent)
+    later = [failing_values(each) for each in pipeline.receiver.observations[before:]]
+    assert later
+    assert later == [WITHHELD] * len(later)
+
+
+def test_what_was_prepared_under_older_rules_is_not_posted(pipeline):
+    config, cluster = connect(pipeline)
+    sender = wiring.sender(config, cluster)
+    old = sender.preparer()
+    apply(pipeline, HIDE_STATE)
+    wait_for(lambda: sender.preparer() is not old, "the new rules")
+    requests = accept_keys(pipeline)
+    with pytest.raises(Pending):
+        sender.send(old, [])
+    assert requests == []
+    sender.send(sender.preparer(), [])
+    assert len(requests) == 1
+
+
+def test_a_replay_withholds_what_a_paused_relay_was_given_unless_a_command_lifts_it(pipeline):
+    pipeline.publish(events())
+    relay = pipeline.start("run", GX_SEND_SAMPLES="false")
+    pipeline.received(1)
+    relay.popen.send_signal(signal.SIGSTOP)
+    assert pipeline.run("replay", "--since", "1h").returncode == 0
+    change(pipeline, "clear")
+    relay.popen.send_signal(signal.SIGCONT)
+    wait_for(lambda: stored(pipeline).revision().number == 3, "the relay to add its rules again")
+    assert pipeline.run("replay", "--since", "2h").returncode == 0
+    assert [failing_values(each) for each in pipeline.receiver.observations] == [WITHHELD] * 3
+
+
+def test_a_key_that_is_added_to_the_seal_keys_file_opens_events_at_once(pipeline):
+    (old_public, old_private), (new_public, new_private) = generate_keys(), generate_keys()
+    path = pipeline.folder / "seal-keys"
+    path.write_text(old_private)
+    pipeline.start("run", SEAL_PRIVATE_KEYS_FILE=path)
+    pipeline.publish([make_event(sealer=Sealer(old_public))])
+    pipeline.received(1)
+    path.write_text(f"{old_private}\r\n{new_private}\r\n")
+    pipeline.publish([make_event(sealer=Sealer(key)) for key in (new_public, old_public)])
+    pipeline.received(3)
+    assert pipeline.dead_letters() == []
 
 
 def test_a_relay_takes_up_its_file_on_sighup_and_restores_a_deleted_state_topic(pipeline):
@@ -132,19 +183,16 @@ def test_a_relay_takes_up_its_file_on_sighup_and_restores_a_deleted_state_topic(
     assert failing_values(arrived(pipeline, second)[0]) == WITHHELD
     assert relay.stop() == 0
     after = stored(pipeline)
-    assert after.revisions.all() == before.revisions.all()
-    assert after.destination.bound == before.destination.bound
-    assert after.destination.bound.bindings
+    assert after.revisions() == before.revisions()
+    assert after.destination() == before.destination()
+    assert after.destination().bindings
 
 
 def test_a_relay_with_another_teams_key_sends_nothing_and_takes_no_partition(bare_pipeline):
     pipeline = bare_pipeline.create_topics(partitions=2)
     pipeline.publish(events())
     pipeline.drain()
-    keys, answer = set(), pipeline.receiver.answer
-    pipeline.receiver.answer = lambda path, header, body: (
-        keys.add(header("Authorization")) or answer(path, header, body)
-    )
+    keys = accept_keys(pipeline, "theirs")
     theirs = pipeline.start("run", INGEST_KEY="theirs")
     theirs.wait_for_output("convalesce-relay adopt")
     assert "CONVALESCE_TOPIC" in theirs.output
@@ -152,27 +200,18 @@ def test_a_relay_with_another_teams_key_sends_nothing_and_takes_no_partition(bar
     pipeline.publish(later := events(4), partition=None)
     pipeline.drain()
     assert len(arrived(pipeline, later)) == 4
-    assert keys == {f"Bearer {pipeline.receiver.ingest_key}"}
+    assert {*keys} == {pipeline.receiver.ingest_key}
 
 
 def test_no_relay_ever_holds_during_a_key_rotation_as_the_docs_give_it(pipeline):
-    receiver, accepted = pipeline.receiver, {"Bearer old", "Bearer new"}
-    answer = receiver.answer
-
-    def answer_either(path, header, body):
-        if header("Authorization") not in accepted:
-            return Answer(401)
-        right = {"Authorization": f"Bearer {receiver.ingest_key}"}
-        return answer(path, lambda name: right.get(name) or header(name), body)
+    accept_keys(pipeline, "old", "new")
 
     def delivers():
         pipeline.publish(batch := events())
         return arrived(pipeline, batch)
 
-    receiver.answer = answer_either
     old = pipeline.start("run", INGEST_KEY="old")
     delivers()
-    wait_for(lambda: stored(pipeline).destination.bound.bindings, "the topic to be bound")
     typo = pipeline.run("adopt", INGEST_KEY="typo")
     assert (typo.returncode, "401" in typo.stderr) == (1, True)
     assert pipeline.run("adopt", INGEST_KEY="new").returncode == 0
@@ -181,7 +220,6 @@ def test_no_relay_ever_holds_during_a_key_rotation_as_the_docs_give_it(pipeline)
     new.wait_for_output("rules in force")
     assert old.stop() == 0
     delivers()
-    accepted.remove("Bearer old")
     assert pipeline.run("adopt", "--only", INGEST_KEY="new").returncode == 0
     delivers()
     assert "adopt" not in old.output + new.output
@@ -200,4 +238,4 @@ def test_a_deployment_without_a_state_topic_goes_on_from_its_offsets(bare_pipeli
     pipeline.drain(POLICY_FILE=policy_file(pipeline, HIDE_STATE))
     [observation] = pipeline.receiver.observations
     assert (ids_of([observation]), failing_values(observation)) == (ids_of([waiting]), WITHHELD)
-    assert stored(pipeline).revisions.latest().run.policy == HIDE_STATE
+    assert stored(pipeline).revision().rules.policies == (HIDE_STATE,)

@@ -129,5 +129,5 @@ def can_bind(host):
 
 
 def empty_snapshot():
-    rules, counts = RulesReport(False, {}), Totals().counts()
+    rules, counts = RulesReport(False, False, False, {}), Totals().counts()
     return Snapshot(time.monotonic(), True, (), None, None, {}, {}, 0, 0, 0, rules, counts, {})

@@ -1,0 +1,131 @@
+"""Follows a topic of one partition from its start, with a consumer that stays open."""
+
+import contextlib
+import time
+from typing import Any, NamedTuple, Optional
+
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import OffsetSpec
+
+from convalesce_relay.kafka.clients import ANSWER_SECONDS, discard
+from convalesce_relay.kafka.cluster import Cluster
+
+_BATCH = 1_000
+_TUNING = {
+    # The broker answers as soon as there is a record, so a long wait costs no delay.
+    "fetch.wait.max.ms": 2_000,
+    "max.partition.fetch.bytes": 1024 * 1024,
+    "auto.offset.reset": "error",
+}
+_NEW_LOG = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE)
+
+
+class Diverged(Exception):
+    """The topic no longer holds what was read from it: it was cut short, restored or replaced."""
+
+
+class _Landmark(NamedTuple):
+    """A record that was read, as a look-up by its time should find it again."""
+
+    offset: int
+    timestamp_ms: int
+
+
+class Follower:
+    """Reads each record once, in order. It connects at the first read. For one thread at a time."""
+
+    def __init__(self, cluster: Cluster, topic: str) -> None:
+        self._cluster = cluster
+        self._topic = topic
+        self._consumer: Any = None
+        self._arrived: list[Any] = []
+        self._position = 0
+        self._landmark: Optional[_Landmark] = None
+
+    def has_news(self) -> bool:
+        """Tells, without a request, whether the consumer has received anything since `read`."""
+        if self._consumer is not None and not self._arrived:
+            self._arrived = [each for each in self._consumer.consume(_BATCH, 0) if _is_news(each)]
+        return bool(self._arrived)
+
+    def read(self) -> list[Any]:
+        """Gives every new record up to the end that the leader names now.
+
+        Blocks for a round trip at least. Raises `Diverged` or `SetupProblem`, after which this
+        follower is of no more use.
+        """
+        if self._consumer is None:
+            # A request for offsets would not say that the topic is missing, or closed to us.
+            self._cluster.partitions(self._topic)
+        end = self._confirmed_end()
+        if self._consumer is None:
+            self._open()
+        records: list[Any] = []
+        while self._arrived or self._position < end:
+            messages, self._arrived = self._arrived or self._next_messages(), []
+            records += filter(self._take, messages)
+        return records
+
+    def close(self) -> None:
+        if self._consumer is not None:
+            discard(self._consumer)
+            self._consumer = None
+
+    def _confirmed_end(self) -> int:
+        """Asks the leader for the end, and at the same time for the latest record that was read."""
+        # librdkafka's own broker, which the demo runs, cannot look records up by time.
+        landmark = None if self._cluster.is_mock(self._topic) else self._landmark
+        specs = [OffsetSpec.latest()]
+        if landmark:
+            specs.append(OffsetSpec.for_timestamp(landmark.timestamp_ms))
+
+        def ask(seconds: float) -> list[Any]:
+            place, admin = TopicPartition(self._topic, 0), self._cluster.admin
+            asked = [admin.list_offsets({place: spec}, request_timeout=seconds) for spec in specs]
+            return [future.result() for futures in asked for future in futures.values()]
+
+        end, *found = self._cluster.ask(ask, "Describe", self._topic)
+        if end.offset < self._position or any((f.offset, f.timestamp) != landmark for f in found):
+            raise Diverged
+        return int(end.offset)
+
+    def _open(self) -> None:
+        self._consumer = self._cluster.consumer(None, **_TUNING)
+        self._consumer.assign([TopicPartition(self._topic, 0, OFFSET_BEGINNING)])
+        # Left to itself, librdkafka looks for a new topic's leader once a second.
+        with contextlib.suppress(KafkaException):
+            self._consumer.list_topics(self._topic, ANSWER_SECONDS)
+
+    def _next_messages(self) -> list[Any]:
+        deadline = time.monotonic() + self._cluster.patience(ANSWER_SECONDS)
+        # `consume` would wait for a full batch.
+        messages = self._consumer.consume(_BATCH, 0)
+        while not messages and (left := deadline - time.monotonic()) > 0:
+            messages = self._consumer.consume(1, left)
+        if not messages:
+            raise self._cluster.problem(KafkaError(KafkaError._TIMED_OUT))
+        return list(messages)
+
+    def _take(self, message: Any) -> bool:
+        """Moves past a message, and tells whether it is a record."""
+        error = message.error()
+        if error is None:
+            if message.offset() < self._position:
+                raise Diverged
+            self._position = message.offset() + 1
+            timestamp_ms = message.timestamp()[1]
+            if timestamp_ms > (self._landmark.timestamp_ms if self._landmark else 0):
+                self._landmark = _Landmark(message.offset(), timestamp_ms)
+        elif error.code() == KafkaError._PARTITION_EOF:
+            self._position = max(self._position, message.offset())
+        elif error.code() in _NEW_LOG:
+            raise Diverged
+        elif _is_news(message):
+            raise self._cluster.problem(error, "Read", self._topic)
+        return error is None
+
+
+def _is_news(message: Any) -> bool:
+    # librdkafka insists on a group and looks it up, but this needs no right to it.
+    harmless = (KafkaError._PARTITION_EOF, KafkaError.GROUP_AUTHORIZATION_FAILED)
+    return message.error() is None or message.error().code() not in harmless

@@ -1,0 +1,146 @@
+"""Carries out `policy apply`, `accept`, `rollback` and `clear`: the only ways to loosen rules."""
+
+import time
+from typing import NamedTuple, Optional
+
+from convalesce_events.errors import SettingsError, SetupProblem
+from convalesce_relay.operations.relays import Relays, find_relays
+from convalesce_relay.state.fingerprint_key import FINGERPRINT_KEY_RECORD
+from convalesce_relay.state.layer import Layer, lifted, needs_fingerprint_key, require_understood
+from convalesce_relay.state.log import TRUSTED_SECONDS
+from convalesce_relay.state.reports import Report, recent_reports
+from convalesce_relay.state.revisions import Change, Command, Revision, StoredRules
+from convalesce_relay.state.stored import StoredState
+
+_LOOK_SECONDS = 0.1
+
+
+class Proposal(NamedTuple):
+    """A change that has not been stored yet."""
+
+    change: Change
+    lifted: list[str]
+    """What could then cross that cannot now."""
+
+
+class Uptake(NamedTuple):
+    """Which of the running relays have reported a revision."""
+
+    following: list[Report]
+    behind: list[Report]
+
+
+class PolicyChanges:
+    """Reads the state, proposes one change to the rules, and stores it."""
+
+    def __init__(self, state: StoredState) -> None:
+        self.state = state
+        state.read(create=True)
+        self._refuse_another_team()
+        self.relays: Relays = find_relays(state)
+        # Asking about the groups takes a while, and the proposal should rest on the latest rules.
+        state.read()
+
+    def apply(self, text: str) -> Proposal:
+        return self._propose("apply", Layer(policy=text))
+
+    def accept(self) -> Proposal:
+        self.state.in_force()
+        latest = self.state.latest_settings()
+        if latest is None:
+            raise SettingsError(
+                "no relay of this release has stored its settings for this topic: start one with "
+                "the settings that should stay, and then run `convalesce-relay policy accept`"
+            )
+        return self._propose("accept", latest.layer)
+
+    def rollback(self, number: Optional[int]) -> Proposal:
+        target = self._previous() if number is None else self.state.numbered(number)
+        if target is None:
+            what = "earlier rules" if number is None else f"revision {number}"
+            raise SettingsError(f"this topic has no {what}: see `convalesce-relay policy history`")
+        if target.gaps:
+            raise SettingsError(
+                f"the rules of revision {target.number} are not known whole: choose an earlier "
+                "one from `convalesce-relay policy history`"
+            )
+        require_understood(target.rules.layers)
+        return self._propose("rollback", Layer(), target.rules)
+
+    def clear(self) -> Proposal:
+        return self._propose("clear", Layer())
+
+    def store(self, proposal: Proposal) -> Revision:
+        command = proposal.change.command
+        deleting = [] if command == "apply" else [entry.key for entry in self.state.leases()]
+        if command == "clear":
+            deleting.append(FINGERPRINT_KEY_RECORD)
+        self.state.mark_upgrade()
+        return self.state.store(proposal.change, deleting)
+
+    def await_relays(self, number: int) -> Uptake:
+        """Waits for the running relays to report a revision.
+
+        It gives up when even a relay that is cut off must have stopped sending under older rules.
+        """
+        log, deadline = self.state.log, time.monotonic() + TRUSTED_SECONDS
+        expected = {report.id for report in self.relays.running if report.revision is not None}
+        while True:
+            reports = [report for report in recent_reports(log) if report.id in expected]
+            behind = [report for report in reports if (report.revision or 0) < number]
+            if not behind or time.monotonic() >= deadline:
+                return Uptake([report for report in reports if report not in behind], behind)
+            time.sleep(_LOOK_SECONDS)
+            try:
+                if log.has_news():
+                    log.refresh()
+            except SetupProblem:
+                deadline = 0  # The revision is stored, so the command has not failed.
+
+    def _propose(
+        self, command: Command, given: Layer, returns_to: Optional[StoredRules] = None
+    ) -> Proposal:
+        state = self.state
+        latest = state.revision()
+        change = latest.next_change(command, given, returns_to, state.revision_in_receipts)
+        after = latest.after("", change).rules.layers
+        if command == "apply":
+            after += state.leased_layers()
+        self._require_fingerprint_keys(given, returns_to)
+        try:
+            return Proposal(change, lifted(state.layers_in_force(), after))
+        except SetupProblem:
+            return Proposal(change, ["whatever the lost or unreadable revisions withheld"])
+
+    def _previous(self) -> Optional[Revision]:
+        """Gives the newest revision whose rules are known, and are not those in force."""
+        *earlier, latest = self.state.revisions()
+        if self.state.has_lost_revisions and not latest.gaps:
+            return latest
+        known = (each for each in reversed(earlier) if not each.gaps)
+        return next(
+            (each for each in known if latest.gaps or each.rules.differs(latest.rules)), None
+        )
+
+    def _require_fingerprint_keys(self, given: Layer, returns_to: Optional[StoredRules]) -> None:
+        keyless = [
+            report.name
+            for report in self.relays.running
+            if report.revision is not None and not report.has_fingerprint_key
+        ]
+        if keyless and needs_fingerprint_key(returns_to.layers if returns_to else [given]):
+            raise SettingsError(
+                "nothing was stored: these rules fingerprint values, and a relay without a key "
+                f"would stop sending ({', '.join(keyless)}). Restart every relay with the same "
+                "long random secret in CONVALESCE_FINGERPRINT_KEY first"
+            )
+
+    def _refuse_another_team(self) -> None:
+        """Stops a shell that is set up for another team. One with no ingest key may go on."""
+        settings, bindings = self.state.settings, self.state.destination().bindings
+        key = settings.ingest_key
+        if key and bindings and not any(b.key.matches(key.get_secret_value()) for b in bindings):
+            raise SetupProblem(
+                f"topic {settings.topic} is bound to another ingest key, so its rules may be "
+                "another team's: correct CONVALESCE_TOPIC, or unset CONVALESCE_INGEST_KEY"
+            )

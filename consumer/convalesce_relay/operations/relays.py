@@ -1,0 +1,90 @@
+"""Finds the relays that are running, from their reports and from their consumer groups."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Optional
+
+from confluent_kafka import ConsumerGroupState
+
+from convalesce_events.errors import SetupProblem
+from convalesce_relay.kafka.cluster import Cluster
+from convalesce_relay.state.reports import Report, recent_reports
+from convalesce_relay.state.stored import StoredState
+
+
+@dataclass(frozen=True)
+class Member:
+    """A consumer in the relays' group, as Kafka describes it."""
+
+    client_id: str
+    host: str
+    partitions: list[int]
+    member_id: str
+
+    def __str__(self) -> str:
+        return f"{self.client_id} at {self.host}"
+
+
+class Group(NamedTuple):
+    """The members of one consumer group that read our topic."""
+
+    members: list[Member]
+    is_stable: bool
+    """False while members join or leave, when a report can be a moment behind."""
+
+
+class Relays(NamedTuple):
+    """Who is relaying a topic."""
+
+    running: list[Report]
+    silent: list[Member]
+    """Group members without a report: relays of an earlier release, or other programs."""
+
+    @classmethod
+    def of(cls, reports: Sequence[Report], groups: Mapping[str, Optional[Group]]) -> "Relays":
+        stable = {name: group for name, group in groups.items() if group and group.is_stable}
+        members = {each.member_id: each for group in stable.values() for each in group.members}
+        # A relay that was killed leaves its group well before its report expires.
+        running = [
+            report
+            for report in reports
+            if report.group not in stable or report.member_id in (None, *members)
+        ]
+        reported = {report.member_id for report in reports}
+        return cls(running, [each for name, each in members.items() if name not in reported])
+
+    def silence_warning(self) -> Optional[str]:
+        if not self.silent:
+            return None
+        return (
+            f"in the group, but not reporting: {', '.join(map(str, self.silent))}. A relay of "
+            "release 0.1.0 ignores the stored rules, and one of 0.2.0 may hold: upgrade or stop it"
+        )
+
+
+def find_relays(state: StoredState) -> Relays:
+    """Goes by the state as it was last read, and asks Kafka about each group."""
+    reports = recent_reports(state.log)
+    names = dict.fromkeys([state.settings.group, *(report.group for report in reports)])
+    topic = state.settings.topic
+    return Relays.of(reports, {name: describe_group(state.cluster, name, topic) for name in names})
+
+
+def describe_group(cluster: Cluster, name: str, topic: str) -> Optional[Group]:
+    """Gives None if the cluster will not say."""
+    try:
+        # First, to be sure that the coordinator answers: see `Cluster.describe_group`.
+        cluster.committed(name, topic, [0])
+        described = cluster.describe_group(name, topic)
+    except SetupProblem:
+        return None
+    members = []
+    for member in described.members:
+        places = member.assignment.topic_partitions
+        ours = sorted(place.partition for place in places if place.topic == topic)
+        # Another team may use the same group's name for its own topic.
+        if ours or not places:
+            members.append(
+                Member(member.client_id, member.host.lstrip("/"), ours, member.member_id)
+            )
+    return Group(members, described.state == ConsumerGroupState.STABLE or not described.members)

@@ -1,0 +1,41 @@
+"""Sends to Convalesce only what was prepared under rules that are still in force."""
+
+from collections.abc import Sequence
+from typing import Optional
+
+from convalesce_events.errors import SetupProblem
+from convalesce_relay.convalesce.envelope import RulesInForce, room_for
+from convalesce_relay.convalesce.preparing import Preparers
+from convalesce_relay.delivery.prepare import Limits, Preparer
+from convalesce_relay.errors import Pending
+from convalesce_relay.state.topic_state import SenderState
+
+
+class GuardedSender:
+    """The `Sender` of `run`, `replay` and `dlq redrive`. Every request with events passes here."""
+
+    def __init__(self, state: SenderState, preparers: Preparers) -> None:
+        self._state = state
+        self._preparers = preparers
+        self._latest: Optional[tuple[RulesInForce, Preparer]] = None
+        settings = state.settings
+        room = room_for(settings.batch_size, settings.max_body_bytes)
+        self.limits = Limits(settings.batch_size, room, settings.max_in_flight)
+
+    def preparer(self) -> Preparer:
+        rules = self._state.current()
+        if self._latest is None or self._latest[0] is not rules:
+            self._latest = rules, self._preparers.under(rules)
+        return self._latest[1]
+
+    def send(self, preparer: Preparer, observations: Sequence[bytes]) -> None:
+        def require_current() -> None:
+            try:
+                rules, latest = self._state.current(), self._latest
+            except SetupProblem:
+                raise Pending from None  # `preparer` reports it.
+            if latest is None or latest[0] is not rules or latest[1] is not preparer:
+                raise Pending
+
+        require_current()
+        self._state.client.post(observations, self._state.ingest_key, require_current)
