@@ -16,8 +16,8 @@ from convalesce_rules.detectors.token_formats import FORMATS, PATTERNS, TokenFor
 
 _START = r"(?:[^a-z0-9]|\x01[nrt])"
 _SEPARATOR = '[^a-z0-9"]*'
-# Typeset spaces and dashes take up to three bytes.
-_GAP = r"[ .\x80-\xff-]{1,3}"
+# Typeset spaces and dashes take up to three bytes, and a line that YAML folds is indented.
+_GAP = r"(?:[ .\x80-\xff-]{1,3}|    +)"
 
 # Names.
 
@@ -39,36 +39,47 @@ def _spellings(word: str) -> set[str]:
 
 
 FOREIGN_SPELLINGS = sorted(set().union(*map(_spellings, names.PASSWORD_WORDS)))
-# In base 64, `+` and `/` follow any letters.
-_END_OF_NAME = r"(?:[^a-z0-9+/]|/\*)"
 
-CREDENTIAL_NAME = Cue(
-    f"{_name(names.CREDENTIAL_NAMES)}{_END_OF_NAME}|fs{_SEPARATOR}azure[^a-z0-9]",
-    *names.STEMS,
-    "azure",
-)
-FOREIGN_NAME = Cue(
-    _name("(?:{})(?:{})?".format("|".join(FOREIGN_SPELLINGS).replace(" ", "_"), names.OWNERS))
-    + _END_OF_NAME,
-    *{max(spelling.split(), key=len) for spelling in FOREIGN_SPELLINGS},
-)
-
-# An ambiguous name is in much ordinary text, so its cue includes what must follow it.
-_QUOTE = "(?: ?')?"
+# What may follow a name.
+_QUOTE = "(?: ?')*"
 _RANDOM = f"(?:{GENERATED_SHAPE})"
 # The name is a whole string, heads a column, or is itself a value that names a neighbour.
 _LISTED = rf"""{_SEPARATOR}"|{_QUOTE}(?: *[,;|<>&\x01\])}}\[]|  | +[\w.]+=)"""
 _SQL_WORDS = "not|in|[ir]?like|is|between|regexp|collate|default|n?varchar|string|text"
 _IN_CODE = (
     rf"{_QUOTE} *(?:[=~(]|[!:]=|::|/\*|\.(?:isin|eq|ne))| +[a-z]?'[^:]"
-    rf"""|{_QUOTE} +(?:as|when|(?:{_SQL_WORDS})[ (][^"]*')"""
+    rf"""|{_QUOTE} +(?:(?:as|when|from) |(?:{_SQL_WORDS})[ (][^"]*')"""
 )
-_LINK = rf'{_QUOTE}\**(?: \(\w+\))?(?: for [^ "]+(?: [^ "]+)?)?(?: (?:{LINKING_WORDS}))*'
+_LINK = (
+    rf'{_QUOTE}\**(?: \(\w+\))?(?: for [^ "]+(?: [^ "]+(?::| is| was))?)?(?: (?:{LINKING_WORDS}))*'
+)
 _IN_A_SENTENCE = rf""" +[^ '",]*{_RANDOM}"""
 _AFTER_A_COLON = (
     r" *(?::|\xef\xbc\x9a)(?:  [^ ']| *[\[{(|>]"  # A list, a dict or a block of YAML
     rf"""|[^'",]*{_RANDOM}| *[bu]?'(?:[^'"]|'[a-z0-9])*(?:{_RANDOM}|\x01))"""
 )
+# A credential's name needs only a mark after it, or a word that may be a password.
+_ANY_VALUE = (
+    rf"""(?:{_LISTED}|{_IN_CODE}|{_LINK}(?: *[^ "a-z0-9+/]|{_IN_A_SENTENCE}"""
+    r"""| +[^ "]*(?:[a-z][^ "]*[0-9]|[0-9][^ "]*[a-z])))"""
+)
+
+CREDENTIAL_NAME = Cue(
+    f"{_name(names.CREDENTIAL_NAMES)}{_ANY_VALUE}|fs{_SEPARATOR}azure[^a-z0-9]",
+    *names.STEMS,
+    "azure",
+)
+FOREIGN_NAME = Cue(
+    _name("(?:{})(?:{})?".format("|".join(FOREIGN_SPELLINGS).replace(" ", "_"), names.OWNERS))
+    + "[^a-z0-9]",
+    *{max(spelling.split(), key=len) for spelling in FOREIGN_SPELLINGS},
+)
+# A query loses its literals if it names a credential anywhere, whatever follows the name.
+NAME_IN_QUERY = Cue(
+    r'(?:select|where)[ (*][^"]*(?:pass|pw|psw|secret|[a-z]_?(?:token|key)|cred|cv[vc]|jwt|auth)',
+    *("select", "where"),
+)
+# An ambiguous name is in much ordinary text, so its cue includes the shape of its value.
 AMBIGUOUS_NAME = Cue(
     _name(rf"{names.AMBIGUOUS_NAMES}|(?:{names.LEADING_NAMES})_[a-z0-9][\w-]*")
     + f"(?:{_LISTED}|{_IN_CODE}|{_LINK}(?:{_IN_A_SENTENCE}|{_AFTER_A_COLON}))"
@@ -95,7 +106,7 @@ SQL_PHRASE = Cue(
     *("identified", "replace", "pragma", "crypt", "hmac", "basic", "sql(", "remote", "insert"),
 )
 STATEMENT = Cue(r"\[sql: ", "[sql: ")
-USERINFO = Cue(r'://[^"]*?@|[:/][^ "@]+@|jdbc:oracle:', "@")
+USERINFO = Cue(r'://[^"]*?@|:[^ "@]+@|@(?://|\(description|[\w.-]+:[0-9])|jdbc:oracle:', "@")
 BASE64 = Cue(rf"[^\w+/-](?-i:{BASE64_STARTS})[\w+/-]{{8}}", "eyj", "ewo", "ew0k", "ls0t")
 PGPASS = Cue(r':(?:543[2-9]|6432|\*):[^ ":]+:[^ ":]+:', ":543", ":6432", ":*:")
 WEBHOOK = Cue(
@@ -139,7 +150,7 @@ TOKEN_PATTERNS = {
 CREDENTIALS = (
     *(CREDENTIAL_NAME, FOREIGN_NAME, AMBIGUOUS_NAME, OPTION_NAME, SQL_PHRASE, STATEMENT, USERINFO),
     *(BASE64, PGPASS, WEBHOOK, COMMAND, GRANT, ECHO, BAD_PORT, BEARER, BASIC, PRIVATE_KEY, JWT),
-    *(DOTTED_TOKEN, PREFIXED_TOKEN, *TOKENS, *TOKEN_PATTERNS),
+    *(NAME_IN_QUERY, DOTTED_TOKEN, PREFIXED_TOKEN, *TOKENS, *TOKEN_PATTERNS),
 )
 
 # Personal data.

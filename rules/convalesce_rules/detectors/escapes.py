@@ -20,9 +20,13 @@ LONGEST_DECODED = 120_000
 # How JSON and PEM begin in base 64, the form in which key files travel in variables.
 BASE64_STARTS = "eyJ|ewo[gJ]|ew0K|LS0tLS1"
 # A long run of base 64 has a `+` every 64 characters, and words that a form has joined far more.
-SHORTEST_BLOB = 256
+_SHORTEST_BLOB = 256
+_LONGEST_LEAD = 64
+_IN_BASE64 = bytes(bytes([byte]).isalnum() or byte in b"+/" for byte in range(256))
+_START_OF_A_BLOB = b"\1" * _SHORTEST_BLOB
 _LONGEST_WORDS_ON_AVERAGE = 24
-_CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
+# YAML and shells continue a line after a backslash.
+_SHORT_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "\n": ""}
 
 
 class TooMuchToDecode(Exception):
@@ -40,9 +44,11 @@ class Escaping(NamedTuple):
 
 
 def _read_backslash(escape: str) -> str:
-    if len(escape) == 2:
-        return _CONTROLS.get(escape[1], escape[1])
-    return chr(int(escape[2:], 16)) if escape[1] == "x" else str(json.loads(f'"{escape}"'))
+    if escape[1] == "u":
+        return str(json.loads(f'"{escape}"'))
+    if escape[1] == "x":
+        return chr(int(escape[2:], 16))
+    return _SHORT_ESCAPES.get(escape[1], escape[1])
 
 
 def _read_entity(escape: str) -> str:
@@ -56,9 +62,9 @@ PERCENT = Escaping(
 )
 BACKSLASH = Escaping(
     lazy(
-        r"""\\(?:u(?i:d[89ab][0-9a-f]{2}\\(?-i:u))?H{4}|xH{2}|[nrt'"/\\])""".replace(
-            "H", "[0-9a-fA-F]"
-        )
+        r"""\\(?: u[dD][89abAB][0-9a-fA-F]{2}\\u[0-9a-fA-F]{4} | u[0-9a-fA-F]{4} | x[0-9a-fA-F]{2}
+                | [nrt'"/\\] | \n[ ]*(?:\\(?=[ ]))? )""",
+        re.VERBOSE,
     ),
     _read_backslash,
 )
@@ -134,14 +140,28 @@ def is_percent_encoded(text: str) -> bool:
         return True
     if "+" not in text:
         return False
-    return not is_blob(text) and bool(_PLUS_AS_SPACE().search(text))
+    return bool(_PLUS_AS_SPACE().search(text)) and not _is_one_blob(text)
 
 
-def is_blob(text: str) -> bool:
-    """Tells a long run of base 64 or the like, in which short words occur by chance."""
-    if len(text) < SHORTEST_BLOB or " " in text or "&" in text:
-        return False
-    return text.count("+") * _LONGEST_WORDS_ON_AVERAGE < len(text)
+def blobs(data: bytes) -> list[Range]:
+    """Lists the long runs of base 64, in which short words and numbers occur by chance."""
+    if len(data) < _SHORTEST_BLOB:
+        return []
+    found, end = [], 0
+    marked = data.translate(_IN_BASE64) + b"\0"
+    while (start := marked.find(_START_OF_A_BLOB, end)) != -1:
+        end = marked.index(0, start)
+        sample = data[start : min(end, start + 4 * _SHORTEST_BLOB)]
+        has_few_words = sample.count(b"+") * _LONGEST_WORDS_ON_AVERAGE < len(sample)
+        if has_few_words and sample != sample.lower() and sample != sample.upper():
+            found.append((start, end))
+    return found
+
+
+def _is_one_blob(text: str) -> bool:
+    """Allows for a short lead, as in `data:image/png;base64,`."""
+    outside = len(text) - sum(end - start for start, end in blobs(text.encode("ascii", "replace")))
+    return outside < min(len(text), _LONGEST_LEAD)
 
 
 def has_escapes(text: str) -> bool:

@@ -9,9 +9,11 @@ from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from convalesce_rules.detectors.escapes import (
@@ -23,7 +25,7 @@ from convalesce_rules.detectors.escapes import (
     Decoded,
     is_percent_encoded,
 )
-from convalesce_rules.detectors.spans import MASK, Range, lazy
+from convalesce_rules.detectors.spans import MASK, Range, lazy, mentions
 
 
 class LooseKey(str):
@@ -59,7 +61,7 @@ class _Container:
 def structures_in(text: str) -> list[Any]:
     """Gives what each format makes of a text. Several may apply, as to a link inside JSON."""
     found = []
-    if "{" in text or "[" in text or "(" in text or "\\" in text or text.count("=") > 1:
+    if mentions(text, "{[(\"'") or text.count("=") > 1:
         found.append(_brackets(text))
     if "=" in text:
         found += _forms(text)
@@ -94,17 +96,17 @@ _BARE_ESCAPE = lazy(r"""(?:[^"'\\]|\\[^"'nu])*\\["'nu]""")
 _BASE64_RUN = lazy(rf"(?=[eL])(?<![\w+/-])(?:{BASE64_STARTS})[\w+/-]{{8,}}=*", re.ASCII)
 
 
-def _records(pairs: Iterable[tuple[str, Any]]) -> Any:
+def _records(pairs: list[tuple[str, Any]]) -> Any:
     """Makes a dict. A key that is repeated at once has a list; one that returns starts a dict."""
-    records: list[dict[str, list[Any]]] = [{}]
-    last = None
-    for key, value in pairs:
-        if key != last and key in records[-1]:
+    if len(record := dict(pairs)) == len(pairs):
+        return record
+    records: list[dict[str, Any]] = [{}]
+    for key, repeats in groupby(pairs, itemgetter(0)):
+        if key in records[-1]:
             records.append({})
-        records[-1].setdefault(key, []).append(value)
-        last = key
-    made = [{key: many if many[1:] else many[0] for key, many in one.items()} for one in records]
-    return made if made[1:] else made[0]
+        values = [value for _, value in repeats]
+        records[-1][key] = values if len(values) > 1 else values[0]
+    return records if len(records) > 1 else records[0]
 
 
 # JSON, Python's repr, and their relatives: `Row(name='a')`, `{name=a}`, `name=a value=b`.
@@ -124,35 +126,38 @@ _BARE_WORD = lazy(rf"""{_NOT_BARE}[^\s,;&)}}\]'"]+""")
 
 def _brackets(text: str) -> Any:
     stack = [_Container()]
-    position = 0
-    while token := _TOKEN().search(text, position):
-        position, inner = token.end(), stack[-1]
-        if token["opening"]:
-            stack.append(_Container(token["opening"]))
-        elif token["closing"] and stack[1:]:
+    position, next_token = 0, _TOKEN().search
+    while token := next_token(text, position):
+        position, inner, kind = token.end(), stack[-1], token.lastgroup
+        if kind == "opening":
+            stack.append(_Container(token[0]))
+        elif kind == "closing" and len(stack) > 1:
             _close_bracket(stack)
-        elif token["closing"] or token["comma"]:
+        elif kind in ("closing", "comma"):
             inner.key = None
-        elif token["sign"] and (token["sign"] != ":" or inner.opening == "{" or not token["word"]):
+        # In a sentence, a word before a colon is no key.
+        elif kind == "sign" and (inner.opening == "{" or token[kind] != ":" or not token["word"]):
             position = _read_key(token, inner)
-        elif stack[1:] or not token["word"]:
-            inner.add(_scalar(token))
-    while stack[1:]:
+        elif len(stack) > 1 or not token["word"]:
+            group = _text_group(token)
+            escaping = BACKSLASH if "\\" in token[group] else None
+            inner.add(Decoded.at(text, token.span(group), escaping))
+    while len(stack) > 1:
         _close_bracket(stack)
     # Lists that only stand in the same sentence are not the items of one list.
     return [{"": item} for item in stack[0].items] + [_records(stack[0].pairs)]
 
 
-def _scalar(token: re.Match[str]) -> Decoded:
-    group = "word" if token["word"] else "single" if token["double"] is None else "double"
-    return Decoded.at(token.string, token.span(group), BACKSLASH if "\\" in token[group] else None)
+def _text_group(token: re.Match[str]) -> str:
+    return "double" if token["double"] is not None else "word" if token["word"] else "single"
 
 
 def _read_key(token: re.Match[str], inner: _Container) -> int:
     """Reads a key, and its value if that has no quotes. Gives the position after them."""
     in_braces = inner.opening == "{"
-    key = _scalar(token)
-    inner.key = str(key) if in_braces and token["sign"] == ":" else LooseKey(key)
+    key = token[_text_group(token)]
+    key = BACKSLASH.decode(key) if "\\" in key else key
+    inner.key = key if in_braces and token["sign"] == ":" else LooseKey(key)
     bare = (_BARE_IN_BRACES if in_braces else _BARE_WORD)().match(token.string, token.end())
     if not bare:
         return token.end()
@@ -211,7 +216,7 @@ def _xml(text: str) -> Any:
     for tag in _TAG().finditer(text):
         if tag["name"] and tag["name"] not in closed and not tag["attributes"]:
             continue  # It is `<br>`, or a mask such as `<card>`.
-        if stack[1:] and text[position : tag.start()].strip():
+        if len(stack) > 1 and text[position : tag.start()].strip():
             stack[-1].add(Decoded.at(text, _stripped(text, position, tag.start()), ENTITY))
         position = tag.end()
         if tag["data"] is not None:
@@ -219,9 +224,9 @@ def _xml(text: str) -> Any:
         elif not tag["closes"]:
             stack.append(_open_element(tag))
         is_empty = tag["name"] and (tag[0].endswith("/>") or tag["name"] not in closed)
-        if stack[1:] and (tag["closes"] or is_empty):
+        if len(stack) > 1 and (tag["closes"] or is_empty):
             _close_element(stack)
-    while stack[1:]:
+    while len(stack) > 1:
         _close_element(stack)
     return stack[0].finish()
 
@@ -269,7 +274,7 @@ def _csv(text: str) -> list[dict[str, Any]]:
     rows = _csv_rows(text, header.start(1), max(_DELIMITERS, key=header[1].count))
     names = [str(name) for name in next(rows, [])]
     is_sentence = ", " in header[1] and any(" " in name for name in names)
-    if is_sentence or not all(map(_COLUMN_NAME().fullmatch, names)):
+    if is_sentence or "&quot;" in header[1] or not all(map(_COLUMN_NAME().fullmatch, names)):
         return []
     records = []
     for row in rows:
@@ -279,7 +284,7 @@ def _csv(text: str) -> list[dict[str, Any]]:
             return []
         if len(names) == 1 and " " in names[0] and " " in row[0]:
             return []
-        records.append(_records(zip(names, row)))
+        records.append(_records(list(zip(names, row))))
     return records
 
 

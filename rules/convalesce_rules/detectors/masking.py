@@ -65,6 +65,9 @@ class _Findings(NamedTuple):
     named: Iterable[str] = ()
 
 
+_NOTHING = _Findings([])
+
+
 class Detectors:
     """Finds credentials, our own secrets and the given kinds of personal data. Thread-safe."""
 
@@ -75,13 +78,13 @@ class Detectors:
         self._own = frozenset(secret.strip() for secret in own_secrets) - {""}
         self._spellings = _spellings(self._own)
         self._prefilter = _prefilter(self._personal, self._spellings)
-        # Texts in which nothing was found: in one syntax, or under None as `suspects` judges.
-        self._clean: set[tuple[str, Syntax | None]] = set()
+        # A result repeats each failing value. Under None are the texts that `suspects` has cleared.
+        self._known: dict[tuple[str, Syntax | None, str], _Findings] = {}
         self._remembered = 0
 
     def find(self, text: str, syntax: Syntax = Syntax.PROSE) -> list[Span]:
         """Gives the spans to mask, in order and apart. A very long message may lose its middle."""
-        return self._findings(text, syntax).spans
+        return list(self._findings(text, syntax).spans)
 
     def mask(
         self,
@@ -140,27 +143,26 @@ class Detectors:
                 if self.is_card(int(value)):
                     suspects.add(value)
             # Once the document must be walked, to look closer here would be to look twice.
-            elif (value, None) not in self._clean and (suspects or not self._is_clean(value)):
+            elif (value, None, "") not in self._known and (suspects or not self._is_clean(value)):
                 suspects.add(value)
         return suspects
 
     def _findings(self, text: str, syntax: Syntax, label: str = "") -> _Findings:
-        if not label and (text, syntax) in self._clean:
-            return _Findings([])
+        if known := self._known.get((text, syntax, label)):
+            return known
         found = self._prefilter.cues_in(text)
         if syntax is Syntax.MESSAGE and len(text) > LONGEST_DECODED:
             if found <= {cues.STATEMENT}:
-                return _Findings([])
+                return _NOTHING
             if self._costs_too_much(text):
                 return self._in_both_ends(text)
         findings = self._search(text, syntax, found, label)
-        if not findings.spans:
-            self._remember(text, syntax)
+        self._remember(text, syntax, label, findings)
         return findings
 
     def _search(self, text: str, syntax: Syntax, found: set[Cue], label: str = "") -> _Findings:
         if not (found or label or (syntax in _MARKS and mentions(text.lower(), _MARKS[syntax]))):
-            return _Findings([])
+            return _NOTHING
         from convalesce_rules.detectors.search import Search  # Most hosts never get this far.
 
         search = Search(text, self._prefilter, self._personal, self._spellings)
@@ -200,16 +202,16 @@ class Detectors:
         # Whatever is found in a cell or in prose is found in a message too.
         if any(self._search(text, syntax, found).spans for syntax in (Syntax.MESSAGE, Syntax.SQL)):
             return False
-        self._remember(text, None)
+        self._remember(text, None, "", _NOTHING)
         return True
 
-    def _remember(self, text: str, syntax: Syntax | None) -> None:
+    def _remember(self, text: str, syntax: Syntax | None, label: str, findings: _Findings) -> None:
         if len(text) <= _LONGEST_REMEMBERED:
-            self._remembered += len(text) + _CHARACTERS_FOR_AN_ENTRY
+            self._remembered += len(text) + _CHARACTERS_FOR_AN_ENTRY * (1 + len(findings.spans))
             if self._remembered > _REMEMBERED_CHARACTERS:
                 self._remembered = 0
-                self._clean.clear()
-            self._clean.add((text, syntax))
+                self._known.clear()
+            self._known[text, syntax, label] = findings
 
 
 def binds_credential(sql: str, values: str = "") -> bool:

@@ -29,7 +29,7 @@ _VALUE_FIELD = lazy(
     r"|v|setting|answer|rows"
 )
 _SEPARATORS = lazy(r"[\W_]+")
-_NAME = lazy(r"[^\W\d]+(?:[ .-][^\W\d]+)*")
+_WORDS = lazy(r"[^\W\d]+(?:[ .-][^\W\d]+)*")
 _LONGEST_KEY = 64
 
 
@@ -96,25 +96,32 @@ def _in_row(names: list[Any], row: list[Any]) -> Iterator[Named]:
 
 
 def _in_list(items: list[Any]) -> Iterator[Named]:
-    """Reads pairs such as `dict.items()` gives, rows under a header, and a command's options."""
-    header = items[0] if items else None
-    if isinstance(header, list) and header and all(isinstance(name, str) for name in header):
-        for row in items[1:]:
-            # Two cells that start with a name are as likely to be the next pair.
-            if isinstance(row, list) and len(row) == len(header) and not _are_pairs(header, row):
-                yield from _in_row(header, row)
-    for item in items:
-        if isinstance(item, list) and len(item) == 2 and isinstance(item[0], str):
-            yield Named(item[0], item, 1)
+    """Reads rows under a header, the pairs that `dict.items()` gives, and a command's options."""
+    rows = [item for item in items if isinstance(item, list)]
+    if rows:
+        yield from _under_header(rows)
+        yield from _in_pairs([row for row in rows if len(row) == 2 and isinstance(row[0], str)])
     for slot, flag in enumerate(items[:-1], 1):
         if isinstance(flag, str) and flag.startswith("--") and "=" not in flag:
             yield Named(flag, items, slot)
 
 
-def _are_pairs(first: list[Any], second: list[Any]) -> bool:
-    return (
-        len(first) == 2 and isinstance(second[0], str) and _NAME().fullmatch(second[0]) is not None
-    )
+def _under_header(rows: list[list[Any]]) -> Iterator[Named]:
+    header = rows[0]
+    if all(isinstance(name, str) for name in header):
+        for row in rows[1:]:
+            # Two cells that start with a word are more likely the next pair.
+            is_pair = len(row) == 2 and isinstance(row[0], str) and _WORDS().fullmatch(row[0])
+            if len(row) == len(header) and not is_pair:
+                yield from _in_row(header, row)
+
+
+def _in_pairs(pairs: list[list[Any]]) -> Iterator[Named]:
+    yield from (Named(pair[0], pair, 1) for pair in pairs)
+    by_key = {pair[0]: pair for pair in pairs}
+    for name_key, value_key in _pairs_of_keys(tuple(by_key)):
+        if isinstance(name := by_key[name_key][1], str):
+            yield Named(name, by_key[value_key], 1)
 
 
 def _letters(key: str) -> str:

@@ -13,7 +13,7 @@ from functools import cached_property
 from json.encoder import encode_basestring
 from typing import Any
 
-from convalesce_rules.detectors.escapes import MOST_LAYERS, unescaped
+from convalesce_rules.detectors.escapes import MOST_LAYERS, blobs, unescaped
 
 # RE2 takes about as long to import and compile as `re` takes over this many bytes.
 _BYTES_BEFORE_RE2 = 100_000
@@ -21,6 +21,8 @@ _BYTES_FOR_A_CALL = 150
 _SPLITTING_SPEEDUP = 20
 # A search may read to the end before it settles on an early match.
 _PIECE = 4000
+# A token's marker counts only at the start of a long run of base 64.
+_KEPT_OF_A_BLOB = 48
 
 # Escapes give way to as many plain bytes, so that every `"` that is left delimits a string.
 _ESCAPES = ((b"\\\\", b" \x01"), (b'\\"', b" '"), (b"\\n", b"  "), (b"\\r", b"  "), (b"\\t", b"  "))
@@ -59,7 +61,8 @@ class Cue:
 
 
 def literal_cue(text: str) -> Cue:
-    plain = _flatten(_as_json(text))[1:-1].lower().decode(errors="ignore")
+    """Makes the cue of one fixed text, such as a secret of ours."""
+    plain = _flatten(_as_json(text))[1:-1][:_KEPT_OF_A_BLOB].lower().decode(errors="ignore")
     return Cue(re.escape(plain), plain)
 
 
@@ -201,7 +204,13 @@ def _as_json(text: str) -> bytes:
 def _flatten(data: bytes) -> bytes:
     flat = _replace(data, _ESCAPES)
     if _BACKSLASH in flat:
-        return re.sub(_CONTROL_ESCAPE, lambda escape: b" " * len(escape[0]), flat)
+        flat = re.sub(_CONTROL_ESCAPE, lambda escape: b" " * len(escape[0]), flat)
+    # Random letters would make RE2 build a new state at almost every byte.
+    if runs := blobs(flat):
+        blanked = bytearray(flat)
+        for start, end in runs:
+            blanked[start + _KEPT_OF_A_BLOB : end] = b"x" * (end - start - _KEPT_OF_A_BLOB)
+        return bytes(blanked)
     return flat
 
 

@@ -14,10 +14,11 @@ from convalesce_rules.detectors.credentials import credentials
 from convalesce_rules.detectors.credentials.shapes import shaped_credentials
 from convalesce_rules.detectors.credentials.values import AUTH_SCHEME, STAND_IN
 from convalesce_rules.detectors.escapes import (
+    ENTITY,
+    LONGEST_DECODED,
     PERCENT,
-    SHORTEST_BLOB,
     Decoded,
-    is_blob,
+    blobs,
     is_percent_encoded,
 )
 from convalesce_rules.detectors.names import Context, is_credential, label_of
@@ -30,14 +31,13 @@ from convalesce_rules.detectors.spans import (
     Span,
     Syntax,
     fold,
-    lazy,
     merge,
 )
 from convalesce_rules.detectors.structures import Decoder, Field, may_hold_more
 
 _CREDENTIAL_CUES = frozenset(cues.CREDENTIALS)
+_QUOTED_QUERY_CUES = frozenset({*cues.NAMES, cues.STATEMENT, cues.NAME_IN_QUERY})
 _DECODING_CUES = frozenset({*cues.NAMES, *cues.LABELS.values(), cues.BASE64, ESCAPED})
-_LONG_RUN = lazy(rf"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{{{SHORTEST_BLOB},}}=*")
 
 
 class Search:
@@ -78,7 +78,7 @@ class Search:
                 spans = self._in_query(text, found)
             else:
                 spans = self._by_patterns(text, syntax, found)
-                if not found.isdisjoint(_DECODING_CUES) or syntax is Syntax.CONNECTION:
+                if _is_worth_decoding(text, syntax, found):
                     spans += self._in_fields(text, syntax, layer)
             self._known[text, syntax] = merge(spans)
         return self._known[text, syntax]
@@ -99,12 +99,15 @@ class Search:
 
     def _by_patterns(self, text: str, syntax: Syntax, found: set[Cue]) -> list[Span]:
         spans: list[Span] = []
+        if ESCAPED in found and ENTITY.pattern().search(text):
+            # An entity makes any value look random, so these names are judged once it is decoded.
+            found = found - {cues.AMBIGUOUS_NAME, cues.OPTION_NAME}
         if not (syntax.is_prose and found.isdisjoint(_CREDENTIAL_CUES)):
             named, others = credentials(text, syntax, found)
             spans += _outside_blobs(text, [Span(*place) for place in named])
             self.named.update(text[span.start : span.end] for span in spans)
             spans += _outside_blobs(text, [Span(*place) for place in others])
-        if syntax is Syntax.MESSAGE and (cues.STATEMENT in found or found & cues.NAMES):
+        if syntax is Syntax.MESSAGE and not found.isdisjoint(_QUOTED_QUERY_CUES):
             from convalesce_rules.detectors.credentials.sql import quoted_query_credentials
 
             spans += quoted_query_credentials(text, self._credentials_in_part)
@@ -130,7 +133,8 @@ class Search:
                 self.named.add(field.value[start:])
                 yield Span(*field.value.place_of(start, len(field.value)))
                 continue
-            yield from self._labelled(field.value, map(label_of, field.names))
+            if labels := [label for label in map(label_of, field.names) if label]:
+                yield from self._labelled(field.value, labels)
             if may_hold_more(field.value):
                 unnamed.append(field.value)
         if syntax is not Syntax.CONNECTION:
@@ -152,6 +156,11 @@ class Search:
             )
 
 
+def _is_worth_decoding(text: str, syntax: Syntax, found: set[Cue]) -> bool:
+    may_be_folded = bool(found) and "\n " in text and len(text) <= LONGEST_DECODED
+    return may_be_folded or syntax is Syntax.CONNECTION or not found.isdisjoint(_DECODING_CUES)
+
+
 def _is_named_credential(field: Field, context: Context) -> bool:
     value = field.value
     if not any(is_credential(name, value, context) for name in field.names):
@@ -171,19 +180,13 @@ def _traced(value: Decoded, spans: list[Span]) -> Iterator[Span]:
 
 def _outside_blobs(text: str, spans: list[Span]) -> list[Span]:
     """Drops what starts in the middle of a long run of base 64, for it is there by chance."""
-    if not spans or len(text) < SHORTEST_BLOB:
-        return spans
-    runs = [run for run in _LONG_RUN().finditer(text) if is_blob(run[0]) and _is_mixed(run[0])]
-    starts = [run.start() for run in runs]
-    return [
-        span
-        for span in spans
-        if not (index := bisect_left(starts, span.start)) or span.start >= runs[index - 1].end()
-    ]
+    runs = blobs(text.encode("ascii", "replace")) if spans else []
 
+    def is_outside(span: Span) -> bool:
+        earlier = bisect_left(runs, (span.start, 0))
+        return not earlier or span.start >= runs[earlier - 1][1]
 
-def _is_mixed(run: str) -> bool:
-    return run != run.lower() and run != run.upper()
+    return list(filter(is_outside, spans)) if runs else spans
 
 
 def _occurrences(text: str, secrets: tuple[str, ...]) -> Iterator[Span]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from convalesce_rules.detectors.escapes import (
@@ -22,7 +23,7 @@ from convalesce_rules.detectors.spans import lazy
 
 # Each layer may be read by several formats, so the sum over all layers has a limit too.
 _MOST_WORK_FOR_A_CHARACTER = 40
-_STRUCTURE_MARK = lazy(r"[{\[(<=:\n\\]")
+_STRUCTURE_MARK = lazy(r"[{\[(<=:%&+\n\\]")
 # A name in prose: in a log line, in a fragment of JSON, or as a form's label of up to three words.
 _NAMES_IN_PROSE = (
     lazy(r"""["']([^"']{1,100})["']\s*[:=]"""),
@@ -105,11 +106,12 @@ def _names_under(names: tuple[str, ...], slot: str | int) -> tuple[str, ...]:
     if isinstance(slot, int) or slot in ("", "value"):
         return names
     inherited = _telling(names)
-    if slot.lower().endswith("id"):  # `{"token": {"id": x}}` holds no token.
+    if inherited and slot.lower().endswith("id"):  # `{"token": {"id": x}}` holds no token.
         inherited = tuple(name for name in inherited if secrecy(name) is Secrecy.CREDENTIAL)
     return inherited if isinstance(slot, LooseKey) else (*inherited, slot)
 
 
+@lru_cache(maxsize=256)
 def _telling(names: tuple[str, ...]) -> tuple[str, ...]:
     """Keeps one name of each secrecy, so that deep nesting does not make the list grow."""
     by_secrecy = {secrecy(name): name for name in names}

@@ -10,7 +10,10 @@ from convalesce_rules.detectors.credentials.pairs import named_values
 from convalesce_rules.detectors.credentials.shapes import bad_ports, shaped_credentials
 from convalesce_rules.detectors.credentials.values import STAND_IN
 from convalesce_rules.detectors.prefilter import Cue
-from convalesce_rules.detectors.spans import Range, Syntax, fold
+from convalesce_rules.detectors.spans import Range, Syntax, fold, lazy
+
+# SQL or code that holds a credential has a string after a bracket or an operator, or before `AS`.
+_CODE_AND_QUOTE = lazy(r"""(?:[(=<>~]|\sin\s?\[|like\s|between\s|from\s)[^'"]{0,64}['"]|'\s+as\s""")
 
 
 def credentials(text: str, syntax: Syntax, found: set[Cue]) -> tuple[list[Range], list[Range]]:
@@ -41,7 +44,7 @@ def _named(text: str, folded: str, syntax: Syntax, found: set[Cue]) -> Iterator[
         yield from named_values(text, folded, syntax, cues.FOREIGN_NAME in found)
     if cues.BAD_PORT in found:
         yield from bad_ports(text)
-    if cues.SQL_PHRASE in found or (has_name and ("'" in text or '"' in text)):
+    if cues.SQL_PHRASE in found or (has_name and _CODE_AND_QUOTE().search(folded)):
         from convalesce_rules.detectors.credentials.sql import fragment_credentials
 
         for start, end in fragment_credentials(text):

@@ -97,6 +97,7 @@ _NO_TOKEN = lazy(r"\d{1,3}$|\S+\.(?:csv|json|parquet|gz)$|0x[0-9a-f]{40}$|[a-z_.
 _NUMBER = lazy(r"-?[\d.]{1,20}%?$|true$|false$")
 # A few words and numbers that are kept apart, as in `DATA-123`.
 _PLAIN = lazy(r"(?!\S{16})(?:(?:[^\W\d_]+|\d+)(?:[-_. :/,]+|$))*$")
+_ESCAPED_LINE_END = lazy(r"(?<=[\w-]{32})[\]}]*\\[nr].*")
 _SIGNING_PARAMETERS = ("token", "pass", "auth", "sig", "signature", "sas", "hmac")
 _LAST_WORD = lazy(r"[^\s,;]{4,}(?:[,;\r\n]| ?$)")
 
@@ -253,6 +254,7 @@ def _follows_credential_name(pair: _Pair, value: str, preview: str, quoted: bool
 def _follows_ambiguous_name(pair: _Pair, value: str, preview: str, quoted: bool) -> bool:
     if not pair.sign:
         return pair.word != "key" and looks_random(value)
+    value = value if quoted else _ESCAPED_LINE_END().sub("", value)
     if pair.name_is_quoted and pair.syntax.is_prose:  # A field of JSON, or the like.
         is_container = not quoted and preview.startswith(("{", "["))
         return not is_container and is_credential(pair.name, value, pair.context)

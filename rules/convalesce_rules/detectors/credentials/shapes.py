@@ -60,7 +60,7 @@ _DOTTED_TOKEN = lazy(r"\b[MNO][\w-]{23,27}\.[\w-]{6}\.[\w-]{27,}")
 # Stripe's applications, `ca_`, are among those few.
 _ID_PREFIXES = r"id|ca|req|evt|event|txn?|msg|user|order|file|run|job|sha\d+"
 _PREFIXED_TOKEN = lazy(
-    rf"(?:(?<![\w+-])|(?<=\\[nrt]))(?!(?:{_ID_PREFIXES})_)"
+    rf"(?:(?<![\w+-])(?!(?<=\\)[nrt])|(?<=\\[nrt]))(?!(?:{_ID_PREFIXES})_)"
     r"[a-z][a-z0-9]{1,15}_(?:[a-z0-9]{1,15}_){0,2}(?=(?i:[0-9a-f]*[g-z][a-z0-9]{27}))"
     r"(?P<body>[A-Za-z0-9]{32,})[\w-]*"
 )

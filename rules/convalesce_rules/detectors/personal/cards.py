@@ -37,7 +37,7 @@ _LABEL = lazy(
 )
 _AFTER_DECIMAL_POINT = lazy(r"\d\.$")
 # A fraction with no zero before its point, a negative number, or the start of an identifier.
-_JOINED_BEFORE = lazy(r"(?:(?<![\w.])\.|(?<![ \d])-|_)$")
+_JOINED_BEFORE = lazy(r"(?:(?:(?<![\w.])|\\[nrt])\.|(?:(?<![ \d])|%\d\d)-|_)$")
 _IN_A_PATH = lazy(r"(?:://|www\.|(?<!\S)/[a-z])\S*(?<!pay)(?<!payment)[/-]$")
 # The start of a US parcel's number or of an IBAN, which are printed in fours too, or of a UUID.
 _LONGER_CODE = lazy(
@@ -125,7 +125,7 @@ def _is_card_here(folded: str, place: Range, digits: str, lengths_of_ids: set[in
 def _is_part_of_more(folded: str, start: int, end: int) -> bool:
     """Tells solid digits that belong to a longer identifier, another number or a link's path."""
     return bool(
-        _JOINED_BEFORE().search(folded, max(0, start - 2), start)
+        _JOINED_BEFORE().search(folded, max(0, start - 4), start)
         or _JOINED_AFTER().match(folded, end)
         or _IN_A_PATH().search(folded, max(0, start - _LONGEST_LINK), start)
     )
