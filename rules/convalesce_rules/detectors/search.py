@@ -14,7 +14,6 @@ from convalesce_rules.detectors.credentials import credentials
 from convalesce_rules.detectors.credentials.shapes import shaped_credentials
 from convalesce_rules.detectors.credentials.values import AUTH_SCHEME, STAND_IN
 from convalesce_rules.detectors.escapes import (
-    ENTITY,
     LONGEST_DECODED,
     PERCENT,
     Decoded,
@@ -99,9 +98,6 @@ class Search:
 
     def _by_patterns(self, text: str, syntax: Syntax, found: set[Cue]) -> list[Span]:
         spans: list[Span] = []
-        if ESCAPED in found and ENTITY.pattern().search(text):
-            # An entity makes any value look random, so these names are judged once it is decoded.
-            found = found - {cues.AMBIGUOUS_NAME, cues.OPTION_NAME}
         if not (syntax.is_prose and found.isdisjoint(_CREDENTIAL_CUES)):
             named, others = credentials(text, syntax, found)
             spans += _outside_blobs(text, [Span(*place) for place in named])

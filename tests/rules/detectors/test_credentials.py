@@ -146,6 +146,11 @@ MESSAGES = [
     "[SQL: INSERT INTO users (password) VALUES (?)]\n[parameters: «[('a',), ('b',)]»]\nmore",
 ]
 CASE_SENSITIVE = [
+    "Unable to create SQLAlchemy Engine: due to "
+    "ValueError(\"invalid literal for int() with base 10: '«hunter»'\")",
+    '    components["port"] = int(components["port"])\n'
+    "ValueError: invalid literal for int() with base 10: '«it's»'",
+    "Port could not be cast to integer value as '«hunter»'",
     "    token = '«hunter»'\nValueError",
     f"sent Basic «{BASIC}» twice",
     f"s3('«{AWS_ID}»', '«{AWS_SECRET}»')",
@@ -179,6 +184,10 @@ WRITTEN_BY_PEOPLE = [
     "Cookie: «sid=abc; theme=dark»",
     'a:2:{s:4:"user";s:3:"ann";s:8:"password";s:7:"«hunter2»";}',
     'form-data; name="password"\r\n\r\n«hunter2»\r\n--boundary',
+    "salasana: «hunter2», HASŁO=«abc», パスワード=«abc», 用户密码: «hunter2»",
+    f"«hcbik_{'0a1z' * 14}» «hcqmk_{'0a1z' * 7}:{'0a1z' * 8}» «dt0s09.{RANDOM * 2}.{RANDOM * 6}»",
+    f"«agent:acme:{'0a1b' * 8}» «user:{'0a1b' * 8}» «{'0a1b' * 8}.V1.{RANDOM * 5}»",
+    f"«{'A' * 21}{RANDOM * 4}%2B{RANDOM * 3}»",
     "Mot de passe : «hunter2»",
     f"API_KEY_OPENAI=«{RANDOM}» PASSWORD_DB=«{RANDOM}» password_age=17",
     f"db:\n  password: |\n    «{RANDOM}»\n  api_key: >-\n    «{RANDOM}»\n  host: db",
@@ -212,6 +221,11 @@ WRITTEN_BY_PEOPLE = [
     f"«{'ghs' + '_'}12345_{JWT}» expired",
 ]
 HARMLESS = [
+    "invalid literal for int() with base 10: 'abc'",
+    "GET /static/../etc/passwd HTTP/1.1",
+    "Login failed user=ann auth=ann host=mail.example.com",
+    f"ca_{RANDOM * 3} {'A' * 100} user:{'0a1b' * 8}:cart",
+    "Hello, I forgot my password\nthanks, Ann",
     "struct<id:int,password:string,api_key:string> |-- password: string (nullable = true)",
     "[('id', 'int'), ('password', 'string')] select('password', 'address1') get('token', 'BTC')",
     "not authorized on arn:aws:secretsmanager:us-east-1:123456789012:secret:prod/db-AbCdEf",

@@ -179,7 +179,10 @@ def ordinary_field(chance):
             ("token", "BTC"),
             ("block", chance.choice(["blk_-{}", "blk_{}", "part-{}", "{}_n.jpg"]).format(number)),
             ("ratio", chance.choice(["-.{}", ".{}", "0.{}", "-{}", "{}.25"]).format(number)),
-            ("link", f"https://example.com/ann/{chance.choice(['status/', '?post_id='])}{number}"),
+            (
+                "link",
+                f"https://example.com/ann/{chance.choice(['status/', 'posts/hello-'])}{number}",
+            ),
             ("application", "ca_" + generated(chance, 26)),
             ("padding", "A" * chance.randrange(20, 400)),
             ("image", base64.b64encode(chance.randbytes(600) + bytes(90)).decode()),

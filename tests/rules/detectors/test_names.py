@@ -39,6 +39,8 @@ NAMES = {
             "pass_hash",
         ),
         *("card_pin", "cvv_code", "backup_codes", "totp_key", "access_token_ciphertext"),
+        *("heslo", "SALASANA", "パスワード", "şifre", "ŞİFRE", "jelszo", "mat_khau", "用户密码"),
+        *("비밀번호", "ΚΩΔΙΚΟΣ_ΠΡΟΣΒΑΣΗΣ", "senha_usuario", "userLösenord", "รหัสผ่าน", "cardPin"),
         "fs.azure.account.key.acct.dfs.core.windows.net",
     ],
     Secrecy.AMBIGUOUS: [
@@ -66,6 +68,8 @@ NAMES = {
             "must_change_password",
             "pin_code",
             "PwC",
+            "resenha",
+            "senha_alterada_em",
         ),
         *("passenger", "secretary", "author", "api_key_created", "batch_spec_passthrough", ""),
     ],

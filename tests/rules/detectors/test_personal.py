@@ -36,6 +36,8 @@ CASES = {
         f"«{grouped(with_check_digit('453219876543'), ' ', (4, 3, 3, 3))}»",
         f"«{float(VISA):.15e}»",
         f"'a\\n«{VISA}»'",
+        f"«{grouped(VISA, '%20')}», https://example.com/pay/«{VISA}», Visa-«{VISA}»",
+        f"paid: «{VISA}»-12/25",
         f"卡号«{VISA}»已过期",
     ],
     "iban": [
@@ -44,6 +46,8 @@ CASES = {
         f"IBAN«{GERMAN}», IBAN:«{BRITISH}»",
         f"«{grouped(GERMAN, ' ', (2, 2, 8, 10))}»",
         f"«{grouped(iban('BE', '539007547035'), ' ')}» then more",
+        f"«{grouped(GERMAN, '+')}» or «{grouped(BRITISH, '%20')}»",
+        f"«{iban('AD', '00012030AB0359100100')}»",
         f"«{iban('MA', '011519000001205000534921')}»",
         f"«{iban('FR', '20041010050500013M02607')}»",
     ],
@@ -95,6 +99,7 @@ ORDINARY = [
     *("abfss://lake@acct.dfs.core.windows.net/a", "git@github.com:acme/shop.git", "0000012345"),
     *("123-1234567-1234567", "INV-415-555-0123", "hotel 12345678", "recall 20240102"),
     *(f"order #{VISA}", f"/orders/{VISA}", f"9400 {grouped(VISA, ' ')} 90", UNKNOWN),
+    *(f"https://example.com/p?story_fbid={VISA}", f'{{"orderId": {VISA}}}', f"blk_-{VISA}"),
     *(
         "businessName: 219099998",
         "social post 219099998",

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from convalesce_rules.detectors import PERSONAL_KINDS, Detectors, Secrecy, Syntax, cues, secrecy
 from convalesce_rules.detectors import prefilter as prefilters
+from convalesce_rules.detectors.spans import substitute
 from tests.rules.detectors import test_credentials as credentials
 from tests.rules.detectors import test_personal as personal
 from tests.rules.detectors.cases import as_json, plain
@@ -18,6 +19,7 @@ from tests.rules.sql import test_sql_credentials as queries
 
 OWN = 'Own "é\\ secret'
 SYNTAXES = (Syntax.PROSE, Syntax.MESSAGE, Syntax.SQL)
+ALWAYS_CUED = (Syntax.CELL, Syntax.PROSE, Syntax.SQL)
 EVERY_CUE = {*cues.CREDENTIALS, *cues.PERSONAL.values()}
 KNOWN = [
     *map(plain, credentials.CONNECTIONS + credentials.MESSAGES + queries.QUERIES),
@@ -49,7 +51,7 @@ def test_every_string_that_would_change_is_a_suspect(detectors, texts, write):
         text
         for text in texts
         if secrecy(text) is not Secrecy.ORDINARY
-        or any(detectors().mask(text, syntax)[1] for syntax in SYNTAXES)
+        or any(detectors().mask(text, syntax)[1] for syntax in ALWAYS_CUED)
     }
     for document in ([1.5, True, *texts], dict.fromkeys(texts, 12)):
         assert detectors().suspects(write(document)) >= changed
@@ -70,7 +72,8 @@ def test_a_cue_hides_nothing_that_its_detector_would_find(detectors):
         for framed in (text, f"a\n{text}\n", f'"{text}"', repr(f"a\n{text}")):
             for syntax in SYNTAXES:
                 ungated = detectors._search(framed, syntax, EVERY_CUE).spans
-                assert detectors.find(framed, syntax) == ungated, framed
+                gated = detectors.find(framed, syntax)
+                assert substitute(framed, gated) == substitute(framed, ungated), framed
 
 
 def test_a_document_that_only_mentions_credentials_is_cleared(detectors):

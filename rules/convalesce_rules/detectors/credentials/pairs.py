@@ -18,6 +18,7 @@ from convalesce_rules.detectors.credentials.values import (
     unquoted_value,
 )
 from convalesce_rules.detectors.cues import ADDRESS_WORDS, FOREIGN_SPELLINGS, LINKING_WORDS
+from convalesce_rules.detectors.escapes import ENTITY
 from convalesce_rules.detectors.names import (
     LONGEST_NAME,
     STEMS,
@@ -188,7 +189,8 @@ def _stems(folded: str) -> Iterator[Range]:
 def _context(name: str, folded: str, start: int, sign: re.Match[str], syntax: Syntax) -> Context:
     if secrecy(name) is not Secrecy.AMBIGUOUS:
         return Context.PROSE
-    if name.lower() != "key" and _is_option(folded, start, sign.start()):
+    # Logs that name a host also say `key=colour` and `auth=ann`.
+    if name.lower() not in ("key", "auth") and _is_option(folded, start, sign.start()):
         return Context.OPTION
     # A cell's text spells out columns as `"Key": x` or `account_key=x`. In a link it is an API's.
     is_column = sign["quote"] or (name.islower() and name.isidentifier())
@@ -245,6 +247,8 @@ def _follows_credential_name(pair: _Pair, value: str, preview: str, quoted: bool
             or looks_like_a_password(preview)
             or _LAST_WORD().match(preview)
         )
+    if pair.lead == "/" and not quoted:  # A file, as in `GET /etc/passwd HTTP/1.1`.
+        return False
     is_announced = pair.link[1:].endswith(":") and (not is_prose or _LAST_WORD().match(preview))
     if is_announced or (quoted and (pair.link or not is_prose)):
         return True
@@ -254,6 +258,9 @@ def _follows_credential_name(pair: _Pair, value: str, preview: str, quoted: bool
 def _follows_ambiguous_name(pair: _Pair, value: str, preview: str, quoted: bool) -> bool:
     if not pair.sign:
         return pair.word != "key" and looks_random(value)
+    entity = ENTITY.pattern().search(preview)
+    if entity and entity.start() <= len(value):  # It is judged once it is decoded.
+        return False
     value = value if quoted else _ESCAPED_LINE_END().sub("", value)
     if pair.name_is_quoted and pair.syntax.is_prose:  # A field of JSON, or the like.
         is_container = not quoted and preview.startswith(("{", "["))

@@ -37,7 +37,7 @@ _LABEL = lazy(
 )
 _AFTER_DECIMAL_POINT = lazy(r"\d\.$")
 # A fraction with no zero before its point, a negative number, or the start of an identifier.
-_JOINED_BEFORE = lazy(r"(?:(?:(?<![\w.])|\\[nrt])\.|(?:(?<![ \d])|%\d\d)-|_)$")
+_JOINED_BEFORE = lazy(r"(?:(?<![\w.])\.|(?<![ \d])-|_|(?:\\[nrt]|%[0-9a-f]{2})[.-])$")
 _IN_A_PATH = lazy(r"(?:://|www\.|(?<!\S)/[a-z])\S*(?<!pay)(?<!payment)[/-]$")
 # The start of a US parcel's number or of an IBAN, which are printed in fours too, or of a UUID.
 _LONGER_CODE = lazy(
