@@ -4,6 +4,7 @@ import signal
 import pytest
 from hypothesis import settings
 
+from convalesce_events.kafka.versions import client_is_at_least
 from devtools.jars import java_available
 from devtools.kafka import Cluster
 from tests.support.pipeline import Pipeline
@@ -20,6 +21,12 @@ os.environ.update(
 
 # A shell ignores Ctrl-C for a background job, and the tests' processes would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs_client"):
+        if not client_is_at_least(*mark.args):
+            pytest.skip(f"needs confluent-kafka {mark.args[0]}")
 
 
 @pytest.fixture(scope="session")

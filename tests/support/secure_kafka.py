@@ -28,6 +28,7 @@ def secure_kafka(folder):
     with LoadBalancer(ports["SASL_PLAINTEXT"]) as balancer:
         advertised = {**ports, "SASL_PLAINTEXT": balancer.port}
         addresses = {name: f"127.0.0.1:{port}" for name, port in advertised.items()}
+        plain_login = f'{_MODULES}.plain.PlainLoginModule required user_host="{PLAIN_PASSWORD}";'
         properties = {
             "advertised.listeners": ",".join(f"{name}://{at}" for name, at in addresses.items()),
             "ssl.keystore.type": "PEM",
@@ -35,14 +36,13 @@ def secure_kafka(folder):
             "ssl.truststore.type": "PEM",
             "ssl.truststore.location": ca_file,
             "listener.name.ssl.ssl.client.auth": "required",
-            "listener.name.sasl_ssl.sasl.enabled.mechanisms": "SCRAM-SHA-512",
+            "listener.name.sasl_ssl.sasl.enabled.mechanisms": "SCRAM-SHA-512,PLAIN",
+            "listener.name.sasl_ssl.plain.sasl.jaas.config": plain_login,
             "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": (
                 f"{_MODULES}.scram.ScramLoginModule required;"
             ),
             "listener.name.sasl_plaintext.sasl.enabled.mechanisms": "PLAIN,OAUTHBEARER",
-            "listener.name.sasl_plaintext.plain.sasl.jaas.config": (
-                f'{_MODULES}.plain.PlainLoginModule required user_host="{PLAIN_PASSWORD}";'
-            ),
+            "listener.name.sasl_plaintext.plain.sasl.jaas.config": plain_login,
             "listener.name.sasl_plaintext.oauthbearer.sasl.jaas.config": (
                 f"{_MODULES}.oauthbearer.OAuthBearerLoginModule required "
                 'unsecuredLoginStringClaim_sub="broker";'

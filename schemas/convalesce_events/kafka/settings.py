@@ -172,6 +172,9 @@ class KafkaSettings:
         advice = advice_for(error, self._protocol)
         if self._msk and error.code() in LOGIN_FAILED:
             advice = self._msk.advice
+        scram = self._properties.get("sasl.mechanism", "").startswith("SCRAM")
+        if scram and error.code() in LOGIN_FAILED and not client_is_at_least("2.6.1"):
+            advice = f"{advice}. On Kafka 4, SCRAM also needs confluent-kafka 2.6.1 or later"
         if advice is None:
             return without_noise(text)
         # A client that is still waiting for its token reports nothing.

@@ -71,6 +71,7 @@ def test_a_users_setting_moves_librdkafkas_own_defaults_too(name, value, default
     assert config[name.replace("_", ".")] == value
 
 
+@pytest.mark.needs_client("2.12")
 def test_the_new_group_protocol_drops_what_the_broker_decides_even_from_a_providers_file():
     config = settings(group_protocol="CONSUMER", session_timeout_ms="45000").config(
         "consumer", defaults=RELAY_DEFAULTS, required={"group.id": "test"}

@@ -21,6 +21,8 @@ from devtools.kafka import free_port
 from tests.support.events import V1_TEXT, encode_v1, make_event
 from tests.support.loopback import StandInRegistry
 
+pytestmark = pytest.mark.needs_client("2.8")
+
 
 @pytest.fixture
 def server():

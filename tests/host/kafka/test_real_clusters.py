@@ -13,6 +13,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.serialization import pkcs12
 
+from convalesce_events.kafka.versions import client_is_at_least
 from tests.support.events import ids_of
 from tests.support.hosts import NO_KAFKA, checkpoint_document, finish, whole_from
 from tests.support.loopback import TokenEndpoint
@@ -76,6 +77,7 @@ def allow_only(pipeline, user, operation):
     pipeline.admin.create_acls([binding])[binding].result(30)
 
 
+@pytest.mark.needs_client("2.6.1")
 def test_scram_over_tls_from_a_java_file(secure, secure_host):
     results, errors = finish(
         secure_host.start("publish()", **from_file(secure_host, scram_file(secure)))
@@ -84,6 +86,7 @@ def test_scram_over_tls_from_a_java_file(secure, secure_host):
     assert errors == ""
 
 
+@pytest.mark.needs_client("2.6.1")
 def test_a_refused_password_spools_with_the_cause_until_the_file_is_mended(secure, secure_host):
     settings = from_file(secure_host, scram_file(secure, "wrong-s3cret"))
     [result], errors = finish(secure_host.start("publish()", **settings))
@@ -98,6 +101,20 @@ def test_a_refused_password_spools_with_the_cause_until_the_file_is_mended(secur
     assert "refused the login" in secure_host.flush().problem
     from_file(secure_host, scram_file(secure))
     assert_publishes(secure_host)
+
+
+def test_a_password_over_tls_works_on_any_client(secure, secure_host):
+    tls = {"KAFKA_SECURITY_PROTOCOL": "SASL_SSL", "KAFKA_SSL_CA_LOCATION": secure.ca_file}
+    secure_host.configure(
+        **plain(secure, KAFKA_BOOTSTRAP_SERVERS=secure.addresses["SASL_SSL"], **tls)
+    )
+    assert_publishes(secure_host)
+
+
+@pytest.mark.skipif(client_is_at_least("2.6.1"), reason="this client can log in")
+def test_a_client_too_old_for_scram_spools_and_names_the_version(secure, secure_host):
+    result = secure_host.configure(**from_file(secure_host, scram_file(secure))).emit()
+    assert (result["status"], "confluent-kafka 2.6.1" in result["cause"]) == ("spooled", True)
 
 
 def test_plain_with_the_password_in_a_file_that_is_rotated(secure, secure_host, tmp_path):

@@ -9,6 +9,8 @@ from tests.support.events import ids_of
 from tests.support.hosts import BAD_KAFKA, finish
 from tests.support.loopback import StandInRegistry
 
+pytestmark = pytest.mark.needs_client("2.8")
+
 
 @pytest.fixture
 def registry():

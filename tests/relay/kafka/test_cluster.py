@@ -32,6 +32,7 @@ def delete(pipeline, cluster):
     wait_for(lambda: cluster.metadata(pipeline.topic).topics[pipeline.topic].error, "the deletion")
 
 
+@pytest.mark.needs_client("2.15.1")
 def test_what_is_written_is_read_in_order_by_range(pipeline, cluster):
     topic, written = pipeline.topic, [b"%d" % number for number in range(300)]
     acknowledged = cluster.write(topic, [(b"key", value) for value in written])

@@ -21,6 +21,7 @@ from confluent_kafka.admin import (
 
 from convalesce_events.errors import SetupProblem
 from convalesce_events.kafka.settings import KafkaSettings
+from convalesce_events.kafka.versions import client_is_at_least
 from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.topics import Topics, ensure_topic
 from devtools import kafka as brokers
@@ -146,6 +147,7 @@ def test_a_size_that_was_asked_for_is_not_given_up_silently(pipeline):
     assert (done.returncode, "Not on this plan" in done.stderr) == (1, True)
 
 
+@pytest.mark.needs_client("2.12")
 def test_check_names_each_missing_acl_until_the_documented_ones_are_given(hosted, pipeline):
     relay, topic = login(hosted, "relay"), pipeline.topic
     assert f"Create on topic {topic}.dlq" in pipeline.run("topics", "create", **relay).stderr
@@ -179,6 +181,7 @@ def test_check_names_each_missing_acl_until_the_documented_ones_are_given(hosted
         assert done.returncode in (0, 3), (command, done.stderr)
 
 
+@pytest.mark.needs_client("2.15.1")
 def test_settled_letters_are_deleted_once_the_user_may(hosted, pipeline):
     relay = login(hosted, "relay")
     pipeline.create_topics()
@@ -288,6 +291,7 @@ def test_a_relay_with_the_first_releases_acls_holds_until_it_has_its_state(hoste
 
 
 @pytest.mark.parametrize("trusted_by", ["the system", "the brokers' CA", "nobody"])
+@pytest.mark.needs_client("2.11")
 def test_an_oauth_token_comes_over_https(hosted, monkeypatch, trusted_by):
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     hosted.authority.issue_cert("127.0.0.1").configure_cert(tls)
@@ -351,6 +355,9 @@ def test_a_host_and_a_relay_sign_in_with_iam(pipeline, iam, monkeypatch):
     allow(pipeline, "default@eu-west-1", "WRITE", pipeline.topic)
     result = Host(pipeline, monkeypatch).configure(**iam()).emit()
     assert result["status"] == "published", result
+    if not client_is_at_least("2.13"):
+        assert "needs confluent-kafka 2.13" in pipeline.run("run", "--drain", **iam()).stderr
+        return
     pipeline.drain(**iam())
     assert ids_of(pipeline.receiver.observations) == [result["observation_id"]]
 
