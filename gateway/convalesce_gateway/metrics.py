@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Callable
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
-from prometheus_client.exposition import choose_encoder
+from prometheus_client.exposition import generate_latest
 
 _PREFIX = "convalesce_gateway"
 _STATUSES = (202, 400, 401, 408, 413, 422, 503)
@@ -59,7 +59,5 @@ class Metrics:
         self._results.labels(route, sender).inc(results)
         self._seconds.observe(seconds)
 
-    def render(self, accept: str) -> tuple[bytes, str]:
-        """Gives the page and its content type, in the format that an Accept header asks for."""
-        encode, content_type = choose_encoder(accept)
-        return encode(self._registry), content_type
+    def render(self) -> bytes:
+        return generate_latest(self._registry)

@@ -38,6 +38,12 @@ _MAX_TURN_WAIT_SECONDS = 5
 _SHUTDOWN_SECONDS = 15
 _TICK_SECONDS = 0.1
 _LOG_INTERVAL_SECONDS = 10
+_METRICS_HEADERS = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+_REFUSAL_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    405: {"Allow": "POST"},
+    503: {"Retry-After": str(_RETRY_AFTER_SECONDS)},
+}
 
 
 class Converter(Protocol):
@@ -155,8 +161,7 @@ class Gateway:
 
     def _answer_probe(self, request: web.BaseRequest, serves_metrics: bool) -> web.Response:
         if request.path == "/metrics" and serves_metrics:
-            body, content_type = self._metrics.render(request.headers.get("Accept", ""))
-            return web.Response(body=body, headers={"Content-Type": content_type})
+            return web.Response(body=self._metrics.render(), headers=_METRICS_HEADERS)
         if request.path not in ("/healthz", "/readyz"):
             return web.Response(status=404, text=f"try {OBSERVATIONS_PATH} or /readyz\n")
         problem = self._why_unready() if request.path == "/readyz" else None
@@ -248,14 +253,8 @@ class Gateway:
         return response
 
 
-_REFUSAL_HEADERS = {
-    401: {"WWW-Authenticate": "Bearer"},
-    405: {"Allow": "POST"},
-    503: {"Retry-After": str(_RETRY_AFTER_SECONDS)},
-}
-
-
 def _guarded(convert: Converter, post: Post, max_bytes: int) -> Batch:
+    """Converts a body, and turns any failure that its content causes into a `Refusal`."""
     try:
         return convert(post, max_bytes)
     except Refusal as refusal:
