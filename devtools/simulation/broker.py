@@ -176,11 +176,13 @@ class Broker:
             raise refusal(KafkaError.UNKNOWN_TOPIC_OR_PART)
         return self.topics[name]
 
+    def has(self, place: Place) -> bool:
+        return place[0] in self.topics and place[1] < len(self.topics[place[0]].logs)
+
     def log(self, topic: str, partition: int) -> Log:
-        logs = self.topic(topic).logs
-        if partition >= len(logs):
+        if not self.has((topic, partition)):
             raise refusal(KafkaError.UNKNOWN_TOPIC_OR_PART)
-        return logs[partition]
+        return self.topics[topic].logs[partition]
 
     def records(self, topic: str) -> list[Record]:
         logs = self.topics[topic].logs if topic in self.topics else []
@@ -195,6 +197,7 @@ class Broker:
         self._changed(name)
 
     def delete_topic(self, name: str) -> None:
+        self.topic(name)
         del self.topics[name]
         for group in self.groups.values():
             group.offsets = {p: commit for p, commit in group.offsets.items() if p[0] != name}

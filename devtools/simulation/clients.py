@@ -17,6 +17,7 @@ from confluent_kafka import (
     OFFSET_BEGINNING,
     OFFSET_END,
     OFFSET_INVALID,
+    ConsumerGroupState,
     KafkaError,
     KafkaException,
     TopicPartition,
@@ -162,6 +163,7 @@ class AdminClient(Client):
         def member(group, consumer):
             places = [TopicPartition(*place) for place in group.owned_by(consumer)]
             return SimpleNamespace(
+                member_id=consumer.memberid(),
                 client_id=consumer.config.get("client.id", "rdkafka"),
                 host="/127.0.0.1",
                 assignment=SimpleNamespace(topic_partitions=places),
@@ -170,12 +172,15 @@ class AdminClient(Client):
         def describe(name):
             group = self._broker.group(name)
             members = [member(group, each) for each in group.members]
-            return SimpleNamespace(members=members, authorized_operations=None)
+            state = ConsumerGroupState.STABLE if members else ConsumerGroupState.EMPTY
+            return SimpleNamespace(members=members, state=state, authorized_operations=None)
 
         return self._ask_each("describe groups", describe, {n: n for n in names}, request_timeout)
 
     def list_offsets(self, specs, request_timeout=None, **_):
         def find(place):
+            if not self._broker.has(_place(place)):
+                raise refusal(KafkaError._NOENT)
             return _offset_for(self._broker.log(place.topic, place.partition), specs[place]._value)
 
         return self._ask_each("list offsets", find, {p: p for p in specs}, request_timeout)
@@ -319,6 +324,7 @@ class Consumer(Client):
         self.topic = None
         self.session_seconds = int(config.get("session.timeout.ms", 45_000)) / 1000
         self._group = self._broker.group(config["group.id"])
+        self._member_id = f"member-{self._scheduler.random.getrandbits(32):08x}"
         self._callbacks = {}
         self._cursors = {}
         self._paused = set()
@@ -392,6 +398,8 @@ class Consumer(Client):
             return OFFSET_INVALID, self._cursors.get(_place(place), _Cursor(0)).high_watermark
 
         def serve():
+            if not self._broker.has(_place(place)):
+                raise refusal(KafkaError._UNKNOWN_PARTITION)
             log = self._broker.log(*_place(place))
             return log.start, log.end
 
@@ -426,9 +434,8 @@ class Consumer(Client):
             self._fetch_soon()
             return
         for place, cursor in self._cursors.items():
-            topic = self._broker.topics.get(place[0])
-            if place not in self._paused and topic and place[1] < len(topic.logs):
-                self._fetch_partition(place, cursor, topic.logs[place[1]])
+            if place not in self._paused and self._broker.has(place):
+                self._fetch_partition(place, cursor, self._broker.log(*place))
         if self._messages:
             self._arrived.notify()
 
@@ -514,6 +521,9 @@ class Consumer(Client):
     @property
     def sends_heartbeats(self):
         return self.link.process.alive and not self.link.process.frozen and self.link.is_up
+
+    def memberid(self):
+        return self._member_id if self in self._group.members else ""
 
     def subscribe(self, topics, **callbacks):
         [self.topic], self._callbacks = topics, callbacks

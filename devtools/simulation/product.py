@@ -19,7 +19,7 @@ from devtools.simulation import clients, receiver, stdlib
 from devtools.simulation.scheduler import Scheduler
 
 _PACKAGE = "convalesce_relay"
-_STAND_INS = {**stdlib.MODULES, **clients.MODULES}
+_STAND_INS = {**stdlib.MODULES, **clients.MODULES, **receiver.MODULES}
 _copies = itertools.count()
 
 
@@ -40,9 +40,6 @@ class Product:
         self._builtins = {**stdlib.BUILTINS, "__import__": self._import}
         sys.meta_path.insert(0, self)
         self._command_line = typer.main.get_command(self.module("cli").app)
-        client = self.module("convalesce.client")
-        assert client.connection_pool, "the stand-in for HTTP has lost its place"
-        client.connection_pool = receiver.connection_pool
         self._note_services(self.module("wiring"))
 
     def module(self, name: str) -> ModuleType:

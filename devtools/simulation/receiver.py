@@ -1,13 +1,14 @@
-"""Convalesce's ingest API in memory, in the place of the relay's pool of HTTP connections."""
+"""Convalesce's ingest API in memory, with an HTTP client that reaches it."""
 
 import gzip
-from types import SimpleNamespace
 from typing import ClassVar, NamedTuple, Optional
 
 import orjson
 
+from convalesce_events import http
 from devtools.simulation.broker import Broker
 from devtools.simulation.scheduler import Process
+from devtools.simulation.stdlib import altered
 
 EventId = tuple[str, Optional[int]]
 """An observation id and a chunk's index."""
@@ -40,6 +41,11 @@ class Receiver:
         self._broker = broker
         self._scheduler = broker.scheduler
 
+    def connect(self) -> None:
+        """Passes the time before a request's first byte, in which its sender may be frozen."""
+        self._broker.link(self._scheduler.process).step("connect")
+        self._scheduler.sleep(0.001)
+
     def answer(self, body: bytes, key: str, timeout: float) -> int:
         """Gives the status, on the sender's thread and after the time that a request takes."""
         scheduler, sender = self._scheduler, self._scheduler.process
@@ -62,7 +68,7 @@ class Receiver:
         self._broker.link(sender).step("post, once Convalesce has it")
         if failure in ("no answer", "answer lost"):
             scheduler.sleep(timeout)
-            raise TimeoutError
+            raise http.NoAnswer(TimeoutError())
         scheduler.sleep(0.002)
         return status
 
@@ -77,17 +83,19 @@ def names(events: list[EventId]) -> str:
     )
 
 
-def connection_pool(settings):
-    """Stands in for the relay's function of this name."""
+class _HttpClient:
+    """Posts to the active receiver, whatever the URL."""
 
-    def urlopen(_method, _url, body, headers, **_):
-        key = headers["Authorization"].removeprefix("Bearer ")
-        return SimpleNamespace(
-            status=Receiver.active.answer(gzip.decompress(body), key, settings.timeout),
-            headers={},
-            closed=True,
-            read=lambda *_, **__: b"",
-            release_conn=lambda: None,
-        )
+    proxy_variable = None
 
-    return SimpleNamespace(urlopen=urlopen), None
+    def __init__(self, *_):
+        pass
+
+    def post(self, body, token, headers, timeout, guard=None):
+        Receiver.active.connect()
+        if guard:
+            guard()
+        return http.Response(Receiver.active.answer(gzip.decompress(body), token, timeout), {}, b"")
+
+
+MODULES = {"convalesce_events.http": altered(http, HttpClient=_HttpClient)}

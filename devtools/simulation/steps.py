@@ -22,13 +22,14 @@ from devtools.simulation.world import (
     STATE,
     TOPICS,
     World,
+    output,
     policy,
 )
 
 _MOST_RELAYS = 3
 _THEIR_KEY = "key-of-another-team"
 _EVERY_LAYER = ("applied", "given")
-_TRAPS = ("", "", "post", "commit", "write", *(f"write {each}" for each in TOPICS[1:]))
+_TRAPS = ("", "", "connect", "post", "commit", "write", *(f"write {each}" for each in TOPICS[1:]))
 
 
 class Run:
@@ -360,20 +361,43 @@ def rename_the_group(run: Run) -> None:
 # Commands
 
 
-def apply(run: Run, columns: frozenset[str]) -> Process:
+def apply(run: Run, columns: frozenset[str], confirmed: bool = True) -> Process:
+    """Applies a policy. Without `--yes` it may hide more, and never less."""
     path = run.world.write_file(f"hide-{'-'.join(sorted(columns))}.toml", policy(columns))
-    process, run.applied = run.command("policy", "apply", path, *YES), columns
+    process = run.command("policy", "apply", path, "--json", *["--yes"] * confirmed)
+    run.applied = columns
     run.checks.tightenings.append(Tightening(process, "applied", columns))
-    run.checks.loosenings.append(Loosening(process, ["applied"], set(COLUMNS) - columns))
+    if confirmed:
+        run.checks.loosenings.append(Loosening(process, ["applied"], set(COLUMNS) - columns))
     return process
-
-
-YES = ()
 
 
 @step(5)
 def apply_a_policy(run: Run) -> None:
-    apply(run, run.some_columns())
+    apply(run, run.some_columns(), confirmed=run.chance.random() < 0.7)
+
+
+@step(1)
+def accept_the_relays_settings(run: Run) -> None:
+    process = run.command("policy", "accept", "--yes")
+    run.checks.loosenings.append(Loosening(process, ["given"], COLUMNS))
+
+
+@step(1.5)
+def roll_back(run: Run) -> None:
+    checks = run.checks
+    applied = [e for e in checks.tightenings if e.layer == "applied" and e.author.exit_code == 0]
+    # After a loss, a number may name another revision.
+    if checks.state_was_lost or not applied or run.chance.random() < 0.3:
+        process = run.command("policy", "rollback", "--yes", "--json")
+        checks.loosenings.append(Loosening(process, _EVERY_LAYER, COLUMNS))
+        return
+    earlier = run.chance.choice(applied)
+    number = str(output(earlier.author)[0]["revision"])
+    process = run.command("policy", "rollback", number, "--yes", "--json")
+    checks.tightenings.append(Tightening(process, "applied", earlier.columns))
+    checks.loosenings.append(Loosening(process, ["applied"], set(COLUMNS) - earlier.columns))
+    checks.loosenings.append(Loosening(process, ["given"], COLUMNS))
 
 
 @step(2)
@@ -385,9 +409,13 @@ def tighten_behind_a_senders_back(run: Run) -> None:
     publish_many(run)
     world.wait(run.chance.choice((0, 0.01, 0.1)))
     link, seconds = world.broker.link(relay), run.chance.uniform(13, 20)
-    how = run.chance.choice(("freeze", "fetches", "link"))
+    how = run.chance.choice(("freeze", "freeze at a post", "fetches", "link"))
     if how == "freeze":
         world.freeze(relay, seconds)
+    elif how == "freeze at a post":
+        link.trap = Trap("connect", 0, partial(world.freeze, relay, seconds))
+        publish(run)
+        world.wait(1)
     elif how == "fetches":
         world.scheduler.note(relay.name, f"has its fetches take {seconds:.0f} s")
         link.fetch_delay = seconds
