@@ -12,8 +12,12 @@ import pytest
 import trustme
 import yaml
 
+from convalesce_events.codec import decode
+from convalesce_events.document import inflate
+from convalesce_events.sealing import Keyring
 from devtools.kafka import free_port
 from tests.support.events import make_document, make_event
+from tests.support.gateway import TOKEN, GatewayClient, make_observation
 from tests.support.pipeline import COMMAND, Process, foreign_environment
 from tests.support.waiting import wait_for
 
@@ -283,3 +287,33 @@ def test_the_rendered_commands_make_a_working_relay(helm, bare_pipeline, tmp_pat
     finally:
         code = relay.stop()
     assert code == 0
+
+
+def test_the_rendered_command_makes_a_working_gateway(helm, pipeline, tmp_path):
+    port, metrics_port = free_port(), free_port()
+    gateway = {"enabled": True, "host": "127.0.0.1", "port": port, "policy": EVERYTHING["policy"]}
+    values = {
+        "settings": {"TOPIC": pipeline.topic},
+        "secret": {"files": {"KAFKA_CONFIG": "client.properties"}},
+        "metricsPort": metrics_port,
+        "gateway": gateway,
+    }
+    resources = [e for e in render(helm, values) if e["metadata"]["name"].endswith("-gateway")]
+    volumes = {
+        "secrets": {
+            "client.properties": f"bootstrap.servers={pipeline.bootstrap}",
+            "tokens": TOKEN,
+        },
+        "policy": only("ConfigMap", resources)["data"],
+    }
+    command, environment = as_in_its_pod(only("Deployment", resources), volumes, tmp_path / "pod")
+    assert "CONVALESCE_INGEST_KEY_FILE" not in environment
+    process = Process(command, environment, tmp_path / "gateway.log")
+    try:
+        wait_for(lambda: status_of(f"http://127.0.0.1:{metrics_port}/readyz") == 200, "readiness")
+        observation = make_observation(make_document(["row value"])["payload"])
+        assert GatewayClient(port).post_observations(observation).status == 202
+    finally:
+        code = process.stop()
+    [record] = pipeline.records()
+    assert (code, b"row value" in inflate(decode(record.value()), Keyring())) == (0, False)

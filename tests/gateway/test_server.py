@@ -354,3 +354,18 @@ def test_dev_shows_what_is_posted_to_its_gateway(tmp_path):
         dev.wait_for_output(observation["observation_id"])
     finally:
         assert dev.stop() == 0
+
+
+def test_check_knows_a_gateway_and_a_host_behind_one(gateway, shared_pipeline):
+    def findings(**settings):
+        done = shared_pipeline.run("check", "--json", INGEST_KEY=None, GROUP=None, **settings)
+        return {each["check"]: each for each in json.loads(done.stdout)["checks"]}
+
+    own = findings(GATEWAY_TOKENS=f"{SENDER}:{TOKEN}")
+    assert {each["result"] for each in own.values()} == {"ok"}
+    assert (own["tokens"]["detail"], "topic" in own) == (f"1 token for {SENDER}", True)
+
+    route = {"KAFKA_BOOTSTRAP_SERVERS": None, "GATEWAY_URL": gateway.url}
+    host = findings(**route, GATEWAY_TOKEN="wrong")
+    assert (host["gateway"]["result"], "broker" in host) == ("fail", False)
+    assert "CONVALESCE_GATEWAY_TOKEN" in host["gateway"]["detail"]

@@ -87,6 +87,7 @@ def test_a_host_and_its_commands_need_no_kafka_client(remote, without_kafka_clie
     [spooled], _ = finish(remote.start("publish()", **remote.settings(GATEWAY_TOKEN=None)))
     assert "CONVALESCE_GATEWAY_TOKEN is not set" in spooled["cause"]
     run("flush")
+    run("check")
     stored = suite_result()
     stored["meta"]["run_id"] = {"run_name": None, "run_time": "2021-03-01T12:00:00+00:00"}
     (tmp_path / "results").mkdir()

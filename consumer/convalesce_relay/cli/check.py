@@ -21,6 +21,7 @@ commands = typer.Typer()
 
 class Role(str, Enum):
     HOST = "host"
+    GATEWAY = "gateway"
     RELAY = "relay"
 
 

@@ -12,6 +12,7 @@ from convalesce_events.config.settings import DEAD_LETTER_HEADROOM_BYTES
 from convalesce_events.errors import SetupProblem
 from convalesce_relay.kafka.cluster import Cluster, Denied, MissingTopic
 from convalesce_relay.kafka.topics import DAY_MS, Topics, require_creatable, require_uncompacted
+from convalesce_relay.operations.findings import Concern
 from convalesce_relay.operations.status import Status
 from convalesce_relay.text import counted
 
@@ -19,12 +20,8 @@ _SHORT_RETENTION_DAYS = 3
 _SKEW_SECONDS = 60
 
 
-class Concern(Exception):
-    """It works, but probably not as its owner hopes."""
-
-
 def check_events(cluster: Cluster, topics: Topics, roles: list[str]) -> str:
-    needs = ["Write"] * ("host" in roles) + ["Read"] * ("relay" in roles)
+    needs = ["Write"] * ("host" in roles or "gateway" in roles) + ["Read"] * ("relay" in roles)
     summary, config = _inspect(cluster, topics.events, needs)
     require_uncompacted(cluster, topics.events)
     concerns = []

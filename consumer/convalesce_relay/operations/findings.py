@@ -1,0 +1,38 @@
+"""Defines what one check of `check` is, and what it finds. This needs no Kafka client."""
+
+from dataclasses import dataclass
+from typing import Callable, Literal
+from urllib.parse import urlsplit
+
+from convalesce_events.errors import SettingsError, SetupProblem
+
+Checks = dict[str, Callable[[], str]]
+
+
+class Concern(Exception):
+    """It works, but probably not as its owner hopes."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The outcome of one check."""
+
+    check: str
+    result: Literal["ok", "warn", "fail"]
+    detail: str
+
+
+def run_check(check: str, attempt: Callable[[], str]) -> Finding:
+    """Runs a check, which gives a summary or raises its fix."""
+    try:
+        return Finding(check, "ok", attempt())
+    except Concern as concern:
+        return Finding(check, "warn", str(concern))
+    except (SettingsError, SetupProblem) as problem:
+        return Finding(check, "fail", str(problem))
+
+
+def is_unencrypted(url: str) -> bool:
+    """Tells whether requests to a URL would cross a network in the clear."""
+    address = urlsplit(url)
+    return address.scheme == "http" and address.hostname not in ("127.0.0.1", "localhost", "::1")
