@@ -61,10 +61,11 @@ DELIBERATE = [
     ),
     Deliberate(
         _SAMPLES,
-        r"^parameters: .*\.(kwargs\.value_set|evaluation_parameters\.\w+)$",
+        r"^parameters: .*\.evaluation_parameters\.\w+$",
         _WITHHELD,
         "a run-time parameter",
     ),
+    Deliberate(_SAMPLES, r"\.kwargs\.value_set$", _WITHHELD, "a value set, which can hold cells"),
     Deliberate(
         _SAMPLES,
         r"^run-time .*\.(batch_id|batch_identifier|batch_identifiers\.\w+)$",

@@ -3,10 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .document.catalogue import COLUMN_ARGUMENTS
+from .document.expectations import COLUMN_ARGUMENTS, has_raised
 from .document.validations import (
     Validation,
-    has_raised,
     note_expectation,
     note_parameters,
     note_unknown_dataset_name,
@@ -16,11 +15,11 @@ from .document.validations import (
 from .engine import Rules
 from .errors import CannotFit, MalformedDocument, PolicyError
 from .mask import DEFAULT_MASK, MASK_ALL, parse_mask
+from .redaction.handlers.arguments import BUILT_IN_ARGUMENTS
 
 if TYPE_CHECKING:
-    from .counts import Place, Survey, Tally
     from .environment import CollectedSettings, collect_settings
-    from .merging import merge
+    from .observers import Findings, Observer, Place, Survey, Tally
     from .policy.file import parse_policy
     from .policy.model import Policy, Rule
     from .policy.selectors import matches
@@ -29,10 +28,9 @@ if TYPE_CHECKING:
 
 # Most hosts need none of these, so each is imported when it is first asked for.
 _MODULES = {
-    **dict.fromkeys(("Place", "Survey", "Tally"), "counts"),
+    **dict.fromkeys(("Findings", "Observer", "Place", "Survey", "Tally"), "observers"),
     "CollectedSettings": "environment",
     "collect_settings": "environment",
-    "merge": "merging",
     "parse_policy": "policy.file",
     "Policy": "policy.model",
     "Rule": "policy.model",
@@ -42,12 +40,15 @@ _MODULES = {
 }
 
 __all__ = [
+    "BUILT_IN_ARGUMENTS",
     "COLUMN_ARGUMENTS",
     "DEFAULT_MASK",
     "MASK_ALL",
     "CannotFit",
     "CollectedSettings",
+    "Findings",
     "MalformedDocument",
+    "Observer",
     "Place",
     "Policy",
     "PolicyError",
@@ -60,7 +61,6 @@ __all__ = [
     "cut",
     "has_raised",
     "matches",
-    "merge",
     "note_expectation",
     "note_parameters",
     "note_unknown_dataset_name",

@@ -1,4 +1,8 @@
-"""One pass of every rule over a document, the same on a host and on the relay."""
+"""`Rules`: applies every rule to a document, in the same way on a host and on the relay.
+
+A document takes one of two routes. If no rule is in force and nothing in it shows a cue, it passes
+as its bytes. Any other is walked by `redaction`.
+"""
 
 from __future__ import annotations
 
@@ -9,29 +13,32 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from .document.markers import Json
-from .document.validations import child, parts
+from .document import markers
+from .document.markers import Json, marker_for
+from .document.validations import parts
 from .errors import MalformedDocument, PolicyError
 from .mask import DEFAULT_MASK
 from .redaction.decision import decide
 from .redaction.masker import Masker
-from .redaction.suites import walk_document
-from .redaction.walk import EVERYTHING, Configuration, Walk
+from .redaction.scope import Configuration
+from .redaction.walk import needs_walk, walk
 
 if TYPE_CHECKING:
-    from .counts import Tally
     from .environment import SettingsRules
+    from .observers import Observer
     from .policy.model import Policy
 
 _REMEMBERED_DECISIONS = 1024
-_TOO_DEEP = "the document is nested too deeply to be sent"
+_PUBLIC_KEYS = ["payload", "excluded"]
+# What is kept of a document that is too deep for orjson to write.
+_KEPT_DEPTH = 100
 
 
 class Rules:
-    """Built once, and then safe to share between threads.
+    """The switches, detectors and policies in force. Safe to share between threads.
 
     `mask` lists the kinds of personal data to mask. Each of the `policies` decides alone, and the
-    strictest answer stands.
+    strictest answer stands. The `observer` is told what is done to each document.
     """
 
     def __init__(
@@ -46,7 +53,7 @@ class Rules:
         value_secret: str | None = None,
         settings_secret: str | None = None,
         own_secrets: Iterable[str] = (),
-        tally: Tally | None = None,
+        observer: Observer | None = None,
     ) -> None:
         policies = tuple(policies)
         if not value_secret and any(policy.fingerprints for policy in policies):
@@ -55,11 +62,12 @@ class Rules:
                 "set CONVALESCE_FINGERPRINT_KEY or CONVALESCE_SEAL_PRIVATE_KEYS"
             )
         secrets, skip = tuple(own_secrets), tuple(settings_skip)
-        ruled = frozenset(kind for each in policies for rule in each.rules for kind in rule.content)
+        rules = [rule for policy in policies for rule in policy.rules]
+        self._masker = Masker(frozenset(mask), rules, secrets, value_secret)
 
         @cache
         def settings() -> SettingsRules:
-            from .environment import SettingsRules
+            from .environment import SettingsRules  # Most hosts send no settings.
 
             return SettingsRules(
                 send=send_settings, skip=skip, secret=settings_secret, own_secrets=secrets
@@ -68,43 +76,35 @@ class Rules:
         self._configuration = Configuration(
             send_samples,
             send_source,
-            Masker(frozenset(mask), ruled, secrets, value_secret),
-            lru_cache(_REMEMBERED_DECISIONS)(partial(decide, policies)),
+            self._masker,
+            lru_cache(_REMEMBERED_DECISIONS)(partial(decide, policies, self._masker.kinds)),
             settings,
-            tally,
+            observer,
+            salt=os.urandom(32),
             judged={},
         )
-        self._restricts = bool(policies) or not (send_samples and send_source)
-        # Never stored or sent, so nobody can check a guess against a batch's token.
-        self._salt = os.urandom(32)
+        is_counting = observer is not None and observer.counts_values
+        self._always_walks = bool(policies) or is_counting or not (send_samples and send_source)
 
     def apply(self, document: Json) -> bytes:
         """Masks and withholds in place, declares each change, and gives the document as JSON."""
-        payload, excluded = parts(document)
-        try:
-            text = orjson.dumps(document)
-        except orjson.JSONEncodeError:  # Too deep, perhaps in a part that the walk will withhold.
-            text = b""
-        suspects = self._configuration.masker.suspects(text) if text else EVERYTHING
-        received = [*excluded]
-        has_declared = self._walk(document, suspects, envelope=True)
-        may_differ = self._restricts or suspects or "settings" in payload
-        if not (may_differ or has_declared or excluded != received):
-            return text
-        try:
-            return orjson.dumps(document)
-        except orjson.JSONEncodeError:
-            raise MalformedDocument(_TOO_DEEP) from None
+        parts(document)
+        text = _serialised(document)
+        return _serialised(document) if self._walk(document, text) else text
 
     def apply_json(self, text: bytes) -> bytes:
-        """Gives compact `{"payload": ..., "excluded": [...]}`, whatever else the text held."""
+        """Gives `{"payload": ..., "excluded": [...]}` on one line, whatever else the text held."""
         document = _parsed(text)
-        text = self.apply(document)
-        return text if [*document] == ["payload", "excluded"] else _public(document)
+        try:
+            is_walked = self._walk(document, text)
+            return text if not is_walked and _is_public(document, text) else _public(document)
+        except orjson.JSONEncodeError:  # orjson reads deeper documents than it writes.
+            self.apply(document := _parsed(text))
+            return _public(document)
 
     def apply_and_split(self, text: bytes, max_bytes: int) -> list[bytes]:
         """Like `apply_json`, in chunks of at most the given size."""
-        from .sizing.splitting import split
+        from .sizing.splitting import split  # Few hosts ever meet a result that is so large.
 
         self.apply(document := _parsed(text))
         return [*map(_public, split(document, lambda chunk: len(_public(chunk)) <= max_bytes))]
@@ -118,34 +118,26 @@ class Rules:
         return _public(document)
 
     def survey(self, text: bytes) -> None:
-        """Counts in the tally what `apply_json` would do to the validations, and writes nothing."""
-        parts(document := _parsed(text))
-        suspects = self._configuration.masker.suspects(text)
-        self._walk(document, suspects, envelope=bool(suspects))
+        """Tells the observer what `apply_json` would do to a document, and writes nothing."""
+        try:
+            self._walk(_parsed(text), text)
+        except orjson.JSONEncodeError:
+            self.apply(_parsed(text))
 
     def mask_text(self, text: str) -> str:
         """Masks one string that crosses outside any document, such as a label."""
-        return self._configuration.masker.mask(text)[0]
+        return self._masker.mask(text).text
 
-    def _walk(self, document: Json, suspects: set[Any], *, envelope: bool) -> bool:
-        """Gives whether anything was declared."""
-        walk = Walk(self._configuration, suspects, document["excluded"])
+    def _walk(self, document: Json, text: bytes) -> bool:
+        """Walks a document, whose JSON is `text`, if it needs that. Gives whether it did."""
+        suspects = self._masker.suspects(text, document)
+        if not (self._always_walks or suspects or needs_walk(document)):
+            return False
         try:
-            salt = self._salt_for(document) if "chunk" in document else self._salt
-            walk_document(walk, document, salt, envelope=envelope)
-        except (RecursionError, orjson.JSONEncodeError):
-            raise MalformedDocument(_TOO_DEEP) from None
-        finally:
-            walk.batch = None  # It refers back, which would keep the document until a collection.
-        if walk.declared and (tally := self._configuration.tally):
-            for entry in walk.declared:
-                tally.reasons[entry["reason"]] += 1
-        return bool(walk.declared)
-
-    def _salt_for(self, document: Json) -> bytes:
-        """Chunks of one result must agree on a token, whichever process handles each."""
-        salt = child(document, "chunk").get("salt")
-        return salt.encode(errors="replace") if type(salt) is str and salt else self._salt
+            walk(self._configuration, document, text, suspects)
+        except RecursionError:
+            raise MalformedDocument("the document is nested too deeply to be sent") from None
+        return True
 
 
 def _parsed(text: bytes) -> Json:
@@ -153,7 +145,36 @@ def _parsed(text: bytes) -> Json:
         document: Json = orjson.loads(text)
     except orjson.JSONDecodeError:
         raise MalformedDocument("the document is not JSON") from None
+    parts(document)
     return document
+
+
+def _serialised(document: Json) -> bytes:
+    """Writes a document. If it is too deep for that, its deepest parts are withheld first."""
+    try:
+        return orjson.dumps(document)
+    except orjson.JSONEncodeError:
+        _withhold_below(document, _KEPT_DEPTH)
+        document["excluded"].append({"path": "*", "reason": markers.TOO_DEEP})
+    try:
+        return orjson.dumps(document)
+    except orjson.JSONEncodeError:
+        raise MalformedDocument("the document holds a value that JSON cannot express") from None
+
+
+def _withhold_below(node: Any, depth: int) -> None:
+    for slot, item in node.items() if type(node) is dict else enumerate(node):
+        if type(item) in (dict, list):
+            if depth:
+                _withhold_below(item, depth - 1)
+            else:
+                node[slot] = marker_for(item)
+
+
+def _is_public(document: Json, text: bytes) -> bool:
+    """Whether the bytes have no private key, and the compact form in which a host writes them."""
+    is_compact = text.startswith(b'{"payload":') and text.endswith(b"]}") and b"\n" not in text
+    return is_compact and [*document] == _PUBLIC_KEYS
 
 
 def _public(document: Json) -> bytes:

@@ -238,13 +238,14 @@ def test_samples_off_leaves_counts_and_statistics(delivery, project):
 
 def test_samples_off_withholds_parameters_but_not_written_arguments(delivery, project):
     delivery.configure(GX_SEND_SAMPLES="false")
-    filled = (IN_SET, {"column": "note", "value_set": {"$PARAMETER": "notes"}})
-    checks = [filled, EXPECTATIONS[0]]
-    project.run((project.frame(), checks), parameters={"notes": ["passing-note"]})
+    kind = "expect_column_values_to_match_regex"
+    filled = (kind, {"column": "note", "regex": {"$PARAMETER": "note"}})
+    checks = [filled, (kind, {"column": "state", "regex": "new|paid"})]
+    project.run((project.frame(), checks), parameters={"note": "passing-note"})
     arguments = [entry["expectation_config"]["kwargs"] for entry in delivery.suite()["results"]]
-    assert {each["column"]: each["value_set"] for each in arguments} == {
-        "note": {"redacted": True, "count": 1},
-        "state": ["new", "paid"],
+    assert {each["column"]: each["regex"] for each in arguments} == {
+        "note": {"redacted": True},
+        "state": "new|paid",
     }
 
 

@@ -129,12 +129,13 @@ def test_one_expectation_on_a_batch_goes_once(delivery, project):
 @pytest.mark.skipif(VERSION < (1, 3), reason="Batch.validate takes no parameters")
 def test_samples_off_withholds_just_the_parameters_of_an_unsaved_suite(delivery, project):
     delivery.configure(GX_SEND_SAMPLES="false")
-    kind = EXPECTATIONS[0][0]
-    filled = expectation(kind, {"column": "note", "value_set": {"$PARAMETER": "notes"}})
-    suite = gx.ExpectationSuite("unsaved", expectations=[filled, expectation(*EXPECTATIONS[0])])
+    kind = "expect_column_values_to_match_regex"
+    filled = expectation(kind, {"column": "note", "regex": {"$PARAMETER": "note"}})
+    written = expectation(kind, {"column": "state", "regex": "new|paid"})
+    suite = gx.ExpectationSuite("unsaved", expectations=[filled, written])
     batch = project.frame()
     batch.request.get_batch(batch.parameters).validate(
-        expect=suite, expectation_parameters={"notes": ["passing-note"]}
+        expect=suite, expectation_parameters={"note": "passing-note"}
     )
     sent = json.dumps(delivery.observation())
     assert "passing-note" not in sent

@@ -119,6 +119,12 @@ def numbers_of(entry):
     return {k: v for k, v in entry["result"].items() if k.endswith(COUNTS)}, entry["success"]
 
 
+def without_value_sets(entry):
+    sets = dict.fromkeys(["value_set", "value_pairs_set", "partition_object"])
+    config = entry["expectation_config"]
+    return {**config, "kwargs": {**config["kwargs"], **sets}}
+
+
 def test_every_built_in_runs_and_by_default_crosses_unchanged(document):
     assert {type_of(entry) for entry in entries(document)} == {name for name, _ in built_in()}
     assert len({type_of(entry) for entry in entries(document) if not raised(entry)}) >= 40
@@ -141,10 +147,10 @@ def test_every_field_is_classified(document):
 
 def test_with_samples_off_only_counts_statistics_and_written_arguments_cross(document):
     sent = applied(SAMPLES_OFF, document)
-    assert TEXT_MARKER not in json.dumps(sent)
+    assert not re.search(f"{TEXT_MARKER}|WRITTEN", json.dumps(sent))
     for before, after in zip(entries(document), entries(sent)):
         assert numbers_of(after) == numbers_of(before)
-        assert after["expectation_config"] == before["expectation_config"]
+        assert without_value_sets(after) == without_value_sets(before)
         observed = before["result"].get("observed_value")
         if TEXT_MARKER not in json.dumps(observed) and "_set" not in type_of(before):
             assert after["result"].get("observed_value") == observed
@@ -160,7 +166,7 @@ def test_under_a_rule_no_value_crosses_but_counts_and_aggregates_do(document, le
     for before, after in zip(entries(document), entries(sent)):
         assert numbers_of(after) == numbers_of(before)
         observed = before["result"].get("observed_value")
-        aggregate = re.search("mean|stdev|sum_to|count|proportion|kl_|table_|type", type_of(before))
+        aggregate = re.search("stdev|count|proportion|kl_|table_|type", type_of(before))
         if aggregate and TEXT_MARKER not in json.dumps(observed):
             assert after["result"].get("observed_value") == observed
 

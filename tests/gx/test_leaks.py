@@ -21,9 +21,7 @@ COMPLETE = {
     "unexpected_index_column_names": ["id"],
     "include_unexpected_rows": True,
 }
-FAILING = [
-    ("expect_column_values_to_be_in_set", {"column": "state", "value_set": ["new", CONTROL]})
-]
+FAILING = [("expect_column_values_to_match_regex", {"column": "state", "regex": f"new|{CONTROL}"})]
 
 
 class AnyUrlDialect(SQLiteDialect_pysqlite):

@@ -14,6 +14,8 @@ from tests.gx.delivery import suites_in
 from tests.gx.project import EXPECTATIONS, FILLED, NOTES, V1, VERSION, Batch, expectation, orders
 
 IN_SET = EXPECTATIONS[0][0]
+MATCHES = "expect_column_values_to_match_regex"
+WRITTEN = (MATCHES, {"column": "state", "regex": "paid"})
 
 only_1x = pytest.mark.skipif(not V1, reason="needs the 1.x API")
 
@@ -21,7 +23,8 @@ only_1x = pytest.mark.skipif(not V1, reason="needs the 1.x API")
 @pytest.mark.parametrize("as_json", [False, True])
 def test_a_saved_suite_tells_written_arguments_from_filled_ones(delivery, project, as_json):
     delivery.configure(GX_SEND_SAMPLES="false")
-    result, _ = project.validate(project.frame(), [FILLED, EXPECTATIONS[0]], parameters=NOTES)
+    checks = [(MATCHES, {"column": "note", "regex": {"$PARAMETER": "note"}}), WRITTEN]
+    result, _ = project.validate(project.frame(), checks, parameters={"note": "passing-note"})
     forward_validation_result(result.to_json_dict() if as_json else result)
     sent = json.dumps(delivery.observation())
     assert "passing-note" not in sent
@@ -43,15 +46,12 @@ def test_a_suite_that_is_gone_or_changed_fails_closed(delivery, project, fate, s
     assert ("passing-note" in json.dumps(delivery.observation())) is (samples == "true")
 
 
-@pytest.mark.parametrize("fate", ["saved", "deleted"])
-def test_a_credential_parameter_is_masked_even_if_its_suite_is_gone(delivery, project, fate):
+def test_a_parameter_named_as_a_credential_is_masked_in_the_argument(delivery, project):
     secret = "".join(reversed("x7Kq9ZpL2mW4"))
     filled = (IN_SET, {"column": "note", "value_set": {"$PARAMETER": "db_password"}})
     pattern = ("expect_column_values_to_match_regex", {"column": "shop", "regex": "^[a-f0-9]{32}$"})
     checks = [filled, pattern, EXPECTATIONS[0]]
     result, _ = project.validate(project.frame(), checks, parameters={"db_password": [secret]})
-    if fate == "deleted" and V1:
-        project.context.suites.delete(result.suite_name)
     forward_validation_result(result.to_json_dict())
     sent = json.dumps(delivery.observation())
     assert secret not in sent

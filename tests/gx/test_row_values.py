@@ -73,7 +73,8 @@ def test_kl_divergence_keeps_weights_but_not_categories(lab, engine):
     (before,), (after,) = entries(document), entries(withheld(document))
     for name, partition in before["result"]["details"].items():
         assert after["result"]["details"][name] == {**partition, "values": counted(3)}
-    assert after["expectation_config"] == before["expectation_config"]
+    kept = {**expected, "values": counted(1)}
+    assert after["expectation_config"]["kwargs"]["partition_object"] == kept
 
 
 def test_rows_missing_from_a_comparison_are_counted(lab):
@@ -282,6 +283,7 @@ def test_nothing_is_lost_for_its_name(lab, name):
     sent = applied(SAMPLES_OFF, document)
     assert {reason for _, reason in declared(sent)} <= {
         "sample redacted",
+        "column values redacted",
         "exception text redacted",
     }
     assert validations(sent)[0].asset == name

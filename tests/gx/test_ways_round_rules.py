@@ -176,14 +176,14 @@ def test_a_rule_covers_a_pattern_that_a_parameter_filled(lab):
     filled = {"column": "email", "regex": {"$PARAMETER": "who"}}
     checks = [
         ("expect_column_values_to_match_regex", filled),
-        ("expect_column_values_to_not_match_regex", {"column": "email", "regex": "written"}),
+        ("expect_column_values_to_not_match_regex", {"column": "state", "regex": "written"}),
     ]
     document = lab.run(lab.asset("pandas"), checks, parameters={"who": "ZQann"})
     assert "written" in json.dumps(covered(column_rule("email", "count"), document))
 
 
 @pytest.mark.parametrize("statistic", ["mean", "sum"])
-def test_a_rule_covers_the_mean_or_sum_of_one_row_but_not_of_many(lab, statistic):
+def test_a_rule_covers_a_mean_or_a_sum(lab, statistic):
     rules, name = column_rule("salary", "count"), f"expect_column_{statistic}_to_be_between"
     total = (name, {"column": "salary", "min_value": 0})
     nulls = ("expect_column_values_to_not_be_null", {"column": "salary"})
@@ -197,12 +197,8 @@ def test_a_rule_covers_the_mean_or_sum_of_one_row_but_not_of_many(lab, statistic
         ([(name, {**total[1], **one}), nulls], TABLE),
     ):
         covered(rules, lab.run(lab.asset("pandas"), checks, frame=frame), marker=": 77310")
-    document = lab.run(lab.asset("pandas"), [total, nulls])
-    observed = [
-        [entry["result"].get("observed_value") for entry in entries(each)]
-        for each in (document, applied(rules, document))
-    ]
-    assert observed[0] == observed[1]
+    zeros = lab.run(lab.asset("pandas"), [total, nulls], frame=TABLE.assign(salary=[187345, 0, 0]))
+    covered(rules, zeros, marker=": 187345" if statistic == "sum" else ": 62448.3")
 
 
 @pytest.mark.parametrize("rules", [SAMPLES_OFF, column_rule("*", "fingerprint")])

@@ -171,12 +171,12 @@ def test_each_chunk_is_judged_alone_as_the_whole_would_be():
 
 
 def test_a_chunk_knows_which_arguments_were_parameters():
-    result = suite(*(expectation(column="a", value_set=[f"v{n}"]) for n in range(60)))
-    result["suite_parameters"] = {"names": ["v59"]}
+    result = suite(*(expectation(column="a", min_value=f"v{n}") for n in range(60)))
+    result["suite_parameters"] = {"first": "v59"}
     chunks = split(checkpoint(result), Limit(4000))
     sent = merged([applied(Rules(send_samples=False), chunk) for chunk in chunks])
-    sets = [e["expectation_config"]["kwargs"]["value_set"] for e in validations(sent)[0].results]
-    assert sets == [*([f"v{n}"] for n in range(59)), counted(1)]
+    bounds = [e["expectation_config"]["kwargs"]["min_value"] for e in validations(sent)[0].results]
+    assert bounds == [*(f"v{n}" for n in range(59)), {"redacted": True}]
 
 
 def test_a_document_that_fingerprints_grew_is_cut_back():

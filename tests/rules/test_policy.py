@@ -164,6 +164,10 @@ def test_only_the_covered_column_of_a_pair_or_record_goes(rules, entry):
         ),
         expectation(column="email", partition_object={"values": ["4417"], "weights": [1]}),
         expectation(column="email", forbidden=["4417"]),
+        expectation(column="email", regex_list=["^4417$"]),
+        expectation(column="email", like_pattern="4417%"),
+        expectation(column="email", json_schema={"enum": ["4417"]}),
+        expectation("column_sum_to_be_between", {"observed_value": 4417}, column="email"),
         expectation(column="id", row_condition='col("email")=="4417"'),
         expectation(column="id", row_condition={"column": {"name": "email"}, "parameter": 4417}),
         expectation(result={"unexpected_rows": [[1, "4417"]]}, column="id"),
@@ -193,7 +197,7 @@ def test_a_rule_covers_its_column_wherever_the_values_appear(rules, entry):
         expectation("column_stdev_to_be_between", {"observed_value": 9}, column="email"),
         expectation("column_value_lengths_to_be_between", column="email", max_value=3),
         expectation("table_row_count_to_equal", {"observed_value": 9}, value=3),
-        expectation("column_values_to_match_regex", column="email", regex=".+@.+", mostly=0.9),
+        expectation("column_values_to_match_regex", column="state", regex="^[a-z]+$", mostly=0.9),
         expectation("table_columns_to_match_set", {"observed_value": ["email"]}, column_set=["a"]),
         expectation(
             result={"unexpected_index_query": "SELECT id FROM t WHERE id > 3"}, column="id"

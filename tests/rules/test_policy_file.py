@@ -16,6 +16,7 @@ values = "fingerprint"
 asset = "payments"
 values = "count"
 """
+NAMES = [f"n{number}" for number in range(101)]
 RULES = (
     Rule("fingerprint", datasource="warehouse", column="*email*"),
     Rule("count", asset="payments"),
@@ -31,6 +32,8 @@ RULES = (
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", "  \n\n\t"),
         CLEAN.rstrip(),
+        CLEAN + 'description = "Asked for by the privacy office"',
+        CLEAN.replace('"payments"', '[\n  "payments",\n  "payments",\n]'),
         CLEAN.replace("[[rule]]", "[[ Rule ]]", 1),
         CLEAN.replace("values", "VALUES").replace("count", "Count").replace("column", "Column"),
         CLEAN.replace('"payments"', "' payments '"),
@@ -46,8 +49,20 @@ def test_a_file_reads_the_same_however_it_was_saved(text):
         ("asset", "table", "line 8: unknown key 'table'; a rule takes"),
         ('"count"', '"hash"', "line 9: values must be .* not 'hash'"),
         ('values = "count"', "", "line 7: this rule needs values"),
-        ('"payments"', '["a", "b"]', 'line 8: .* for each of asset = "a" and asset = "b"'),
-        ('"payments"', '""', "line 8: asset must be one quoted string"),
+        ('"payments"', "[]", "line 8: asset is an empty list"),
+        ('"payments"', '["a", 7]', "line 8: asset must be a quoted string .* or a list"),
+        ('"payments"', '["a", "^b$"]', "line 8: asset is a glob, not a regular expression"),
+        ('asset = "payments"', "pattern = '(EMP'", "line 8: pattern is not an RE2 .*missing"),
+        ('asset = "payments"', "pattern = '(?<=a)b'", "line 8: .* no look-around"),
+        ('asset = "payments"', "pattern = '[0-9]*'", "line 8: pattern matches empty text"),
+        ('asset = "payments"', "pattern = ''", "line 8: pattern matches empty text"),
+        ('asset = "payments"', r'pattern = "E\d+"', "line 8: .* a pattern in single quotes"),
+        ('asset = "payments"', r'pattern = "\bE1"', "line 8: pattern holds a backspace"),
+        ('asset = "payments"', f"pattern = '{'a' * 1001}'", "line 8: pattern is over 1,000"),
+        ('asset = "payments"', "pattern = ['a', 'b']", "line 8: pattern must be one quoted"),
+        ('"count"', '"send"\npattern = "E1"', "line 10: a pattern rule cannot"),
+        ('"payments"', f"{NAMES}\nsuite = {NAMES}", "line 7: .* over 10,000 combinations"),
+        ('"payments"', '""', "line 8: asset must be a quoted string"),
         ('"payments"', "payments", "line 8: not valid TOML"),
         ('"payments"', "\u201cpayments\u201d", "line 8: not valid TOML"),
         ('values = "count"', 'values = "count"\nValues = "send"', "line 10: values is given twice"),
@@ -116,7 +131,7 @@ def test_a_default_and_content_rules_are_read_with_their_lines():
 def test_a_regular_expression_or_a_list_is_refused_with_the_right_spelling(written, meant):
     with pytest.raises(PolicyError, match="line 4: column") as caught:
         parse_policy(CLEAN.replace('"*email*"', f"'{written}'"))
-    assert re.findall('column = "(.*?)"', str(caught.value)) == meant
+    assert re.findall('"(.*?)"', str(caught.value)) == meant
 
 
 @pytest.mark.parametrize(
@@ -128,3 +143,10 @@ def test_a_regular_expression_or_a_list_is_refused_with_the_right_spelling(writt
 )
 def test_a_glob_that_only_resembles_one_is_accepted(selector):
     assert len(parse_policy(f'[[rule]]\n{selector}\nvalues = "count"').rules) == 1
+
+
+def test_lists_give_a_rule_for_each_combination_at_their_tables_line():
+    policy = parse_policy('\n[[rule]]\nasset = ["a", "b"]\ncolumn = ["x", "y*"]\nvalues = "count"')
+    pairs = [(rule.asset, rule.column) for rule in policy.rules]
+    assert pairs == [("a", "x"), ("a", "y*"), ("b", "x"), ("b", "y*")]
+    assert policy.lines == (2, 2, 2, 2)

@@ -38,10 +38,10 @@ def samples(rules, column, values, **spec):
 
 def test_a_default_covers_all_that_no_rule_names():
     rules = policy_rules(ONLY_STATE + rule("shape", column="postcode"))
-    row = {"state": "lost", "postcode": "Ab-12 x", "name": "Ann"}
+    row = {"state": "lost", "postcode": "Ab-12 x", "a": "Ann", "city_Leeds": 1}
     entry = expectation(result={"unexpected_rows": [row], "unexpected_index_list": [7]}, column="a")
     assert judged(rules, entry)["result"] == {
-        "unexpected_rows": [{"state": "lost", "postcode": "Aa-99 a", "name": WITHHELD}],
+        "unexpected_rows": [{"state": "lost", "postcode": "Aa-99 a", "a": WITHHELD}],
         "unexpected_index_list": counted(1),
     }
     assert "Zelda" not in json.dumps(judged(rules, errored("bad Zelda")))
@@ -133,12 +133,12 @@ def test_a_tally_counts_each_rules_matches_and_a_survey_every_value():
     rows = expectation(result={"unexpected_rows": [{"email": ANN, "id": 1}]}, column="id")
     document = forwarded(suite(failing("email", [ANN, ANN]), failing("note", [ANN]), rows))
     for tally in (Tally(), survey):
-        rules = Rules(policies=[policy], tally=tally)
+        rules = Rules(policies=[policy], observer=tally)
         assert applied(rules, document) == applied(rules, document)
         assert [tally.rules[each] for each in policy.rules] == [2, 4, 0]
         assert tally.reasons == {"sample redacted": 6, "values reduced to their shape": 4}
     for _ in range(2):
-        Rules(tally=plain).survey(json.dumps(document).encode())
+        Rules(observer=plain).survey(json.dumps(document).encode())
     by_column = {(place[2], level): count for (place, level), count in survey.values.items()}
     assert by_column == {("email", "count"): 10, ("note", "send"): 4, ("id", "send"): 2}
     assert plain.values == Counter({(place, "send"): n for (place, _), n in survey.values.items()})
@@ -147,12 +147,15 @@ def test_a_tally_counts_each_rules_matches_and_a_survey_every_value():
     assert ANN not in repr(vars(survey))
 
 
-def test_a_mean_stays_under_a_rule_once_its_suite_shows_more_than_one_value():
-    mean = expectation("column_mean_to_be_between", {"observed_value": 9}, column="pay")
-    for column, missing, kept in (("id", 0, WITHHELD), ("pay", 9, WITHHELD), ("pay", 8, 9)):
-        counts = expectation(result={"element_count": 10, "missing_count": missing}, column=column)
-        document = applied(column_rule("pay", "count"), forwarded(suite(mean, counts)))
-        assert validations(document)[0].results[0]["result"] == {"observed_value": kept}
+def test_a_mean_and_its_bounds_are_covered_however_many_rows_there_are():
+    mean = expectation(
+        "column_mean_to_be_between", {"observed_value": 9}, column="pay", min_value=8
+    )
+    counts = expectation(result={"element_count": 10, "missing_count": 0}, column="pay")
+    document = applied(column_rule("pay", "count"), forwarded(suite(mean, counts)))
+    entry = validations(document)[0].results[0]
+    assert entry["result"] == {"observed_value": WITHHELD}
+    assert entry["expectation_config"]["kwargs"]["min_value"] == WITHHELD
 
 
 def test_what_a_host_masked_is_not_fingerprinted_as_one_value():

@@ -9,10 +9,9 @@ from hypothesis import strategies as st
 
 from convalesce_rules import MASK_ALL, Rules, split, validations
 from convalesce_rules.detectors import Secrecy, secrecy
-from convalesce_rules.document import catalogue, roles
-from convalesce_rules.redaction.handlers import handler
+from convalesce_rules.document.markers import scalars_in
+from convalesce_rules.redaction.handlers.envelope import FIELD_NAMES
 from convalesce_rules.redaction.masker import Masker
-from convalesce_rules.redaction.walk import EVERYTHING
 from tests.rules.documents import (
     applied,
     checkpoint,
@@ -83,7 +82,7 @@ def documents(draw):
     return draw(st.sampled_from([checkpoint(*suites), forwarded(suites[0])]))
 
 
-gx_names = st.sampled_from(sorted(catalogue.FIELDS | {"redacted", "count", "value"}))
+gx_names = st.sampled_from(sorted(FIELD_NAMES | {"redacted", "count", "value"}))
 junk = st.recursive(
     st.sampled_from([None, True, 0, 1.5, "", "Zelda", {}, {"redacted": True}]),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(gx_names, inner, max_size=2),
@@ -220,7 +219,7 @@ SCANNING = [
 def test_the_fast_path_equals_the_whole_walk(document):
     for rules in (*SCANNING, EVERY[-2]):
         fast = orjson.loads(rules.apply_json(orjson.dumps(document)))
-        with patch.object(Masker, "suspects", return_value=EVERYTHING):
+        with patch.object(Masker, "suspects", return_value=scalars_in(document)):
             whole = applied(rules, document)
         assert fast["payload"] == whole["payload"]
         assert declared(fast) == declared(whole)
@@ -262,8 +261,3 @@ def test_no_value_survives_a_rule_at_any_depth(above, below, level):
     document = forwarded(suite(*entries))
     assert applied(Rules(), document) == document
     assert "Zelda" not in json.dumps(applied(column_rule("email", level), document))
-
-
-def test_every_role_has_a_handler():
-    assert len(every := [role for role in vars(roles).values() if type(role) is roles.Role]) > 30
-    assert all(callable(handler(role.handler)) for role in every)

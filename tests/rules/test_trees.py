@@ -158,8 +158,8 @@ def test_validations_whose_keys_differ_only_in_a_credential_both_arrive():
             ["--host", "db", "--password", WITHHELD, "-v"],
         ),
         (
-            {"credentials": {"prod": "x7Kq9ZpL2mWd", "user": "ann", "client_id": "x7Kq9ZpL2mWd"}},
-            {"credentials": {"prod": "***", "user": "ann", "client_id": "x7Kq9ZpL2mWd"}},
+            {"credentials": {"prod": "x7Kq9ZpL2mWd", "user": "ann", "client_id": "b3Vn8RtY5cXe"}},
+            {"credentials": {"prod": "***", "user": "ann", "client_id": "b3Vn8RtY5cXe"}},
         ),
     ],
 )

@@ -57,7 +57,7 @@ def test_samples_become_counts_and_are_declared():
     result = suite(failing("state", ["lost", "void"], value_set=["new"]))
     document = applied(SAMPLES_OFF, checkpoint(result))
     (entry,) = validations(document)[0].results
-    assert entry["expectation_config"]["kwargs"]["value_set"] == ["new"]
+    assert entry["expectation_config"]["kwargs"]["value_set"] == counted(1)
     assert entry["result"] == {
         "element_count": 1000,
         "unexpected_count": 2,
@@ -65,10 +65,11 @@ def test_samples_become_counts_and_are_declared():
         "partial_unexpected_list": counted(2),
         "partial_unexpected_counts": counted(2),
     }
-    where = f"kwargs.checkpoint_result.run_results.{key_of(result)}.results[0].result"
+    where = f"kwargs.checkpoint_result.run_results.{key_of(result)}.results[0]"
     assert declared(document) == {
-        (f"{where}.partial_unexpected_list", "sample redacted"),
-        (f"{where}.partial_unexpected_counts", "sample redacted"),
+        (f"{where}.expectation_config.kwargs.value_set", "column values redacted"),
+        (f"{where}.result.partial_unexpected_list", "sample redacted"),
+        (f"{where}.result.partial_unexpected_counts", "sample redacted"),
     }
 
 
@@ -144,15 +145,6 @@ def test_an_exception_keeps_only_its_type(rules, by_metric):
         entry["exception_info"] = dict.fromkeys(ids, entry["exception_info"])
         expected = {"column.min": expected, "column.min#1": expected}
     assert judged(rules, entry)["exception_info"] == expected
-
-
-def test_a_bound_that_a_parameter_gave_to_a_covered_mean_goes():
-    mean = expectation("column_mean_to_be_between", column="pay", min_value=7, max_value=91_234)
-    document = forwarded(suite(mean))
-    note_parameters(document, "", 0, ["max_value"])
-    (validation,) = validations(applied(column_rule("pay", "count"), document))
-    arguments = validation.body["results"][0]["expectation_config"]["kwargs"]
-    assert (arguments["min_value"], arguments["max_value"]) == (7, WITHHELD)
 
 
 def test_arguments_filled_from_parameters_go_and_written_ones_stay():

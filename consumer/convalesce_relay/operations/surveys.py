@@ -5,44 +5,33 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from convalesce_relay.state.layer import Layer, Recipe
-from convalesce_rules import MalformedDocument, Survey, merge
+from convalesce_rules import MalformedDocument, Rules, Survey
 
 
 class Surveys(NamedTuple):
+    """The counts under the rules in force, and under those that are previewed."""
+
     now: Survey
     would: Survey
     documents: int
     malformed: int
 
 
-class _Side:
-    def __init__(self, layers: list[Layer]) -> None:
-        # No fingerprint is shown, so whoever previews needs no key.
-        key = secrets.token_hex(32)
-        recipe = Recipe.of(layers, key, key, [])
-        ruled = {kind for each in recipe.policies for rule in each.rules for kind in rule.content}
-        self.personal_data = ruled.union(recipe.settings.mask or ())
-        self.total, self._last = Survey(), Survey()
-        self.total.names, self.total.rules = self._last.names, self._last.rules
-        self._rules = recipe.build(self._last)
-
-    def add(self, document: bytes, times: int) -> None:
-        last = self._last
-        last.values.clear()
-        last.contents.clear()
-        self._rules.survey(document)
-        self.total.values.update({key: count * times for key, count in last.values.items()})
-        self.total.contents.update({key: count * times for key, count in last.contents.items()})
-
-
 def survey(documents: Iterable[bytes], now: list[Layer], would: list[Layer]) -> Surveys:
-    before, after = _Side(now), _Side(would)
+    before, after = Survey(), Survey()
+    both = _rules(now, before), _rules(would, after)
     counted = malformed = 0
-    for document, times in merge(documents, before.personal_data | after.personal_data):
+    for document in documents:
         try:
-            before.add(document, times)
-            after.add(document, times)
-            counted += times
+            for rules in both:
+                rules.survey(document)
+            counted += 1
         except MalformedDocument:
-            malformed += times
-    return Surveys(before.total, after.total, counted, malformed)
+            malformed += 1
+    return Surveys(before, after, counted, malformed)
+
+
+def _rules(layers: list[Layer], observer: Survey) -> Rules:
+    # No fingerprint is shown, so whoever previews needs no key.
+    key = secrets.token_hex(32)
+    return Recipe.of(layers, key, key, []).build(observer)

@@ -12,7 +12,15 @@ from pydantic import BaseModel, ConfigDict
 from convalesce_events.config.environment import variable_name
 from convalesce_events.errors import SetupProblem
 from convalesce_relay.text import counted
-from convalesce_rules import DEFAULT_MASK, MASK_ALL, Policy, PolicyError, Rules, Tally, parse_policy
+from convalesce_rules import (
+    DEFAULT_MASK,
+    MASK_ALL,
+    Observer,
+    Policy,
+    PolicyError,
+    Rules,
+    parse_policy,
+)
 from convalesce_rules.policy.comparison import newly_crossing
 
 SWITCHES = {
@@ -79,7 +87,7 @@ class Recipe(NamedTuple):
         settings = strictest_settings(layers).with_default_mask()
         return cls(policies(layers), settings, value_secret, settings_secret, own_secrets)
 
-    def build(self, tally: Tally) -> Rules:
+    def build(self, observer: Observer) -> Rules:
         settings = self.settings
         return Rules(
             send_samples=settings.gx_send_samples is not False,
@@ -91,7 +99,7 @@ class Recipe(NamedTuple):
             value_secret=self.value_secret,
             settings_secret=self.settings_secret,
             own_secrets=self.own_secrets,
-            tally=tally,
+            observer=observer,
         )
 
 

@@ -17,6 +17,7 @@ from convalesce_emit_gx.gx.parameters import Filled, SavedSuite, filled_in_0x, f
 from convalesce_emit_gx.serialize.containers import part
 from convalesce_emit_gx.serialize.walk import to_plain
 from convalesce_rules import (
+    BUILT_IN_ARGUMENTS,
     COLUMN_ARGUMENTS,
     Validation,
     note_expectation,
@@ -73,17 +74,24 @@ def _note_parameters(
             note_parameters(document, validation.key, index, names)
         # A 0.x result lists its parameters by name.
         if "evaluation_parameters" not in validation.body:
-            arguments = part(entries[index], "expectation_config", "kwargs")
-            for argument, name in names.items():
+            config = entries[index]["expectation_config"]
+            arguments = part(config, "kwargs")
+            for argument, name in names.items() if _is_custom(config) else ():
                 if name is None and _may_be_secret(argument, arguments[argument]):
                     names[argument] = _UNKNOWN_NAME
         note_expectation(document, validation.key, index, parameters=names)
 
 
+def _is_custom(config: dict[str, Any]) -> bool:
+    """Only a custom expectation can take a credential: no built-in one connects to anything."""
+    found = _registered_class(config.get("type") or config.get("expectation_type"))
+    return found is None or not _is_built_in(found)
+
+
 def _may_be_secret(argument: str, value: Any) -> bool:
-    """Leaves out names, patterns, and sentences and SQL, where the rules find secrets anyway."""
+    """Leaves out inherited arguments, and text in which the detectors find secrets anyway."""
     values = value if type(value) is list else [value]
-    return argument not in COLUMN_ARGUMENTS and any(
+    return argument not in BUILT_IN_ARGUMENTS and any(
         type(each) is str
         and len(each) >= _SHORTEST_SECRET
         and not re.search(_WRITTEN_BY_HAND, each)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from . import catalogue, markers
+from . import markers
 from .markers import FIELD_NAME, Json, unique
 from .validations import LONE_SUITE, RUN_RESULTS
 
@@ -24,8 +24,10 @@ def is_declaration(entry: Any) -> bool:
     )
 
 
-def narrowed(entries: Iterable[Json], payload: Json, keys: Mapping[str, str]) -> list[Json]:
-    """Keeps each path as far as it names GX's own fields, or keys that the payload shows anyway.
+def narrowed(
+    entries: Iterable[Json], payload: Json, keys: Mapping[str, str], fields: Collection[str]
+) -> list[Json]:
+    """Keeps each path as far as it names GX's own `fields`, or keys that the payload shows anyway.
 
     `keys` gives each validation's key as it now reads.
     """
@@ -39,7 +41,7 @@ def narrowed(entries: Iterable[Json], payload: Json, keys: Mapping[str, str]) ->
             if key is not None and keys[key] == key:
                 unchanged = f"{RUN_RESULTS}.{key}"
         if not (path.startswith(unchanged) and is_common(path, len(unchanged))):
-            path = _public_path(path, payload, keys)
+            path = _public_path(path, payload, keys, fields)
         kept.append({"path": path, "reason": _public_reason(reason)})
     return kept
 
@@ -77,7 +79,7 @@ def _validation_key(path: str, keys: Mapping[str, str]) -> str | None:
     return key or None
 
 
-def _public_path(path: str, payload: Json, keys: Mapping[str, str]) -> str:
+def _public_path(path: str, payload: Json, keys: Mapping[str, str], fields: Collection[str]) -> str:
     key = _validation_key(path, keys)
     if key is not None:
         start, rest = f"{RUN_RESULTS}.{keys[key]}", path[len(RUN_RESULTS) + 1 + len(key) :]
@@ -86,13 +88,13 @@ def _public_path(path: str, payload: Json, keys: Mapping[str, str]) -> str:
     elif path.startswith("result_urls.") and path[len("result_urls.") :] in keys:
         return f"result_urls.{keys[path[len('result_urls.') :]]}"
     else:
-        return _shown("." + path, payload)[1:] or "*"
+        return _shown("." + path, payload, fields)[1:] or "*"
     if re.fullmatch(_COMMON_PATH, rest):
         return start + rest
     kwargs = payload.get("kwargs")
     if key is None:
-        return start + _shown(rest, _at(kwargs, "validation_result_suite"))
-    return start + _shown(rest, _at(kwargs, "checkpoint_result", "run_results", keys[key]))
+        return start + _shown(rest, _at(kwargs, "validation_result_suite"), fields)
+    return start + _shown(rest, _at(kwargs, "checkpoint_result", "run_results", keys[key]), fields)
 
 
 def _at(node: Any, *names: str) -> Any:
@@ -101,7 +103,8 @@ def _at(node: Any, *names: str) -> Any:
     return node
 
 
-def _shown(path: str, node: Any) -> str:
+def _shown(path: str, node: Any, fields: Collection[str]) -> str:
+    """The start of a path, as far as each step is an index, a key of the node or a known field."""
     path = path[:_LONGEST_PATH]
     end = 0
     while step := re.compile(_STEP).match(path, end):
@@ -111,7 +114,7 @@ def _shown(path: str, node: Any) -> str:
             node, end = node[int(index)] if inside else None, step.end()
         elif type(node) is dict and (name := _key_at(path, end + 1, node)) is not None:
             node, end = node[name], end + 1 + len(name)
-        elif step[0][1:] in catalogue.FIELDS or _is_setting(path[:end], step[0]):
+        elif step[0][1:] in fields or _is_setting(path[:end], step[0]):
             node, end = None, step.end()
         else:
             break

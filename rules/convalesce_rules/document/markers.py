@@ -1,12 +1,14 @@
-"""What stands in for withheld data, and the reasons that are declared for it."""
+"""A document's JSON: the markers that stand in for withheld data, and the declared reasons."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
 Json = dict[str, Any]
 
+# A key in lower snake case, as a program names a field.
 FIELD_NAME = r"[a-z]{1,24}(?:_[a-z]{1,24}){0,7}"
 
 SAMPLE = "sample redacted"
@@ -25,6 +27,7 @@ PERSONAL = "personal data masked"
 SHAPED = "values reduced to their shape"
 TEXT_CUT = "text cut"
 CUT = "cut to fit"
+TOO_DEEP = "nested too deeply"
 
 REASONS = frozenset(
     {
@@ -44,12 +47,12 @@ REASONS = frozenset(
         SHAPED,
         TEXT_CUT,
         CUT,
+        TOO_DEEP,
         # Declared by the settings rules, and by a host as it builds the document.
         "result overwritten by GX",
         "bulk data",
         "cycle",
         "repeated too often",
-        "nested too deeply",
         "datasource could not be read",
         "setting skipped",
         "settings not sent",
@@ -77,3 +80,36 @@ def is_marker(value: Any) -> bool:
         and value.get("redacted") is True
         and (len(value) == 1 or (len(value) == 2 and type(value.get("count")) is int))
     )
+
+
+def is_field_name(key: str) -> bool:
+    return re.fullmatch(FIELD_NAME, key) is not None
+
+
+def child(holder: Json, key: str) -> Json:
+    """The object under a key, or an empty one if something else is there."""
+    value = holder.get(key)
+    return value if type(value) is dict else {}
+
+
+def scalars_in(node: Any, *, keys: bool = True) -> set[Any]:
+    """Every distinct string and number in a tree, and the keys of its objects if asked."""
+    found: set[Any] = set()
+    waiting = [node]
+    while waiting:
+        node = waiting.pop()
+        kind = type(node)
+        if kind is dict:
+            waiting += node.values()
+            found.update(node if keys else ())
+        elif kind is list:
+            waiting += node
+        elif kind is not bool and node is not None:
+            found.add(node)
+    return found
+
+
+def text_of(value: str | float) -> str:
+    """A string, or a number's digits. pandas turns integers into floats if one is missing."""
+    is_whole = type(value) is float and value.is_integer() and abs(value) < 2**53
+    return str(int(value) if is_whole else value)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from .markers import Json
-from .validations import Validation, child
+from .markers import Json, child
+from .validations import Validation
 
 LONGEST_QUERY = 20_000
 CUT_MARK = " [cut]"
@@ -22,6 +22,8 @@ _IDENTITY_OF_SPEC = (
 
 
 class Origin(NamedTuple):
+    """The table, file or query that gave a validation its rows."""
+
     table: str = ""
     """A table's name or a file's, or `folder/file` where the file is a part of a table."""
     query: str | None = ""
@@ -38,14 +40,15 @@ def origin_of(validation: Validation) -> Origin:
         return NO_ORIGIN
     options = child(spec, "reader_options")
     query = spec.get("query") or options.get("sql") or options.get("query")
-    table = spec.get("table_name") or options.get("table_name") or options.get("dbtable")
+    table = spec.get("table_name") or spec.get("table")
+    table = table or options.get("table_name") or options.get("dbtable")
     if query is not None or _had_query(validation, spec, options):
         is_cut = spec.get("query_truncated") or options.get("query_truncated")
         return Origin(query=None if is_cut else readable(query), is_sql=True)
     if type(table) is str:
         if "(" in table:  # Spark's JDBC reader takes a subquery for a table.
             return Origin(query=readable(f"select * from {table}"), is_sql=True)
-        schema = spec.get("schema_name")
+        schema = spec.get("schema_name") or spec.get("schema")
         return Origin(f"{schema}.{table}" if schema else table, is_sql=True)
     path = spec.get("path")
     steps = re.findall(r"[^/\\]+", path.partition("?")[0]) if type(path) is str else []
@@ -72,6 +75,11 @@ def identity_of(validation: Validation) -> Json:
         kept.update(table_name=origin.table, schema_name=None)
     names = ("expectation_suite_name", "active_batch_definition", "batch_parameters", "run_id")
     meta = {**_pick(validation.meta, *names), "batch_spec": kept}
+    if not validation.definition and (validation.datasource or validation.asset):
+        meta["batch_kwargs"] = {
+            "datasource": validation.datasource,
+            "data_asset_name": validation.asset,
+        }
     return {**_pick(suite, "success", "suite_name"), "meta": meta}
 
 

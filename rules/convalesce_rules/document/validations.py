@@ -19,9 +19,8 @@ from typing import Any
 from ..detectors import Secrecy, secrecy
 from ..detectors.spans import lazy
 from ..errors import MalformedDocument
-from .catalogue import COLUMN_ARGUMENTS, PARAMETERS
-from .markers import Json, is_marker
-from .shapes import FLAG
+from .expectations import COLUMN_ARGUMENTS, PARAMETER_FIELDS
+from .markers import Json, child, is_marker
 
 RUN_RESULTS = "kwargs.checkpoint_result.run_results"
 LONE_SUITE = "kwargs.validation_result_suite"
@@ -45,7 +44,7 @@ class Validation:
         self.lone = lone
         self.identity = body if "meta" in body or not context else child(context, "suite") or body
         self.meta = child(self.identity, "meta")
-        self.batch_spec = child(self.meta, "batch_spec")
+        self.batch_spec = child(self.meta, "batch_spec") or child(self.meta, "batch_kwargs")
         self.definition = child(self.meta, "active_batch_definition")
 
     @property
@@ -58,11 +57,24 @@ class Validation:
 
     @property
     def datasource(self) -> str | None:
-        return _name(self.definition, "datasource_name")
+        return _name(self.definition, "datasource_name") or self._names_before_0_13()[0]
 
     @property
     def asset(self) -> str | None:
-        return _name(self.definition, "data_asset_name")
+        return _name(self.definition, "data_asset_name") or self._names_before_0_13()[1]
+
+    def _names_before_0_13(self) -> tuple[str | None, str | None]:
+        """The datasource and the asset, where GX's first API put them. Imports meet these."""
+        request, asset = child(self.meta, "batch_kwargs"), self.meta.get("data_asset_name")
+        if type(asset) is str and asset.count("/") >= 2:  # datasource/generator/asset
+            asset = dict(zip(("datasource", "generator", "generator_asset"), asset.split("/", 2)))
+        named = asset if type(asset) is dict else {"generator_asset": asset}
+        return (
+            _name(request, "datasource") or _name(named, "datasource"),
+            _name(request, "data_asset_name")
+            or _name(named, "generator_asset")
+            or _name(request, "table"),
+        )
 
     @property
     def success(self) -> bool | None:
@@ -90,7 +102,7 @@ class Validation:
     @property
     def parameters(self) -> Json:
         given: Json = {}
-        for group in map(self.body.get, PARAMETERS):
+        for group in map(self.body.get, PARAMETER_FIELDS):
             if group and type(group) is dict and not is_marker(group):
                 given.update(group)
         return given
@@ -108,7 +120,7 @@ class Validation:
             name
             for name, value in child(config, "kwargs").items()
             if name not in _NEVER_PARAMETERS
-            and (name in filled or (type(value) not in FLAG and (unknown or value in values)))
+            and (name in filled or (not _is_flag(value) and (unknown or value in values)))
         ]
 
 
@@ -204,14 +216,6 @@ def dataset_name(document: Json) -> str | None:
     return name if type(name) is str else None
 
 
-def has_raised(entry: Json) -> bool:
-    """An expectation's `exception_info` is one record, or one for each metric that failed."""
-    info = child(entry, "exception_info")
-    if "raised_exception" in info:
-        return info["raised_exception"] is True
-    return any(child(info, metric).get("raised_exception") is True for metric in info)
-
-
 def batch_id_in(key: str) -> str:
     start = _BEFORE_BATCH_ID().match(key)
     return key[start.end() :] if start else key
@@ -229,10 +233,8 @@ def run_results(kwargs: Json) -> Json:
     return child(child(kwargs, "checkpoint_result"), "run_results")
 
 
-def child(holder: Json, key: str) -> Json:
-    """The object under a key, or an empty one if something else is there."""
-    value = holder.get(key)
-    return value if type(value) is dict else {}
+def _is_flag(value: Any) -> bool:
+    return value is None or type(value) is bool
 
 
 def _name(holder: Json, key: str) -> str | None:

@@ -1,1 +1,1 @@
-"""The central policy. A host has none, and never imports this."""
+"""Policies: their file format, their rules, and which of them apply to a table."""

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ..document.levels import LEVELS, SEND
 from .model import Policy, Rule
-from .selectors import exact_spellings, matcher, matches, possible_spellings, stem
+from .selectors import exact_spellings, matcher, matches, possible_spellings, stem, whole_spellings
 
 _MOST_WORDS = 4096
 
@@ -41,8 +41,8 @@ class Coverage:
         self._defaults: list[tuple[int, list[str]]] = []
         for policy in policies:
             applying = [rule for rule in policy.rules if _may_apply(rule, source)]
-            self._content_rules += (rule for rule in applying if rule.content)
-            self.rules += (rules := [rule for rule in applying if not rule.content])
+            self._content_rules += (rule for rule in applying if rule.acts_on_matches)
+            self.rules += (rules := [rule for rule in applying if not rule.acts_on_matches])
             exempt = [rule.column or "*" for rule in rules if _certainly_applies(rule, source)]
             if policy.default != "send" and "*" not in exempt:
                 self._defaults.append((LEVELS[policy.default], exempt))
@@ -50,6 +50,9 @@ class Coverage:
         self.strictest = max((at for at, _ in self._restricting + self._defaults), default=SEND)
         stems = {stem(glob) for level, glob in self._restricting if level and glob != "*"}
         self.stems = re.compile("|".join(sorted(stems))) if stems else None
+        self.has_default = bool(self._defaults)
+        self._exempt = {glob for _, exempt in self._defaults for glob in exempt}
+        self._spelt_out = {glob.casefold() for _, glob in self._restricting}
         self.matching = lru_cache(maxsize=4)(self._matching)
         """The rules that match any of some columns."""
 
@@ -68,6 +71,12 @@ class Coverage:
         """The rules' paths, such as `user.email`, whose every step is among some keys."""
         paths = (glob for _, glob in self._restricting if "." in glob)
         return {p for p in paths if {*p.casefold().split(".")} <= {*map(str.casefold, keys)}}
+
+    def spells_out(self, column: str) -> bool:
+        """Whether a rule gives this very name, or one that a merge changed, or lets it through."""
+        if any(_matches_any(glob, exact_spellings(column)) for glob in self._exempt):
+            return True
+        return not self._spelt_out.isdisjoint(whole_spellings(column))
 
     def names_a_column(self, text: str) -> bool:
         """Whether a query or a condition might name a column that is under a rule."""

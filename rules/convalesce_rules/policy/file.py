@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 import sys
+from itertools import product
+from math import prod
 from typing import Annotated, Any, Optional, TypeVar
 
 from pydantic import (
@@ -19,7 +21,7 @@ from ..detectors import PERSONAL_KINDS
 from ..document.levels import LEVELS
 from ..errors import PolicyError
 from .model import Policy, Rule
-from .selectors import misspelling
+from .selectors import compile_pattern, misspelling
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -29,10 +31,16 @@ else:
 _RULE_HEADER = r"""(?i)\s*\[\[\s*["']?rule["']?\s*\]\]"""
 _LEVEL_CHOICES = '"send", "shape", "fingerprint" or "count"'
 
+_SELECTORS = ("datasource", "asset", "suite", "dataset_name", "column")
+_MOST_COMBINATIONS = 10_000
+_LONGEST_PATTERN = 1_000
+
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class _Table(BaseModel):
+    """A TOML table that refuses unknown keys."""
+
     model_config = ConfigDict(extra="forbid", strict=True)
 
     @field_validator("values", "default", check_fields=False)
@@ -44,25 +52,65 @@ class _Table(BaseModel):
 
 
 class _PolicyTable(_Table):
+    """The top level of the file."""
+
     default: _Text = "send"
     rule: list[dict[str, Any]] = []
 
 
 class _RuleTable(_Table):
-    values: _Text
-    datasource: Optional[_Text] = None
-    asset: Optional[_Text] = None
-    suite: Optional[_Text] = None
-    dataset_name: Optional[_Text] = None
-    column: Optional[_Text] = None
-    content: tuple[str, ...] = ()
+    """One `[[rule]]`. A selector is a glob or a list of them."""
 
-    @field_validator("datasource", "asset", "suite", "dataset_name", "column")
+    values: _Text
+    datasource: list[_Text] = []
+    asset: list[_Text] = []
+    suite: list[_Text] = []
+    dataset_name: list[_Text] = []
+    column: list[_Text] = []
+    content: tuple[str, ...] = ()
+    pattern: Optional[str] = None
+    description: Optional[str] = None
+
+    def rules(self) -> list[Rule]:
+        """One rule for each combination of the globs, so that each is counted by itself."""
+        globs = [[*dict.fromkeys(getattr(self, key))] or [None] for key in _SELECTORS]
+        if prod(map(len, globs)) > _MOST_COMBINATIONS:
+            raise ValueError(f"its lists make over {_MOST_COMBINATIONS:,} combinations; use globs")
+        return [
+            Rule(self.values, *chosen)._replace(content=self.content, pattern=self.pattern)
+            for chosen in product(*globs)
+        ]
+
+    @field_validator(*_SELECTORS, mode="before")
     @classmethod
-    def _glob(cls, glob: str, info: ValidationInfo) -> str:
-        if cause := misspelling(str(info.field_name), glob):
-            raise ValueError(cause)
-        return glob
+    def _globs(cls, given: Any, info: ValidationInfo) -> list[Any]:
+        if given == []:  # It would read as "everything", which its writer may not have meant.
+            raise ValueError(f"{info.field_name} is an empty list; leave it out to match any name")
+        globs = given if type(given) is list else [given]
+        for glob in globs:
+            if type(glob) is str and (cause := misspelling(str(info.field_name), glob.strip())):
+                raise ValueError(cause)
+        return globs
+
+    @field_validator("pattern")
+    @classmethod
+    def _expression(cls, pattern: str, info: ValidationInfo) -> str:
+        if info.data.get("values") == "send":
+            raise ValueError('a pattern rule cannot have values = "send": it only ever hides')
+        if len(pattern) > _LONGEST_PATTERN:
+            raise ValueError(f"pattern is over {_LONGEST_PATTERN:,} characters; use several rules")
+        if "\b" in pattern:  # A backspace, which is how TOML reads "\b".
+            raise ValueError("pattern holds a backspace; put it in single quotes, as '\\bEMP'")
+        try:
+            matches_nothing = compile_pattern(pattern).search("")
+        except ValueError as cause:
+            raise ValueError(
+                f"pattern is not an RE2 expression: {str(cause)!r}. "
+                "RE2 has no look-around and no back-references"
+            ) from None
+        if matches_nothing:
+            raise ValueError("pattern matches empty text, and so anywhere; use + in place of *")
+        return pattern
 
     @field_validator("content", mode="before")
     @classmethod
@@ -94,9 +142,15 @@ def parse_policy(text: str) -> Policy:
     starts = [number for number, line in enumerate(lines) if line.startswith("[[rule]]")]
     if len(starts) != len(policy.rule):  # Written inline, as `rule = [{...}]`.
         starts = [_line_of("rule", lines, 0)] * len(policy.rule)
-    tables = [_validated(_RuleTable, table, lines, at) for table, at in zip(policy.rule, starts)]
-    rules = [Rule(**table.model_dump()) for table in tables]
-    return Policy(rules, policy.default, [start + 1 for start in starts])
+    rules, rule_lines = [], []
+    for table, start in zip(policy.rule, starts):
+        try:
+            found = _validated(_RuleTable, table, lines, start).rules()
+        except ValueError as cause:
+            raise _error(start, f"this rule is too large: {cause}") from None
+        rules += found
+        rule_lines += [start + 1] * len(found)
+    return Policy(rules, policy.default, rule_lines)
 
 
 def _load(lines: list[str]) -> dict[str, Any]:
@@ -105,10 +159,11 @@ def _load(lines: list[str]) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         cause, _, place = str(error).rpartition(" (at ")
         line = re.match(r"line (\d+)", place)
-        raise _error(
-            int(line[1]) - 1 if line else len(lines) - 1,
-            f'not valid TOML: {cause or place}; write each setting as key = "text"',
-        ) from None
+        index = int(line[1]) - 1 if line else len(lines) - 1
+        fix = 'write each setting as key = "text"'
+        if re.match(r'(?i)\s*pattern\s*=\s*".*\\', lines[index]):
+            fix = "put a pattern in single quotes, where a backslash stands for itself"
+        raise _error(index, f"not valid TOML: {cause or place}; {fix}") from None
 
 
 def _validated(model: type[_T], table: dict[str, Any], lines: list[str], start: int) -> _T:
@@ -131,10 +186,10 @@ def _validated(model: type[_T], table: dict[str, Any], lines: list[str], start: 
         cause = _unknown_key(model, keys[name])
     elif name == "rule":
         cause = "each rule starts with [[rule]], in double brackets"
+    elif name in _SELECTORS:
+        cause = f"{name} must be a quoted string that is not empty, or a list of them"
     else:
         cause = f"{name} must be one quoted string that is not empty"
-        if type(problem["input"]) is list and name not in ("values", "default"):
-            cause = misspelling(name, ",".join(map(str, problem["input"]))) or cause
     raise _error(_line_of(keys[name], lines, start), cause)
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from .selectors import compile_pattern
 
 
 class Rule(NamedTuple):
@@ -16,6 +18,15 @@ class Rule(NamedTuple):
     dataset_name: str | None = None
     column: str | None = None
     content: tuple[str, ...] = ()
+    pattern: str | None = None
+    """An RE2 expression. Like `content`, it makes the rule act on matches inside text."""
+
+    @property
+    def acts_on_matches(self) -> bool:
+        return bool(self.content or self.pattern)
+
+    def compiled(self) -> Any:
+        return compile_pattern(self.pattern or "")
 
     def __str__(self) -> str:
         given = {**self._asdict(), "content": ",".join(self.content), "values": None}

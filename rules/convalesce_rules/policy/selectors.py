@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from fnmatch import translate
 from functools import lru_cache
+from typing import Any
 from unicodedata import normalize
 
 _QUOTES = "\"'`[] \t\r\n"
@@ -34,6 +35,22 @@ def matcher(glob: str) -> Callable[[str], object]:
     return lambda name: name in forms or match(name)
 
 
+@lru_cache(maxsize=256)
+def compile_pattern(pattern: str) -> Any:
+    """Compiles a rule's `pattern` with RE2, which never backtracks. Raises ValueError."""
+    import re2  # It takes longer to import than most hosts spend on all their rules.
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        (cause,) = error.args
+        raise ValueError(
+            cause.decode(errors="replace") if type(cause) is bytes else cause
+        ) from None
+
+
 def matches(glob: str, name: str) -> bool:
     """Whether a selector matches a name as it is spelt, in any letter case."""
     return bool(matcher(glob)(name.casefold()))
@@ -43,6 +60,14 @@ def exact_spellings(name: str) -> set[str]:
     """The spellings by which a rule may lift the default from a name."""
     name = name.casefold()
     return {name, name.strip(_QUOTES)}
+
+
+def whole_spellings(name: str) -> set[str]:
+    """The spellings that account for all of a name, and so leave no room for a value in it."""
+    visible = re.sub(_INVISIBLE, "", name).strip(_QUOTES)
+    restyled = (re.sub(_BETWEEN_WORDS, sign, visible) for sign in "_ ")
+    spellings = {*map(str.casefold, (name, visible, *restyled))}
+    return spellings | {re.sub(_REPEAT_SUFFIX, "", spelling) for spelling in spellings}
 
 
 def possible_spellings(name: str) -> set[str]:
@@ -72,11 +97,11 @@ def misspelling(key: str, glob: str) -> str | None:
     if not is_regex and not re.search("[,;]", bare):
         return None
     globs = [_as_glob(part) for part in _alternatives(glob)]
-    spelt = " and ".join(f'{key} = "{each}"' for each in globs if each)
-    fix = f"write one [[rule]] for each of {spelt}" if len(globs) > 1 else f"write {spelt}"
+    spelt = ", ".join(f'"{each}"' for each in globs if each)
+    fix = f"write {key} = " + (f"[{spelt}]" if len(globs) > 1 else spelt)
     if is_regex:
         return f"{key} is a glob, not a regular expression; {fix}"
-    return f"{key} takes one glob, not a list; {fix}. For a comma in a name, write [,]"
+    return f"{key} has several names in one string; {fix}. For a comma in a name, write [,]"
 
 
 def _alternatives(pattern: str) -> list[str]:

@@ -1,69 +1,92 @@
-"""The one decision: what happens to a column's values, given the policies and its name."""
+"""Decides what happens to a column's values, from the policies, its name and its lineage."""
 
 from __future__ import annotations
 
 import re
-from functools import lru_cache
-from typing import TYPE_CHECKING
+from copy import copy
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple, Optional
 
-from ..detectors import Secrecy, label_of, secrecy
+from ..detectors import Context, Secrecy, is_credential, label_of, secrecy
 from ..document.levels import SECRET, SEND, unhashed
 from ..document.origins import Origin
 
 if TYPE_CHECKING:
-    from ..document.lineage import Lineage
     from ..policy.coverage import Coverage
     from ..policy.model import Policy, Rule
-
-# The names of a datasource, an asset, a suite and a dataset. None is one that is not known.
-Names = tuple["str | None", ...]
+    from ..sql.lineage import Lineage
 
 _LONGEST_REMEMBERED_NAME = 256
 
 
-class Column:
+class Names(NamedTuple):
+    """The names by which a rule selects a validation. None is one that is not known."""
+
+    datasource: Optional[str] = None
+    asset: Optional[str] = None
+    suite: Optional[str] = None
+    dataset_name: Optional[str] = None
+
+
+class Column(NamedTuple):
     """What was decided for one column, or for a key inside its cells."""
 
-    __slots__ = ("_others", "ambiguous", "content_rules", "label", "level", "name")
-
-    def __init__(
-        self,
-        name: str | None,
-        level: int,
-        ambiguous: bool = False,
-        content_rules: tuple[Rule, ...] = (),
-    ) -> None:
-        self.name = name
-        self.level = level
-        self.ambiguous = ambiguous
-        """Its name only sometimes means a credential, so a value goes if it looks random."""
-        self.content_rules = content_rules
-        self.label = label_of(name) if name else ""
-        """The kind of personal data that its name announces, for which bare digits then count."""
-        self._others: dict[int, Column] = {}
+    name: Optional[str]
+    level: int
+    ambiguous_name: str = ""
+    """Its name or its source's, if that only sometimes means a credential, as `token` does."""
+    label: str = ""
+    """The kind of personal data that its name announces, for which bare digits then count."""
+    content_rules: tuple[Rule, ...] = ()
+    is_named_beside: bool = False
+    """Whether the name stood beside one value, as a key or a neighbour, and not over a column."""
 
     def at(self, level: int) -> Column:
-        if level not in self._others:
-            self._others[level] = Column(self.name, level, self.ambiguous, self.content_rules)
-        return self._others[level]
+        return self if level == self.level else Column(self.name, level, *self[2:])
+
+    def holds_credential(self, value: Any) -> bool:
+        """Whether a value confirms that the column's ambiguous name means a credential."""
+        name = self.ambiguous_name
+        return bool(name) and type(value) is str and is_credential(name, value, Context.COLUMN)
+
+
+def strictness(column: Column) -> tuple[int, bool, bool]:
+    """The key by which the strictest of several columns is chosen."""
+    return column.level, bool(column.ambiguous_name), bool(column.label)
 
 
 class Decision:
-    """Decides for the rows of one origin. `lineage` is that of the queries that made them."""
+    """Decides for the rows of one table, file or query.
+
+    `kinds` is the personal data that is looked for. `lineage` is that of the queries that made
+    the rows, and `has_unknown_query` says that the document does not hold one of them whole.
+    """
 
     def __init__(
-        self, coverage: Coverage | None = None, lineage: Lineage | None = None, opaque: bool = False
+        self,
+        kinds: frozenset[str],
+        coverage: Coverage | None = None,
+        lineage: Lineage | None = None,
+        *,
+        has_unknown_query: bool = False,
+        labels: frozenset[str] = frozenset(),
     ) -> None:
         self.coverage = coverage
+        self._kinds = kinds
         self._lineage = lineage
-        self._opaque = opaque
+        self._has_unknown_query = has_unknown_query
+        self.labels = labels
+        """The kinds of personal data for which the queries name a column."""
         self.strictest = coverage.strictest if coverage else SEND
         self.concerns_columns = bool(lineage or self.strictest or (coverage and coverage.rules))
-        self.unknown = Column(None, unhashed(self.strictest), False, self._content_rules(None))
-        """For a value that belongs to no known column."""
+        """Whether a column may be covered though its own name shows no cue."""
+        self.singles_out_columns = bool(coverage and coverage.stems)
+        """Whether some rule restricts a column by its name."""
+        self.unknown = Column(None, unhashed(self.strictest), "", "", self._content_rules(None))
+        """The decision for a value that belongs to no known column."""
 
     def column(self, name: object, within: Column | None = None) -> Column:
-        """`within` is the column in whose cell this name is a key."""
+        """`within` is the column in whose cell this name is a key, or stands beside a value."""
         if type(name) is not str:
             return self.unknown
         decide = _remembered if len(name) <= _LONGEST_REMEMBERED_NAME else Decision._decide
@@ -71,14 +94,40 @@ class Decision:
             return decide(self, name, None, SEND)
         return decide(self, name, (within.name or "")[-_LONGEST_REMEMBERED_NAME:], within.level)
 
+    def column_beside(self, name: str, holder: Column) -> Column:
+        """The decision for a value in the column `holder`, to which a neighbour gives a name."""
+        named = self.column(name, holder)
+        if holder.level and holder.level >= named.level:
+            return holder
+        # The neighbour's name is itself a value, so observers go on seeing the holder's.
+        return Column(
+            holder.name,
+            named.level,
+            named.ambiguous_name or holder.ambiguous_name,
+            named.label or holder.label,
+            named.content_rules,
+            is_named_beside=True,
+        )
+
+    def with_unknown(self, unknown: Column) -> Decision:
+        """The same decision, with another for values that belong to no known column."""
+        other = copy(self)
+        other.unknown = unknown
+        return other
+
+    def level_by_name(self, name: str) -> int:
+        """The level under the rules that single out columns, without defaults."""
+        return self.coverage.level_by_name(name) if self.coverage else SEND
+
     def names_a_column(self, text: str) -> bool:
+        """Whether a query or a condition may name a covered column, or an alias of one."""
         if not (self.coverage and self.strictest):
             return False
-        derived = self._lineage.names if self._lineage else ()
-        covered = (name for name in derived if self.column(name).level not in (SEND, SECRET))
+        aliases = self._lineage.names if self._lineage else ()
+        covered = (name for name in aliases if self.column(name).level not in (SEND, SECRET))
         folded = text.casefold()
         return (
-            self._opaque
+            self._has_unknown_query
             or self.coverage.names_a_column(text)
             or any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", folded) for name in covered)
         )
@@ -89,80 +138,98 @@ class Decision:
         return bool(stems and stems.search(text.casefold()))
 
     def computes_from_a_credential(self) -> bool:
-        """Whether a function may have been given one, which its error would then quote."""
+        """Whether a query may have given one to a function, whose error would then quote it."""
         used = self._lineage.selected(computed=True) if self._lineage else ()
         return Secrecy.CREDENTIAL in map(secrecy, used)
 
     def _decide(self, name: str, parent: str | None, least: int) -> Column:
         path = f"{parent}.{name}" if parent else name
-        kinds = {secrecy(name), *(self._inherited(name) if parent is None else ())}
-        if Secrecy.CREDENTIAL in kinds:
+        names, renamed, level = [name], [name], max(least, self.level_by_name(path))
+        if parent is None:
+            level = self.unknown.level if self._has_unknown_query else SEND
+            level = max(level, self._level(name))
+            if self._lineage:
+                sources = self._lineage.sources(name)
+                names += sorted({*sources.columns, *sources.keys})
+                # A digest of `token` looks random and is no secret, so only a new name is judged.
+                renamed = renamed if sources.computed else names
+                level = max(level, self._derived_level(self._lineage, name))
+        if Secrecy.CREDENTIAL in map(secrecy, names):
             level = SECRET
-        elif parent is not None:
-            level = max(least, self._level_by_name(path))
-        else:
-            level = max(self._level(name), self._derived_level(name))
         # A query may have given the text of any column this name.
-        content_rules = self._content_rules(None if self._lineage or self._opaque else path)
-        return Column(path, level, Secrecy.AMBIGUOUS in kinds, content_rules)
+        is_derived = self._lineage or self._has_unknown_query
+        return Column(
+            path,
+            level,
+            next((each for each in renamed if secrecy(each) is Secrecy.AMBIGUOUS), ""),
+            next((label for label in map(label_of, names) if label in self._kinds), ""),
+            self._content_rules(None if is_derived else path),
+            is_named_beside=parent is not None,
+        )
 
-    def _inherited(self, name: str) -> set[Secrecy]:
-        """A digest of `account_key` looks random and is no secret, so only a new name is judged."""
-        if self._lineage is None:
-            return set()
-        columns, _, computed = self._lineage.sources(name)
-        unsure = self._lineage.selected() if self._lineage.opaque else columns
-        certain = {*map(secrecy, unsure)} & {Secrecy.CREDENTIAL}
-        return certain if computed else certain | {*map(secrecy, columns)}
-
-    def _derived_level(self, name: str) -> int:
-        level = self.unknown.level if self._opaque else SEND
-        if self._lineage is None:
-            return level
-        columns, mentions, computed = self._lineage.sources(name)
-        derived = max((SEND, *map(self._level, columns), *map(self._level_by_name, mentions)))
-        return max(level, unhashed(derived) if computed else derived)
+    def _derived_level(self, lineage: Lineage, name: str) -> int:
+        sources = lineage.sources(name)
+        if sources.whole_row:  # Any column may be in it, a credential too.
+            return SECRET
+        level = max(
+            self.unknown.level if sources.unnamed else SEND,
+            SEND,
+            *map(self._level, sources.columns),
+            *map(self.level_by_name, {*sources.keys, *sources.mentions}),
+        )
+        return unhashed(level) if sources.computed else level
 
     def _level(self, name: str) -> int:
         return self.coverage.level(name) if self.coverage else SEND
-
-    def _level_by_name(self, name: str) -> int:
-        return self.coverage.level_by_name(name) if self.coverage else SEND
 
     def _content_rules(self, name: str | None) -> tuple[Rule, ...]:
         return tuple(self.coverage.content_rules(name)) if self.coverage else ()
 
 
 _remembered = lru_cache(maxsize=16384)(Decision._decide)
-UNRESTRICTED = Decision()
+# Without a policy or a query of interest all tables share one decision, and so its columns.
+_unrestricted = cache(Decision)
 
 
 def decide(
-    policies: tuple[Policy, ...], names: Names, origin: Origin, queries: tuple[str | None, ...]
+    policies: tuple[Policy, ...],
+    kinds: frozenset[str],
+    names: Names,
+    origin: Origin,
+    queries: tuple[str | None, ...] = (),
 ) -> Decision:
     """`queries` are an expectation's own, over the origin's rows. None is one that is not known."""
     every = (origin.query, *queries)
-    text = "\n;\n".join(filter(None, every))
+    text = _joined(every)
+    words = set(re.findall(r"\w+", text))
+    labels = kinds.intersection(map(label_of, words))
     if not policies:
-        words = set(re.findall(r"\w+", text)) if text else ()
-        if all(secrecy(word) is Secrecy.ORDINARY for word in words):
-            return UNRESTRICTED
-        return Decision(lineage=_lineage(text))
+        if text and (labels or _may_select_a_credential(_lineage(text), words)):
+            return Decision(kinds, lineage=_lineage(text), labels=labels)
+        return _unrestricted(kinds)
 
-    from ..policy.coverage import Coverage, Source
+    from ..policy.coverage import Coverage, Source  # Most hosts have no policy.
 
     lineage, table = _lineage(text) if text else None, origin.table.casefold()
     tables = {table, *table.split("/"), *(lineage.tables if lineage else ())} - {""}
-    joined = None if None in queries else _lineage("\n;\n".join(filter(None, queries))).tables
-    datasource, asset, suite, dataset_name = names
-    source = Source(
-        datasource, asset, suite, dataset_name, None if None in every else tables, joined
-    )
-    coverage = Coverage(policies, source)
-    return Decision(coverage, lineage, None in every or bool(lineage and lineage.opaque))
+    joined = None if None in queries else _lineage(_joined(queries)).tables if queries else ()
+    coverage = Coverage(policies, Source(*names, None if None in every else tables, joined))
+    return Decision(kinds, coverage, lineage, has_unknown_query=None in every, labels=labels)
 
 
+def _joined(queries: tuple[str | None, ...]) -> str:
+    return "\n;\n".join(filter(None, queries))
+
+
+def _may_select_a_credential(lineage: Lineage, words: set[str]) -> bool:
+    """Whether a query names one, or gives a whole row as one column, named or not."""
+    if any(secrecy(word) is not Secrecy.ORDINARY for word in words):
+        return True
+    return any(lineage.sources(name).whole_row for name in (*lineage.names, ""))
+
+
+@lru_cache(maxsize=256)
 def _lineage(query: str) -> Lineage:
-    from ..document.lineage import Lineage
+    from ..sql.lineage import Lineage  # A host without queries never loads the lexer.
 
     return Lineage(query)

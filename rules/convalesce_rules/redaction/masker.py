@@ -5,7 +5,8 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import unquote
 
 import orjson
 
@@ -13,15 +14,14 @@ from ..detectors import CREDENTIAL, OWN_SECRET, Detectors, Syntax
 from ..detectors.spans import substitute
 from ..document import markers
 from ..document.levels import COUNT, FINGERPRINT, LEVELS, SEND, SHAPE
+from ..document.markers import Json, scalars_in, text_of
 from .fingerprints import derive_key, fingerprint
 
 if TYPE_CHECKING:
     from ..policy.model import Rule
 
-# A text, the reasons to declare, and the kind and level of each match in it.
-Masked = tuple[str, Sequence[str], Sequence[tuple[str, int]]]
-
 REASONS = {SHAPE: markers.SHAPED, FINGERPRINT: markers.FINGERPRINTED, COUNT: markers.PERSONAL}
+PATTERN = "pattern"
 
 # So much is scanned beyond a cut, so that a credential which straddles it is seen whole.
 _MARGIN = 10_000
@@ -33,33 +33,58 @@ _OTHER_REASONS = {CREDENTIAL: markers.CREDENTIAL, OWN_SECRET: markers.OWN_SECRET
 _SHAPES = {"Lu": "A", "Lt": "A", "L": "a", "M": "a", "N": "9", "So": "?", "Co": "?", "Cn": "?"}
 
 
+class Match(NamedTuple):
+    """One piece of personal data that was replaced, with the content rules that asked for it."""
+
+    kind: str
+    level: int
+    rules: Sequence[Rule]
+
+
+class Masked(NamedTuple):
+    """A text as it may cross, and what was done to it."""
+
+    text: str
+    reasons: Sequence[str]
+    matches: Sequence[Match]
+    named: Sequence[str]
+    """The values that were hidden because of a name or a label beside them."""
+
+
 class Masker:
-    """`masked` are the kinds of personal data that are always masked; `ruled`, those of rules."""
+    """Masks single texts. `masked` is the personal data that is masked without any rule."""
 
     def __init__(
         self,
         masked: frozenset[str],
-        ruled: frozenset[str],
+        rules: Sequence[Rule],
         own_secrets: tuple[str, ...],
         value_secret: str | None,
     ) -> None:
+        self.kinds = masked.union(*(rule.content for rule in rules))
+        """Every kind of personal data that is looked for anywhere."""
         self._masked = masked
+        self._patterns = {rule.pattern: rule.compiled() for rule in rules if rule.pattern}
         self._key = derive_key(value_secret, _VALUE_KEY_PURPOSE) if value_secret else b""
         self._detectors = cache(lambda kinds: Detectors(kinds, own_secrets))
-        self._widest = self._detectors(masked | ruled)
+        self._widest = self._detectors(self.kinds)
+        # A result repeats each failing value, and the next run repeats most of them.
         self._remembered_disguise = lru_cache(_REMEMBERED)(partial(_disguise, self._key))
         self._remembered_mask = lru_cache(_REMEMBERED)(self._mask)
-        self.public_name = lru_cache(_REMEMBERED)(lambda name: self.mask(name)[0])
+        self._remembered_match = lru_cache(_REMEMBERED)(self._matches_a_pattern)
+        self.public_name = lru_cache(_REMEMBERED)(self._public_name)
 
-    def suspects(self, document: bytes) -> set[Any]:
-        """Every string and number of a JSON document that may need more than its place says."""
-        suspects: set[Any] = self._widest.suspects(document)
-        for text in [t for t in suspects if t[:1].isdigit() and len(t) < 25] if suspects else ():
-            suspects.update(_number(text))
+    def suspects(self, text: bytes, document: Json) -> set[Any]:
+        """Every string and number of a document that shows a cue. `text` is its JSON."""
+        suspects: set[Any] = self._widest.suspects(text)
+        for digits in [s for s in suspects if s[:1].isdigit() and len(s) < 25] if suspects else ():
+            suspects.update(_number(digits))
+        # A user's pattern may be anchored, so it is tried on each value and not on the JSON.
+        for value in scalars_in(document) if self._patterns else ():
+            is_short = len(each := text_of(value)) <= _LONGEST_REMEMBERED
+            if (self._remembered_match if is_short else self._matches_a_pattern)(each):
+                suspects.add(value)
         return suspects
-
-    def is_card(self, number: float) -> bool:
-        return self._widest.is_card(number)
 
     def mask(
         self,
@@ -67,31 +92,66 @@ class Masker:
         syntax: Syntax = Syntax.PROSE,
         rules: tuple[Rule, ...] = (),
         label: str = "",
+        is_lookalike: bool = False,
     ) -> Masked:
-        """A result repeats each failing value, and the next run repeats most of them."""
+        """`rules` are the content rules in force. A look-alike is no card and no IP address."""
         mask = self._remembered_mask if len(text) <= _LONGEST_REMEMBERED else self._mask
-        return mask(text, syntax, rules, label)
+        return mask(text, syntax, rules, label, is_lookalike)
 
-    def _mask(self, text: str, syntax: Syntax, rules: tuple[Rule, ...], label: str) -> Masked:
-        matches = []
+    def _mask(
+        self, text: str, syntax: Syntax, rules: tuple[Rule, ...], label: str, is_lookalike: bool
+    ) -> Masked:
+        matches: list[Match] = []
+        named: list[str] = []
         levels = dict.fromkeys(self._masked, COUNT)
         for rule in rules:
             for kind in rule.content:
                 levels[kind] = max(levels.get(kind, SEND), LEVELS[rule.values])
+        if is_lookalike:
+            levels = {kind: level for kind, level in levels.items() if kind not in ("card", "ip")}
 
         def replace(kind: str, match: str) -> str:
-            level = levels[kind]
-            replacement = f"<{kind}>" if level == COUNT else self.disguise(match, level)
+            replacement = self._replacement(kind, match, levels[kind])
             if replacement != match:
-                matches.append((kind, level))
+                matches.append(Match(kind, levels[kind], [r for r in rules if kind in r.content]))
             return replacement
 
-        text, kinds = self._detectors(frozenset(levels)).mask(text, syntax, replace, label)
+        detectors = self._detectors(frozenset(levels))
+        text, kinds = detectors.mask(text, syntax, replace, label, named.append)
         reasons = {
             REASONS[levels[kind]] if kind in levels else _OTHER_REASONS.get(kind, markers.TEXT_CUT)
             for kind in kinds
         }
-        return text, sorted(reasons), matches
+        if self._patterns:
+            for rule in sorted(rules, key=lambda each: LEVELS[each.values], reverse=True):
+                text = self._mask_pattern(text, rule, matches) if rule.pattern else text
+            reasons.update(REASONS[match.level] for match in matches)
+        return Masked(text, sorted(reasons), matches, named)
+
+    def _mask_pattern(self, text: str, rule: Rule, matches: list[Match]) -> str:
+        pattern, level = self._patterns[str(rule.pattern)], LEVELS[rule.values]
+
+        def replace(match: Any) -> str:
+            replacement = match[0] and self._replacement(PATTERN, match[0], level)
+            if replacement != match[0]:
+                matches.append(Match(PATTERN, level, [rule]))
+            return str(replacement)
+
+        # Where percent-encoding hides a match, the text crosses decoded.
+        if "%" in text and len(pattern.findall(unquote(text))) > len(pattern.findall(text)):
+            text = unquote(text)
+        return str(pattern.sub(replace, text))
+
+    def _matches_a_pattern(self, text: str) -> bool:
+        forms = (text, unquote(text)) if "%" in text else (text,)
+        return any(pattern.search(form) for pattern in self._patterns.values() for form in forms)
+
+    def _public_name(self, name: str | None) -> str | None:
+        """A name as an observer may show it."""
+        return name and self.mask(name).text
+
+    def _replacement(self, kind: str, match: str, level: int) -> str:
+        return f"<{kind}>" if level == COUNT else self.disguise(match, level)
 
     def start_of(self, text: str, syntax: Syntax, length: int) -> tuple[str, list[str]]:
         """Cuts a text without splitting a match, and masks credentials while they show."""

@@ -1,261 +1,236 @@
-"""The one walk: it visits each field that the catalogue describes, and calls its role's handler."""
+"""Walks a whole document: each validation under its own rules, and then what surrounds them."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable
-from functools import cached_property
-from itertools import count, islice
-from typing import TYPE_CHECKING, Any, NamedTuple
-from urllib.parse import quote
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
-from ..detectors import MASK, Syntax
-from ..document import markers, roles
-from ..document.levels import COUNT, SEND
-from ..document.markers import Json, is_marker, marker_for
-from ..document.options import Kind
-from ..document.origins import Origin
-from ..document.roles import Role
-from ..document.shapes import Shape, Types
-from .decision import UNRESTRICTED, Column, Decision, Names
-from .handlers import handler
-from .masker import Masker
-from .tallying import Sightings
+import orjson
+
+from ..document import markers
+from ..document.declarations import is_declaration, narrowed
+from ..document.expectations import Observed
+from ..document.levels import COUNT, LEVEL_NAMES, SEND
+from ..document.markers import Json, child
+from ..document.origins import NO_ORIGIN, origin_of
+from ..document.validations import (
+    RUN_RESULTS,
+    Validation,
+    absent_validations,
+    dataset_name,
+    run_results,
+    validations,
+)
+from .batch import Batch
+from .checks import Check, Table
+from .decision import Column, Decision, Names
+from .handlers.envelope import FIELD_NAMES, PAYLOAD, public_key
+from .handlers.validations import walk_validation
+from .repeats import Repeats
+from .scope import Configuration, Log, PublicKey, Scope
 
 if TYPE_CHECKING:
-    from ..counts import Tally
-    from ..document.validations import Validation
-    from ..environment import SettingsRules
-    from .handlers.batches import Batch
-    from .handlers.checks import Check, Suite
+    from ..observers import Findings
 
-_WRITTEN = Kind.WRITTEN
-_NO_TYPE: Types = frozenset()
-_SHORTEST_ECHO_INSIDE_TEXT = 6
-# Further ones are replaced only as whole strings, or the time would be quadratic.
-_MOST_ECHOES_INSIDE_TEXT = 1024
+_NO_VALIDATION = Validation("", {}, {})
+_NO_TABLE = Table(_NO_VALIDATION, Names(), NO_ORIGIN)
+# The envelope names a batch only where it has more than these.
+_KWARGS_WITHOUT_IDS = {"checkpoint_result", "action_context"}
 
 
-class Configuration(NamedTuple):
-    """What stays the same from one document to the next."""
+def needs_walk(document: Json) -> bool:
+    """Whether a document that shows no cue, and is under no rule, may still have to change.
 
-    samples: bool
-    source: bool
-    masker: Masker
-    decide: Callable[[Names, Origin, Names], Decision]
-    settings: Callable[[], SettingsRules]
-    tally: Tally | None
-    judged: dict[tuple[Decision, bytes], Any]
-    """What became of the expectations' configurations that were met lately."""
-
-
-class _Everything(set[Any]):
-    def __contains__(self, _: object) -> bool:
-        return True
-
-    def isdisjoint(self, _: object) -> bool:
-        return False
-
-
-EVERYTHING = _Everything([None])
-
-
-class Walk:
-    """One pass over one document, and where it stands. Paths are relative to `base`.
-
-    `suspects` are the only strings and numbers that the detectors need to see. `floor` is the
-    least that happens to any row value: COUNT with samples off. `strictest` is the most that may
-    happen to one here. While `closed`, whatever is unclassified is withheld. While `quiet`, no
-    rule and no detector has anything to do, and only the catalogue's guarded fields are visited.
+    A few places are judged by what they are, whatever they look like: queries, errors, readers'
+    options, other actions, settings, and the list of declarations.
     """
+    payload = document["payload"]
+    is_declared = all(map(is_declaration, document["excluded"]))
+    return not is_declared or "settings" in payload or PAYLOAD.needs_walk(payload)
 
-    validation: Validation
-    names: Names
-    origin: Origin
-    batch: Batch | None
-    suite: Suite
-    check: Check
 
-    def __init__(
-        self, configuration: Configuration, suspects: set[Any], received: list[Any]
-    ) -> None:
-        self.configuration = configuration
-        self.suspects = suspects
-        self.source = configuration.source
-        self.seen = Sightings(configuration.tally, configuration.masker.public_name)
-        self.survey = self.seen.survey
-        self.floor = SEND if configuration.samples else COUNT
-        self._received = received
-        self.declared: list[Json] = []
-        self.base = ""
-        self.keys: dict[str, tuple[str, list[str]]] = {}
-        """Each validation's key, with the form in which it may cross and the reasons for that."""
-        self.echoes: dict[str, tuple[str, str]] = {}
-        self.enter(UNRESTRICTED)
+def walk(configuration: Configuration, document: Json, text: bytes, suspects: set[Any]) -> None:
+    """Masks and withholds in place, and tells the observer. `text` is the document as it came.
 
-    def enter(self, decision: Decision) -> None:
-        self.decision = decision
-        self.unknown = decision.unknown
-        self.strictest = self.floor or decision.strictest
-        self.closed = bool(self.strictest)
-        self.kind_of_unknown_fields = _WRITTEN
-        if decision.coverage and decision.coverage not in self.seen.coverages:
-            self.seen.coverages.append(decision.coverage)
-        self.quiet = self.source and not (
-            self.suspects or self.floor or decision.concerns_columns or self.survey
+    If the walk hides a value that the document still shows elsewhere, the original is walked once
+    more, with that value known from the start.
+    """
+    hidden = Repeats()
+    scopes = _walk(configuration, document, suspects, None, hidden)
+    if hidden and (
+        hidden.has_names or hidden.shown_in([document["payload"], document["excluded"]])
+    ):
+        document.clear()
+        document.update(orjson.loads(text))
+        suspects = suspects | hidden.shown_in(document)
+        scopes = _walk(configuration, document, suspects, hidden, Repeats())
+    if configuration.observer:
+        for scope in scopes:
+            if scope.is_counting or scope.log.declared or scope.decision.coverage:
+                configuration.observer.observe(_findings(scope))
+
+
+def _walk(
+    configuration: Configuration,
+    document: Json,
+    suspects: set[Any],
+    repeats: Repeats | None,
+    hidden: Repeats,
+) -> list[Scope]:
+    """Walks once, and gives the scope of each validation and of the envelope, with their logs."""
+    chunk, observer = child(document, "chunk"), configuration.observer
+    floor = SEND if configuration.samples else COUNT
+    received = {str(entry.get("path")) for entry in document["excluded"] if type(entry) is dict}
+    # Chunks of one result must agree on a batch's token, whichever process handles each.
+    salt = chunk.get("salt")
+    salt = salt.encode(errors="replace") if type(salt) is str and salt else configuration.salt
+    is_counting = observer is not None and observer.counts_values
+
+    def scope_of(table: Table, decision: Decision, *, has_batch: bool = True) -> Scope:
+        strictest = floor or decision.strictest
+        check = Check(Observed.ORDER, (), decision.unknown, decision.unknown)
+        scope = Scope(
+            *(configuration, suspects, repeats, received, {}, floor, is_counting, Log(hidden)),
+            *(table, None, decision, check, strictest, bool(strictest)),
         )
+        if has_batch and (strictest or suspects or is_counting or decision.concerns_columns):
+            return _with_batch(scope, salt)
+        return scope
 
-    def fields(self, holder: Json, shape: Shape, where: str) -> None:
-        # Plain loops, because these run for every object, and a comprehension costs a call.
-        names = []
-        if self.quiet and holder.keys() <= shape.names:
-            for name in shape.guarded:
-                if holder.get(name):
-                    names.append(name)
-        else:
-            plain, suspects = shape.plain, self.suspects
-            if suspects:
-                self.mask_keys(holder, where, f"{where}*" if self.closed else None)
-            for name, value in holder.items():
-                if type(value) not in plain.get(name, _NO_TYPE) or (
-                    suspects and type(value) is str and value in suspects
-                ):
-                    names.append(name)
-        if names and not ("redacted" in holder and is_marker(holder)):
-            self._visit(holder, names, shape, where)
+    scopes = [
+        scope_of(table, configuration.decide(table.names, table.origin, ()))
+        for table in _tables(document, is_chunk="salt" in chunk)
+    ]
+    keys: dict[str, PublicKey] = {}
+    for scope in scopes:
+        if scope.table.validation is not _NO_VALIDATION:
+            _give_public_key(scope, keys)
+            if scope.table.validation.body:
+                walk_validation(scope)
 
-    def _visit(self, holder: Json, names: list[str], shape: Shape, where: str) -> None:
-        for name in names:
-            value = holder[name]
-            types, content = shape.fields.get(name) or (None, shape.other)
-            if types and type(value) not in types:
-                handler(roles.UNCLASSIFIED.handler)(self, holder, name, where)
-            elif type(content) is Role:
-                if not types:
-                    self._uncatalogued(holder, name, where, content)
-                elif value or self.strictest >= COUNT or value not in ([], {}):
-                    handler(content.handler)(self, holder, name, where)
-            elif type(value) is str:
-                self.text(holder, name, where)
-            elif type(content) is Shape:
-                self.fields(value, content, f"{where}{name}.")
-            elif type(content) is frozenset:
-                self.items(holder, name, where, content)
+    # What lies outside the validations takes the strictest rules of any of them.
+    strictest = max((scope.decision for scope in scopes), key=lambda each: each.strictest)
+    if suspects and strictest.coverage:  # Its text takes every content rule.
+        strictest = strictest.with_unknown(configuration.decide(Names(), NO_ORIGIN, ()).unknown)
+    payload = document["payload"]
+    lone_batch = next((each.batch for each in scopes if each.table.validation.lone), None)
+    has_ids = "result_urls" in payload or not child(payload, "kwargs").keys() <= _KWARGS_WITHOUT_IDS
+    needs_batch = has_ids and not lone_batch and bool(floor or strictest.strictest)
+    envelope = scope_of(_NO_TABLE, strictest, has_batch=needs_batch)
+    envelope = envelope._replace(keys=keys, batch=lone_batch or envelope.batch)
+    _rename_results(envelope, document)
+    PAYLOAD.walk(envelope, payload, "")
 
-    def items(self, holder: Json, name: str, where: str, types: Types) -> None:
-        """A list of names, flags or statistics."""
-        items = holder[name]
-        if type(items) is not list or not types.issuperset(map(type, items)):
-            handler(roles.UNCLASSIFIED.handler)(self, holder, name, where)
-        elif self.suspects:
-            path = where + name
-            items[:] = [self.masked(i, path) if i in self.suspects else i for i in items]
+    scopes.append(envelope)
+    declared = [entry for scope in scopes for entry in scope.log.declared]
+    if declared or document["excluded"]:
+        document["excluded"][:] = markers.unique(_received(envelope, document) + declared)
+    return scopes
 
-    def column(self, name: object, within: Column | None = None) -> Column:
-        column = self.decision.column(name, within)
-        if column.name is not None:
-            self.seen.columns.append(column.name)
-        return column
 
-    def declare(self, path: str, reason: str) -> None:
-        self.declared.append({"path": self.base + path, "reason": reason})
+def _tables(document: Json, *, is_chunk: bool) -> Iterator[Table]:
+    """Yields each validation that the document holds or names, and one for any that it does not."""
+    dataset = dataset_name(document)
+    present = validations(document)
+    every = present + absent_validations(document, present)
+    if not every or child(document, "chunk").get("unlisted"):
+        every.insert(0, _NO_VALIDATION)
+    for each in every:
+        names = Names(each.datasource, each.asset, each.suite, dataset)
+        yield Table(each, names, origin_of(each), is_partial=is_chunk)
 
-    def was_declared(self, path: str) -> bool:
-        """Whether an earlier pass says that it changed something at a path."""
-        return self.base + path in self._received_paths
 
-    @cached_property
-    def _received_paths(self) -> set[str]:
-        return {str(entry.get("path")) for entry in self._received if type(entry) is dict}
+def _with_batch(scope: Scope, salt: bytes) -> Scope:
+    def is_masked(value: Any, column: Column) -> bool:
+        if type(value) in (dict, list) or not (column.label or value in scope.suspects):
+            return False
+        return bool(scope.scan_cell(value, column)[1])
 
-    def withhold(self, holder: Json, name: str, where: str, reason: str) -> None:
-        value = holder[name]
-        if value is not None and not (type(value) is dict and is_marker(value)):
-            holder[name] = marker_for(value)
-            self.declared.append({"path": f"{self.base}{where}{name}", "reason": reason})
+    batch = Batch(scope.table, scope.decision, scope.floor, salt, is_masked, scope.log.hidden)
+    scope.log.columns.extend((*batch.split_columns, *batch.path_columns))
+    return scope._replace(batch=batch)
 
-    def text(self, holder: Json, name: str, where: str, syntax: Syntax = Syntax.PROSE) -> None:
-        if holder[name] in self.suspects:
-            holder[name] = self.masked(holder[name], where + name, syntax)
 
-    def masked(
-        self, value: Any, path: str, syntax: Syntax = Syntax.PROSE, column: Column | None = None
-    ) -> Any:
-        """A string or a number as it may cross. Any change is declared at the path."""
-        value, reasons = self.scan(value, syntax, column)
-        for reason in reasons:
-            self.declare(path, reason)
-        return value
+def _give_public_key(scope: Scope, keys: dict[str, PublicKey]) -> None:
+    """Puts the validation's key, as it may cross, into `keys` and into the paths to declare."""
+    validation = scope.table.validation
+    if scope.suspects:  # GX builds keys and ids from names, in ways that can blind the detectors.
+        run_name = child(validation.meta, "run_id").get("run_name")
+        for name in (*scope.table.names[:3], run_name):
+            if type(name) is str and name in scope.suspects:
+                masked, reasons = scope.scan(name, is_name=True)
+                if reasons:
+                    scope.log.hidden.add_name(name, masked, reasons[0])
+    key, reasons = public_key(scope, validation.key)
+    if reasons and any(key == taken.key for taken in keys.values()):
+        key = f"{key}#{len(keys)}"
+    keys[validation.key] = PublicKey(key, reasons)
+    validation.key = key
 
-    def scan(
-        self, value: Any, syntax: Syntax = Syntax.PROSE, column: Column | None = None
-    ) -> tuple[Any, list[str]]:
-        masker, column = self.configuration.masker, column or self.unknown
-        if type(value) is str:
-            text = value
-        elif type(value) in (int, float) and (
-            masker.is_card(value) or (column.label and not value % 1)
-        ):
-            text = str(int(value))
-        else:
-            return value, []
-        echoed = []
-        for hidden in (text, *islice(self.echoes, _MOST_ECHOES_INSIDE_TEXT)) if self.echoes else ():
-            is_inside = len(hidden) >= _SHORTEST_ECHO_INSIDE_TEXT and hidden in text
-            if hidden in self.echoes and (is_inside or hidden == text):
-                public, reason = self.echoes[hidden]
-                text = text.replace(hidden, public)
-                echoed.append(reason)
-        text, reasons, matches = masker.mask(text, syntax, column.content_rules, column.label)
-        if column.content_rules or self.survey:
-            for kind, level in matches:
-                self.seen.content(column, kind, level)
-        return (text, [*echoed, *reasons]) if echoed or reasons else (value, [])
 
-    def mask_keys(self, holder: Json, where: str, path: str | None = None) -> None:
-        """Changes are declared at each key, or at `path` if no key may enter one."""
-        if self.suspects.isdisjoint(holder):
-            return
-        scans = {key: self.scan(key) for key in holder if key in self.suspects}
-        if not any(reasons for _, reasons in scans.values()):
-            return
-        renamed: Json = {}
-        spare_names = (f"{MASK} {number}" for number in count(2))
-        for key, value in holder.items():
-            public, reasons = scans.get(key, (key, []))
-            # Keys that differed only in what was masked must not overwrite each other.
-            while reasons and (public in renamed or public in holder):
-                public = next(spare_names)
-            renamed[public] = value
-            for reason in reasons:
-                self.declare(path or where + public, reason)
+def _rename_results(envelope: Scope, document: Json) -> None:
+    renamed = {key: public for key, public in envelope.keys.items() if public.key != key}
+    if not renamed:
+        return
+    results = run_results(child(document["payload"], "kwargs"))
+    for public in (renamed[key] for key in results if key in renamed):
+        for reason in public.reasons:
+            envelope.declare(f"{RUN_RESULTS}.{public.key}", reason)
+    for holder in (results, child(document, "context")):
+        items = [(renamed[k].key if k in renamed else k, value) for k, value in holder.items()]
         holder.clear()
-        holder.update(renamed)
-
-    def echo(self, hidden: str, public: str, reason: str) -> None:
-        """From now on, replaces a hidden text wherever GX repeats it, as it is or in a link."""
-        self.suspects, self.quiet = EVERYTHING, False
-        self.echoes[quote(hidden)] = quote(public), reason
-        # In a result's key, a suite's dots become slashes.
-        self.echoes[hidden.replace(".", "/")] = public.replace(".", "/"), reason
-        self.echoes[hidden] = public, reason
-
-    def count(self, column: Column, level: int, value: Any) -> None:
-        """Tells the survey what becomes of a value, or of a list of them."""
-        if self.survey:
-            self.seen.value(column, level, value)
-
-    def _uncatalogued(self, holder: Json, name: str, where: str, role: Role) -> None:
-        """Drops the field if its very key could be a withheld value."""
-        is_named_by_code = role is roles.CUSTOM_ARGUMENT or (
-            role is not roles.UNCLASSIFIED_KEY and self.closed and is_field_name(name)
-        )
-        if is_named_by_code or not self.closed:
-            handler(role.handler)(self, holder, name, where)
-        else:
-            del holder[name]
-            self.declare(f"{where}*", markers.UNCLASSIFIED)
+        holder.update(items)
 
 
-def is_field_name(name: str) -> bool:
-    return re.fullmatch(markers.FIELD_NAME, name) is not None
+def _received(envelope: Scope, document: Json) -> list[Json]:
+    """What was declared before this walk, which is no more trusted than the payload."""
+    if not document["excluded"]:
+        return []
+    unreadable = {"path": "*", "reason": markers.UNCLASSIFIED}
+    entries = [entry if is_declaration(entry) else unreadable for entry in document["excluded"]]
+    keys = {key: public.key for key, public in envelope.keys.items()}
+    is_renamed = any(key != public for key, public in keys.items())
+    if envelope.strictest or is_renamed or not envelope.configuration.source:
+        entries = narrowed(entries, document["payload"], keys, FIELD_NAMES)
+    if not envelope.suspects:
+        return entries
+    return [
+        {part: envelope.scan(text, is_name=True)[0] for part, text in entry.items()}
+        for entry in entries
+    ]
+
+
+def _findings(scope: Scope) -> Findings:
+    """Puts a scope's log into the terms of an observer."""
+    from ..observers import Findings  # A host has no observer.
+
+    log, table = scope.log, scope.table
+    columns = frozenset(name for name in log.columns if type(name) is str)
+    decisions = () if table is _NO_TABLE else {scope.decision, *log.decisions}
+    rules = [*{r for each in decisions if each.coverage for r in each.coverage.matching(columns)}]
+    rules += (rule for _, match in log.matches for rule in match.rules)
+    reasons = [entry["reason"] for entry in log.declared]
+    if not scope.is_counting:
+        return Findings(reasons, rules)
+
+    public = scope.configuration.masker.public_name
+    named = (*zip(Names._fields, table.names), ("asset", table.origin.table.partition("/")[0]))
+    datasource, asset = public(table.names.datasource), public(table.names.asset)
+    return Findings(
+        reasons,
+        rules,
+        [
+            (key, str(public(name)))
+            for key, name in (*named, *(("column", c) for c in columns))
+            if name
+        ],
+        [
+            ((datasource, asset, public(column)), LEVEL_NAMES[level], count)
+            for column, level, count in log.values
+            if count
+        ],
+        [
+            ((datasource, asset, public(column)), match.kind, LEVEL_NAMES[match.level])
+            for column, match in log.matches
+        ],
+    )

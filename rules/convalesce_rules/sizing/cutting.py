@@ -7,11 +7,13 @@ from typing import Any
 
 import orjson
 
-from ..document import catalogue, markers
+from ..document import markers
 from ..document.declarations import collapse, is_declaration
-from ..document.markers import Json, unique
-from ..document.validations import child, has_raised, note_parameters, parts, validations
+from ..document.expectations import COLUMN_ARGUMENTS, has_raised
+from ..document.markers import Json, child, unique
+from ..document.validations import note_parameters, parts, validations
 from ..errors import CannotFit
+from ..redaction.handlers.results import RESULT
 
 Fits = Callable[[Json], bool]
 Place = tuple[Json, str]
@@ -136,7 +138,7 @@ def _shortened(value: Any, path: str, limit: int, cuts: list[Json]) -> Any:
         return [_shortened(value[0], f"{path}[0]", limit, cuts)]
     if len(value) > _FEWEST_KEYS:
         cuts.append({"path": path, "reason": markers.CUT})
-        names = sorted(value, key=lambda name: name not in catalogue.RESULT.fields)
+        names = sorted(value, key=lambda name: name not in RESULT.fields)
         value = {name: value[name] for name in names[: max(keep, _FEWEST_KEYS)]}
     shortened = {name: _shortened(v, f"{path}.{name}", limit, cuts) for name, v in value.items()}
     if path.endswith(".batch_spec") and shortened.get("query") != value.get("query"):
@@ -150,8 +152,8 @@ def _strip(entry: Json) -> bool:
     config, result = child(entry, "expectation_config"), child(entry, "result")
     _keep(entry, lambda name, _: name in _VERDICT)
     _keep(config, lambda name, _: name in _NAMING)
-    _keep(child(config, "kwargs"), lambda name, _: name in catalogue.COLUMN_ARGUMENTS)
-    _keep(result, lambda name, v: name in catalogue.RESULT.fields and type(v) in (int, float))
+    _keep(child(config, "kwargs"), lambda name, _: name in COLUMN_ARGUMENTS)
+    _keep(result, lambda name, v: name in RESULT.fields and type(v) in (int, float))
     if "exception_info" in entry:
         entry["exception_info"] = {"raised_exception": has_raised(entry)}
     return size_of(entry) < before

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import orjson
 
 from ..document.declarations import collapse, is_declaration
-from ..document.markers import Json, unique
+from ..document.markers import Json, child, unique
 from ..document.origins import identity_of
-from ..document.validations import Validation, child, dataset_name, parts, validations
+from ..document.validations import Validation, dataset_name, parts, validations
 from ..errors import CannotFit
 from .cutting import Fits, note_all_parameters, shrink, shrink_declarations, size_of
 

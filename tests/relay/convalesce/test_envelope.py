@@ -93,4 +93,4 @@ def test_reasons_are_read_from_the_declarations_alone():
     document = make_document([{"excluded": [{"reason": "a row's value"}]}])
     assert not declared_reasons(observations(make_event(document))[0])
     [text] = observations(make_event(document), send_samples=False)
-    assert declared_reasons(text) == [b"sample redacted"]
+    assert declared_reasons(text) == [b"column values redacted", b"sample redacted"]

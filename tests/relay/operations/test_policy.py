@@ -105,7 +105,9 @@ def test_a_key_inside_a_cell_is_previewed_against_what_becomes_of_the_cell(pipel
     def changes(text):
         return [(row.column, row.now, row.would) for row in previewed(pipeline, text).changed]
 
-    keys, text = [f"{column}.email" for column in sorted(cells)], rule("shape", column="email")
+    # A cell of text is treated whole, so that its own column changes too.
+    keys = ["doc", "doc.email", "log", "log.email", "user.email"]
+    text = rule("shape", column="email")
     assert changes(text) == [(key, {"send": 1}, {"shape": 1}) for key in keys]
     apply(pipeline, text)
     assert changes("# none") == [(key, {"shape": 1}, {"send": 1}) for key in keys]
@@ -143,7 +145,7 @@ def test_apply_and_clear_say_what_changed_and_every_revision_can_be_shown(pipeli
 
 
 @pytest.mark.parametrize(
-    ("selector", "spelling"), [("^email.*$", "email*"), ("email, phone", "[[rule]]")]
+    ("selector", "spelling"), [("^email.*$", "email*"), ("email, phone", '["email", "phone"]')]
 )
 def test_a_broken_policy_is_refused_with_its_line_and_changes_nothing(pipeline, selector, spelling):
     path = policy_file(pipeline, HIDE_STATE + rule(column=selector))

@@ -1,19 +1,5 @@
-"""What the walk does at each kind of place in a document."""
+"""What the walk does in each part of a document, from GX 0.17.15 on.
 
-from __future__ import annotations
-
-from collections.abc import Callable
-from functools import cache
-from importlib import import_module
-from typing import Any
-
-
-@cache
-def handler(name: str) -> Callable[..., Any]:
-    """Imports `module.function` when it is first needed: a clean document needs very few.
-
-    A role's is given the walk, a field's holder and name, and the holder's path with its last dot.
-    """
-    module, function = name.split(".")
-    found: Callable[..., Any] = getattr(import_module(f"{__name__}.{module}"), function)
-    return found
+Each module lists the fields of its part as `Shape`s, beside the handlers that they refer to. A
+field that no shape lists is unclassified, and is withheld wherever values are.
+"""

@@ -1,135 +1,213 @@
-"""An expectation's arguments. What a person wrote stays, unless a rule covers its column."""
+"""An expectation's arguments. What a person wrote stays, unless it may be a withheld value."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from ...detectors import Secrecy, Syntax, looks_random, secrecy
-from ...document import catalogue, markers
-from ...document.levels import FINGERPRINT, SECRET
-from ...document.markers import Json
-from ...document.observed import Observed
-from ...document.shapes import Shape
-from ...document.validations import child
-from ..walk import Walk
-from . import trees
+from ...detectors import Context, Syntax, is_credential
+from ...document import markers
+from ...document.expectations import (
+    BOUND_ARGUMENTS,
+    PATTERN_ARGUMENTS,
+    PROFILER_META,
+    QUERY_ARGUMENTS,
+    Observed,
+    arguments_of,
+)
+from ...document.levels import COUNT, FINGERPRINT, SECRET
+from ...document.markers import Json, child
+from ..options import Kind
+from ..scope import Scope
+from . import batches, queries, results, samples, trees
 from .cells import hide, hide_guessable
-from .checks import arguments_of
-from .results import is_number, is_numeric, statistic
-from .samples import records
+from .shapes import (
+    ANY,
+    COLUMN_NAME,
+    FLAG,
+    NUMBER,
+    OBJECT,
+    TEXT,
+    Shape,
+    handled,
+    lists,
+    nested,
+    scalars,
+)
 
-WHERE = "expectation_config.kwargs."
+_TEXTS = (str, list)
 
-
-def custom(walk: Walk, arguments: Json, name: str, where: str) -> None:
-    if not walk.check.subject.level:
-        trees.field(walk, arguments, name, where, walk.kind_of_unknown_fields)
-    elif type(arguments[name]) is not bool:
-        walk.withhold(arguments, name, where, markers.UNCLASSIFIED)
-
-
-def allowed_values(walk: Walk, arguments: Json, name: str, where: str) -> None:
-    records(walk, arguments, name, where, markers.COLUMN_VALUES)
-    # People write them in order, which would tell which fingerprint is the smallest.
-    if walk.check.subject.level == FINGERPRINT and type(arguments[name]) is list:
-        arguments[name].sort(key=str)
-
-
-def bound(walk: Walk, arguments: Json, name: str, where: str) -> None:
-    check = walk.check
-    if check.kind in (Observed.AGGREGATE, Observed.TOTAL) and is_number(arguments[name]):
-        statistic(walk, arguments, name, where)
-    else:
-        hide_guessable(walk, arguments, name, where, check.subject)
+RESULT_FORMAT = Shape(
+    scalars(FLAG, "include_unexpected_rows exclude_unexpected_values"),
+    scalars(FLAG, "return_unexpected_index_query map_expectation_unexpected_rows_as_dict"),
+    scalars(TEXT, "result_format"),
+    scalars(NUMBER, "partial_unexpected_count"),
+    lists(TEXT, "unexpected_index_column_names"),
+)
 
 
-def ranges(walk: Walk, arguments: Json, name: str, where: str) -> None:
-    _shaped(walk, arguments, name, where, catalogue.QUANTILES, ("values", "value_ranges"))
-
-
-def distribution(walk: Walk, arguments: Json, name: str, where: str) -> None:
-    _shaped(walk, arguments, name, where, catalogue.DISTRIBUTION, ("values", "bins"))
-
-
-def condition(walk: Walk, arguments: Json, name: str, where: str) -> None:
-    """A filter on rows, as text or as a tree, compares columns with values."""
-    value = arguments[name]
-    if walk.decision.strictest and walk.decision.names_a_column(str(value)):
-        walk.withhold(arguments, name, where, markers.COLUMN_VALUES)
-    elif type(value) is str and walk.source:
-        walk.text(arguments, name, where, Syntax.SQL)
-    else:
-        _comparisons(walk, value, f"{where}{name}.")
-        trees.written(walk, arguments, name, where)
-        if type(arguments[name]) is str and value in walk.suspects:
-            arguments[name] = walk.masked(arguments[name], where + name, Syntax.SQL)
-
-
-def withhold_unwritten(walk: Walk, entry: Json, index: int) -> None:
+def withhold_unwritten(scope: Scope, entry: Json, index: int, where: str) -> None:
     """Withholds the arguments that came from parameters, or that GX drew from the data."""
-    arguments, parameters = arguments_of(entry), [*walk.suite.parameters.values()]
-    for name in walk.validation.filled_from_parameters(index, entry, parameters):
-        if walk.check.subject.level == SECRET:
-            _withhold_parameter(walk, arguments[name])
-        is_covered_mean = walk.check.kind is Observed.TOTAL and walk.check.subject.level
-        if walk.floor or is_covered_mean or name in catalogue.PATTERN_ARGUMENTS:
-            walk.withhold(arguments, name, WHERE, markers.PARAMETER)
+    arguments, validation = arguments_of(entry), scope.table.validation
+    arguments_where = f"{where}expectation_config.kwargs."
+    for name in validation.filled_from_parameters(index, entry, [*validation.parameters.values()]):
+        is_compared = name not in _OPTIONS or name in PATTERN_ARGUMENTS
+        if scope.check.subject.level == SECRET and is_compared and type(arguments[name]) in _TEXTS:
+            # What a credential is compared with is one too, whatever the parameter is called.
+            scope.log.hidden.add(arguments[name], trees.WITHHELD_CREDENTIAL)
+        if scope.floor or name in PATTERN_ARGUMENTS:
+            scope.record(scope.check.subject, COUNT, None if name in _OPTIONS else arguments[name])
+            scope.withhold(arguments, name, arguments_where, markers.PARAMETER)
             details = child(child(entry, "result"), "details")
             if name == "column_set" and "mismatched" in details:  # It lists the missing names.
-                walk.withhold(details, "mismatched", "result.details.", markers.PARAMETER)
+                scope.withhold(details, "mismatched", f"{where}result.details.", markers.PARAMETER)
     metas = (*child(child(entry, "expectation_config"), "meta"), *child(entry, "meta"))
-    if walk.floor and any(name in metas for name in catalogue.PROFILER_META):
+    if scope.floor and any(name in metas for name in PROFILER_META):
         for name, value in arguments.items():
             if not _is_option_or_statistic(name, value):
-                walk.withhold(arguments, name, WHERE, markers.COLUMN_VALUES)
-
-
-def _withhold_parameter(walk: Walk, value: Any) -> None:
-    """What a credential is compared with is one too, whatever the parameter is called."""
-    base, walk.base = walk.base, f"{walk.validation.path}."
-    for group in catalogue.PARAMETERS:
-        for name, given in (holder := child(walk.validation.body, group)).items():
-            if given == value and type(given) in (str, list):
-                walk.withhold(holder, name, f"{group}.", markers.SECRET)
-    walk.base = base
+                scope.withhold(arguments, name, arguments_where, markers.COLUMN_VALUES)
 
 
 def _is_option_or_statistic(name: str, value: Any) -> bool:
     if name == "quantile_ranges" and type(value) is dict:
-        return value.keys() <= catalogue.QUANTILES.fields.keys() and all(
-            map(is_numeric, value.values())
-        )
-    if name in catalogue.BOUND_ARGUMENTS:
-        return is_number(value)
-    return name in catalogue.OPTIONS or name in catalogue.QUERY_ARGUMENTS or name == "row_condition"
+        is_known = value.keys() <= results.QUANTILES.fields.keys()
+        return is_known and all(map(results.is_numeric, value.values()))
+    if name in BOUND_ARGUMENTS:
+        return results.is_number(value)
+    return name in _OPTIONS or name in QUERY_ARGUMENTS or name == "row_condition"
+
+
+def _custom(scope: Scope, arguments: Json, name: str, where: str) -> None:
+    """An argument of a custom expectation, which may list values of its column."""
+    subject = scope.check.subject
+    if subject.level:
+        if type(arguments[name]) is not bool:
+            scope.withhold(arguments, name, where, markers.UNCLASSIFIED)
+    else:
+        kind = Kind.AMBIGUOUS if subject.ambiguous_name else Kind.WRITTEN
+        trees.field(scope, arguments, name, where, kind)
+
+
+def _pattern(scope: Scope, arguments: Json, name: str, where: str) -> None:
+    """A regex, a format or a schema. Under a rule for the column, it may spell out its values."""
+    level, value = scope.check.subject.level, arguments[name]
+    items = value if type(value) is list else [value]
+    if level and level != SECRET:
+        scope.withhold(arguments, name, where, markers.COLUMN_VALUES)
+    elif name == "json_schema" and type(value) is dict:
+        trees.names(scope, arguments, name, where)
+    elif not COLUMN_NAME.issuperset(map(type, items)):
+        trees.unclassified(scope, arguments, name, where)
+    elif not scope.suspects.isdisjoint(items):
+        masked = [scope.masked(i, where + name) if i in scope.suspects else i for i in items]
+        arguments[name] = masked if type(value) is list else masked[0]
+
+
+def _value_set(scope: Scope, arguments: Json, name: str, where: str) -> None:
+    """Allowed or forbidden values. A profiler copies cells into these, and leaves no mark."""
+    subject = scope.check.subject
+    if scope.floor:
+        hide(scope, arguments, name, where, subject.at(COUNT), markers.COLUMN_VALUES)
+        return
+    samples.records(scope, arguments, name, where, markers.COLUMN_VALUES)
+    # People write them in order, which would tell which fingerprint is the smallest.
+    if subject.level == FINGERPRINT and type(arguments[name]) is list:
+        arguments[name].sort(key=str)
+
+
+def _bound(scope: Scope, arguments: Json, name: str, where: str) -> None:
+    kind = scope.check.kind
+    if (kind is Observed.AGGREGATE or kind is Observed.TOTAL) and type(arguments[name]) in NUMBER:
+        results.statistic(scope, arguments, name, where)
+    else:
+        hide_guessable(scope, arguments, name, where, scope.check.subject)
+
+
+def _ranges(scope: Scope, arguments: Json, name: str, where: str) -> None:
+    _shaped(scope, arguments, name, where, results.QUANTILES, ("values", "value_ranges"))
+
+
+def _distribution(scope: Scope, arguments: Json, name: str, where: str) -> None:
+    partition = arguments[name]
+    if scope.floor and type(partition) is dict and "values" in partition:  # They are a value set.
+        scope.withhold(partition, "values", f"{where}{name}.", markers.COLUMN_VALUES)
+    _shaped(scope, arguments, name, where, results.DISTRIBUTION, ("values", "bins"))
 
 
 def _shaped(
-    walk: Walk, arguments: Json, name: str, where: str, shape: Shape, values: tuple[str, ...]
+    scope: Scope, arguments: Json, name: str, where: str, shape: Shape, listing: tuple[str, ...]
 ) -> None:
-    value, subject = arguments[name], walk.check.subject
-    if not subject.level:
-        hide(walk, arguments, name, where, subject, markers.COLUMN_VALUES)
-    elif type(value) is not dict:
-        custom(walk, arguments, name, where)
+    """An object of the given shape, whose `listing` fields hold values of the column."""
+    value, subject = arguments[name], scope.check.subject
+    if type(value) is dict and (subject.level or value.keys() <= shape.fields.keys()):
+        shape.walk(scope, value, f"{where}{name}.")
+        for field in listing:
+            hide_guessable(scope, value, field, f"{where}{name}.", subject)
+    elif subject.level:
+        _custom(scope, arguments, name, where)
     else:
-        walk.fields(value, shape, f"{where}{name}.")
-        for field in values:
-            hide_guessable(walk, value, field, f"{where}{name}.", subject)
+        hide(scope, arguments, name, where, subject, markers.COLUMN_VALUES)
 
 
-def _comparisons(walk: Walk, node: Any, where: str) -> None:
+def _condition(scope: Scope, arguments: Json, name: str, where: str) -> None:
+    """A filter on rows, as text or as a tree, compares columns with values."""
+    value = arguments[name]
+    if scope.decision.strictest and scope.decision.names_a_column(str(value)):
+        scope.withhold(arguments, name, where, markers.COLUMN_VALUES)
+        return
+    if type(value) is not str or not scope.configuration.source:
+        _comparisons(scope, value, f"{where}{name}.")
+        trees.written(scope, arguments, name, where)
+    if type(arguments[name]) is str and value in scope.suspects:
+        arguments[name] = scope.masked(arguments[name], where + name, Syntax.SQL)
+
+
+def _comparisons(scope: Scope, node: Any, where: str) -> None:
     """Later 1.x parses `password == "x"` into a tree, which must hide what the text would."""
     if type(node) is not dict:
         return
-    column, operand = child(node, "column").get("name"), node.get("parameter")
-    if operand and type(operand) in (str, list) and type(column) is str:
-        texts = [each for each in (operand if type(operand) is list else [operand]) if each]
-        kind = secrecy(column)
-        if kind is Secrecy.CREDENTIAL or (
-            kind is Secrecy.AMBIGUOUS and any(looks_random(str(text)) for text in texts)
+    name, operand = child(node, "column").get("name"), node.get("parameter")
+    if operand and type(name) is str:
+        column = scope.decision.column(name)
+        operands = [each for each in (operand if type(operand) is list else [operand]) if each]
+        if type(operand) in (str, list) and any(
+            column.level == SECRET or is_credential(name, str(each), Context.COLUMN)
+            for each in operands
         ):
-            walk.withhold(node, "parameter", where, markers.CREDENTIAL)
+            scope.log.hidden.add(operand, trees.WITHHELD_CREDENTIAL, name)
+            scope.withhold(node, "parameter", where, markers.CREDENTIAL)
+        elif column.label:
+            hide(scope, node, "parameter", where, column, markers.COLUMN_VALUES)
     if type(conditions := node.get("conditions")) is list:
         for index, each in enumerate(conditions):
-            _comparisons(walk, each, f"{where}conditions[{index}].")
+            _comparisons(scope, each, f"{where}conditions[{index}].")
+
+
+# Arguments that name things or tune a check, and so list no values.
+_OPTIONS = {
+    **scalars(COLUMN_NAME, "column column_A column_B"),
+    **handled(TEXT, "batch_id", batches.batch_id),
+    **scalars(TEXT, "other_table_name comparison_data_source_name"),
+    **scalars(TEXT, "match_on output_strftime_format type_"),
+    **scalars(TEXT, "condition_parser ignore_row_if method escape"),
+    **lists(COLUMN_NAME, "column_list column_set type_list"),
+    **scalars(NUMBER, "mostly threshold column_index multiplier"),
+    **scalars(NUMBER, "tail_weight_holdout internal_weight_holdout"),
+    **scalars(FLAG, "strict_min strict_max strictly or_equal exact_match ties_okay double_sided"),
+    **scalars(FLAG, "bucketize_data parse_strings_as_datetimes allow_cross_type_comparisons"),
+    **scalars(FLAG, "catch_exceptions include_config auto"),
+    **scalars(FLAG | NUMBER | TEXT, "allow_relative_error"),
+    **handled(ANY, PATTERN_ARGUMENTS, _pattern),
+    **nested(OBJECT | TEXT, "result_format", RESULT_FORMAT),
+}
+ARGUMENTS = Shape(
+    _OPTIONS,
+    handled(ANY, QUERY_ARGUMENTS, queries.written_query),
+    handled(ANY, BOUND_ARGUMENTS, _bound),
+    handled(ANY, "value_set value_pairs_set", _value_set),
+    handled(ANY, "row_condition", _condition),
+    handled(ANY, "quantile_ranges", _ranges),
+    handled(ANY, "partition_object", _distribution),
+    other=_custom,
+    keeps_other_keys=True,
+)
+BUILT_IN_ARGUMENTS = frozenset(ARGUMENTS.fields)

@@ -1,223 +1,232 @@
-"""Column values, in each of the forms that GX lists them, to any depth."""
+"""A column's values, in each of the forms in which GX lists them, to any depth."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Collection, Iterator
-from itertools import repeat
+from collections.abc import Callable, Collection
 from typing import Any
-from urllib.parse import unquote
 
 import orjson
 
-from ...detectors import MASK, PERSONAL_KINDS, looks_random
+from ...detectors import MASK, PERSONAL_KINDS, has_escapes, names_in, neighbours
 from ...document import markers
-from ...document.levels import COUNT, FINGERPRINT, SECRET, SEND, SHAPE, unhashed
-from ...document.markers import Json, is_marker, marker_for
-from ...document.options import named_value, table_of
-from ...document.shapes import SCALAR
-from ..decision import Column
-from ..masker import REASONS
-from ..walk import EVERYTHING, Walk
-from .trees import DEEPEST
+from ...document.levels import COUNT, FINGERPRINT, SECRET, SHAPE, unhashed
+from ...document.markers import Json, is_marker, marker_for, text_of
+from ..decision import Column, strictness
+from ..masker import PATTERN, REASONS
+from ..repeats import Replacement
+from ..scope import Scope
+from .shapes import SCALAR
+from .trees import MASKED_CREDENTIAL, WITHHELD_CREDENTIAL
 
 _WITHHELD = marker_for(True)
-_MASKS = (_WITHHELD, MASK, *(f"<{kind}>" for kind in PERSONAL_KINDS))
+_MASKS = (_WITHHELD, MASK, *(f"<{kind}>" for kind in (*PERSONAL_KINDS, PATTERN)))
 _NUMBERS = (int, float)
 _CONTAINERS = (dict, list)
-_ESCAPE = r"\\+(?:u((?!d[89a-f])[0-9a-f]{4})|[nrt])?"
-_KEYS_IN_TEXT = (
-    r"""["']([^"']{1,100})["']\s*[:=]""",  # JSON, a printed dict, hstore
-    # A log line, a URL, YAML, a printed object, or a form's label of up to three words.
-    r"(?<![\w.])(?<!\w-)(?=([^\W\d][\w.-]{0,100}(?: \w{1,30}){0,2})[)\]]? *[:=])",
-    r"</([\w.:-]{1,100})>",
-    r"""(?i)(?:[\[,]\s*[\[(]|\b(?:name|key)\W{1,6})["']([^"']{1,100})["']\s*[,}]""",  # an entry
-)
 
 
-class Field:
-    """One field that holds values. Whatever happens inside it is declared once, at its path."""
+class Cells:
+    """The cells in one field of a result. Whatever happens to them is declared at its path.
 
-    def __init__(self, walk: Walk, holder: Json, name: str, where: str, reason: str) -> None:
-        self._walk = walk
-        self._holder = holder
-        self._name = name
-        self._where = where
+    `reason` is declared for a cell that is withheld. `row_numbers` are the columns that only
+    count the rows, whose fingerprints a reader could therefore work out.
+    """
+
+    def __init__(
+        self, scope: Scope, path: str, reason: str, row_numbers: Collection[str] = ()
+    ) -> None:
+        self._scope = scope
+        self._path = path
         self._reason = reason
+        self._row_numbers = row_numbers
         self._reasons: set[str] = set()
-        self.row_numbers: Collection[str] = ()
-        """The columns that only count the rows, so that their fingerprints would be known."""
+        # The names that neighbours give to values further down, by each value's holder and slot.
+        self._given_names: dict[tuple[int, Any], list[str]] = {}
 
-    def rewrite(self, change: Callable[[Any], Any]) -> None:
-        """Changes each item of a list, or else the one value."""
-        value = self._holder[self._name]
+    def rewrite(self, holder: Json, name: str, change: Callable[[Any], Any]) -> None:
+        """Changes each item of the field's list, or else its one value, and declares that."""
+        value = holder[name]
         if not is_marker(value):
-            self._holder[self._name] = (
-                [*map(change, value)] if type(value) is list else change(value)
-            )
-        for reason in sorted(self._reasons):
-            self._walk.declare(self._where + self._name, reason)
+            holder[name] = [*map(change, value)] if type(value) is list else change(value)
+        self.declare()
 
-    def cell(self, value: Any, column: Column, depth: int = 0) -> Any:
-        kind, walk, level = type(value), self._walk, column.level
+    def declare(self) -> None:
+        for reason in sorted(self._reasons):
+            self._scope.declare(self._path, reason)
+
+    def cell(self, value: Any, column: Column, *, is_counted: bool = True) -> Any:
+        """Gives one value of a column as it may cross."""
+        scope, kind = self._scope, type(value)
+        level = column.level if value is None else self._level(value, column)
+        is_credential = not level and column.holds_credential(value)
+        if is_counted and scope.is_counting:
+            came_hidden = is_credential or (level < COUNT and value in _MASKS)
+            scope.log.values.append((column.name, COUNT if came_hidden else level, 1))
         if value is None:
             return None
-        if SEND < level < COUNT and (kind in _NUMBERS or (kind is str and _is_plain(value))):
-            self._reasons.add(REASONS[level])
-            return walk.configuration.masker.disguise(value, level)
         if level:
-            return self._hidden(value, column)
-        if kind in _CONTAINERS:
-            if depth > DEEPEST and walk.suspects is EVERYTHING:
-                return self._hidden(value, column.at(COUNT))
-            if kind is dict:
-                return self.row(value, column, depth + 1)
-            if entry := named_value(value, is_item=depth > 0):
-                return [
-                    self.cell(value[0], column, depth + 1),
-                    self.cell(value[1], self._named(entry[0], column), depth + 1),
-                ]
-            return [self.cell(item, column, depth + 1) for item in value]
-        if kind is str and walk.decision.strictest and (level := self._level_inside(value, column)):
-            return self._hidden(value, column.at(level))
-        if kind is str and column.ambiguous and looks_random(value):
+            return self._hidden(value, column, level)
+        if is_credential:
+            scope.log.hidden.add(value, MASKED_CREDENTIAL, column.name)
             self._reasons.add(markers.CREDENTIAL)
             return MASK
-        if column.label or value in walk.suspects:
-            value, reasons = walk.scan(value, column=column)
+        if kind is dict:
+            return self.row(value, column)
+        if kind is list:
+            return self._items(value, column)
+        if column.label or value in scope.suspects:
+            value, reasons = scope.scan_cell(value, column)
             self._reasons.update(reasons)
         return value
 
-    def row(self, row: Json, within: Column | None = None, depth: int = 0) -> Json:
+    def row(self, row: Json, within: Column | None = None) -> Json:
         """Cells by their columns' names, or the keys inside a cell of the column `within`."""
-        walk, entry = self._walk, named_value(row, is_item=False)
-        names, rows_key = table_of(row) or ((), None)
+        scope = self._scope
+        self._note_neighbours(row)
         for name, value in row.items():
-            column = walk.column(name, within)
-            if entry and name in entry[1]:
-                column = self._named(entry[0], column)
-            if name in self.row_numbers and not within:
+            column = self._named(scope.column(name, within), row, name)
+            if within is None and name in self._row_numbers:
                 column = column.at(unhashed(column.level))
-            if walk.survey and not (within and column.level == within.level):
-                walk.count(column, column.level, [value])
-            if name == rows_key and not column.level:
-                columns = [self._named(each, column) for each in names]
-                row[name] = [[*map(self.cell, cells, columns, repeat(depth))] for cells in value]
-            else:
-                row[name] = self.cell(value, column, depth)
-        if walk.suspects:
-            walk.mask_keys(row, "", self._where + self._name)
+            # A key is counted apart from its cell only where it is treated otherwise.
+            is_counted = within is None or column.level != within.level
+            row[name] = self.cell(value, column, is_counted=is_counted)
+        if within is None and scope.decision.strictest:
+            for name in [n for n in row if scope.table.is_built_from_values(n, scope.decision)]:
+                del row[name]
+                self._reasons.add(markers.COLUMN_VALUES)
+        if scope.suspects:
+            scope.mask_keys(row, "", self._path)
         return row
 
-    def _named(self, name: str, column: Column) -> Column:
-        """The column of a value whose key is itself a value, and so is never tallied."""
-        named = self._walk.decision.column(name, column)
-        ambiguous = named.ambiguous or column.ambiguous
-        return Column(column.name, named.level, ambiguous, column.content_rules)
+    def pair(self, pair: list[Any], columns: Collection[Column]) -> list[Any]:
+        """The two cells of a pair of columns, of which one may name the other."""
+        record = {column.name or "": value for column, value in zip(columns, pair)}
+        self._note_neighbours(record)
+        return [
+            self.cell(value, self._named(column, record, column.name))
+            for column, value in zip(columns, pair)
+        ]
 
-    def _hidden(self, value: Any, column: Column) -> Any:
-        if column.level < COUNT and type(value) is list:
-            return [None if item is None else self._whole(item, column) for item in value]
-        return self._whole(value, column)
+    def _items(self, items: list[Any], column: Column) -> list[Any]:
+        self._note_neighbours(items)
+        for index, item in enumerate(items):
+            named = self._named(column, items, index)
+            items[index] = self.cell(item, named, is_counted=named.level != column.level)
+        return items
 
-    def _whole(self, value: Any, column: Column) -> Any:
-        level = column.level
-        if level < COUNT:
-            # Hashing what a host masked would claim that all those values are equal.
-            if value in _MASKS and self._walk.was_declared(self._where + self._name):
-                return value
-            level = max(level, self._level_inside(value, column))
+    def _note_neighbours(self, node: Any) -> None:
+        for name, holder, slot in neighbours(node):
+            self._given_names.setdefault((id(holder), slot), []).append(name)
+
+    def _named(self, column: Column, holder: Any, slot: Any) -> Column:
+        """The column of one value, with what its neighbours call it taken into account."""
+        names = self._given_names.pop((id(holder), slot), None) if self._given_names else None
+        if not names:
+            return column
+        beside = self._scope.decision.column_beside
+        return max((beside(name, column) for name in names), key=strictness)
+
+    def _level(self, value: Any, column: Column) -> int:
+        """The column's level, or a stricter one for a cell that repeats or names something."""
+        scope, level, kind = self._scope, column.level, type(value)
+        if level >= COUNT:
+            return level
+        if kind in _CONTAINERS:
+            # Without a level it is taken apart, and each key is judged alone.
+            return level and self._level_inside(orjson.dumps(value).decode(), column, SECRET)
+        if scope.repeats and kind is not bool and value in scope.suspects:
+            owner = None if column.is_named_beside else column.name
+            if repeated := scope.repeats.whole(text_of(value), owner):
+                level = max(level, repeated.level)
+        if kind is str and _may_name_a_key(scope, value):
+            # The detectors mask a credential inside the text, and leave the rest.
+            return max(level, self._level_inside(value, column, COUNT))
+        return level
+
+    def _level_inside(self, text: str, column: Column, highest: int) -> int:
+        """The strictest level, up to `highest`, of any name that has a value in a cell's text."""
+        scope, names = self._scope, names_in(text)
+        if names is None:  # It is too large or too deep to be read.
+            return max(column.level, scope.decision.unknown.level)
+        if scope.decision.coverage:
+            names = names | scope.decision.coverage.paths_through(names)
+        if highest < SECRET:  # Other words are cells' content, and stay out of the log.
+            names = set(filter(scope.decision.may_name_a_key, names))
+        inner = [scope.decision.column(name, column) for name in names]
+        inner = [each for each in inner if column.level < each.level <= highest]
+        for each in inner:
+            scope.log.columns.append(each.name)
+            scope.record(each, each.level, 1)
+        return max((each.level for each in inner), default=column.level)
+
+    def _hidden(self, value: Any, column: Column, level: int) -> Any:
+        if level < COUNT and type(value) is list:
+            return [item if item is None else self._hidden(item, column, level) for item in value]
+        scope, hidden = self._scope, None
+        # Hashing what a host masked would claim that all those values are equal.
+        if level < COUNT and self._path in scope.received and value in _MASKS:
+            return value
         # `true` and `false` differ in shape, and so are withheld.
         if level < COUNT and not (level == SHAPE and (type(value) is bool or value == _WITHHELD)):
-            try:
-                disguised = self._walk.configuration.masker.disguise(value, level)
-            except orjson.JSONEncodeError:
-                pass
-            else:
-                self._reasons.add(REASONS[level])
-                return disguised
+            hidden, reason = scope.configuration.masker.disguise(value, level), REASONS[level]
+        elif value == _WITHHELD:
+            return value
+        else:
+            reason = markers.SECRET if level == SECRET else self._reason
+        self._reasons.add(reason)
+        if column.level == SECRET or (column.is_named_beside and column.level):
+            text = hidden if hidden and type(value) not in _CONTAINERS else MASK
+            scope.log.hidden.add(value, Replacement(text, reason, level), column.name)
         # With no count, which a cell that only looks like a marker could fill with its own number.
-        if value != _WITHHELD:
-            self._reasons.add(markers.SECRET if level == SECRET else self._reason)
-        return dict(_WITHHELD)
-
-    def _level_inside(self, value: Any, column: Column) -> int:
-        """For a cell that is treated whole: the strictest level of any key that it holds."""
-        decision, is_text = self._walk.decision, type(value) is str
-        if not (decision.may_name_a_key(value) if is_text else type(value) in _CONTAINERS):
-            return SEND
-        keys = _keys_in_text(value) if is_text else set(_keys(value))
-        keys |= decision.coverage.paths_through(keys) if decision.coverage else set()
-        if is_text:  # The detectors mask a credential here, and other words stay out of a tally.
-            likely = filter(decision.may_name_a_key, keys)
-            keys = {k for k in likely if column.level < decision.column(k, column).level < SECRET}
-        columns = [self._walk.column(key, column) for key in keys]
-        for named in (each for each in columns if each.level > column.level):
-            self._walk.count(named, named.level, 1)
-        return max((named.level for named in columns), default=SEND)
+        return dict(_WITHHELD) if hidden is None else hidden
 
 
-def hide(walk: Walk, holder: Json, name: str, where: str, column: Column, reason: str) -> None:
-    """A value of one column, or a list of them."""
+def hide(scope: Scope, holder: Json, name: str, where: str, column: Column, reason: str) -> None:
+    """Handles a field that holds a value of one column, or a list of them."""
     value = holder[name]
-    if walk.survey:
-        walk.count(column, column.level, value)
-    if column.level >= COUNT:
-        if column.level != SECRET:
-            walk.withhold(holder, name, where, reason)
-        elif not (type(value) is list and all(item is None for item in value)):
-            walk.withhold(holder, name, where, markers.SECRET)
-    elif column.level or may_change(walk, value, column):
-        field = Field(walk, holder, name, where, reason)
-        field.rewrite(lambda item: field.cell(item, column))
+    is_by_cell = column.level < COUNT and (column.level or may_change(scope, value, column))
+    if is_by_cell and value is not None and not is_marker(value):
+        cells = Cells(scope, where + name, reason)
+        cells.rewrite(holder, name, lambda item: cells.cell(item, column))
+        return
+    if scope.is_counting:
+        scope.record(column, column.level, value)
+    if column.level == COUNT:
+        scope.withhold(holder, name, where, reason)
+    elif column.level == SECRET and not (type(value) is list and value.count(None) == len(value)):
+        if not is_marker(value):
+            scope.log.hidden.add(value, WITHHELD_CREDENTIAL, column.name)
+        scope.withhold(holder, name, where, markers.SECRET)
 
 
-def hide_set(walk: Walk, holder: Json, name: str, where: str, column: Column, reason: str) -> None:
+def hide_set(scope: Scope, holder: Json, name: str, where: str, column: Column) -> None:
     """Values whose order would tell which fingerprint is the smallest, the next, and so on."""
-    hide(walk, holder, name, where, column, reason)
+    hide(scope, holder, name, where, column, markers.COLUMN_VALUES)
     if column.level == FINGERPRINT and type(holder[name]) is list:
         holder[name].sort(key=str)
 
 
-def hide_guessable(walk: Walk, holder: Json, name: str, where: str, column: Column) -> None:
+def hide_guessable(scope: Scope, holder: Json, name: str, where: str, column: Column) -> None:
     """Bounds, ranges and bin edges: round numbers, in order, which a reader could guess."""
     if name in holder:
-        if column.level == FINGERPRINT:
-            column = column.at(unhashed(column.level))
-        hide(walk, holder, name, where, column, markers.COLUMN_VALUES)
+        hide(scope, holder, name, where, column.at(unhashed(column.level)), markers.COLUMN_VALUES)
 
 
-def may_change(walk: Walk, value: Any, column: Column) -> bool:
-    """Quickly clears values that no rule covers as a whole, where they hide no key or suspect."""
-    if walk.suspects and (
-        column.label
-        or column.ambiguous
-        or type(value) is not list
-        or not SCALAR.issuperset(map(type, value))
-        or not walk.suspects.isdisjoint(value)
-    ):
+def may_change(scope: Scope, value: Any, column: Column) -> bool:
+    """Quickly clears values that no rule covers as a whole, if they hold no key or suspect."""
+    if column.label or column.ambiguous_name:
         return True
-    if not (walk.decision.concerns_columns or walk.survey) or type(value) not in (str, dict, list):
-        return False
-    text = orjson.dumps(value)
-    return b"{" in text or text.rfind(b"[") > 0 or walk.decision.may_name_a_key(text.decode())
+    items = value if type(value) is list else [value]
+    if not SCALAR.issuperset(map(type, items)):
+        return bool(scope.suspects) or scope.decision.concerns_columns or scope.is_counting
+    if scope.suspects and not scope.suspects.isdisjoint(items):
+        return True
+    if scope.is_counting and any(item in _MASKS for item in items if type(item) is str):
+        return True
+    return scope.decision.singles_out_columns and (
+        str in map(type, items) and _may_name_a_key(scope, orjson.dumps(items).decode())
+    )
 
 
-def _is_plain(text: str) -> bool:
-    """Whether it can be no mask, and can hold no key."""
-    return ":" not in text and "=" not in text and "<" not in text and text[:1] not in "[*"
-
-
-def _keys_in_text(text: str) -> set[str]:
-    text = re.sub(_ESCAPE, lambda escape: chr(int(escape[1] or "20", 16)), unquote(text))
-    return {key.strip() for pattern in _KEYS_IN_TEXT for key in re.findall(pattern, text)}
-
-
-def _keys(value: Any) -> Iterator[str]:
-    waiting = [value]
-    while waiting:
-        value = waiting.pop()
-        if type(value) is dict:
-            yield from value
-            value = value.values()
-        waiting += (item for item in value if type(item) in _CONTAINERS)
+def _may_name_a_key(scope: Scope, text: str) -> bool:
+    decision = scope.decision
+    return decision.singles_out_columns and (decision.may_name_a_key(text) or has_escapes(text))

@@ -1,80 +1,172 @@
-"""What surrounds the validations: identifiers, definitions, datasources and settings."""
+"""What surrounds the validations: identifiers, the checkpoint, datasources and settings."""
 
 from __future__ import annotations
 
-from ...document import catalogue, markers
+from functools import partial
+from typing import Any
+
+from ...document import markers
+from ...document.expectations import PROFILER_META
 from ...document.markers import Json, is_marker
-from ...document.options import Kind
-from ...document.shapes import TEXT
-from ..walk import Walk
-from . import trees
+from ..options import Kind, needs_judging
+from ..scope import PublicKey, Scope
+from . import batches, exceptions, outcomes, results, trees
+from .arguments import RESULT_FORMAT
+from .shapes import (
+    ANY,
+    FLAG,
+    LIST,
+    OBJECT,
+    TEXT,
+    Guard,
+    Shape,
+    elsewhere,
+    generated,
+    handled,
+    nested,
+    scalars,
+)
+from .validations import EXPECTATION_CONFIG, EXPECTATION_RESULT, SUITE_RESULT
 
 
-def datasources(walk: Walk, payload: Json, name: str, where: str) -> None:
+def public_key(scope: Scope, key: str) -> PublicKey:
+    """A result's key as it may cross: GX builds it from names and the batch's id."""
+    public = scope.batch.public_key(key) if scope.batch else key
+    masked, reasons = scope.scan(public, is_name=True) if key in scope.suspects else (public, ())
+    return PublicKey(masked, reasons if public == key else [markers.PARTITION, *reasons])
+
+
+def _datasources(scope: Scope, payload: Json, name: str, where: str) -> None:
     records, where = payload[name], f"{where}{name}."
-    if walk.suspects:
-        walk.mask_keys(records, where)
+    scope.mask_keys(records, where)
     for key, record in records.items():
         if type(record) is dict:
-            walk.fields(record, catalogue.DATASOURCE, f"{where}{key}.")
+            DATASOURCE.walk(scope, record, f"{where}{key}.")
         elif not is_marker(records):
-            trees.configuration(walk, records, key, where)
+            trees.configuration(scope, records, key, where)
 
 
-def definitions(walk: Walk, config: Json, name: str, where: str) -> None:
+def _definitions(scope: Scope, config: Json, name: str, where: str) -> None:
     if not all(type(definition) is dict for definition in config[name]):
-        trees.configuration(walk, config, name, where)
+        trees.configuration(scope, config, name, where)
         return
     for index, definition in enumerate(config[name]):
-        walk.fields(definition, catalogue.VALIDATION_DEFINITION, f"{where}{name}[{index}].")
+        VALIDATION_DEFINITION.walk(scope, definition, f"{where}{name}[{index}].")
 
 
-def run_results(walk: Walk, checkpoint: Json, name: str, where: str) -> None:
+def _run_results(scope: Scope, checkpoint: Json, name: str, where: str) -> None:
     """The validations among them have been walked, and given their public keys."""
-    for key, suite in (results := checkpoint[name]).items():
-        if type(suite) is not dict and not is_marker(results):
-            trees.configuration(walk, results, key, f"{where}{name}.")
+    for key, suite in (entries := checkpoint[name]).items():
+        if type(suite) is not dict and not is_marker(entries):
+            trees.configuration(scope, entries, key, f"{where}{name}.")
 
 
-def result_id(walk: Walk, kwargs: Json, name: str, where: str) -> None:
+def _result_id(scope: Scope, kwargs: Json, name: str, where: str) -> None:
     """0.x names its one result beside it, as an object or as text."""
     identifier = kwargs[name]
     if type(identifier) is dict:
-        walk.fields(identifier, catalogue.IDENTIFIER, f"{where}{name}.")
+        IDENTIFIER.walk(scope, identifier, f"{where}{name}.")
         return
-    kwargs[name], reasons = public_key(walk, identifier)
+    kwargs[name], reasons = public_key(scope, identifier)
     for reason in reasons:
-        walk.declare(where + name, reason)
+        scope.declare(where + name, reason)
 
 
-def result_urls(walk: Walk, payload: Json, name: str, where: str) -> None:
+def _result_urls(scope: Scope, payload: Json, name: str, where: str) -> None:
     urls, where = payload[name], f"{where}{name}."
     if is_marker(urls):
         return
     payload[name] = renamed = {}
     for key, url in urls.items():
-        public, reasons = walk.keys.get(key) or public_key(walk, key)
+        public, reasons = scope.keys.get(key) or public_key(scope, key)
         renamed[public] = url
         for reason in reasons:
-            walk.declare(where + public, reason)
+            scope.declare(where + public, reason)
         if type(url) in TEXT:
-            trees.names(walk, renamed, public, where)
+            trees.names(scope, renamed, public, where)
         else:
-            trees.unclassified(walk, renamed, public, where, Kind.WRITTEN)
+            trees.unclassified(scope, renamed, public, where)
 
 
-def settings(walk: Walk, payload: Json, name: str, where: str) -> None:
-    walk.configuration.settings().apply(payload, walk.declare)
-    for item in payload[name].get("items", ()) if name in payload and walk.suspects else ():
+def _settings(scope: Scope, payload: Json, name: str, where: str) -> None:
+    scope.configuration.settings().apply(payload, scope.declare)
+    for item in payload[name].get("items", ()) if name in payload and scope.suspects else ():
         for part in ("name", "value"):
-            if part in item and item[part] in walk.suspects:
-                item[part], reasons = walk.scan(item[part])
+            if part in item and item[part] in scope.suspects:
+                item[part], reasons = scope.scan(item[part], is_name=part == "name")
                 for reason in reasons:
-                    walk.declare(f"{where}{name}.environment.{item['name']}", reason)
+                    scope.declare(f"{where}{name}.environment.{item['name']}", reason)
 
 
-def public_key(walk: Walk, key: str) -> tuple[str, list[str]]:
-    """A result's identifier as it may cross, and the reasons for any change."""
-    public = walk.batch.public_key(key) if walk.batch else key
-    masked, reasons = walk.scan(public) if key in walk.suspects else (public, [])
-    return masked, reasons if public == key else [markers.PARTITION, *reasons]
+def _guard_each(shape: Shape) -> Guard:
+    """Guards a list or an object whose every item should have the given shape."""
+
+    def guard(items: Any) -> bool:
+        if type(items) not in (dict, list):
+            return True
+        for item in items.values() if type(items) is dict else items:
+            if type(item) is not dict or shape.needs_walk(item):
+                return True
+        return False
+
+    return guard
+
+
+_SUITE_IDENTIFIER = {
+    **scalars(TEXT, "expectation_suite_name name resource_name"),
+    **generated("resource_type id cloud_id"),
+}
+IDENTIFIER = Shape(
+    _SUITE_IDENTIFIER,
+    scalars(TEXT, "configuration_key"),
+    handled(TEXT, "batch_identifier", batches.batch_id),
+    nested(OBJECT | TEXT, "run_id", batches.RUN_ID),
+    nested(OBJECT | TEXT, "expectation_suite_identifier", Shape(_SUITE_IDENTIFIER)),
+)
+VALIDATION_DEFINITION = Shape(scalars(TEXT, "name"), generated("id"), other=trees.configuration)
+CHECKPOINT_CONFIG = Shape(
+    scalars(TEXT, "name"),
+    generated("id"),
+    handled(LIST, "actions", trees.actions, partial(needs_judging, kind=Kind.ACTION)),
+    handled(LIST, "validation_definitions", _definitions, _guard_each(VALIDATION_DEFINITION)),
+    nested(OBJECT | TEXT, "result_format", RESULT_FORMAT),
+    other=trees.configuration,
+)
+CHECKPOINT_RESULT = Shape(
+    scalars(FLAG, "success"),
+    nested(OBJECT | TEXT, "run_id", batches.RUN_ID),
+    handled(OBJECT, "run_results", _run_results, _guard_each(SUITE_RESULT)),
+    nested(OBJECT, "checkpoint_config", CHECKPOINT_CONFIG),
+    other=trees.configuration,
+)
+KWARGS = Shape(
+    nested(OBJECT, "checkpoint_result", CHECKPOINT_RESULT),
+    elsewhere(OBJECT, "validation_result_suite", SUITE_RESULT.guard),
+    handled(OBJECT | TEXT, "validation_result_suite_identifier", _result_id),
+    nested(OBJECT | TEXT, "expectation_suite_identifier checkpoint_identifier", IDENTIFIER),
+    handled(ANY, "action_context payload", outcomes.outcomes, outcomes.has_outcomes),
+    other=trees.configuration,
+)
+DATASOURCE = Shape(scalars(TEXT, "type database schema"), other=trees.configuration)
+PAYLOAD = Shape(
+    generated("execution_engine_class dialect_name"),
+    scalars(TEXT, "database platform platform_instance dataset_name"),
+    handled(ANY, "args", trees.configuration, guard=bool),
+    nested(OBJECT, "kwargs", KWARGS),
+    handled(OBJECT, "datasources", _datasources, _guard_each(DATASOURCE)),
+    handled(OBJECT, "result_urls", _result_urls),
+    handled(ANY, "settings", _settings),
+    other=trees.configuration,
+)
+
+_EVERY_SHAPE = (
+    *(PAYLOAD, DATASOURCE, VALIDATION_DEFINITION, SUITE_RESULT, EXPECTATION_RESULT),
+    *(exceptions.EXCEPTION, results.DISTRIBUTION, results.QUANTILES, results.ROW_COUNTS),
+    *(results.MISMATCHED_SET, results.MISMATCHED_POSITION, results.RESULT, EXPECTATION_CONFIG),
+)
+# Every field's name, for telling GX's own fields from data in a declared path.
+FIELD_NAMES = frozenset().union(
+    *(shape.field_names() for shape in _EVERY_SHAPE),
+    PROFILER_META,
+    ("*", "environment", "data", "sql", "params", "filters", "substituted_parameters"),
+)

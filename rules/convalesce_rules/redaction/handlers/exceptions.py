@@ -5,17 +5,20 @@ from __future__ import annotations
 import re
 
 from ...detectors import Syntax
-from ...document import catalogue, markers
+from ...document import markers
+from ...document.expectations import NOTHING_RAISED
+from ...document.levels import COUNT, SEND
 from ...document.markers import Json, is_marker
-from ..walk import Walk
-from .queries import cut_and_mask, may_quote_a_credential
-from .trees import unclassified
+from ..scope import Scope
+from . import queries, trees
+from .shapes import FLAG, TEXT, Shape, elsewhere, scalars
 
-NOTHING_RAISED = {
-    "raised_exception": False,
-    "exception_traceback": None,
-    "exception_message": None,
-}
+EXCEPTION = Shape(
+    scalars(FLAG, "raised_exception"),
+    scalars(TEXT, "exception_type"),
+    elsewhere(TEXT, "exception_message exception_traceback"),
+)
+
 _TEXTS = ("exception_message", "exception_traceback")
 _TYPE = r"(?:[a-z_]\w*\.)+[A-Z]\w*|(?:[A-Z]\w*)?(?:Error|Exception|Warning|Interrupt|Iteration)"
 # A type is read only where Python prints one: on the first unindented line after the frames.
@@ -36,62 +39,74 @@ _SIGNS_OF_SQL = (
 )
 
 
-def exception_info(walk: Walk, entry: Json, name: str, where: str) -> None:
+def exception_info(scope: Scope, entry: Json, name: str, where: str) -> None:
     """It is one record, or one for each metric that failed, keyed by the metric's id."""
-    info, where = entry[name], f"{where}{name}."
+    info = entry[name]
     if info == NOTHING_RAISED or not info or is_marker(info):
         return
-    if not catalogue.EXCEPTION.fields.keys().isdisjoint(info):
-        _record(walk, info, where)
+    where = f"{where}{name}."
+    if not EXCEPTION.fields.keys().isdisjoint(info):
+        _record(scope, info, where)
         return
     renamed: Json = {}
     for metric_id, record in info.items():
-        key, reasons = _metric_key(walk, metric_id)
+        key, reasons = _metric_key(scope, metric_id)
         if key in renamed:
             key = f"{key}#{len(renamed)}"
         for reason in reasons:
-            walk.declare(where + key, reason)
+            scope.declare(where + key, reason)
         renamed[key] = record
         if type(record) is dict:
-            _record(walk, record, f"{where}{key}.")
+            _record(scope, record, f"{where}{key}.")
         elif key != metric_id:  # Its own key, which may have announced a credential, is gone.
-            walk.withhold(renamed, key, where, markers.UNCLASSIFIED)
+            scope.withhold(renamed, key, where, markers.UNCLASSIFIED)
         else:
-            unclassified(walk, renamed, key, where)
+            trees.unclassified(scope, renamed, key, where)
     entry[name] = renamed
 
 
-def _metric_key(walk: Walk, metric_id: str) -> tuple[str, list[str]]:
+def _metric_key(scope: Scope, metric_id: str) -> tuple[str, list[str]]:
     """An id spells out or hashes the metric's arguments: a value set, a batch id, a query."""
-    if walk.source and not walk.closed and not may_quote_a_credential(walk, metric_id):
-        return walk.scan(metric_id, Syntax.MESSAGE)
+    may_quote = scope.is_closed or queries.may_quote_a_credential(scope, metric_id)
+    if scope.configuration.source and not (may_quote or queries.labels_in_play(scope)):
+        key, reasons = scope.scan(metric_id, Syntax.MESSAGE)
+        return key, [*reasons]
     if re.fullmatch(rf"(?:{_METRIC}|metric)(?:#\d{{1,3}})*", metric_id):
         return metric_id, []
     metric = re.match(_METRIC_IN_ID, metric_id)
-    return metric[1] if metric else "metric", [_reason(walk)]
+    return metric[1] if metric else "metric", [_reason(scope)]
 
 
-def _reason(walk: Walk) -> str:
-    return markers.EXCEPTION if walk.closed or walk.source else markers.QUERY_NOT_SENT
+def _reason(scope: Scope) -> str:
+    is_about_values = scope.is_closed or scope.configuration.source
+    return markers.EXCEPTION if is_about_values else markers.QUERY_NOT_SENT
 
 
-def _record(walk: Walk, record: Json, where: str) -> None:
+def _record(scope: Scope, record: Json, where: str) -> None:
     claimed = record.get("exception_type")
     if type(claimed) is str and not re.fullmatch(_TYPE, claimed):
-        unclassified(walk, record, "exception_type", where)
-    walk.fields(record, catalogue.EXCEPTION, where)
+        trees.unclassified(scope, record, "exception_type", where)
+    EXCEPTION.walk(scope, record, where)
     texts = {name: record[name] for name in _TEXTS if type(record.get(name)) is str}
-    quotes = walk.closed or may_quote_a_credential(walk, texts.get("exception_message", ""))
-    quotes = quotes or walk.decision.computes_from_a_credential()
+    quotes = (
+        scope.is_closed
+        or queries.may_quote_a_credential(scope, texts.get("exception_message", ""))
+        or scope.decision.computes_from_a_credential()
+    )
+    has_query = scope.table.origin.query is None or scope.check.has_query
     for name, text in texts.items():
-        if quotes or (not walk.source and _shows_sql(text.lower())):
-            walk.withhold(record, name, where, _reason(walk))
+        is_withheld = quotes or (not scope.configuration.source and _shows_sql(text.lower()))
+        scope.record(scope.decision.unknown, COUNT if is_withheld else SEND, text)
+        if is_withheld:
+            scope.withhold(record, name, where, _reason(scope))
             if "exception_type" not in record and (raised := _exception_type(texts)):
-                record["exception_type"] = walk.masked(raised, f"{where}exception_type")
-        elif walk.origin.query is None or walk.check.has_query:
-            cut_and_mask(walk, record, name, where, Syntax.MESSAGE)
+                record["exception_type"] = scope.masked(raised, f"{where}exception_type")
+            continue
+        if has_query or len(text) <= queries.LONGEST_TEXT or queries.labels_in_play(scope):
+            queries.cut_and_mask(scope, record, name, where, Syntax.MESSAGE)
         else:
-            walk.text(record, name, where, Syntax.MESSAGE)
+            record[name] = scope.masked(text, where + name, Syntax.MESSAGE)
+        queries.mask_labelled_numbers(scope, record, name, where)
 
 
 def _shows_sql(text: str) -> bool:

@@ -1,126 +1,164 @@
-"""SQL text: kept home on request, and otherwise cut and masked."""
+"""SQL text and other ways to pick rows: kept home on request, and otherwise cut and masked."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
-from ...detectors import Syntax, binds_credential, looks_random
+from ...detectors import Syntax, binds_credential
 from ...document import markers
 from ...document.levels import SECRET
 from ...document.markers import Json, is_marker
-from ...document.options import Kind
 from ...document.origins import CUT_MARK, LONGEST_QUERY, READER_QUERIES
-from ..walk import Walk
+from ..options import Kind
+from ..scope import Scope
 from . import trees
 
 # Other text that holds a query is cut like one, once it is too long for anybody to read.
-_LONGEST_TEXT = 100_000
+LONGEST_TEXT = 100_000
 _TEMPORARY_TABLE = r"g[ex]_te?mp_[0-9a-f]{8}\b"
-_ROWS_OR_POSITIONS = r"\b(?:limit|offset|top|(?:group|order)\s+by)\s+\d+(?:\s*,\s*\d+)*\b"
-_LITERAL = rf"(?i)({_ROWS_OR_POSITIONS})|'[^']*(?:'|$)|(?<![\w$])\d[\w.]*"
-# Escapes, comments and double-quoted operands: dialects disagree on where these hold a literal.
-_AMBIGUOUS = r"""(?i)\\|\$\w*\$|--|/\*|#|(?:[=<>]|\b(?:i?like|in|between)\b)[\s(]*"(?!\w+"\.)"""
+_LONG_NUMBER = r"(?<![\w.])\d(?:[ -]?\d){6,18}(?!\w)"
 
 
-def asset_query(walk: Walk, holder: Json, name: str, where: str) -> None:
+def asset_query(scope: Scope, holder: Json, name: str, where: str) -> None:
     """The query that defines a batch."""
     query = holder[name]
-    if not walk.source:
+    if not scope.configuration.source:
         del holder[name]
-        walk.declare(where + name, markers.QUERY_NOT_SENT)
+        scope.declare(where + name, markers.QUERY_NOT_SENT)
         return
     is_cut = len(query) > 2 * LONGEST_QUERY
     if is_cut:
-        _keep_start(walk, holder, name, where, Syntax.SQL)
-    written_query(walk, holder, name, where)
+        _keep_start(scope, holder, name, where, Syntax.SQL)
+    written_query(scope, holder, name, where)
     kept = holder[name]
     if type(kept) is str and (is_cut or len(kept) > LONGEST_QUERY):
         holder[name] = kept[:LONGEST_QUERY]
         holder["query_truncated"] = True
-        walk.declare(where + name, markers.QUERY_CUT)
+        scope.declare(where + name, markers.QUERY_CUT)
 
 
-def cut_and_mask(walk: Walk, holder: Json, name: str, where: str, syntax: Syntax) -> None:
-    """Text with a query in it. GX repeats a huge one many times, and each copy costs a scan."""
-    if len(holder[name]) > _LONGEST_TEXT:
-        _keep_start(walk, holder, name, where, syntax)
-        holder[name] += CUT_MARK
-        walk.declare(where + name, markers.QUERY_CUT)
-    else:
-        walk.text(holder, name, where, syntax)
-
-
-def written_query(walk: Walk, holder: Json, name: str, where: str) -> None:
-    """A query that a person wrote. Its literals go if it names a column under a rule."""
-    _mask(walk, holder, name, where)
-    query = holder[name]
-    if type(query) is not str or not walk.decision.names_a_column(query):
+def written_query(scope: Scope, holder: Json, name: str, where: str) -> None:
+    """A query that a person wrote. Its literals go if it names a covered column."""
+    query, decision = holder[name], scope.decision
+    if type(query) is not str or not scope.configuration.source:
+        _mask(scope, holder, name, where)
         return
-    if re.search(_AMBIGUOUS, query):
-        walk.withhold(holder, name, where, markers.COLUMN_VALUES)
-    elif (blanked := re.sub(_LITERAL, lambda found: found[1] or "'***'", query)) != query:
-        holder[name] = blanked
-        walk.declare(where + name, markers.COLUMN_VALUES)
+    # Literals go in place of a repeated value, which could also be the name of a column.
+    is_repeating = scope.repeats and scope.repeats.replace(query, None, is_name=False)[1]
+    _mask(scope._replace(repeats=None), holder, name, where)
+    if is_repeating or decision.names_a_column(holder[name]):
+        from ...sql.literals import without_literals  # Few hosts ever need the lexer.
+
+        query = holder[name]
+        holder[name] = without_literals(query, lambda n: scope.table.knows_column(n, decision))
+        if holder[name] != query:
+            scope.declare(where + name, markers.COLUMN_VALUES)
 
 
-def index_query(walk: Walk, result: Json, name: str, where: str) -> None:
+def index_query(scope: Scope, result: Json, name: str, where: str) -> None:
     """GX's recipe for finding the failing rows: SQL around the asset's query, or a row index."""
     query = result[name]
     if type(query) is str and not query.startswith("df.filter(items="):
-        covered = walk.check.subject.level or walk.decision.names_a_column(query)
-        if walk.floor or covered or may_quote_a_credential(walk, query):
-            walk.withhold(result, name, where, markers.SAMPLE)
+        is_covered = scope.check.subject.level or scope.decision.names_a_column(query)
+        if scope.floor or is_covered or may_quote_a_credential(scope, query):
+            scope.withhold(result, name, where, markers.SAMPLE)
         else:
-            _mask(walk, result, name, where)
+            _mask(scope, result, name, where)
+            mask_labelled_numbers(scope, result, name, where)
         return
-    index = map(walk.column, _index_names(result))
-    if walk.strictest or any(column.level or column.ambiguous for column in index):
-        walk.withhold(result, name, where, markers.SAMPLE)
-    elif type(query) is str:
-        walk.text(result, name, where)
-    else:
-        _mask(walk, result, name, where)
+    index = [*map(scope.column, _index_names(result))] or [scope.decision.unknown]
+    hidden_in = scope.repeats.columns - {None} if scope.repeats else ()
+    words = re.findall(r"[^\s'\",()\[\]]+", str(query)) if scope.suspects else ()
+    if scope.strictest or any(
+        column.level
+        or column.label
+        or column.name in hidden_in
+        or (column.ambiguous_name and any(map(column.holds_credential, words)))
+        for column in index
+    ):
+        scope.withhold(result, name, where, markers.SAMPLE)
+    elif type(query) is not str:
+        _mask(scope, result, name, where)
+    elif query in scope.suspects:
+        has_ids = any(map(scope.table.ids_of, index))
+        result[name], reasons = scope.scan(query, Syntax.CELL, is_lookalike=has_ids)
+        for reason in reasons:
+            scope.declare(where + name, reason)
 
 
-def reader_options(walk: Walk, spec: Json, name: str, where: str) -> None:
+def reader_options(scope: Scope, spec: Json, name: str, where: str) -> None:
+    """The arguments of a pandas or Spark reader, which may hold a query and its parameters."""
     options, where = spec[name], f"{where}{name}."
     if is_marker(options):
         return
-    walk.mask_keys(options, where)
+    scope.mask_keys(options, where)
     if params := options.get("params"):
         queries = [query for query in map(options.get, READER_QUERIES) if type(query) is str]
-        if walk.strictest:
-            walk.withhold(options, "params", where, markers.PARAMETER)
+        if scope.strictest:
+            scope.withhold(options, "params", where, markers.PARAMETER)
         elif any(binds_credential(sql, repr(params)) for sql in queries):
-            walk.withhold(options, "params", where, markers.SECRET)
+            scope.withhold(options, "params", where, markers.SECRET)
     for option in [*options]:
-        if option in READER_QUERIES and type(options[option]) is str:
-            asset_query(walk, options, option, where)
+        is_query = option in READER_QUERIES
+        if is_query and type(options[option]) is str:
+            asset_query(scope, options, option, where)
         elif option == "filters":
-            row_filter(walk, options, option, where)
-        elif option in READER_QUERIES and options[option] and (walk.closed or not walk.source):
-            _mask(walk, options, option, where)
+            row_filter(scope, options, option, where)
+        elif is_query and options[option] and (scope.is_closed or not scope.configuration.source):
+            _mask(scope, options, option, where)
         else:
-            trees.field(walk, options, option, where, Kind.OPTIONS)
+            trees.field(scope, options, option, where, Kind.OPTIONS)
 
 
-def row_filter(walk: Walk, holder: Json, name: str, where: str) -> None:
+def row_filter(scope: Scope, holder: Json, name: str, where: str) -> None:
     """A reader's or a sampler's choice of rows, which compares columns with values."""
     text = str(holder[name])
-    if holder[name] and walk.decision.names_a_column(text):
-        walk.withhold(holder, name, where, markers.COLUMN_VALUES)
-    elif any(walk.decision.column(n).level == SECRET for n in re.findall(r"'(\w+)'[,:}]", text)):
-        walk.withhold(holder, name, where, markers.SECRET)
+    if holder[name] and scope.decision.names_a_column(text):
+        scope.withhold(holder, name, where, markers.COLUMN_VALUES)
+    elif any(scope.decision.column(n).level == SECRET for n in re.findall(r"'(\w+)'[,:}]", text)):
+        scope.withhold(holder, name, where, markers.SECRET)
     else:
-        trees.names(walk, holder, name, where)
+        trees.names(scope, holder, name, where)
 
 
-def may_quote_a_credential(walk: Walk, text: str) -> bool:
-    """Whether text about a column with an ambiguous name holds anything that looks random."""
-    if not walk.check.subject.ambiguous:
+def cut_and_mask(scope: Scope, holder: Json, name: str, where: str, syntax: Syntax) -> None:
+    """Text with a query in it. GX repeats a huge one many times, and each copy costs a scan."""
+    if len(holder[name]) > LONGEST_TEXT:
+        _keep_start(scope, holder, name, where, syntax)
+        holder[name] += CUT_MARK
+        scope.declare(where + name, markers.QUERY_CUT)
+    elif syntax is not Syntax.SQL or holder[name] in scope.suspects:
+        subject = scope.check.subject._replace(
+            label="", content_rules=scope.decision.unknown.content_rules
+        )
+        holder[name] = scope.masked(holder[name], where + name, syntax, subject)
+
+
+def may_quote_a_credential(scope: Scope, text: str) -> bool:
+    """Whether text about a column with an ambiguous name holds what may be one of its secrets."""
+    subject = scope.check.subject
+    if not subject.ambiguous_name:
         return False
     words = re.findall(r"[\w+/=.-]{8,}", re.sub(_TEMPORARY_TABLE, "", text))
-    return any(map(looks_random, set(words)))
+    return any(map(subject.holds_credential, set(words)))
+
+
+def labels_in_play(scope: Scope) -> Iterable[str]:
+    """The kinds of personal data for which the expectation or its queries name a column."""
+    labels = {column.label for column in (scope.check.subject, *scope.check.columns)}
+    return sorted((labels | scope.decision.labels) - {""})
+
+
+def mask_labelled_numbers(scope: Scope, holder: Json, name: str, where: str) -> None:
+    """Treats each number in a text as a cell of a column such as `ssn`, which it may quote."""
+    for label in labels_in_play(scope) if type(holder[name]) is str else ():
+        column = scope.decision.unknown._replace(label=label)
+        holder[name] = re.sub(
+            _LONG_NUMBER,
+            lambda number: scope.masked(number[0], where + name, Syntax.CELL, column),  # noqa: B023
+            holder[name],
+        )
 
 
 def _index_names(result: Json) -> list[object]:
@@ -134,17 +172,17 @@ def _index_names(result: Json) -> list[object]:
     return names
 
 
-def _mask(walk: Walk, holder: Json, name: str, where: str) -> None:
-    if not walk.source:
-        walk.withhold(holder, name, where, markers.QUERY_NOT_SENT)
+def _mask(scope: Scope, holder: Json, name: str, where: str) -> None:
+    if not scope.configuration.source:
+        scope.withhold(holder, name, where, markers.QUERY_NOT_SENT)
     elif type(holder[name]) is not str:
-        trees.unclassified(walk, holder, name, where)
+        trees.unclassified(scope, holder, name, where)
     else:
-        cut_and_mask(walk, holder, name, where, Syntax.SQL)
+        cut_and_mask(scope, holder, name, where, Syntax.SQL)
 
 
-def _keep_start(walk: Walk, holder: Json, name: str, where: str, syntax: Syntax) -> None:
-    start, reasons = walk.configuration.masker.start_of(holder[name], syntax, LONGEST_QUERY)
+def _keep_start(scope: Scope, holder: Json, name: str, where: str, syntax: Syntax) -> None:
+    start, reasons = scope.configuration.masker.start_of(holder[name], syntax, LONGEST_QUERY)
     for reason in reasons:
-        walk.declare(where + name, reason)
-    holder[name] = walk.masked(start, where + name, syntax)
+        scope.declare(where + name, reason)
+    holder[name] = scope.masked(start, where + name, syntax)

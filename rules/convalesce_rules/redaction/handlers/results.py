@@ -1,78 +1,64 @@
-"""What GX observed of a column or a table as a whole: statistics, distributions and names."""
+"""An expectation's `result`: its counts, samples, statistics, distributions and found names."""
 
 from __future__ import annotations
 
 import re
 from typing import Any
 
-from ...document import catalogue, markers
-from ...document.levels import COUNT
+from ...document import markers
+from ...document.expectations import Observed
+from ...document.levels import COUNT, SEND
 from ...document.markers import Json, is_marker, marker_for
-from ...document.observed import Observed
-from ...document.shapes import COLUMN_NAME, NUMBER
-from ..decision import Column
-from ..walk import Walk
-from .cells import hide, hide_guessable, hide_set
-from .checks import shows_many_values
-from .trees import unclassified
+from ..decision import Column, strictness
+from ..scope import Scope
+from . import queries, samples, trees
+from .cells import Cells, hide, hide_guessable, hide_set
+from .shapes import (
+    ANY,
+    COLUMN_NAME,
+    FLAG,
+    LIST,
+    NUMBER,
+    OBJECT,
+    TEXT,
+    Shape,
+    elsewhere,
+    handled,
+    lists,
+    nested,
+    scalars,
+)
 
 _ROW_COUNT = r"\d+ unexpected rows?"  # As 0.18 words a query's count.
 _NUMBER_AS_TEXT = r"[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
 _MASKED_NUMBERS = ("<card>", "<ssn>", "<phone>")
 
+DISTRIBUTION = Shape(
+    lists(NUMBER, "weights tail_weights"), elsewhere(ANY, "values bins"), keys_may_be_values=True
+)
+QUANTILES = Shape(
+    lists(NUMBER, "quantiles"), elsewhere(ANY, "values value_ranges"), keys_may_be_values=True
+)
+ROW_COUNTS = Shape(scalars(NUMBER, "self other"), keys_may_be_values=True)
+MISMATCHED_SET = Shape(
+    lists(COLUMN_NAME, "missing"), elsewhere(LIST, "unexpected"), keys_may_be_values=True
+)
+MISMATCHED_POSITION = Shape(
+    scalars(COLUMN_NAME, "Expected Found"),
+    scalars(NUMBER, ["Expected Column Position"]),
+    keys_may_be_values=True,
+)
 
-def observed(walk: Walk, result: Json, name: str, where: str) -> None:
-    check, value = walk.check, result[name]
-    kind = check.kind
-    if is_number(value, as_text=check.numeric) and kind is not Observed.VALUES:
-        if kind is Observed.AGGREGATE or (kind is Observed.TOTAL and _of_many_rows(walk, result)):
-            statistic(walk, result, name, where)
-        else:
-            hide(walk, result, name, where, check.observed, markers.COLUMN_VALUES)
-    elif kind is Observed.SCHEMA:
-        if type(value) is str:
-            walk.text(result, name, where)
-        else:
-            _found_names(walk, result, name, where)
-    elif kind is Observed.AGGREGATE and type(value) is str and re.fullmatch(_ROW_COUNT, value):
+
+def statistic(scope: Scope, holder: Json, name: str, where: str) -> None:
+    """A count, a sum or a mean, or a bound on one. However it looks, it is no card by itself."""
+    subject = scope.check.subject
+    if scope.check.kind is not Observed.TOTAL:
         return
-    elif kind is Observed.AGGREGATE and type(value) is dict:
-        walk.fields(value, catalogue.ROW_COUNTS, f"{where}{name}.")
-    elif kind is Observed.QUANTILES and type(value) is dict:
-        _quantiles(walk, value, f"{where}{name}.")
+    if subject.level or subject.label:
+        hide_guessable(scope, holder, name, where, subject)
     else:
-        hide_set(walk, result, name, where, _with_floor(walk), markers.COLUMN_VALUES)
-
-
-def statistic(walk: Walk, holder: Json, name: str, where: str) -> None:
-    """A number that is no row's value, and so concerns only the detectors."""
-    if holder[name] in walk.suspects:
-        holder[name] = walk.masked(holder[name], where + name)
-
-
-def distribution(walk: Walk, holder: Json, name: str, where: str) -> None:
-    """Its weights stay. Its categories are values, and its bin edges statistics."""
-    partition, where = holder[name], f"{where}{name}."
-    walk.fields(partition, catalogue.DISTRIBUTION, where)
-    hide_guessable(walk, partition, "values", where, _with_floor(walk))
-    hide_guessable(walk, partition, "bins", where, _with_floor(walk, partition.get("bins", "")))
-
-
-def mismatched(walk: Walk, details: Json, name: str, where: str) -> None:
-    value, path = details[name], where + name
-    if walk.check.kind is not Observed.SCHEMA:
-        unclassified(walk, details, name, where)
-    elif type(value) is dict:
-        walk.fields(value, catalogue.MISMATCHED_SET, f"{path}.")
-        if type(value.get("unexpected")) is list:
-            _found_names(walk, value, "unexpected", f"{path}.")
-    elif all(type(item) is dict for item in value):
-        for index, item in enumerate(value):
-            if _may_be_a_value(walk, item.get("Found"), item.get("Expected Column Position")):
-                walk.withhold(item, "Found", f"{path}[{index}].", markers.COLUMN_VALUES)
-            walk.fields(item, catalogue.MISMATCHED_POSITION, f"{path}[{index}].")
-    else:
-        unclassified(walk, details, name, where)
+        scope.record(subject, SEND, holder[name])
 
 
 def is_number(value: Any, *, as_text: bool = False) -> bool:
@@ -82,53 +68,132 @@ def is_number(value: Any, *, as_text: bool = False) -> bool:
 
 
 def is_numeric(value: Any, *, as_text: bool = False) -> bool:
-    """A number, a list of numbers, or a list of ranges."""
+    """Whether it is a number, a list of numbers, or a list of ranges."""
     items = value if type(value) is list else [value]
     numbers = (number for item in items for number in (item if type(item) is list else [item]))
     return all(is_number(number, as_text=as_text) for number in numbers)
 
 
-def _quantiles(walk: Walk, quantiles: Json, where: str) -> None:
-    walk.fields(quantiles, catalogue.QUANTILES, where)
+def _observed(scope: Scope, result: Json, name: str, where: str) -> None:
+    check, value = scope.check, result[name]
+    kind = check.kind
+    if is_number(value, as_text=check.is_numeric) and kind is not Observed.VALUES:
+        if kind is Observed.AGGREGATE or kind is Observed.TOTAL:
+            statistic(scope, result, name, where)
+        else:
+            hide(scope, result, name, where, check.observed, markers.COLUMN_VALUES)
+    elif kind is Observed.SCHEMA:
+        if type(value) is str:
+            scope.mask_name(result, name, where + name)
+        else:
+            _found_names(scope, result, name, where)
+    elif kind is Observed.AGGREGATE and type(value) is str and re.fullmatch(_ROW_COUNT, value):
+        return
+    elif kind is Observed.AGGREGATE and type(value) is dict:
+        ROW_COUNTS.walk(scope, value, f"{where}{name}.")
+    elif kind is Observed.QUANTILES and type(value) is dict:
+        _quantiles(scope, value, f"{where}{name}.")
+    else:
+        hide_set(scope, result, name, where, _with_floor(scope))
+
+
+def _quantiles(scope: Scope, quantiles: Json, where: str) -> None:
+    QUANTILES.walk(scope, quantiles, where)
     for name in ("values", "value_ranges"):
-        hide_guessable(walk, quantiles, name, where, _with_floor(walk, quantiles.get(name, "")))
+        hide_guessable(scope, quantiles, name, where, _with_floor(scope, quantiles.get(name, "")))
 
 
-def _with_floor(walk: Walk, statistics: Any = "") -> Column:
+def _distribution(scope: Scope, holder: Json, name: str, where: str) -> None:
+    """Its weights stay. Its categories are values, and its bin edges statistics."""
+    partition, where = holder[name], f"{where}{name}."
+    DISTRIBUTION.walk(scope, partition, where)
+    hide_guessable(scope, partition, "values", where, _with_floor(scope))
+    hide_guessable(scope, partition, "bins", where, _with_floor(scope, partition.get("bins", "")))
+
+
+def _with_floor(scope: Scope, statistics: Any = "") -> Column:
     """The checked column. Samples off withholds its values too, but not statistics in numbers."""
-    subject = walk.check.observed
-    if subject.level < walk.floor and not is_numeric(statistics, as_text=walk.check.numeric):
+    subject = scope.check.observed
+    if subject.level < scope.floor and not is_numeric(statistics, as_text=scope.check.is_numeric):
         return subject.at(COUNT)
     return subject
 
 
-def _of_many_rows(walk: Walk, result: Json) -> bool:
-    """Whether a mean or a sum is shown to be of more than one value, where that matters."""
-    check = walk.check
-    if not check.subject.level or shows_many_values("", result):
-        return True
-    return not check.is_filtered and check.subject.name in walk.suite.columns_with_many_values
+def _mismatched(scope: Scope, details: Json, name: str, where: str) -> None:
+    """The column names that differ from those that a schema check expected."""
+    value, path = details[name], where + name
+    if scope.check.kind is not Observed.SCHEMA:
+        _custom(scope, details, name, where)
+    elif type(value) is dict:
+        MISMATCHED_SET.walk(scope, value, f"{path}.")
+        if type(value.get("unexpected")) is list:
+            _found_names(scope, value, "unexpected", f"{path}.")
+    elif all(type(item) is dict for item in value):
+        for index, item in enumerate(value):
+            if _is_hidden_name(scope, item.get("Found"), item.get("Expected Column Position")):
+                scope.withhold(item, "Found", f"{path}[{index}].", markers.COLUMN_VALUES)
+            MISMATCHED_POSITION.walk(scope, item, f"{path}[{index}].")
+    else:
+        trees.unclassified(scope, details, name, where)
 
 
-def _found_names(walk: Walk, holder: Json, name: str, where: str) -> None:
+def _found_names(scope: Scope, holder: Json, name: str, where: str) -> None:
     found = holder[name]
     if type(found) is not list or not all(type(n) in COLUMN_NAME or is_marker(n) for n in found):
-        unclassified(walk, holder, name, where)
+        trees.unclassified(scope, holder, name, where)
         return
-    path = where + name
     for index, item in enumerate(found):
-        if _may_be_a_value(walk, item, index):
+        if _is_hidden_name(scope, item, index):
             found[index] = marker_for(item)
-            walk.declare(path, markers.COLUMN_VALUES)
+            scope.declare(where + name, markers.COLUMN_VALUES)
         elif type(item) is str:
-            walk.seen.columns.append(item)
-            found[index] = walk.masked(item, path) if item in walk.suspects else item
+            scope.log.columns.append(item)
+            scope.mask_name(found, index, where + name)
 
 
-def _may_be_a_value(walk: Walk, name: Any, position: Any) -> bool:
-    """A file without a header gives its first row as the names of its columns."""
-    if type(name) not in (str, int) or name == position or not walk.strictest:
+def _is_hidden_name(scope: Scope, name: Any, position: Any) -> bool:
+    """Whether a column's name that GX found may hold a value that is withheld here."""
+    if type(name) not in (str, int) or name == position or not scope.strictest:
         return False
-    if walk.origin.is_sql and str(name).isidentifier():
-        return False
-    return not (walk.suite.expects(name) or walk.suite.has_header)
+    table, decision = scope.table, scope.decision
+    return table.is_built_from_values(str(name), decision) or table.may_be_a_value(name, decision)
+
+
+def _custom(scope: Scope, holder: Json, name: str, where: str) -> None:
+    """What a custom expectation returned. It may well hold cells of the checked column."""
+    subject = scope.check.observed
+    if scope.is_closed:
+        scope.record(subject, COUNT, holder[name])
+        trees.unclassified(scope, holder, name, where)
+    elif not is_marker(holder[name]):
+        scope.record(subject, SEND, holder[name])
+        column = max(subject, scope.decision.column_beside(name, subject), key=strictness)
+        cells = Cells(scope, where + name, markers.UNCLASSIFIED)
+        holder[name] = cells.cell(holder[name], column, is_counted=False)
+        cells.declare()
+        if not scope.configuration.source:  # It may as well hold the query that was run.
+            trees.names(scope, holder, name, where)
+
+
+DETAILS = Shape(
+    handled(ANY, "value_counts", samples.counted_values),
+    handled(ANY, "unexpected_rows missing_rows", samples.query_rows),
+    handled(OBJECT, "observed_partition expected_partition", _distribution),
+    lists(FLAG, "success_details"),
+    handled(OBJECT | LIST, "mismatched", _mismatched),
+    other=_custom,
+    keys_may_be_values=True,
+)
+RESULT = Shape(
+    scalars(NUMBER, "element_count missing_count missing_percent unexpected_count"),
+    scalars(NUMBER, "unexpected_percent unexpected_percent_total unexpected_percent_nonmissing"),
+    handled(ANY, "partial_unexpected_list unexpected_list partial_missing_list", samples.values),
+    handled(ANY, "partial_unexpected_index_list unexpected_index_list", samples.rows),
+    handled(ANY, "unexpected_rows", samples.rows),
+    handled(ANY, "partial_unexpected_counts", samples.counted_values),
+    handled(ANY, "observed_value", _observed),
+    handled(ANY, "unexpected_index_query", queries.index_query),
+    lists(TEXT, "unexpected_index_column_names"),
+    nested(OBJECT, "details", DETAILS),
+    other=_custom,
+)

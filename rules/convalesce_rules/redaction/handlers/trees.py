@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
-from ...detectors import MASK, Syntax, looks_random
+from ...detectors import MASK, Syntax, looks_random, neighbours
 from ...document import markers
+from ...document.levels import SECRET
 from ...document.markers import Json, is_marker, marker_for
-from ...document.options import Kind, kind_under, named_value, table_of
-from ..walk import EVERYTHING, Walk
+from ..options import Kind, kind_under
+from ..repeats import Replacement
+from ..scope import Scope
 
-# Only a document that cannot be serialised as it stands is this deep.
-DEEPEST = 100
+MASKED_CREDENTIAL = Replacement(MASK, markers.CREDENTIAL)
+WITHHELD_CREDENTIAL = Replacement(MASK, markers.SECRET, SECRET)
 
 _SYNTAXES = {
     Kind.SQL: Syntax.SQL,
@@ -23,122 +23,103 @@ _SYNTAXES = {
     Kind.OPTIONS: Syntax.LOCATION,
     Kind.OUTCOME: Syntax.OUTCOME,
 }
-# Reading a member from its enum costs more than the rest of a step through a tree.
-_AMBIGUOUS, _TEXT, _OUTCOME, _UNKNOWN = Kind.AMBIGUOUS, Kind.TEXT, Kind.OUTCOME, Kind.UNKNOWN
-_LONGEST_REMEMBERED_KEY = 128
-_remembered_kind = lru_cache(maxsize=4096)(kind_under)
 
 
-def elsewhere(walk: Walk, holder: Json, name: str, where: str) -> None:
-    pass
+def written(scope: Scope, holder: Json, name: str, where: str) -> None:
+    """What a person wrote, in which a key names its value."""
+    field(scope, holder, name, where, Kind.WRITTEN)
 
 
-def written(walk: Walk, holder: Json, name: str, where: str) -> None:
-    field(walk, holder, name, where, Kind.WRITTEN)
+def names(scope: Scope, holder: Json, name: str, where: str) -> None:
+    """Names, or what a person keyed by column. Its keys never announce a credential."""
+    holder[name] = tree(scope, holder[name], Kind.NAMES, where + name)
 
 
-def names(walk: Walk, holder: Json, name: str, where: str) -> None:
-    if holder[name] and not walk.quiet:
-        holder[name] = tree(walk, holder[name], Kind.NAMES, where + name)
+def location(scope: Scope, holder: Json, name: str, where: str) -> None:
+    holder[name] = tree(scope, holder[name], Kind.OPTIONS, where + name)
 
 
-def location(walk: Walk, holder: Json, name: str, where: str) -> None:
-    holder[name] = tree(walk, holder[name], Kind.OPTIONS, where + name)
+def actions(scope: Scope, holder: Json, name: str, where: str) -> None:
+    holder[name] = tree(scope, holder[name], Kind.ACTION, where + name)
 
 
-def actions(walk: Walk, holder: Json, name: str, where: str) -> None:
-    holder[name] = tree(walk, holder[name], Kind.ACTION, where + name)
-
-
-def unclassified(walk: Walk, holder: Json, name: str, where: str, kind: Kind | None = None) -> None:
-    if not walk.closed:
-        field(walk, holder, name, where, kind or walk.kind_of_unknown_fields)
+def unclassified(
+    scope: Scope, holder: Json, name: str, where: str, kind: Kind = Kind.WRITTEN
+) -> None:
+    """A field that no shape lists, or that has the wrong type. It may hold row values."""
+    if not scope.is_closed:
+        field(scope, holder, name, where, kind)
     elif holder[name] not in ([], {}):
-        walk.withhold(holder, name, where, markers.UNCLASSIFIED)
+        scope.withhold(holder, name, where, markers.UNCLASSIFIED)
 
 
-def configuration(walk: Walk, holder: Json, name: str, where: str) -> None:
-    unclassified(walk, holder, name, where, Kind.OPTIONS)
+def configuration(scope: Scope, holder: Json, name: str, where: str) -> None:
+    """An unclassified field outside the results, whose keys are a library's and not a user's."""
+    unclassified(scope, holder, name, where, Kind.OPTIONS)
 
 
-def field(walk: Walk, holder: Json, name: str, where: str, parent: Kind) -> None:
+def field(scope: Scope, holder: Json, name: str, where: str, parent: Kind) -> None:
     """One field of a holder of the given kind, judged by its name as well as its content."""
     if holder[name]:
-        holder[name] = tree(walk, holder[name], _kind_under(parent, name), where + name)
+        holder[name] = tree(scope, holder[name], kind_under(parent, name), where + name)
 
 
-def tree(walk: Walk, value: Any, kind: Kind, path: str, depth: int = 0) -> Any:
-    shape = type(value)
-    if shape is str and kind <= _OUTCOME:
-        return _text(walk, value, kind, path)
-    if shape in (int, float, bool) and kind <= _UNKNOWN:
-        if value not in walk.suspects or not walk.configuration.masker.is_card(value):
-            return value
-        if kind <= _OUTCOME:  # Elsewhere no text may stay, not even a mask.
-            return walk.masked(value, path)
-    too_deep = depth > DEEPEST and walk.suspects is EVERYTHING
-    if shape not in (dict, list) or kind >= _UNKNOWN or too_deep:
-        if not value or value is True or value == MASK or is_marker(value):
-            return value
-        walk.declare(path, markers.SECRET)
-        return marker_for(value)
-    return _branches(walk, value, kind, path, depth)
-
-
-def _branches(walk: Walk, value: Any, kind: Kind, path: str, depth: int) -> Any:
-    if walk.suspects and kind:
-        for name, holder, slot, place in _named_by_a_value(value, path):
-            if (under := _kind_under(Kind.WRITTEN, name)) > Kind.WRITTEN:
-                holder[slot] = tree(walk, holder[slot], under, place, depth + 1)
-    if type(value) is list:
-        value[:] = [
-            item and tree(walk, item, kind, f"{path}[{index}]", depth + 1)
-            for index, item in enumerate(value)
-        ]
+def tree(scope: Scope, value: Any, kind: Kind, path: str) -> Any:
+    """Gives a value of the given kind as it may cross. Objects and lists change in place."""
+    if not value or value is True:
         return value
-    if walk.suspects:
-        walk.mask_keys(value, f"{path}.")
-    for key, item in value.items():
+    if kind <= Kind.WRITTEN and not scope.suspects and scope.configuration.source:
+        return value
+    if type(value) is str and kind <= Kind.OUTCOME:
+        return _text(scope, value, kind, path)
+    if type(value) in (int, float) and kind <= Kind.UNKNOWN:
+        if value not in scope.suspects or not scope.scan(value)[1]:
+            return value
+        if kind <= Kind.OUTCOME:  # Elsewhere no text may stay, not even a mask.
+            return scope.masked(value, path)
+    if type(value) in (dict, list) and kind < Kind.UNKNOWN:
+        return _branches(scope, value, kind, path)
+    if value == MASK or is_marker(value):
+        return value
+    if kind is Kind.SECRET:
+        scope.log.hidden.add(value, WITHHELD_CREDENTIAL, path)
+    scope.declare(path, markers.SECRET)
+    return marker_for(value)
+
+
+def _branches(scope: Scope, node: Any, kind: Kind, path: str) -> Any:
+    for name, holder, slot in neighbours(node) if scope.suspects and kind else ():
+        if (named := kind_under(Kind.WRITTEN, name)) > Kind.WRITTEN:
+            step = f"[{slot}]" if type(holder) is list else f".{slot}"
+            holder[slot] = tree(scope, holder[slot], named, path + step * (holder is node))
+    if type(node) is list:
+        node[:] = [tree(scope, item, kind, f"{path}[{index}]") for index, item in enumerate(node)]
+        return node
+    kinds = [kind_under(kind, key) for key in node]
+    scope.mask_keys(node, f"{path}.")
+    for (key, item), under in zip(node.items(), kinds):
         if item:
-            under = _kind_under(kind, key)
-            if not (walk.quiet and under <= _TEXT):
-                value[key] = tree(walk, item, under, f"{path}.{key}", depth + 1)
-    return value
+            node[key] = tree(scope, item, under, f"{path}.{key}")
+    return node
 
 
-def _named_by_a_value(value: Any, path: str) -> Iterator[tuple[str, Any, Any, str]]:
-    """Gives the name, holder, slot and path of each value whose name is not its key."""
-    if entry := named_value(value, is_item=path.endswith("]")):
-        name, slots = entry
-        for slot in slots:
-            yield name, value, slot, path + (f"[{slot}]" if type(value) is list else f".{slot}")
-    for slot, flag in enumerate(value[:-1], 1) if type(value) is list else ():
-        if type(flag) is str and flag.startswith("--") and "=" not in flag:  # a command line
-            yield flag, value, slot, f"{path}[{slot}]"
-    if type(value) is dict and (table := table_of(value)):
-        names, key = table
-        for number, cells in enumerate(value[key]):
-            for slot, name in enumerate(names):
-                yield name, cells, slot, f"{path}.{key}[{number}][{slot}]"
-
-
-def _kind_under(parent: Kind, key: str) -> Kind:
-    return (_remembered_kind if len(key) <= _LONGEST_REMEMBERED_KEY else kind_under)(parent, key)
-
-
-def _text(walk: Walk, text: str, kind: Kind, path: str) -> Any:
-    if kind is _AMBIGUOUS and looks_random(text):
-        walk.declare(path, markers.CREDENTIAL)
+def _text(scope: Scope, text: str, kind: Kind, path: str) -> Any:
+    if kind is Kind.AMBIGUOUS and looks_random(text):
+        scope.log.hidden.add(text, MASKED_CREDENTIAL, path)
+        scope.declare(path, markers.CREDENTIAL)
         return MASK
-    is_suspect = text in walk.suspects
-    if (is_suspect or not walk.source) and _holds_query(text):
-        if not walk.source:
-            walk.declare(path, markers.QUERY_NOT_SENT)
+    is_suspect, sends_source = text in scope.suspects, scope.configuration.source
+    if (is_suspect or not sends_source) and _holds_query(text):
+        if not sends_source:
+            scope.declare(path, markers.QUERY_NOT_SENT)
             return marker_for(text)
-        text = walk.masked(text, path, Syntax.SQL)
+        text = scope.masked(text, path, Syntax.SQL)
     # The stricter syntaxes find what is no credential anywhere else, and so is never a suspect.
-    if is_suspect or kind > _TEXT:
-        return walk.masked(text, path, _SYNTAXES.get(kind, Syntax.PROSE))
+    if not is_suspect and kind < Kind.SQL:
+        return text
+    text, reasons = scope.scan(text, _SYNTAXES.get(kind, Syntax.PROSE), is_name=kind is Kind.NAMES)
+    for reason in reasons:
+        scope.declare(path, reason)
     return text
 
 

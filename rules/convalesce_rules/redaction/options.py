@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any
 
 from ..detectors import Secrecy, secrecy
+from ..document.markers import is_marker
 
 
 class Kind(IntEnum):
+    """What a part of a tree holds, from the most trusted to the least."""
+
     NAMES = 0  # keyed by people's own names for things: never judged by name
     WRITTEN = 1  # what people wrote, where a key names its value
     AMBIGUOUS = 2  # the same, under a name that only sometimes means a credential
@@ -87,9 +90,7 @@ _ACTION = {
     "action": Kind.ACTION,
 }
 
-_NAME_KEYS = ("name", "key", "Name", "Key", "field", "field_name", "column_name")
-_VALUE_KEYS = frozenset({"value", "Value", "old", "new", "old_value", "new_value"})
-
+_LONGEST_REMEMBERED_KEY = 128
 _SAFE_LISTS = {Kind.ACCESS: _ACCESS, Kind.ACTION: _ACTION}
 _BY_SECRECY = {
     Secrecy.ORDINARY: Kind.WRITTEN,
@@ -98,34 +99,25 @@ _BY_SECRECY = {
 }
 
 
-def named_value(entry: Any, *, is_item: bool) -> tuple[str, Collection[Any]] | None:
-    """Reads `[name, x]` in a list, `{"name": name, "value": x}`, or an audit log's row.
-
-    Gives the name, and where in the entry its values stand.
-    """
-    if type(entry) is list:
-        return (entry[0], (1,)) if is_item and len(entry) == 2 and type(entry[0]) is str else None
-    if _VALUE_KEYS.isdisjoint(entry):
-        return None
-    name = next((entry[key] for key in _NAME_KEYS if type(entry.get(key)) is str), None)
-    return None if name is None else (name, [key for key in entry if key in _VALUE_KEYS])
-
-
-def table_of(entry: dict[str, Any]) -> tuple[list[str], str] | None:
-    """Reads rows that are spelt `{"columns": [...], "data": [[...]]}`, as pandas can write them.
-
-    Gives the columns' names, and the key of the rows.
-    """
-    names = entry.get("columns")
-    if type(names) is list and all(type(name) is str for name in names):
-        for key in ("data", "rows", "values"):
-            rows = entry.get(key)
-            if type(rows) is list and all(type(r) is list and len(r) == len(names) for r in rows):
-                return names, key
-    return None
-
-
 def kind_under(parent: Kind, key: str) -> Kind:
+    """The kind of the value under a key, in an object of the `parent` kind."""
+    return (_remembered_kind if len(key) <= _LONGEST_REMEMBERED_KEY else _kind_under)(parent, key)
+
+
+def needs_judging(value: Any, kind: Kind) -> bool:
+    """Whether a tree may lose something for its place alone, though no detector sees a cue."""
+    if not value or kind <= Kind.WRITTEN or is_marker(value):
+        return False
+    if type(value) is dict and kind < Kind.UNKNOWN:
+        return any(needs_judging(item, kind_under(kind, key)) for key, item in value.items())
+    if type(value) is list and kind < Kind.UNKNOWN:
+        return any(needs_judging(item, kind) for item in value)
+    if type(value) is str:
+        return kind is not Kind.OPTIONS or "?" in value or "=" in value or ": " in value
+    return kind is Kind.SECRET or type(value) in (dict, list)
+
+
+def _kind_under(parent: Kind, key: str) -> Kind:
     if parent is Kind.NAMES:
         return parent
     if parent <= Kind.AMBIGUOUS:
@@ -142,3 +134,6 @@ def kind_under(parent: Kind, key: str) -> Kind:
         return parent
     # A dict where text was expected is a set of connection parameters, or something stranger.
     return _ACCESS.get(name, Kind.UNKNOWN) if parent is Kind.CONNECTION else Kind.UNKNOWN
+
+
+_remembered_kind = lru_cache(maxsize=4096)(_kind_under)

@@ -1,0 +1,103 @@
+"""What GX's built-in expectations take as arguments, and what each of them observes."""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+
+from .markers import Json, child, is_marker
+
+COLUMN_ARGUMENTS = ("column", "column_A", "column_B", "column_list")
+PATTERN_ARGUMENTS = frozenset(
+    {"regex", "regex_list", "like_pattern", "like_pattern_list", "json_schema", "strftime_format"}
+)
+QUERY_ARGUMENTS = frozenset({"query", "unexpected_rows_query", "base_query", "comparison_query"})
+BOUND_ARGUMENTS = frozenset({"min_value", "max_value", "value", "sum_total"})
+# The fields of a validation that hold its run-time parameters, on 1.x and on 0.x.
+PARAMETER_FIELDS = ("suite_parameters", "evaluation_parameters")
+# The keys in `meta` by which 0.x marks an expectation that it drew from the data.
+PROFILER_META = ("profiler_config", "profiler_details")
+NOTHING_RAISED = {
+    "raised_exception": False,
+    "exception_traceback": None,
+    "exception_message": None,
+}
+
+
+class Observed(Enum):
+    """What an expectation's observed value and bounds are."""
+
+    SCHEMA = auto()  # Column names and types.
+    AGGREGATE = auto()  # A number that is no row's value: a count, a length.
+    TOTAL = auto()  # A mean or a sum, which is a row's value if the other rows are null or zero.
+    ORDER = auto()  # A statistic that is usually one row's value: a minimum, a median.
+    QUANTILES = auto()
+    VALUES = auto()  # Column values, even where they are numbers.
+
+
+def _observing(kind: Observed, names: str) -> dict[str, Observed]:
+    return {f"expect_{name}": kind for name in names.split()}
+
+
+# Every other expectation, custom ones too, is treated as ORDER.
+OBSERVED = {
+    **_observing(
+        Observed.SCHEMA,
+        """column_to_exist column_type_to_be column_values_to_be_of_type
+        column_values_to_be_in_type_list table_columns_to_match_ordered_list
+        table_columns_to_match_set""",
+    ),
+    **_observing(
+        Observed.AGGREGATE,
+        """column_stdev_to_be_between
+        column_kl_divergence_to_be_less_than column_unique_value_count_to_be_between
+        column_proportion_of_unique_values_to_be_between
+        column_proportion_of_non_null_values_to_be_between
+        column_value_lengths_to_be_between column_value_lengths_to_equal
+        table_column_count_to_be_between table_column_count_to_equal
+        table_row_count_to_be_between table_row_count_to_equal
+        table_row_count_to_equal_other_table""",
+    ),
+    **_observing(Observed.TOTAL, "column_mean_to_be_between column_sum_to_be_between"),
+    "unexpected_rows_expectation": Observed.AGGREGATE,
+    **_observing(Observed.QUANTILES, "column_quantile_values_to_be_between"),
+    **_observing(
+        Observed.VALUES,
+        """column_distinct_values_to_be_in_set column_distinct_values_to_contain_set
+        column_distinct_values_to_equal_set column_most_common_value_to_be_in_set""",
+    ),
+}
+
+
+def type_of(entry: Json) -> str:
+    """The type of the expectation that gave one entry of a validation's `results`."""
+    config = child(entry, "expectation_config")
+    name = config.get("type") or config.get("expectation_type")
+    return name if type(name) is str else ""
+
+
+def arguments_of(entry: Json) -> Json:
+    return unmarked(child(entry, "expectation_config"), "kwargs")
+
+
+def columns_named(arguments: Json) -> list[object]:
+    """The columns that an expectation checks: one, a pair, a list, or none."""
+    if "column" in arguments:
+        return [arguments["column"]]
+    if "column_A" in arguments:
+        return [arguments["column_A"], arguments.get("column_B")]
+    names = arguments.get("column_list")
+    return names if type(names) is list else []
+
+
+def has_raised(entry: Json) -> bool:
+    """An expectation's `exception_info` is one record, or one for each metric that failed."""
+    info = child(entry, "exception_info")
+    if "raised_exception" in info:
+        return info["raised_exception"] is True
+    return any(child(info, metric).get("raised_exception") is True for metric in info)
+
+
+def unmarked(holder: Json, name: str) -> Json:
+    """The object under a name, or an empty one if it was withheld."""
+    value = child(holder, name)
+    return {} if "redacted" in value and is_marker(value) else value

@@ -1,0 +1,193 @@
+"""What an expectation checks, and what the other results of its validation show of the table."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from ..detectors import ids_among, is_name_field, is_value_field
+from ..document.expectations import (
+    COLUMN_ARGUMENTS,
+    OBSERVED,
+    QUERY_ARGUMENTS,
+    Observed,
+    arguments_of,
+    columns_named,
+    type_of,
+)
+from ..document.levels import SECRET
+from ..document.markers import Json, child
+from ..document.origins import Origin
+from ..document.validations import Validation
+from .decision import Column, Decision, Names, strictness
+
+# The fields that list rows or their index, and so not the checked column.
+_ROW_FIELDS = ("unexpected_rows", "unexpected_index_list", "partial_unexpected_index_list")
+_VALUE_FIELDS = ("partial_unexpected_list", "unexpected_list", "observed_value")
+_COUNT_FIELDS = ("partial_unexpected_counts", "value_counts")
+_PLAIN_NAME = r"[^\W\d][\w ]*"
+_BEFORE_SEPARATOR = r"(?<=[^\W_])[\W_]"
+_LONGEST_PREFIX = 128
+
+
+class Check(NamedTuple):
+    """What follows from one expectation's configuration."""
+
+    kind: Observed
+    columns: Sequence[Column]
+    subject: Column
+    """The strictest of the columns."""
+    observed: Column
+    """The same, unless a custom argument such as `group_by="email"` names a covered column."""
+    is_pair: bool = False
+    has_query: bool = False
+    is_numeric: bool = False
+    """Whether the observed value is made of numbers, though some travel as text."""
+
+
+class Table:
+    """The table that one validation checked, as far as the document shows it.
+
+    `is_partial` says that other chunks hold more of the validation.
+    """
+
+    def __init__(
+        self, validation: Validation, names: Names, origin: Origin, *, is_partial: bool = False
+    ) -> None:
+        self.validation = validation
+        self.names = names
+        self.origin = origin
+        self.is_partial = is_partial
+        self._ids: dict[str | None, set[Any]] = {}
+
+    def ids_of(self, column: Column) -> set[Any]:
+        """Those of a column's values that only look like personal data, judged by them all."""
+        key = column.name and column.name.rpartition(".")[2]
+        if key not in self._ids:
+            self._ids[key] = ids_among(column.name or "", self._values_by_column.get(key, []))
+        return self._ids[key]
+
+    def knows_column(self, name: Any, decision: Decision) -> bool:
+        """Whether a person wrote this column's name, in the suite or in a rule."""
+        if str(name).casefold() in self._expected_columns:
+            return True
+        return decision.coverage is not None and decision.coverage.spells_out(str(name))
+
+    def is_built_from_values(self, name: str, decision: Decision) -> bool:
+        """Whether a found column's name may hold a covered value, as `get_dummies` makes them."""
+        coverage = decision.coverage
+        if not (coverage and decision.strictest) or self.knows_column(name, decision):
+            return False
+        if coverage.has_default:
+            return True
+        ends = re.finditer(_BEFORE_SEPARATOR, name[:_LONGEST_PREFIX])
+        return any(
+            decision.level_by_name(prefix)
+            or (self.knows_column(prefix, decision) and coverage.level(prefix))
+            for prefix in (name[: end.start()] for end in ends)
+        )
+
+    def may_be_a_value(self, name: str | int, decision: Decision) -> bool:
+        """Whether a found column's name may be a cell: a first row read as a header, or a pivot."""
+        is_plain = re.fullmatch(_PLAIN_NAME, str(name)) is not None
+        if self.knows_column(name, decision) or (is_plain and self.origin.is_sql):
+            return False
+        return not self._has_header or (bool(decision.strictest) and not is_plain)
+
+    @cached_property
+    def _expected_columns(self) -> set[str]:
+        names: list[Any] = []
+        for entry in self.validation.results:
+            index = child(entry, "result").get("unexpected_index_column_names")
+            for given in (*map(arguments_of(entry).get, (*COLUMN_ARGUMENTS, "column_set")), index):
+                names += given if type(given) is list else [given]
+        return {str(name).casefold() for name in names if type(name) in (str, int)}
+
+    @cached_property
+    def _has_header(self) -> bool:
+        """Whether most of the names that were found are expected, or half the expected found."""
+        for entry in self.validation.results:
+            found = child(entry, "result").get("observed_value")
+            if type(found) is list and OBSERVED.get(type_of(entry)) is Observed.SCHEMA:
+                known = sum(str(name).casefold() in self._expected_columns for name in found)
+                return known * 2 > len(found) or known * 2 >= max(len(self._expected_columns), 1)
+        return False
+
+    @cached_property
+    def _values_by_column(self) -> dict[str | None, list[Any]]:
+        found: defaultdict[str | None, list[Any]] = defaultdict(list)
+        for entry in self.validation.results:
+            arguments, result = arguments_of(entry), child(entry, "result")
+            names = [str(name).rpartition(".")[2] for name in columns_named(arguments)]
+            shown = {**child(result, "details"), **result}
+            listed = [arguments.get("value_set"), *map(shown.get, _VALUE_FIELDS)]
+            for counts in map(shown.get, _COUNT_FIELDS):
+                if type(counts) is list:
+                    listed.append([item.get("value") for item in counts if type(item) is dict])
+            for values in listed:
+                for value in values if type(values) is list else [values]:
+                    cells = value if type(value) is list and len(value) == len(names) else [value]
+                    for name, cell in zip(names, cells):
+                        _gather(cell, name, found)
+            _gather([*map(shown.get, _ROW_FIELDS)], None, found)
+        return found
+
+
+def check_of(
+    entry: Json, notes: Json, decision: Decision, table: Table, known: frozenset[str]
+) -> Check:
+    """`notes` are the host's, on this expectation. `known` are the built-in arguments."""
+    name, arguments = type_of(entry), arguments_of(entry)
+    if notes:
+        arguments = {**child(notes, "defaults"), **arguments}
+        name = name if name in OBSERVED else str(notes.get("base_type"))
+    kind = OBSERVED.get(name, Observed.ORDER)
+    columns = [*map(decision.column, columns_named(arguments))]
+    if kind is Observed.SCHEMA and "column" not in arguments:  # It reads no cell.
+        columns = [column for column in columns if column.level != SECRET]
+    if len(columns) == 1:
+        subject = columns[0]
+        if (table.is_partial or "row_condition" in arguments) and is_value_field(
+            subject.name or ""
+        ):
+            subject = _named_elsewhere(subject, arguments.get("row_condition"), decision, table)
+    else:
+        subject = max(columns, key=strictness, default=decision.unknown)
+    has_query = not QUERY_ARGUMENTS.isdisjoint(arguments)
+    observed = subject
+    if decision.strictest and not subject.level and (has_query or arguments.keys() - known):
+        custom = (arguments[n] for n in arguments if n in QUERY_ARGUMENTS or n not in known)
+        texts = (str(value) for value in custom if value and type(value) in (str, list, dict))
+        observed = decision.unknown if any(map(decision.names_a_column, texts)) else subject
+    is_pair = "column_A" in arguments and "column" not in arguments
+    return Check(kind, columns, subject, observed, is_pair, has_query, notes.get("numeric") is True)
+
+
+def _named_elsewhere(column: Column, condition: Any, decision: Decision, table: Table) -> Column:
+    """Decides for a column such as `value`, whose rows another column names.
+
+    A condition such as `name == "password"` picks those rows. In a chunk, the rows that would
+    show their names may be in another.
+    """
+    candidates = [column]
+    words = re.findall(r"[\w.-]+", str(condition or ""))
+    if any(map(is_name_field, words)):
+        candidates += (decision.column_beside(word, column) for word in words)
+    if table.is_partial and decision.singles_out_columns and not column.level:
+        candidates.append(column.at(decision.unknown.level))
+    return max(candidates, key=strictness)
+
+
+def _gather(node: Any, name: str | None, found: dict[str | None, list[Any]]) -> None:
+    """Files each scalar of a tree under the nearest key above it."""
+    if type(node) is dict:
+        for key, item in node.items():
+            _gather(item, key.rpartition(".")[2], found)
+    elif type(node) is list:
+        for item in node:
+            _gather(item, name, found)
+    elif type(node) in (str, int, float):
+        found[name].append(node)

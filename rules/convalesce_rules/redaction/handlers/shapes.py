@@ -1,0 +1,194 @@
+"""`Shape`: the fields that one kind of object in a result has, and the handler of each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Callable, NamedTuple, Optional
+
+from ...document import markers
+from ...document.levels import COUNT
+from ...document.markers import Json, is_field_name, is_marker
+from ..scope import Scope
+from . import trees
+
+# Changes one field in place. It is given the field's holder, its name, and the holder's path.
+Handler = Callable[[Scope, Json, str, str], None]
+# Says whether a field's value needs the walk, though no rule is in force and it shows no cue.
+Guard = Callable[[Any], bool]
+Types = frozenset[type]
+
+NULL: Types = frozenset({type(None)})
+NUMBER = NULL | {int, float}
+FLAG = NULL | {bool}
+TEXT = NULL | {str}
+# A file without a header has numbers for column names.
+COLUMN_NAME = TEXT | {int}
+OBJECT = NULL | {dict}
+LIST = NULL | {list}
+SCALAR = NUMBER | FLAG | TEXT
+ANY = SCALAR | OBJECT | LIST
+
+_NO_TYPE: Types = frozenset()
+_CONTAINERS = (dict, list)
+
+
+class Field(NamedTuple):
+    """One field of a shape. A value of any other type than `types` is unclassified."""
+
+    types: Types
+    handler: Handler
+    plain: Types
+    """The types that need the handler only if the detectors suspect the value."""
+    guard: Optional[Guard] = None
+    shape: Optional[Shape] = None
+
+
+Fields = Mapping[str, Field]
+
+
+class Shape:
+    """The fields that one kind of object has. `other` handles any further field.
+
+    While values are withheld, a further field is dropped if its very key could be a value. That
+    is any key with `keys_may_be_values`, and otherwise one that is not in lower snake case.
+    """
+
+    def __init__(
+        self,
+        *groups: Fields,
+        other: Handler = trees.unclassified,
+        keys_may_be_values: bool = False,
+        keeps_other_keys: bool = False,
+    ) -> None:
+        self.fields = {name: field for group in groups for name, field in group.items()}
+        self._plain = {name: field.plain for name, field in self.fields.items()}
+        self._guards = [(name, field.guard) for name, field in self.fields.items() if field.guard]
+        self._other = other
+        self._guards_other = other is trees.configuration
+        self._keys_may_be_values = keys_may_be_values
+        self._keeps_other_keys = keeps_other_keys
+
+    @property
+    def guard(self) -> Guard | None:
+        return self.needs_walk if self._guards or self._guards_other else None
+
+    def needs_walk(self, holder: Any) -> bool:
+        """Whether an object holds something that is judged by its place, whatever it looks like."""
+        if type(holder) is not dict:
+            return False
+        if self._guards_other and not holder.keys() <= self.fields.keys():
+            return True
+        for name, guard in self._guards:  # noqa: SIM110  A generator would double the time.
+            if (value := holder.get(name)) and guard(value):
+                return True
+        return False
+
+    def walk(self, scope: Scope, holder: Json, where: str) -> None:
+        """Calls the handler of each field that holds more than a clean name, flag or count."""
+        plain, suspects = self._plain, scope.suspects
+        if suspects:
+            scope.mask_keys(holder, where, f"{where}*" if scope.is_closed else None, plain)
+        # A plain loop, because this runs for every object and a comprehension costs a call.
+        names = []
+        for name, value in holder.items():
+            if type(value) not in plain.get(name, _NO_TYPE) or (
+                suspects and type(value) is str and value in suspects
+            ):
+                names.append(name)
+        if not names or ("redacted" in holder and is_marker(holder)):
+            return
+        fields = self.fields
+        for name in names:
+            if name not in fields:
+                self._walk_other(scope, holder, name, where)
+                continue
+            value, field = holder[name], fields[name]
+            if type(value) not in field.types:
+                trees.unclassified(scope, holder, name, where)
+            elif value or scope.strictest >= COUNT or type(value) not in _CONTAINERS:
+                field.handler(scope, holder, name, where)
+
+    def handle(self, scope: Scope, holder: Json, name: str, where: str) -> None:
+        """The handler of a field that holds an object of this shape, or text in its place."""
+        if type(holder[name]) is dict:
+            self.walk(scope, holder[name], f"{where}{name}.")
+        else:
+            scope.mask_name(holder, name, where + name)
+
+    def field_names(self) -> Iterator[str]:
+        """Yields the names of its fields, and of those in the shapes that are nested in it."""
+        for name, field in self.fields.items():
+            yield name
+            yield from field.shape.field_names() if field.shape else ()
+
+    def _walk_other(self, scope: Scope, holder: Json, name: str, where: str) -> None:
+        if (
+            not scope.is_closed
+            or self._keeps_other_keys
+            or (not self._keys_may_be_values and is_field_name(name))
+        ):
+            self._other(scope, holder, name, where)
+        else:
+            scope.record(scope.check.observed, COUNT, holder.pop(name))
+            scope.declare(f"{where}*", markers.UNCLASSIFIED)
+
+
+def scalars(types: Types, names: str | Iterable[str]) -> Fields:
+    """Names, flags and counts. `names` lists fields of one kind, with spaces between them."""
+    return _each(names, Field(types, _name, types))
+
+
+def generated(names: str) -> Fields:
+    """Text that GX makes up, such as ids and times, where a user's `pattern` does not apply."""
+    return _each(names, Field(TEXT, _generated, TEXT))
+
+
+def lists(types: Types, names: str) -> Fields:
+    """Lists of names, flags or statistics."""
+
+    def handle(scope: Scope, holder: Json, name: str, where: str) -> None:
+        items = holder[name]
+        if not types.issuperset(map(type, items)):
+            trees.unclassified(scope, holder, name, where)
+        elif scope.suspects and str in types:
+            for index in range(len(items)):
+                scope.mask_name(items, index, where + name)
+
+    return _each(names, Field(LIST, handle, NULL))
+
+
+def nested(types: Types, names: str, shape: Shape) -> Fields:
+    return _each(names, Field(types, shape.handle, types & SCALAR, shape.guard, shape))
+
+
+def handled(
+    types: Types, names: str | Iterable[str], handler: Handler, guard: Guard | None = None
+) -> Fields:
+    return _each(names, Field(types, handler, NULL, guard))
+
+
+def elsewhere(types: Types, names: str | Iterable[str], guard: Guard | None = None) -> Fields:
+    """Fields that are judged together with others, by whatever walks their holder."""
+    return _each(names, Field(types, _nothing, types, guard))
+
+
+def _each(names: str | Iterable[str], field: Field) -> Fields:
+    return dict.fromkeys(names.split() if isinstance(names, str) else names, field)
+
+
+def _name(scope: Scope, holder: Json, name: str, where: str) -> None:
+    scope.mask_name(holder, name, where + name)
+
+
+def _generated(scope: Scope, holder: Json, name: str, where: str) -> None:
+    column = scope.decision.unknown
+    rules = tuple(rule for rule in column.content_rules if not rule.pattern)
+    holder[name], reasons = scope.scan(
+        holder[name], column=column._replace(content_rules=rules), is_name=True
+    )
+    for reason in reasons:
+        scope.declare(where + name, reason)
+
+
+def _nothing(scope: Scope, holder: Json, name: str, where: str) -> None:
+    pass

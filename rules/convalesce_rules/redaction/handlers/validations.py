@@ -1,0 +1,285 @@
+"""One validation: its parameters, and each expectation's result under a scope of its own."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import orjson
+
+from ...detectors import Context, is_credential
+from ...document import markers
+from ...document.expectations import (
+    NOTHING_RAISED,
+    PARAMETER_FIELDS,
+    PROFILER_META,
+    QUERY_ARGUMENTS,
+    arguments_of,
+    unmarked,
+)
+from ...document.levels import COUNT, SEND
+from ...document.markers import Json, child, is_field_name, is_marker, marker_for
+from ...document.origins import readable
+from ..checks import check_of
+from ..decision import Decision
+from ..options import Kind
+from ..repeats import Repeats, json_spellings, may_hold
+from ..scope import Judged, Log, Scope
+from . import batches, exceptions, trees
+from .arguments import ARGUMENTS, BUILT_IN_ARGUMENTS, withhold_unwritten
+from .results import RESULT
+from .shapes import (
+    ANY,
+    FLAG,
+    LIST,
+    NUMBER,
+    OBJECT,
+    TEXT,
+    Shape,
+    elsewhere,
+    generated,
+    handled,
+    nested,
+    scalars,
+)
+
+_CONFIG = "expectation_config."
+_REMEMBERED_CONFIGURATIONS = 8192
+_LONGEST_REMEMBERED = 1024
+# Whether a mask is fingerprinted depends on what its own document declares.
+_A_MASK = re.compile(rb'"(?:\*\*\*|<\w+>)"|"redacted"')
+
+
+def walk_validation(scope: Scope) -> None:
+    """Walks the validation of a scope. An expectation with no cue and no rule is left as it is."""
+    validation = scope.table.validation
+    where = f"{validation.path}."
+    for name, value in validation.parameters.items() if scope.suspects else ():
+        _remember_credential(scope, name, value)
+    SUITE_RESULT.walk(scope, validation.body, where)
+    results = validation.body.get("results")
+    if type(results) is not list:
+        return
+    has_rule = (
+        scope.floor
+        or scope.is_counting
+        or scope.decision.concerns_columns
+        or not scope.configuration.source
+        or (scope.batch is not None and scope.batch.hides_a_value)
+    )
+    # With few suspects, the JSON of an expectation quickly shows whether it holds one.
+    cues = json_spellings(scope.suspects)
+    has_notes, first = "expectations" in validation.context, validation.first
+    can_remember = not (validation.parameters or validation.context or scope.table.is_partial)
+    for index, entry in enumerate(results, first):
+        notes = validation.notes(index) if has_notes else {}
+        if not (has_rule or notes or _has_query_or_error([entry]) or may_hold(entry, cues)):
+            continue
+        entry_where = f"{where}results[{index}]."
+        if type(entry) is not dict:
+            results[index - first] = _odd_entry(scope, entry, entry_where[:-1])
+            continue
+        declared_before = len(scope.log.declared)
+        inner = can_remember and _remembered_configuration(scope, entry, index, cues, entry_where)
+        inner = inner or _configuration(scope, entry, index, notes, entry_where)
+        _outcome(inner, entry, declared_before, entry_where)
+
+
+def _has_query_or_error(results: Any) -> bool:
+    """Whether any entry has one of the two kinds of text that are read even without a cue."""
+    try:
+        for entry in results:
+            error = entry.get("exception_info")
+            if error and error != NOTHING_RAISED:
+                return True
+            if not QUERY_ARGUMENTS.isdisjoint(entry["expectation_config"]["kwargs"]):
+                return True
+    except (AttributeError, KeyError, TypeError):  # It is not as GX writes it.
+        return True
+    return False
+
+
+def _odd_entry(scope: Scope, entry: Any, path: str) -> Any:
+    if not scope.is_closed:
+        return trees.tree(scope, entry, Kind.WRITTEN, path)
+    scope.declare(path, markers.UNCLASSIFIED)
+    return marker_for(entry)
+
+
+def _configuration(outer: Scope, entry: Json, index: int, notes: Json, where: str) -> Scope:
+    """Walks what an expectation was told to check, and gives the scope for what it found."""
+    arguments, config = arguments_of(entry), child(entry, "expectation_config")
+    decision = outer.decision
+    if not QUERY_ARGUMENTS.isdisjoint(arguments):
+        outer.log.decisions.append(decision := _decide_for_queries(outer, arguments))
+    check = check_of(entry, notes, decision, outer.table, BUILT_IN_ARGUMENTS)
+    scope = outer.within(decision, check)
+    scope.log.columns.extend(column.name for column in check.columns)
+    for argument, name in child(notes, "credentials").items():
+        _remember_credential(scope, str(name), arguments.get(argument))
+    if scope.floor or check.subject.level:
+        withhold_unwritten(scope, entry, index, where)
+    if entry.get("meta") or config.get("meta"):
+        _metas(scope, entry, config, where)
+    EXPECTATION_CONFIG.walk(scope, config, where + _CONFIG)
+    return scope
+
+
+def _remembered_configuration(
+    scope: Scope, entry: Json, index: int, cues: list[bytes] | None, where: str
+) -> Scope | None:
+    """Like `_configuration`, from memory: each run of a suite repeats its configurations.
+
+    Gives None where more than the configuration and the rules may decide what becomes of it.
+    """
+    config, log = entry.get("expectation_config"), scope.log
+    if cues is None or entry.get("meta") or (cues and may_hold(config, cues)):
+        return None
+    memory, text = scope.configuration.judged, orjson.dumps(config)
+    judged = memory.get((scope.decision, text))
+    if judged is None:
+        if len(text) > _LONGEST_REMEMBERED:
+            return None
+        if len(memory) >= _REMEMBERED_CONFIGURATIONS:
+            memory.clear()
+        # A copy of the key, because orjson's own bytes keep a buffer of several kilobytes.
+        judged = memory[scope.decision, bytes(memoryview(text))] = _judge(scope, text, index)
+    check, batch_id, changed, declared, columns, values = judged
+    if check is None or (scope.batch and scope.batch.public_id(batch_id) != batch_id):
+        return None
+    log.columns.extend(columns)
+    log.values.extend(values)
+    if changed:
+        entry["expectation_config"] = orjson.loads(changed)
+        for path, reason in declared:
+            scope.declare(where + path, reason)
+    return scope.within(scope.decision, check)
+
+
+def _judge(scope: Scope, text: bytes, index: int) -> Judged:
+    """Walks a copy of a configuration by itself, and gives all that came of it."""
+    entry = {"expectation_config": orjson.loads(text)}
+    batch_id = arguments_of(entry).get("batch_id", "__none__")
+    has_meta = child(entry, "expectation_config").get("meta")
+    if has_meta or type(batch_id) is not str or _A_MASK.search(text):
+        return Judged(None)
+    log = Log(Repeats())
+    alone = scope._replace(suspects=set(), repeats=None, batch=None, log=log)
+    check = _configuration(alone, entry, index, {}, "").check
+    if check.has_query or log.hidden or log.matches:
+        return Judged(None)
+    changed = bytes(memoryview(orjson.dumps(entry["expectation_config"]))) if log.declared else b""
+    declared = [(each["path"], each["reason"]) for each in log.declared]
+    return Judged(check, batch_id, changed, declared, log.columns, log.values)
+
+
+def _outcome(scope: Scope, entry: Json, declared_before: int, where: str) -> None:
+    """Walks what an expectation found or raised, and what GX rendered from it."""
+    EXPECTATION_RESULT.walk(scope, entry, where)
+    result, error = entry.get("result"), entry.get("exception_info")
+    if result and type(result) is dict:
+        RESULT.walk(scope, result, f"{where}result.")
+    if error != NOTHING_RAISED and type(error) is dict:
+        exceptions.exception_info(scope, entry, "exception_info", where)
+    config = child(entry, "expectation_config")
+    if "rendered_content" in entry or "rendered_content" in config:
+        declared = scope.log.declared
+        reason = declared[-1]["reason"] if len(declared) > declared_before else None
+        for holder, holder_where in ((config, where + _CONFIG), (entry, where)):
+            if holder.get("rendered_content"):
+                _rendered(scope, holder, holder_where, reason)
+
+
+def _decide_for_queries(scope: Scope, arguments: Json) -> Decision:
+    """An expectation's own query may rename columns, and read other tables."""
+    given = (arguments.get(name) for name in sorted(QUERY_ARGUMENTS))
+    names = scope.table.names
+    if arguments.get("comparison_data_source_name") not in (None, names.datasource):
+        names = names._replace(datasource=None)
+    queries = tuple(readable(query) for query in given if query)
+    return scope.configuration.decide(names, scope.table.origin, queries)
+
+
+def _parameters(scope: Scope, holder: Json, name: str, where: str) -> None:
+    """Their names stay. A parameter belongs to no column, so it takes the strictest rule."""
+    given = holder[name]
+    for value in given.values() if type(given) is dict and not is_marker(given) else ():
+        scope.record(scope.decision.unknown, COUNT if scope.is_closed else SEND, value)
+    if not scope.is_closed:
+        trees.written(scope, holder, name, where)
+    elif type(given) is not dict:
+        if given:
+            scope.withhold(holder, name, where, markers.PARAMETER)
+    elif not is_marker(given):
+        scope.mask_keys(given, f"{where}{name}.")
+        for key in given:
+            scope.withhold(given, key, f"{where}{name}.", markers.PARAMETER)
+
+
+def _remember_credential(scope: Scope, name: str, value: Any) -> None:
+    """A parameter that is a credential fills arguments, which have innocent names."""
+    for text in value if type(value) is list else [value]:
+        if type(text) is str and is_credential(name, text, Context.META):
+            scope.log.hidden.add(text, trees.MASKED_CREDENTIAL)
+
+
+def _metas(scope: Scope, entry: Json, config: Json, where: str) -> None:
+    """A configuration's meta is a person's. A result's is too, but only as far as it is a copy."""
+    written, returned = (unmarked(holder, "meta") for holder in (config, entry))
+    places = ((written, f"{where}{_CONFIG}meta."), (returned, f"{where}meta."))
+    if scope.is_closed:
+        added_by_gx = ("substituted_parameters", *PROFILER_META)
+        for meta, meta_where in places:
+            if "substituted_parameters" in meta:
+                _parameters(scope, meta, "substituted_parameters", meta_where)
+            for name in PROFILER_META:
+                if name in meta:
+                    scope.withhold(meta, name, meta_where, markers.COLUMN_VALUES)
+        for name in [n for n in returned if n not in added_by_gx and written.get(n) != returned[n]]:
+            if name in written or is_field_name(name):
+                trees.unclassified(scope, returned, name, f"{where}meta.")
+            else:
+                del returned[name]
+                scope.declare(f"{where}meta.*", markers.UNCLASSIFIED)
+    for meta, meta_where in places:
+        trees.tree(scope, meta, Kind.WRITTEN, meta_where[:-1])
+
+
+def _rendered(scope: Scope, holder: Json, where: str, reason: str | None) -> None:
+    """Rendering takes values apart, so what was masked elsewhere cannot be found again here."""
+    if scope.is_closed:
+        reason = markers.COLUMN_VALUES
+    elif not scope.configuration.source and scope.check.has_query:
+        reason = markers.QUERY_NOT_SENT
+    if reason:
+        scope.withhold(holder, "rendered_content", where, reason)
+    else:
+        trees.written(scope, holder, "rendered_content", where)
+
+
+EXPECTATION_CONFIG = Shape(
+    generated("type expectation_type id ge_cloud_id severity"),
+    scalars(FLAG, "success_on_last_run"),
+    nested(OBJECT, "kwargs", ARGUMENTS),
+    handled(ANY, "description notes expectation_context", trees.written),
+    elsewhere(OBJECT, "meta"),
+    elsewhere(ANY, "rendered_content"),
+)
+EXPECTATION_RESULT = Shape(
+    scalars(FLAG, "success"),
+    elsewhere(OBJECT, "expectation_config result exception_info meta"),
+    elsewhere(ANY, "rendered_content"),
+)
+STATISTICS = Shape(
+    scalars(NUMBER, "evaluated_expectations successful_expectations unsuccessful_expectations"),
+    scalars(NUMBER, "success_percent"),
+)
+SUITE_RESULT = Shape(
+    scalars(TEXT, "suite_name result_url"),
+    generated("id ge_cloud_id"),
+    scalars(FLAG, "success"),
+    nested(OBJECT, "statistics", STATISTICS),
+    nested(OBJECT, "meta", batches.META),
+    handled(ANY, PARAMETER_FIELDS, _parameters),
+    elsewhere(LIST, "results", guard=_has_query_or_error),
+)

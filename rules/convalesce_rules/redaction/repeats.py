@@ -1,0 +1,157 @@
+"""Hidden once, hidden throughout: remembers what a walk hid, and finds it in other texts.
+
+A search costs time in proportion to the text, however many values are hidden.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+import orjson
+
+from ..detectors import MASK, Secrecy, secrecy
+from ..document.levels import SEND
+from ..document.markers import scalars_in, text_of
+
+# A shorter value turns up by chance, so it counts only in its own column: whole, or in quotes.
+_SHORTEST_DISTINCTIVE = 6
+_QUOTED = r"""(?<=['"])[^'"\n]{1,24}(?=['"])"""
+# Up to this many texts, to search for each of them is quicker than to look at every position.
+_FEW = 32
+
+
+class Replacement(NamedTuple):
+    """What stands for a hidden text wherever it is repeated."""
+
+    text: str
+    reason: str
+    level: int = SEND
+    """The level at which a cell that repeats the whole of it is treated."""
+    in_names: bool = False
+    """Whether it is replaced in names and ids too, and not only in values."""
+
+
+class Repeats:
+    """The texts that must not show anywhere in one document."""
+
+    def __init__(self) -> None:
+        self._distinctive: dict[str, Replacement] = {}
+        self._lengths_by_start: dict[str, set[int]] = {}
+        # By text, and then by the column in which it counts. None stands for any column.
+        self._short: dict[str, dict[str | None, Replacement]] = {}
+        self.columns: set[str | None] = set()
+        """The columns in which something was hidden."""
+        self.has_names = False
+
+    def __bool__(self) -> bool:
+        return bool(self.columns)
+
+    def add(self, value: Any, replacement: Replacement, column: str | None = None) -> None:
+        """Remembers a hidden value, or each string and number inside it."""
+        for text in map(text_of, scalars_in(value, keys=False)):
+            if text in self._distinctive or not text.strip("* ") or text == replacement.text:
+                continue
+            self.columns.add(column)
+            # A password that is the word "password" must not take that word out of every text.
+            is_word = text.isalpha() and secrecy(text) is not Secrecy.ORDINARY and len(text) < 12
+            if is_word or len(text) < _SHORTEST_DISTINCTIVE:
+                self._short.setdefault(text, {}).setdefault(column, replacement)
+            else:
+                for spelling in _spellings(text):
+                    self._index(spelling, replacement)
+
+    def add_name(self, name: str, public: str, reason: str) -> None:
+        """Remembers a name, id or path, from which GX builds keys and links."""
+        self.columns.add(None)
+        self.has_names = True
+        # In a result's key, a suite's dots become slashes.
+        for old, new in (
+            (quote(name), quote(public)),
+            (name.replace(".", "/"), public.replace(".", "/")),
+            (name, public),
+        ):
+            self._index(old, Replacement(new, reason, in_names=True))
+
+    def whole(self, text: str, column: str | None) -> Replacement | None:
+        """The replacement for a value of a column, if all of it is a hidden value."""
+        by_column = self._short.get(text, {})
+        return self._distinctive.get(text) or by_column.get(column) or by_column.get(None)
+
+    def replace(self, text: str, column: str | None, *, is_name: bool) -> tuple[str, list[str]]:
+        """Gives the text without what was hidden, and the reasons for any change."""
+        whole = self.whole(text, column)
+        if whole and (whole.in_names or not is_name):
+            return whole.text, [whole.reason]
+        found = [each for each in self._inside(text) if each[2].in_names or not is_name]
+        for quoted in re.finditer(_QUOTED, text) if self._short and not is_name else ():
+            if replacement := self.whole(quoted[0], column):
+                found.append((*quoted.span(), replacement))
+        pieces: list[str] = []
+        kept_from = 0
+        for start, end, replacement in sorted(found):
+            if start >= kept_from:
+                pieces += text[kept_from:start], replacement.text
+            kept_from = max(kept_from, end)
+        return "".join(pieces) + text[kept_from:], sorted({each[2].reason for each in found})
+
+    def shown_in(self, node: Any) -> set[Any]:
+        """Every string and number of a tree that may repeat something hidden."""
+        if not may_hold(node, json_spellings([*self._distinctive, *self._short])):
+            return set()
+        return {value for value in scalars_in(node) if self._may_be_in(text_of(value))}
+
+    def _may_be_in(self, text: str) -> bool:
+        if text in self._distinctive or text in self._short or any(self._inside(text)):
+            return True
+        return bool(self._short) and not self._short.keys().isdisjoint(re.findall(_QUOTED, text))
+
+    def _index(self, text: str, replacement: Replacement) -> None:
+        self._distinctive[text] = replacement
+        self._lengths_by_start.setdefault(text[:_SHORTEST_DISTINCTIVE], set()).add(len(text))
+
+    def _inside(self, text: str) -> Iterator[tuple[int, int, Replacement]]:
+        """Yields the longest hidden text at each place where one starts."""
+        starts = self._lengths_by_start
+        if len(starts) <= _FEW and not any(map(text.__contains__, starts)):
+            return
+        covered_until = 0
+        for start in range(len(text) - _SHORTEST_DISTINCTIVE + 1):
+            lengths = starts.get(text[start : start + _SHORTEST_DISTINCTIVE])
+            for length in sorted(lengths, reverse=True) if lengths else ():
+                end = start + length
+                is_new = covered_until < end <= len(text) and _stands_alone(text, start, end)
+                if is_new and (replacement := self._distinctive.get(text[start:end])):
+                    yield start, end, replacement
+                    covered_until = end
+                    break
+
+
+def json_spellings(values: Collection[Any]) -> list[bytes] | None:
+    """How JSON spells each of a few strings and numbers. None if there are many."""
+    if len(values) > _FEW:
+        return None
+    return [orjson.dumps(text_of(value))[1:-1] for value in values]
+
+
+def may_hold(node: Any, spellings: list[bytes] | None) -> bool:
+    """A quick test of whether a tree may hold any of what `json_spellings` was given."""
+    if not spellings:
+        return spellings is None
+    return any(map(orjson.dumps(node).__contains__, spellings))
+
+
+def _spellings(text: str) -> set[str]:
+    """A text as it is, and as a link, a printed string, JSON and a SQL literal spell it."""
+    if text.isalnum() and text.isascii():
+        return {text}
+    escaped = (repr(text)[1:-1], orjson.dumps(text).decode()[1:-1], text.replace("'", "''"))
+    return {text, quote(text), quote(text, safe=""), *escaped} - {MASK}
+
+
+def _stands_alone(text: str, start: int, end: int) -> bool:
+    """Digits that more digits continue are another number."""
+    is_continued = text[start - 1 : start].isdigit() or text[end : end + 1].isdigit()
+    return not (is_continued and text[start:end].isdigit())

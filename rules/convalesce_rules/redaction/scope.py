@@ -1,0 +1,219 @@
+"""`Scope`: all that a handler may know where it stands, and the few ways to change a document."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import count
+from typing import TYPE_CHECKING, Any, NamedTuple, Optional
+
+from ..detectors import MASK, Syntax
+from ..document.levels import COUNT, SECRET
+from ..document.markers import Json, is_field_name, is_marker, marker_for, text_of
+from ..document.origins import Origin
+from .batch import Batch
+from .checks import Check, Table
+from .decision import Column, Decision, Names
+from .masker import Masker, Match
+from .repeats import Repeats, Replacement
+
+if TYPE_CHECKING:
+    from ..environment import SettingsRules
+    from ..observers import Observer
+
+_SCANNED = (str, int, float)
+_LONGEST_ID = 24
+
+
+class Judged(NamedTuple):
+    """What the walk made of one expectation's configuration. Paths start at the expectation."""
+
+    check: Optional[Check]
+    """None for a configuration that must be walked each time."""
+    batch_id: str = ""
+    changed: bytes = b""
+    """The configuration as it may cross, if that differs."""
+    declared: Sequence[tuple[str, str]] = ()
+    columns: Sequence[Any] = ()
+    values: Sequence[tuple[Optional[str], int, int]] = ()
+
+
+class Configuration(NamedTuple):
+    """What stays the same from one document to the next."""
+
+    samples: bool
+    source: bool
+    masker: Masker
+    decide: Callable[[Names, Origin, tuple[Optional[str], ...]], Decision]
+    settings: Callable[[], SettingsRules]
+    observer: Optional[Observer]
+    salt: bytes
+    """Keys the tokens that stand for batch ids. It is never stored, so no guess can be checked."""
+    judged: dict[tuple[Decision, bytes], Judged]
+    """The expectations' configurations that were met lately."""
+
+
+class PublicKey(NamedTuple):
+    """A validation's key as it may cross, and the reasons for any change."""
+
+    key: str
+    reasons: Sequence[str]
+
+
+class Log:
+    """What the walk did in one validation, or around them. Handlers only ever add to it."""
+
+    __slots__ = ("columns", "decisions", "declared", "hidden", "matches", "values")
+
+    def __init__(self, hidden: Repeats) -> None:
+        self.hidden = hidden
+        """What was hidden because of a name. All the logs of one walk share it."""
+        self.declared: list[Json] = []
+        self.decisions: list[Decision] = []
+        self.columns: list[Any] = []
+        self.values: list[tuple[str | None, int, int]] = []
+        """A column's name, a level, and the number of values that left at that level."""
+        self.matches: list[tuple[str | None, Match]] = []
+
+
+class Scope(NamedTuple):
+    """The facts that hold for one validation or expectation. It never changes; it is passed down.
+
+    A handler is also given a field's holder, its name, and `where`: the holder's path in the
+    payload, with a dot at its end.
+    """
+
+    configuration: Configuration
+    suspects: set[Any]
+    """The only strings and numbers of the document that the detectors need to see."""
+    repeats: Optional[Repeats]
+    """What an earlier walk over the same document hid, and this one hides throughout."""
+    received: Collection[str]
+    """The paths at which the document said, when it came, that something had been changed."""
+    keys: Mapping[str, PublicKey]
+    """By each validation's key, the form in which it may cross. Filled for the envelope only."""
+    floor: int
+    """The least that happens to any row value: COUNT with samples off."""
+    is_counting: bool
+    log: Log
+    table: Table
+    batch: Optional[Batch]
+    decision: Decision
+    check: Check
+    strictest: int
+    """The most that may happen to a row value here."""
+    is_closed: bool
+    """Whether whatever is unclassified is withheld: under any rule, and for a credential."""
+
+    def within(self, decision: Decision, check: Check) -> Scope:
+        """The scope of one expectation of this validation."""
+        strictest = self.floor or decision.strictest
+        is_closed = bool(strictest) or check.subject.level == SECRET
+        # The constructor is slow enough to matter for a suite of many expectations.
+        return tuple.__new__(Scope, (*self[:-4], decision, check, strictest, is_closed))
+
+    def column(self, name: object, within: Column | None = None) -> Column:
+        """Decides for a column that the document shows, and logs its name."""
+        column = self.decision.column(name, within)
+        self.log.columns.append(column.name)
+        return column
+
+    def declare(self, path: str, reason: str) -> None:
+        self.log.declared.append({"path": path, "reason": reason})
+
+    def withhold(self, holder: Json, name: str, where: str, reason: str) -> None:
+        """Puts a marker in a field's place, unless it is null or a marker already."""
+        value = holder[name]
+        if value is not None and not (type(value) is dict and is_marker(value)):
+            holder[name] = marker_for(value)
+            self.log.declared.append({"path": where + name, "reason": reason})
+
+    def record(self, column: Column, level: int, value: Any) -> None:
+        """Logs what becomes of a value, or of a list of them, if an observer counts values."""
+        if not self.is_counting or value is None:
+            return
+        if type(value) is list:
+            self.log.values.append((column.name, level, len(value)))
+        elif is_marker(value):
+            self.log.values.append((column.name, COUNT, value.get("count", 1)))
+        else:
+            self.log.values.append((column.name, level, 1))
+
+    def mask_name(self, holder: Any, slot: Any, path: str) -> None:
+        """Masks a name or an id in place, and declares any change at the path."""
+        if holder[slot] in self.suspects:
+            holder[slot], reasons = self.scan(holder[slot], is_name=True)
+            for reason in reasons:
+                self.declare(path, reason)
+
+    def masked(
+        self, value: Any, path: str, syntax: Syntax = Syntax.PROSE, column: Column | None = None
+    ) -> Any:
+        """A string or a number as it may cross. Any change is declared at the path."""
+        value, reasons = self.scan(value, syntax, column)
+        for reason in reasons:
+            self.declare(path, reason)
+        return value
+
+    def scan(
+        self,
+        value: Any,
+        syntax: Syntax = Syntax.PROSE,
+        column: Column | None = None,
+        *,
+        is_name: bool = False,
+        is_lookalike: bool = False,
+    ) -> tuple[Any, Sequence[str]]:
+        """Gives a string or a number without repeats or findings, and the reasons to declare."""
+        if type(value) not in _SCANNED:
+            return value, ()
+        column = column or self.decision.unknown
+        text = value if type(value) is str else text_of(value)
+        repeated: Sequence[str] = ()
+        masker = self.configuration.masker
+        masked = masker.mask(text, syntax, column.content_rules, column.label, is_lookalike)
+        for named in masked.named:
+            public = masked.text if named == text else MASK
+            self.log.hidden.add(named, Replacement(public, masked.reasons[0]), column.name)
+        if masked.matches:
+            self.log.matches.extend((column.name, match) for match in masked.matches)
+        if self.repeats:
+            owner = None if column.is_named_beside else column.name
+            # Repeats go first, or a detector could take part of one and leave the rest.
+            text, repeated = self.repeats.replace(text, owner, is_name=is_name)
+            if repeated:
+                masked = masker.mask(text, syntax, column.content_rules, column.label, is_lookalike)
+        if repeated or masked.reasons:
+            return masked.text, [*repeated, *masked.reasons]
+        return value, ()
+
+    def scan_cell(self, value: Any, column: Column) -> tuple[Any, Sequence[str]]:
+        """Like `scan`, for a cell. Its column's other values may show that it is only an id."""
+        is_short = type(value) is not str or len(value) <= _LONGEST_ID
+        is_lookalike = is_short and value in self.suspects and value in self.table.ids_of(column)
+        return self.scan(value, Syntax.CELL, column, is_lookalike=is_lookalike)
+
+    def mask_keys(
+        self, holder: Json, where: str, path: str | None = None, known: Collection[str] = ()
+    ) -> None:
+        """Masks an object's keys, but for `known` ones. Declares at each key, or else at `path`."""
+        if self.suspects.isdisjoint(holder):
+            return
+        scans = {
+            key: self.scan(key, is_name=is_field_name(key))
+            for key in holder
+            if key in self.suspects and key not in known
+        }
+        if not any(reasons for _, reasons in scans.values()):
+            return
+        renamed: Json = {}
+        spare_names = (f"{MASK} {number}" for number in count(2))
+        for key, value in holder.items():
+            public, reasons = scans.get(key, (key, ()))
+            # Keys that differed only in what was masked must not overwrite each other.
+            while reasons and (public in renamed or public in holder):
+                public = next(spare_names)
+            renamed[public] = value
+            for reason in reasons:
+                self.declare(path or where + public, reason)
+        holder.clear()
+        holder.update(renamed)
