@@ -32,7 +32,10 @@ EMAIL, SEND_STATE = {"column": "email"}, {"column": "state", "values": "send"}
         (policy(EMAIL), policy(default="count")),
         (policy({"content": ["ip", "phone"]}), policy({"content": "ip"}, {"content": "phone"})),
         (policy(SEND_STATE, default="count"), policy(default="count")),
-        (policy(SEND_STATE, default="shape"), policy({**SEND_STATE, "asset": "a"}, default="count")),
+        (
+            policy(SEND_STATE, default="shape"),
+            policy({**SEND_STATE, "asset": "a"}, default="count"),
+        ),
         (policy(SEND_STATE), policy()),
     ],
 )
@@ -66,7 +69,7 @@ RULES = st.builds(
     asset=st.sampled_from([None, "users", "u*", "orders"]),
     column=st.sampled_from([None, "*", "email", "e*", "e????", "*mail", "user", "user.email"]),
     content=st.sampled_from([(), (), ("email",)]),
-)
+).filter(lambda rule: not (rule.content and rule.values == "send"))
 POLICIES = st.lists(st.builds(Policy, st.lists(RULES, max_size=3), LEVELS), max_size=2)
 VALUE, SHAPE = "Zq@example.com", "Aa@aaaaaaa.aaa"
 

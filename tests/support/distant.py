@@ -20,7 +20,9 @@ class DistantBroker:
         own_port = self._listener.getsockname()[1]
         self.bootstrap = f"{host}:{own_port}"
         # Kafka's answers name the broker as its host followed by its port.
-        self._addresses = [host.encode() + struct.pack(">i", each) for each in (int(port), own_port)]
+        self._addresses = [
+            host.encode() + struct.pack(">i", each) for each in (int(port), own_port)
+        ]
 
     def __enter__(self):
         _in_background(self._accept)

@@ -75,7 +75,6 @@ class PolicyChanges:
         deleting = [] if command == "apply" else [entry.key for entry in self.state.leases()]
         if command == "clear":
             deleting.append(FINGERPRINT_KEY_RECORD)
-        self.state.mark_upgrade()
         return self.state.store(proposal.change, deleting)
 
     def await_relays(self, number: int) -> Uptake:

@@ -106,7 +106,8 @@ class StateLog:
     @property
     def has_lapsed(self) -> bool:
         """Whether the topic has gone unwatched, so that the next refresh reads it whole."""
-        return self._follower is None or time.monotonic() - self._refreshed_at > TRUSTED_SECONDS
+        unwatched = time.monotonic() - self._refreshed_at
+        return self._follower is None or unwatched > self._cluster.patience(TRUSTED_SECONDS)
 
     def has_news(self) -> bool:
         """Tells whether records have arrived that `refresh` would take up. Makes no request."""

@@ -1,8 +1,11 @@
 """Opens what is stored for a topic, and writes revisions and bindings to it."""
 
 import logging
+import math
+import time
 import uuid
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Optional
 
 from convalesce_events.errors import SetupProblem
@@ -54,6 +57,7 @@ class StoredState:
         self.log = StateLog(cluster, settings.topic)
         self.revision_in_receipts = 0
         """Receipts name their revision, which shows when the state topic has lost that one."""
+        self._receipts_read_at = -math.inf
         self._topics = Topics(settings.topic)
         self._worked_out: tuple[object, list[Revision]] = None, []
 
@@ -64,13 +68,22 @@ class StoredState:
             self._refresh(create)
             if self.log.whole_reads == whole_reads:
                 return
-        self.read_with_receipts(create)
+        self._read_with_receipts(create)
 
-    def read_with_receipts(self, create: bool = False) -> None:
+    def _read_with_receipts(self, create: bool) -> None:
         """Also looks for revisions that were lost before this process could see them."""
-        # Receipts first: the state topic must then have every revision that they name.
-        self.revision_in_receipts = last_revision(self.cluster, self._topics)
-        self._refresh(create)
+        with ThreadPoolExecutor(1) as pool:
+            named = pool.submit(last_revision, self.cluster, self._topics)
+            self._refresh(create)
+        if named.result() > self.revision().number:
+            # It may have been stored just after the state topic was read.
+            self._refresh(create)
+        self.revision_in_receipts, self._receipts_read_at = named.result(), time.monotonic()
+
+    def recheck_receipts(self) -> None:
+        """Keeps a relay's next revision from taking the number of a lost one, and hiding it."""
+        if time.monotonic() - self._receipts_read_at > 1:
+            self._read_with_receipts(create=False)
 
     def revisions(self) -> list[Revision]:
         """Gives them oldest first, from revision 0."""
@@ -123,19 +136,12 @@ class StoredState:
         return GivenSettings.read(self.log.get(_LATEST_SETTINGS))
 
     def store_latest_settings(self, settings: GivenSettings) -> None:
-        self.log.put({_LATEST_SETTINGS: settings.to_bytes()})
-
-    def mark_upgrade(self) -> None:
-        """From here on, even a relay of release 0.2.0 can only add to the rules."""
-        upgrade, number = Upgrade.read(self.log.get(_UPGRADE)), self.revision().number
-        if upgrade is None or upgrade.revision > number:
-            self.log.put({_UPGRADE: Upgrade(revision=number).to_bytes()})
-            self.log.refresh()
+        self.log.put({**self._upgrade_mark(), _LATEST_SETTINGS: settings.to_bytes()})
 
     def store(self, change: Change, deleting: Iterable[str] = ()) -> Revision:
         """Writes a revision, after deleting some other keys, and gives it as it then stands."""
         key = REVISIONS + uuid.uuid4().hex
-        self.log.put({**dict.fromkeys(deleting), key: change.to_bytes()})
+        self.log.put({**dict.fromkeys(deleting), **self._upgrade_mark(), key: change.to_bytes()})
         self.log.refresh()
         stored = next((each for each in self.revisions() if each.key == key), None)
         if stored is None:
@@ -154,6 +160,12 @@ class StoredState:
         self.log.put({BINDINGS + uuid.uuid4().hex: Binding.of(kind, self.endpoint, key).to_bytes()})
         self.log.refresh()
         return self.destination()
+
+    def _upgrade_mark(self) -> dict[str, bytes]:
+        """Gives the `Upgrade` record to write, unless the topic has it."""
+        upgrade, number = Upgrade.read(self.log.get(_UPGRADE)), self.revision().number
+        is_marked = upgrade is not None and upgrade.revision <= number
+        return {} if is_marked else {_UPGRADE: Upgrade(revision=number).to_bytes()}
 
     def _refresh(self, create: bool) -> None:
         try:

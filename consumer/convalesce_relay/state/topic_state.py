@@ -46,6 +46,7 @@ _CONFIRM_SECONDS = 3
 _BIND_RETRY_SECONDS = 2
 _MAINTAIN_SECONDS = 15
 _CLOSE_SECONDS = 2
+_SILENCE_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
@@ -104,10 +105,10 @@ class TopicState(StoredState):
         if confirmed and now - confirmed.at <= TRUSTED_SECONDS:
             return confirmed.rules
         # Each call to Kafka has a deadline, so only the unforeseen keeps a step this long.
-        if now - self._step_began > 6 * TRUSTED_SECONDS and self.log.confirmed_at > 0:
+        if now - max(self._step_began, self.log.confirmed_at) > _SILENCE_SECONDS:
             raise SetupProblem(
-                f"topic {self.log.topic} has not been read for a minute, so the rules may have "
-                "changed: check the way to Kafka with `convalesce-relay check`"
+                f"topic {self.log.topic} has not been read for {_SILENCE_SECONDS} s, so the rules "
+                "may have changed: check the way to Kafka with `convalesce-relay check`"
             )
         raise Pending
 
@@ -277,12 +278,9 @@ class RelayState(SenderState):
 
     def _add_own_rules(self) -> None:
         """Stores whatever of this relay's rules is missing, so that it binds every sender."""
-        self.in_force()
-        self.mark_upgrade()
         for layer in (*self.leased_layers(), self.own.layer.with_default_mask()):
             if self._change_that_adds(layer):
-                # Otherwise it could take the number of a lost revision, and hide that loss.
-                self.read_with_receipts()
+                self.recheck_receipts()
                 if change := self._change_that_adds(layer):
                     self.store(change)
 

@@ -78,14 +78,14 @@ def _exempt(policy: Policy, level: int) -> list[Rule]:
 
 
 def _is_about_columns(rule: Rule) -> bool:
-    return not (rule.content or getattr(rule, "pattern", None))
+    return not rule.acts_on_matches
 
 
 def _includes(wide: Rule, narrow: Rule) -> bool:
     """Tells whether `wide` applies wherever `narrow` does."""
     return (
         _is_about_columns(wide) == _is_about_columns(narrow)
-        and getattr(wide, "pattern", None) == getattr(narrow, "pattern", None)
+        and wide.pattern == narrow.pattern
         and {*narrow.content} <= {*wide.content}
         and all(_glob_includes(getattr(wide, key), getattr(narrow, key)) for key in _SELECTORS)
     )

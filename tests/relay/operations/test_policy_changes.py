@@ -51,7 +51,9 @@ def test_loosening_needs_yes_and_rollback_returns_to_earlier_rules(pipeline):
     apply(pipeline, HIDE_OTHER)
     refused = pipeline.run("policy", "rollback", "--json")
     assert refused.returncode == 2
-    assert json.loads(refused.stdout)["looser"] == ["what this rule hides: column=other values=count"]
+    assert json.loads(refused.stdout)["looser"] == [
+        "what this rule hides: column=other values=count"
+    ]
     back = json.loads(policy(pipeline, "rollback", "--yes", "--json"))
     assert (back["revision"], back["command"]) == (4, "policy rollback")
     assert back["applied"] == {"policy": HIDE_STATE}
