@@ -110,6 +110,22 @@ groups:
           summary: "The policy file of relay {{ $labels.instance }} cannot be used"
           description: The last good rules are in force, so the edit withholds nothing yet. The log names the line.
 
+      - alert: ConvalesceSettingsLooser
+        expr: max by (job, namespace) (convalesce_settings_looser{job="convalesce-relay"}) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A relay's settings are looser than the stored rules
+          description: The stricter rules stay in force. `convalesce-relay status` shows the difference. Mend the settings, or run `convalesce-relay policy accept`.
+
+      - alert: ConvalesceKeyNotAdopted
+        expr: max by (job, namespace) (convalesce_ingest_key_unadopted{job="convalesce-relay"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A relay's key file holds an ingest key that the topic is not bound to
+          description: The relay goes on with the old key, and will hold if it restarts. Restore the file, or run `convalesce-relay adopt` with the new key.
+
       - alert: ConvalesceCheckpointQuiet
         expr: max by (job, namespace, checkpoint) (convalesce_checkpoint_quiet_seconds{job="convalesce-relay"})
         for: 5m

@@ -21,7 +21,8 @@ secret:
     # KAFKA_SASL_PASSWORD: kafka-password
     # SEAL_PRIVATE_KEYS: seal-private-keys
 
-# The text of a policy file. Relays take up a change without a restart.
+# The text of a policy file. Relays add a change to the stored rules without a restart. Whatever
+# you remove, here or under `settings`, stays in force until `convalesce-relay policy accept`.
 policy: ""
 
 # Other variables, such as HTTPS_PROXY, as Kubernetes writes them.

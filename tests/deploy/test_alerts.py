@@ -47,6 +47,11 @@ CASES = {
     "TopicRecreated": counter("topic_recreations_total"),
     "DeadLetters": counter('dead_letters_total{cause="refused"}'),
     "PolicyBroken": ([{"policy_file_broken": "0x30 1x10"}], [{"policy_file_broken": "1x30 0x10"}]),
+    "SettingsLooser": ([{"settings_looser": "0x5 1x35"}], [{"settings_looser": "0x20 1x20"}]),
+    "KeyNotAdopted": (
+        [{"ingest_key_unadopted": "0x30 1x10"}],
+        [{"ingest_key_unadopted": "0x37 1x3"}],
+    ),
     "CheckpointQuiet": ([{QUIET: "_x30 9000+60x10"}], [{QUIET: "9000+60x30 stale"}]),
 }
 TAKEN, FAILED, REFUSED = (f'gateway_requests_total{{status="{n}"}}' for n in (202, 503, 422))

@@ -80,7 +80,7 @@ class Trail:
         pipeline, receiver = self.pipeline, self.pipeline.receiver
         entries = [read_entry(path.read_bytes()) for path in pipeline.outbox.rglob("*.event")]
         refused = []
-        receiver.intercept = lambda observations: refused.extend(observations) or Answer(422)
+        receiver.intercept = lambda sent: sent and (refused.extend(sent) or Answer(422))
         flushed = pipeline.run("flush")
         commands = [pipeline.drain(LOG_LEVEL="debug", **relay_settings)]
         letters = pipeline.dead_letters()

@@ -82,6 +82,11 @@ def restore_from(pipeline, backup, keep_times=False):
     assert producer.flush(30) == 0
 
 
+def bind(pipeline):
+    """Binds the topic now, for a test whose receiver would fail a relay's first, empty request."""
+    stored(pipeline).bind("first", pipeline.receiver.ingest_key)
+
+
 def failing_values(observation):
     suite = observation["payload"]["kwargs"]["validation_result_suite"]
     return suite["results"][0]["result"]["partial_unexpected_list"]
