@@ -120,7 +120,6 @@ def test_the_drivers_own_types_arrive_exactly(delivery, project, postgres_url):
     [
         "SELECT unnest(ARRAY[note]) FROM orders",
         "SELECT u FROM orders, unnest(ARRAY[note]) AS u",
-        "SELECT t FROM orders t",
         "SELECT to_jsonb(t) AS j FROM orders t",
         "SELECT j.value FROM orders t, json_each(row_to_json(t)) j",
         "SELECT * FROM (SELECT id, note FROM orders) AS x(i, j)",

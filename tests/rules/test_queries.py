@@ -110,7 +110,7 @@ def test_a_credential_longer_than_what_is_scanned_is_still_masked():
 
 
 def test_every_copy_of_a_huge_query_is_cut():
-    query = "SELECT 1 FROM t WHERE 1" + " OR password = 'hunter22'" * 22_000
+    query = "SELECT 1 FROM t WHERE 1" + " OR a = crypt('hunter22')" * 22_000
     index = expectation(result={"unexpected_index_query": query})
     entries = [index, expectation(unexpected_rows_query=query), errored(f"[SQL: {query}]")]
     once = applied(Rules(), forwarded(suite(*entries, query=query)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from ..detectors import Secrecy, label_of, secrecy
 from .markers import Json, child
 from .validations import Validation
 
@@ -29,6 +30,8 @@ class Origin(NamedTuple):
     query: str | None = ""
     """None for a query that the document does not hold whole, which may read anything."""
     is_sql: bool = False
+    unread_names: frozenset[str] = frozenset()
+    """The credentials' names and the labels in what there is of a query that is not followed."""
 
 
 NO_ORIGIN = Origin()
@@ -44,10 +47,10 @@ def origin_of(validation: Validation) -> Origin:
     table = table or options.get("table_name") or options.get("dbtable")
     if query is not None or _had_query(validation, spec, options):
         is_cut = spec.get("query_truncated") or options.get("query_truncated")
-        return Origin(query=None if is_cut else readable(query), is_sql=True)
+        return _of_query(query, is_cut=bool(is_cut))
     if type(table) is str:
         if "(" in table:  # Spark's JDBC reader takes a subquery for a table.
-            return Origin(query=readable(f"select * from {table}"), is_sql=True)
+            return _of_query(f"select * from {table}")
         schema = spec.get("schema_name") or spec.get("schema")
         return Origin(f"{schema}.{table}" if schema else table, is_sql=True)
     path = spec.get("path")
@@ -60,6 +63,14 @@ def readable(query: object) -> str | None:
     """The query, if all of it is there and it is short enough to follow."""
     is_whole = type(query) is str and len(query) <= LONGEST_QUERY and not query.endswith(CUT_MARK)
     return str(query) if is_whole else None
+
+
+def sensitive_names(query: object) -> frozenset[str]:
+    """The words of a query that are a credential's name or a label, such as `ssn`."""
+    words = set(re.findall(r"\w+", query)) if type(query) is str else ()
+    return frozenset(
+        word for word in words if secrecy(word) is Secrecy.CREDENTIAL or label_of(word)
+    )
 
 
 def identity_of(validation: Validation) -> Json:
@@ -81,6 +92,12 @@ def identity_of(validation: Validation) -> Json:
             "data_asset_name": validation.asset,
         }
     return {**_pick(suite, "success", "suite_name"), "meta": meta}
+
+
+def _of_query(query: object, *, is_cut: bool = False) -> Origin:
+    whole = None if is_cut else readable(query)
+    unread = sensitive_names(query) if whole is None else frozenset()
+    return Origin(query=whole, is_sql=True, unread_names=unread)
 
 
 def _had_query(validation: Validation, spec: Json, options: Json) -> bool:

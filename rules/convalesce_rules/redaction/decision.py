@@ -14,7 +14,7 @@ from ..document.origins import Origin
 if TYPE_CHECKING:
     from ..policy.coverage import Coverage
     from ..policy.model import Policy, Rule
-    from ..sql.lineage import Lineage
+    from ..sql.lineage import Lineage, Sources
 
 _LONGEST_REMEMBERED_NAME = 256
 
@@ -60,6 +60,7 @@ class Decision:
 
     `kinds` is the personal data that is looked for. `lineage` is that of the queries that made
     the rows, and `has_unknown_query` says that the document does not hold one of them whole.
+    Any column may then derive from the `unread_names` that such a query has in it.
     """
 
     def __init__(
@@ -69,16 +70,20 @@ class Decision:
         lineage: Lineage | None = None,
         *,
         has_unknown_query: bool = False,
+        unread_names: frozenset[str] = frozenset(),
         labels: frozenset[str] = frozenset(),
     ) -> None:
         self.coverage = coverage
         self._kinds = kinds
         self._lineage = lineage
         self._has_unknown_query = has_unknown_query
+        self._unread_names = sorted(unread_names)
         self.labels = labels
         """The kinds of personal data for which the queries name a column."""
         self.strictest = coverage.strictest if coverage else SEND
-        self.concerns_columns = bool(lineage or self.strictest or (coverage and coverage.rules))
+        self.concerns_columns = bool(
+            lineage or unread_names or self.strictest or (coverage and coverage.rules)
+        )
         """Whether a column may be covered though its own name shows no cue."""
         self.singles_out_columns = bool(coverage and coverage.stems)
         """Whether some rule restricts a column by its name."""
@@ -140,7 +145,7 @@ class Decision:
     def computes_from_a_credential(self) -> bool:
         """Whether a query may have given one to a function, whose error would then quote it."""
         used = self._lineage.selected(computed=True) if self._lineage else ()
-        return Secrecy.CREDENTIAL in map(secrecy, used)
+        return Secrecy.CREDENTIAL in map(secrecy, (*used, *self._unread_names))
 
     def _decide(self, name: str, parent: str | None, least: int) -> Column:
         path = f"{parent}.{name}" if parent else name
@@ -148,12 +153,13 @@ class Decision:
         if parent is None:
             level = self.unknown.level if self._has_unknown_query else SEND
             level = max(level, self._level(name))
+            names += self._unread_names
             if self._lineage:
                 sources = self._lineage.sources(name)
                 names += sorted({*sources.columns, *sources.keys})
                 # A digest of `token` looks random and is no secret, so only a new name is judged.
                 renamed = renamed if sources.computed else names
-                level = max(level, self._derived_level(self._lineage, name))
+                level = max(level, self._derived_level(sources))
         if Secrecy.CREDENTIAL in map(secrecy, names):
             level = SECRET
         # A query may have given the text of any column this name.
@@ -167,8 +173,7 @@ class Decision:
             is_named_beside=parent is not None,
         )
 
-    def _derived_level(self, lineage: Lineage, name: str) -> int:
-        sources = lineage.sources(name)
+    def _derived_level(self, sources: Sources) -> int:
         if sources.whole_row:  # Any column may be in it, a credential too.
             return SECRET
         level = max(
@@ -201,11 +206,14 @@ def decide(
     """`queries` are an expectation's own, over the origin's rows. None is one that is not known."""
     every = (origin.query, *queries)
     text = _joined(every)
-    words = set(re.findall(r"\w+", text))
+    unread = origin.unread_names
+    words = {*re.findall(r"\w+", text), *unread}
     labels = kinds.intersection(map(label_of, words))
     if not policies:
-        if text and (labels or _may_select_a_credential(_lineage(text), words)):
-            return Decision(kinds, lineage=_lineage(text), labels=labels)
+        names_secret = any(secrecy(word) is not Secrecy.ORDINARY for word in words)
+        if labels or names_secret or (text and _lineage(text).takes_whole_row()):
+            followed = _lineage(text) if text else None
+            return Decision(kinds, lineage=followed, unread_names=unread, labels=labels)
         return _unrestricted(kinds)
 
     from ..policy.coverage import Coverage, Source  # Most hosts have no policy.
@@ -214,18 +222,18 @@ def decide(
     tables = {table, *table.split("/"), *(lineage.tables if lineage else ())} - {""}
     joined = None if None in queries else _lineage(_joined(queries)).tables if queries else ()
     coverage = Coverage(policies, Source(*names, None if None in every else tables, joined))
-    return Decision(kinds, coverage, lineage, has_unknown_query=None in every, labels=labels)
+    return Decision(
+        kinds,
+        coverage,
+        lineage,
+        has_unknown_query=None in every,
+        unread_names=unread,
+        labels=labels,
+    )
 
 
 def _joined(queries: tuple[str | None, ...]) -> str:
     return "\n;\n".join(filter(None, queries))
-
-
-def _may_select_a_credential(lineage: Lineage, words: set[str]) -> bool:
-    """Whether a query names one, or gives a whole row as one column, named or not."""
-    if any(secrecy(word) is not Secrecy.ORDINARY for word in words):
-        return True
-    return any(lineage.sources(name).whole_row for name in (*lineage.names, ""))
 
 
 @lru_cache(maxsize=256)

@@ -30,6 +30,10 @@ _UNPACKS = (
     r"unnest|flatten|explode|inline|json|xmltable|generate|generator|^range$|sequence|split"
     r"|regexp|^stack$|^each$|^numbers$|^values$"
 )
+# These part an object's values from their keys, by which a rule would have covered them.
+_DROPS_KEYS = r"jsonb?_(?:each(?:_text)?|tree)|each"
+# These do so too, but are mostly given arrays. A query that gives them an object reads the keys.
+_MAY_DROP_KEYS = frozenset({"flatten", "openjson"})
 # In a select list, these can make several columns, whatever alias they are given.
 _SPREADS = frozenset({"unnest", "inline", "inline_outer", "json_tuple", "stack", "untuple"})
 # These keep a row's column names, so that the rules judge each of its values by name.
@@ -120,10 +124,9 @@ class Lineage:
         chosen = [each.columns | each.keys for each in every if each.computed or not computed]
         return self._words.union(*chosen)
 
-
-def may_select_row(query: str) -> bool:
-    """A quick test that most queries fail. Those have no column with `Sources.whole_row`."""
-    return re.search(r"(?i)[(:|]|\b(?:from|join)\s+\S+\s+(?!where\b)\S|--|/\*|#", query) is not None
+    def takes_whole_row(self) -> bool:
+        """Whether `Sources.whole_row` may be set for any column."""
+        return any(output.sources.whole_row for graph in self._graphs for output in graph.outputs)
 
 
 def _graphs(query: str, *, is_remote: bool = False) -> list[_Graph]:
@@ -330,16 +333,21 @@ class _Graph:
         return self._copy(self._views.get(name) or [_Output(Sources(unnamed=True), run=name)])
 
     def _table_function(self, call: Tokens) -> _Output:
-        output = self._unfollowed(call)
-        name = call[-2].name
+        name, arguments = call[-2].name, call[-1].children
         if name == "table":
-            name = at(call[-1].children, 0).name
+            name = at(arguments, 0).name
         if re.search(_UNPACKS, name):
-            return output
-        self.tables.update(*(re.findall(r"\w+", token.name) for token in flatten(call)))
-        for token in flatten(call):
-            if token.is_string and re.search(r"\bselect\b", token.name):  # As `dblink` takes.
-                output.inputs += self._remote_outputs(token.text)
+            output = self._unfollowed(call)
+            if not self._drops_keys(name):
+                return output
+        else:
+            # What stands before `=` here is an option's name, and no column's.
+            values = [token for _, token, after in with_neighbours(arguments) if after.code != "="]
+            output = self._unfollowed(values)
+            for token in flatten(call):
+                self.tables.update(re.findall(r"\w+", token.name))
+                if token.is_string and re.search(r"\bselect\b", token.name):  # As in `dblink`.
+                    output.inputs += self._remote_outputs(token.text)
         return _Output(Sources(unnamed=True), run=f"{name} {call[0].start}", inputs=[output])
 
     def _remote_outputs(self, query: str) -> _Row:
@@ -347,7 +355,9 @@ class _Graph:
         if self._is_remote:
             raise _UnreadableError
         graphs = _graphs(re.sub(r"""(['"])\1""", r"\1", query), is_remote=True)
-        return [output for graph in graphs for output in graph.every_column()]
+        outputs = [output for graph in graphs for output in graph.every_column()]
+        self.outputs += (output for graph in graphs for output in graph.outputs)
+        return outputs
 
     def _alias(self, row: _Row, tokens: Tokens) -> _Row:
         """Applies what follows a table: an alias, new names for its columns, a pivot or a hint."""
@@ -453,6 +463,11 @@ class _Graph:
         before, token, after = at(tokens, index - 1), tokens[index], at(tokens, index + 1)
         name, sources = token.name, output.sources
         if token.kind is Kind.WORD and after.code == "(":
+            if self._drops_keys(name):
+                for column in ("value", "atom"):
+                    self._define(column, _Output(Sources(computed=True, unnamed=True)))
+            return
+        if after.code == "=>":  # The name of an argument.
             return
         sources.mentions |= words(name)
         is_key = token.start in self._path_keys
@@ -480,6 +495,10 @@ class _Graph:
                 )
                 self._take_row(row, output, function, is_certain=is_certain)
             sources.columns.add(name)
+
+    def _drops_keys(self, function: str) -> bool:
+        reads_keys = function in _MAY_DROP_KEYS and "key" in self._qualified
+        return reads_keys or re.fullmatch(_DROPS_KEYS, function) is not None
 
     def _take_row(self, row: _Row, output: _Output, function: str, *, is_certain: bool) -> None:
         """In `SELECT city FROM city` the name is more likely a column's, so is not certain."""

@@ -19,7 +19,7 @@ from ...document.expectations import (
 )
 from ...document.levels import COUNT, SEND
 from ...document.markers import Json, child, is_field_name, is_marker, marker_for
-from ...document.origins import readable
+from ...document.origins import readable, sensitive_names
 from ..checks import check_of
 from ..decision import Decision
 from ..options import Kind
@@ -192,12 +192,14 @@ def _outcome(scope: Scope, entry: Json, declared_before: int, where: str) -> Non
 
 def _decide_for_queries(scope: Scope, arguments: Json) -> Decision:
     """An expectation's own query may rename columns, and read other tables."""
-    given = (arguments.get(name) for name in sorted(QUERY_ARGUMENTS))
+    given = [query for query in map(arguments.get, sorted(QUERY_ARGUMENTS)) if query]
     names = scope.table.names
     if arguments.get("comparison_data_source_name") not in (None, names.datasource):
         names = names._replace(datasource=None)
-    queries = tuple(readable(query) for query in given if query)
-    return scope.configuration.decide(names, scope.table.origin, queries)
+    origin = scope.table.origin
+    unread = (sensitive_names(query) for query in given if readable(query) is None)
+    origin = origin._replace(unread_names=origin.unread_names.union(*unread))
+    return scope.configuration.decide(names, origin, tuple(map(readable, given)))
 
 
 def _parameters(scope: Scope, holder: Json, name: str, where: str) -> None:
