@@ -16,11 +16,17 @@ from convalesce_gateway import require_extra
 from convalesce_relay.operations.findings import Checks, Concern, Finding, is_unencrypted, run_check
 from convalesce_relay.settings import Config, read_config, require_sending
 from convalesce_relay.text import counted
-from convalesce_rules import parse_mask
 
 # The ingest key is no sign of a relay: a host that ran the published plugin may still have it.
 _RELAY_SIGNS = ("seal_private_keys", "policy_file", "group")
-_HOST_SIGNS = ("seal_public_key", "spool_dir", "publish_timeout", "gateway_url", "gateway_token")
+_HOST_SIGNS = (
+    "seal_public_key",
+    "spool_dir",
+    "publish_timeout",
+    "host_policy_file",
+    "gateway_url",
+    "gateway_token",
+)
 
 _GATEWAY_SECONDS = 10
 
@@ -79,10 +85,10 @@ def _settings(config: Config, roles: list[str]) -> str:
     if "relay" in roles:
         require_sending(config.settings)
     if "host" in roles:
-        try:
-            parse_mask(load(HostSettings, config.variables).mask or "none")
-        except ValueError as fix:
-            raise SettingsError(f"CONVALESCE_MASK is not valid: {fix}") from None
+        from convalesce_emit_gx.events import DraftBuilder
+
+        if problems := DraftBuilder(load(HostSettings, config.variables), []).problems:
+            raise SettingsError("; ".join(problems))
         if problem := conflict():
             raise SettingsError(problem)
         if config.settings.dry_run or not config.settings.enabled:

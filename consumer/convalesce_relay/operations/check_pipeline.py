@@ -76,8 +76,11 @@ def _registry(config: Config, roles: list[str]) -> str:
 
 
 def _policy(config: Config) -> str:
-    own, file = summary([OwnLayer(config.settings).layer]), config.settings.policy_file
-    return own + (f"; `convalesce-relay policy diff {file}` shows what it matches" if file else "")
+    """Tests this relay's own rules. Only the `rules` check says which are in force."""
+    _ = OwnLayer(config.settings).layer
+    if file := config.settings.policy_file:
+        return f"the file is valid; `convalesce-relay policy diff {file}` shows what it matches"
+    return "this relay's own settings are valid; `rules` has what is in force"
 
 
 def _read_state(config: Config, cluster: Cluster) -> Optional[TopicState]:
@@ -91,7 +94,7 @@ def _read_state(config: Config, cluster: Cluster) -> Optional[TopicState]:
 
 def _rules(state: Optional[TopicState]) -> str:
     if state is None:
-        return "none stored yet"
+        return "none stored yet: the first relay stores its own"
     layers = state.layers()
     state.value_key(layers)
     return f"revision {state.revision().number}: {summary(layers)}"

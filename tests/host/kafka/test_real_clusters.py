@@ -202,6 +202,7 @@ def test_each_mismatch_names_its_setting(
         KAFKA_BOOTSTRAP_SERVERS=secure.addresses[listener],
         KAFKA_SECURITY_PROTOCOL=protocol,
         KAFKA_SSL_CA_LOCATION=secure.ca_file if trusted else tmp_path / "other.pem",
+        KAFKA_SASL_MECHANISM="SCRAM-SHA-256" if named.endswith("MECHANISM") else "PLAIN",
         PUBLISH_TIMEOUT=1,
     )
     result = secure_host.configure(**settings).emit()

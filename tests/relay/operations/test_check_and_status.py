@@ -9,6 +9,7 @@ from convalesce_events.errors import SetupProblem
 from convalesce_events.sealing import generate_keys
 from convalesce_relay.operations.relays import describe_group
 from tests.support.events import make_event
+from tests.support.state import apply
 from tests.support.waiting import wait_for
 
 
@@ -17,6 +18,14 @@ def checked(pipeline, *arguments, **settings):
     report = json.loads(done.stdout)
     assert done.returncode == (0 if report["ok"] else 1)
     return {each["check"]: f"{each['result']} {each['detail']}" for each in report["checks"]}
+
+
+def test_check_gives_one_answer_on_the_policy_and_reads_a_hosts_own(pipeline, tmp_path):
+    apply(pipeline, '[[rule]]\ncolumn = "email"\nvalues = "count"\n')
+    (tmp_path / "host.toml").write_text("[[rule")
+    lines = pipeline.run("check", HOST_POLICY_FILE=tmp_path / "host.toml").stdout
+    assert ("a policy of 1 rule" in lines, "no policy" in lines) == (True, False)
+    assert re.search("fail +settings .*CONVALESCE_HOST_POLICY_FILE", lines)
 
 
 def test_a_switched_host_that_still_has_its_ingest_key_is_checked_as_a_host(pipeline):
