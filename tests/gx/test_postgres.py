@@ -136,3 +136,24 @@ def test_a_rule_covers_what_a_query_derives_from_its_column(postgres_url, tmp_pa
     document = lab.run(asset, [check], result_format="COMPLETE")
     assert "failing-note" in json.dumps(applied(Rules(), document))
     assert "failing-note" not in json.dumps(applied(column_rule("note", "count"), document))
+
+
+@pytest.mark.parametrize("column", ["ssn", "ssn as v"])
+def test_a_cast_error_does_not_quote_a_labelled_number(tmp_path, postgres_url, column):
+    number, name = "219" + "099998", column.split()[-1]
+    with sa.create_engine(postgres_url, poolclass=sa.pool.NullPool).begin() as connection:
+        people = orders()[:1].assign(ssn=number)
+        people.to_sql("people", connection, index=False, if_exists="replace")
+    lab = Lab(orders(), tmp_path)
+    source = lab.sources.add_postgres("pg", connection_string=postgres_url)
+    query = f"select {name}::smallint as n from (select {column} from people) as p"
+    check = ("expect_column_max_to_be_between", {"column": "n"})
+    try:
+        document = lab.run(source.add_query_asset("cast", query), [check])
+    except Exception:
+        assert not V1  # 0.x copies a query's rows first, and so raises before any result.
+        return
+    assert number in json.dumps(document)
+    sent = json.dumps(applied(Rules(), document))
+    assert number not in sent
+    assert "out of range" in sent
