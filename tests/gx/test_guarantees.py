@@ -76,7 +76,7 @@ def test_encoded_cells_are_judged_as_what_they_spell(lab, engine):
     "row",
     [
         {"FIELD": "password", "NEW_VALUE": SECRET},
-        {"option_name": "mailserver_pass", "option_value": SECRET},
+        {"option_name": "mailserver_password", "option_value": SECRET},
         {"field": "password", "from": f"{SECRET}old", "to": SECRET},
         {"name": "Ann", "field": "password", "value": SECRET},
         {"name": "smtp_password", "value": SECRET},

@@ -28,7 +28,8 @@ from .decision import Column, Decision, Names, strictness
 _ROW_FIELDS = ("unexpected_rows", "unexpected_index_list", "partial_unexpected_index_list")
 _VALUE_FIELDS = ("partial_unexpected_list", "unexpected_list", "observed_value")
 _COUNT_FIELDS = ("partial_unexpected_counts", "value_counts")
-_PLAIN_NAME = r"[^\W\d][\w ]*"
+# An address, a number or a date, or the tuple that a pivot of several columns makes.
+_LIKE_A_VALUE = r"@|\d{5}|^[\d(+]"
 _BEFORE_SEPARATOR = r"(?<=[^\W_])[\W_]"
 _LONGEST_PREFIX = 128
 
@@ -61,6 +62,7 @@ class Table:
         self.names = names
         self.origin = origin
         self.is_partial = is_partial
+        self._hidden_keys: dict[tuple[Decision, tuple[str, ...]], list[str]] = {}
         self._ids: dict[str | None, set[Any]] = {}
 
     def ids_of(self, column: Column) -> set[Any]:
@@ -76,12 +78,36 @@ class Table:
             return True
         return decision.coverage is not None and decision.coverage.spells_out(str(name))
 
-    def is_built_from_values(self, name: str, decision: Decision) -> bool:
-        """Whether a found column's name may hold a covered value, as `get_dummies` makes them."""
-        coverage = decision.coverage
-        if not (coverage and decision.strictest) or self.knows_column(name, decision):
+    def hidden_keys(self, row: Json, decision: Decision) -> list[str]:
+        """The keys of a row that may be values. The rows of a table all have the same."""
+        key = decision, tuple(row)
+        if key not in self._hidden_keys:
+            hidden = (name for name in row if self.may_be_a_value(name, decision, in_row=True))
+            self._hidden_keys[key] = [*hidden]
+        return self._hidden_keys[key]
+
+    def may_be_a_value(self, name: str | int, decision: Decision, *, in_row: bool = False) -> bool:
+        """Whether a column's name that GX found may be a withheld value, or be made of one.
+
+        `get_dummies` and `pivot` name columns after values, and a file without a header has its
+        first row for names.
+        """
+        if self.knows_column(name, decision):
             return False
-        if coverage.has_default:
+        if decision.strictest and self._is_made_of_a_value(str(name), decision):
+            return True
+        if self.origin.is_sql and str(name).isidentifier():
+            return False
+        found, known = self._found_and_known
+        if not found:  # No check of the schema is there to doubt a row's keys.
+            return not in_row
+        # Under a rule only most names will do, since a pivot keeps the columns of its index.
+        has_half = not decision.strictest and known * 2 >= max(len(self._expected_columns), 1)
+        return not (known * 2 > found or has_half)
+
+    def _is_made_of_a_value(self, name: str, decision: Decision) -> bool:
+        coverage = decision.coverage
+        if coverage is None or coverage.has_default or re.search(_LIKE_A_VALUE, name):
             return True
         ends = re.finditer(_BEFORE_SEPARATOR, name[:_LONGEST_PREFIX])
         return any(
@@ -89,13 +115,6 @@ class Table:
             or (self.knows_column(prefix, decision) and coverage.level(prefix))
             for prefix in (name[: end.start()] for end in ends)
         )
-
-    def may_be_a_value(self, name: str | int, decision: Decision) -> bool:
-        """Whether a found column's name may be a cell: a first row read as a header, or a pivot."""
-        is_plain = re.fullmatch(_PLAIN_NAME, str(name)) is not None
-        if self.knows_column(name, decision) or (is_plain and self.origin.is_sql):
-            return False
-        return not self._has_header or (bool(decision.strictest) and not is_plain)
 
     @cached_property
     def _expected_columns(self) -> set[str]:
@@ -107,14 +126,14 @@ class Table:
         return {str(name).casefold() for name in names if type(name) in (str, int)}
 
     @cached_property
-    def _has_header(self) -> bool:
-        """Whether most of the names that were found are expected, or half the expected found."""
+    def _found_and_known(self) -> tuple[int, int]:
+        """How many columns a check of the schema found, and how many of those are expected."""
         for entry in self.validation.results:
             found = child(entry, "result").get("observed_value")
             if type(found) is list and OBSERVED.get(type_of(entry)) is Observed.SCHEMA:
-                known = sum(str(name).casefold() in self._expected_columns for name in found)
-                return known * 2 > len(found) or known * 2 >= max(len(self._expected_columns), 1)
-        return False
+                names = (str(name).casefold() for name in found)
+                return len(found), sum(name in self._expected_columns for name in names)
+        return 0, 0
 
     @cached_property
     def _values_by_column(self) -> dict[str | None, list[Any]]:

@@ -82,6 +82,11 @@ class Cells:
         """Cells by their columns' names, or the keys inside a cell of the column `within`."""
         scope = self._scope
         self._note_neighbours(row)
+        if within is None and scope.decision.strictest:
+            for name in scope.table.hidden_keys(row, scope.decision):
+                scope.record(scope.column(name), COUNT, 1)
+                del row[name]
+                self._reasons.add(markers.COLUMN_VALUES)
         for name, value in row.items():
             column = self._named(scope.column(name, within), row, name)
             if within is None and name in self._row_numbers:
@@ -89,10 +94,6 @@ class Cells:
             # A key is counted apart from its cell only where it is treated otherwise.
             is_counted = within is None or column.level != within.level
             row[name] = self.cell(value, column, is_counted=is_counted)
-        if within is None and scope.decision.strictest:
-            for name in [n for n in row if scope.table.is_built_from_values(n, scope.decision)]:
-                del row[name]
-                self._reasons.add(markers.COLUMN_VALUES)
         if scope.suspects:
             scope.mask_keys(row, "", self._path)
         return row

@@ -155,8 +155,7 @@ def _is_hidden_name(scope: Scope, name: Any, position: Any) -> bool:
     """Whether a column's name that GX found may hold a value that is withheld here."""
     if type(name) not in (str, int) or name == position or not scope.strictest:
         return False
-    table, decision = scope.table, scope.decision
-    return table.is_built_from_values(str(name), decision) or table.may_be_a_value(name, decision)
+    return scope.table.may_be_a_value(name, scope.decision)
 
 
 def _custom(scope: Scope, holder: Json, name: str, where: str) -> None:
