@@ -2,7 +2,7 @@
 
 Each reader gives dicts and lists whose leaves are `Decoded`, so that a mask can go where a value
 is written. Libraries give no places, and refuse a structure that was cut short or that stands in
-a log line. So only YAML is left to one. No reader raises, and each takes linear time.
+a log line. So only YAML is left to one. Each reader takes linear time.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ from convalesce_rules.detectors.escapes import (
     ENTITY,
     PERCENT,
     Decoded,
+    TooMuchToDecode,
     is_percent_encoded,
 )
 from convalesce_rules.detectors.spans import MASK, Range, lazy, mentions
@@ -61,13 +62,13 @@ class _Container:
 def structures_in(text: str) -> list[Any]:
     """Gives what each format makes of a text. Several may apply, as to a link inside JSON."""
     found = []
-    if mentions(text, "{[(\"'") or text.count("=") > 1:
+    if mentions(text, "{[(\"'") or text.count("=") + text.count(": ") > 1:
         found.append(_brackets(text))
     if "=" in text:
         found += _forms(text)
     if "</" in text or "/>" in text:
         found.append(_xml(text))
-    if "\n" in text:
+    if "\n" in text or "\r" in text:
         found += _csv(text), _yaml(text)
     return found
 
@@ -135,8 +136,7 @@ def _brackets(text: str) -> Any:
             _close_bracket(stack)
         elif kind in ("closing", "comma"):
             inner.key = None
-        # In a sentence, a word before a colon is no key.
-        elif kind == "sign" and (inner.opening == "{" or token[kind] != ":" or not token["word"]):
+        elif kind == "sign":
             position = _read_key(token, inner)
         elif len(stack) > 1 or not token["word"]:
             group = _text_group(token)
@@ -173,7 +173,7 @@ def _close_bracket(stack: list[_Container]) -> None:
 
 # Forms and query strings.
 
-_PAIR = r"[\w.%+\[\]~-]+=[\w.%+~*!$@/:,=-]*"
+_PAIR = r"[\w.%+\[\]~-]+=(?:[\w.%+~*!$@/:,=()-]|'(?=[\w%]))*"
 _FORM = lazy(rf"""(?:\A|(?<=[?#\s"'])){_PAIR}(?:&{_PAIR})*(?![^\s"'#])""")
 _FORM_FIELD = lazy("([^&=]+)=([^&]*)")
 _STEP = lazy(r"[^\[\].]+")
@@ -210,25 +210,34 @@ _ATTRIBUTE = lazy(r"""(?<![\w:.-])([\w:.-]+)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
 
 def _xml(text: str) -> Any:
     """An element is a dict of its attributes and children, with its own text under `value`."""
-    closed = {tag["name"] for tag in _TAG().finditer(text) if tag["closes"]}
+    tags = list(_TAG().finditer(text))
+    closed = {tag["name"].lower() for tag in tags if tag["closes"]}
     stack = [_Container()]
     position = 0
-    for tag in _TAG().finditer(text):
-        if tag["name"] and tag["name"] not in closed and not tag["attributes"]:
+    for tag in tags:
+        was_cut_short = tag is tags[-1] and text[tag.end() : tag.end() + 1].isalnum()
+        has_end = not tag["name"] or tag["name"].lower() in closed or was_cut_short
+        if not (has_end or tag["attributes"]):
             continue  # It is `<br>`, or a mask such as `<card>`.
-        if len(stack) > 1 and text[position : tag.start()].strip():
-            stack[-1].add(Decoded.at(text, _stripped(text, position, tag.start()), ENTITY))
+        _add_text(text, (position, tag.start()), stack)
         position = tag.end()
         if tag["data"] is not None:
             stack[-1].add(Decoded.at(text, tag.span("data")))
-        elif not tag["closes"]:
+            continue
+        if not tag["closes"]:
             stack.append(_open_element(tag))
-        is_empty = tag["name"] and (tag[0].endswith("/>") or tag["name"] not in closed)
-        if len(stack) > 1 and (tag["closes"] or is_empty):
+        if len(stack) > 1 and (tag["closes"] or tag[0].endswith("/>") or not has_end):
             _close_element(stack)
+    _add_text(text, (position, len(text)), stack)
     while len(stack) > 1:
         _close_element(stack)
     return stack[0].finish()
+
+
+def _add_text(text: str, place: Range, stack: list[_Container]) -> None:
+    start, end = _stripped(text, *place)
+    if len(stack) > 1 and start < end:
+        stack[-1].add(Decoded.at(text, (start, end), ENTITY))
 
 
 def _open_element(tag: re.Match[str]) -> _Container:
@@ -255,10 +264,13 @@ def _stripped(text: str, start: int, end: int) -> Range:
 
 # CSV with a header.
 
-_HEADER = lazy(r"\ufeff?\s*(?:sep=.\r?\n)?([^\r\n]*)")
-# A column's name has at most four words, which tells a header from a sentence.
-_COLUMN_NAME = lazy(r"""(?:[^\s:={}<>"!?]+(?: [^\s:={}<>"!?]+){0,3})?""")
 _DELIMITERS = ",;\t|"
+# The header is the first line with a delimiter, after at most a few lines of title or comment.
+_HEADER = lazy(r"\ufeff?\s*(?:(?:\#[^\r\n]*|sep=.|[^\r\n,;\t|]+)[\r\n]\s*){0,4}([^\r\n]*)")
+_ONE_COLUMN = lazy(r"""\ufeff?\s*("?\w[\w .-]{2,40}"?)[\r\n]""")
+# What marks a line as JSON, XML, YAML or code, or as one item of a list.
+_NO_HEADER = lazy(r"""[{}<>=]|: |&quot;|^\[|^[^,;\t|]*,\s*$""")
+_MOST_WORDS_IN_A_NAME = 4
 
 
 @cache
@@ -268,24 +280,21 @@ def _csv_field(delimiter: str) -> re.Pattern[str]:
     return re.compile(rf"(?:{quoted}|([^{mark}\r\n]*))({mark}|[\r\n]+|\Z)")
 
 
-def _csv(text: str) -> list[dict[str, Any]]:
+def _csv(text: str) -> list[Any]:
     header = _HEADER().match(text)
-    assert header is not None
-    rows = _csv_rows(text, header.start(1), max(_DELIMITERS, key=header[1].count))
-    names = [str(name) for name in next(rows, [])]
-    is_sentence = ", " in header[1] and any(" " in name for name in names)
-    if is_sentence or "&quot;" in header[1] or not all(map(_COLUMN_NAME().fullmatch, names)):
+    if not (header and mentions(header[1], _DELIMITERS)):
+        header = _ONE_COLUMN().match(text)
+    if not header or _NO_HEADER().search(header[1]):
         return []
-    records = []
-    for row in rows:
-        # Lines of prose seldom have the same number of commas, or one word each.
-        is_last = row[-1].end >= len(text) - 1
-        if not records and len(row) != len(names) and not (is_last and len(row) > 1):
-            return []
-        if len(names) == 1 and " " in names[0] and " " in row[0]:
-            return []
-        records.append(_records(list(zip(names, row))))
-    return records
+    names, *rows = list(
+        _csv_rows(text, header.start(1), max(_DELIMITERS, key=header[1].count))
+    ) or [[]]
+    # Lines of prose have commas too, but with spaces after them and between words in lower case.
+    is_spaced = ", " in header[1] or len(names) == 1
+    if is_spaced and any(" " in name and not name.istitle() for name in names):
+        return []
+    keys = [str(name) if name.count(" ") < _MOST_WORDS_IN_A_NAME else "" for name in names]
+    return [_records(list(zip(keys, row))) for row in rows]
 
 
 def _csv_rows(text: str, start: int, delimiter: str) -> Iterator[list[Decoded]]:
@@ -313,27 +322,33 @@ _DEEPEST_YAML = 100
 
 
 def _yaml(text: str) -> Any:
-    """Gives nothing unless the whole text is YAML, for prose often begins like it."""
+    """Reads as far as the text is YAML. One entry alone before an error is taken for prose."""
     if not (_YAML_START().match(text) and _MORE_YAML().search(text)):
         return []
     import yaml  # Slow to load, and few hosts ever need it.
 
     stack = [_Container()]
+    anchors: dict[str | None, Decoded] = {}
     # A mask would read as an alias.
     source = text.replace(MASK, "_" * len(MASK)).replace("\ufeff", "\n")
     with suppress(yaml.YAMLError, ValueError):
         for event in yaml.parse(source, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
-            if len(stack) > _DEEPEST_YAML:
-                break
             if isinstance(event, yaml.CollectionStartEvent):
                 stack.append(_Container("{" if isinstance(event, yaml.MappingStartEvent) else "["))
             elif isinstance(event, yaml.CollectionEndEvent):
                 _add_yaml(stack.pop().finish(), stack[-1])
-            elif isinstance(event, yaml.NodeEvent):
-                _add_yaml(_yaml_scalar(event, text), stack[-1])
-        else:
-            return stack[0].items
-    return []
+            elif isinstance(event, yaml.AliasEvent):
+                _add_yaml(anchors.get(event.anchor, []), stack[-1])
+            elif isinstance(event, yaml.ScalarEvent):
+                anchors[event.anchor] = _yaml_scalar(event, text)
+                _add_yaml(anchors[event.anchor], stack[-1])
+            if len(stack) > _DEEPEST_YAML:
+                raise TooMuchToDecode
+    if len(stack) == 2 and len(stack[1].pairs) == 1:
+        return []
+    while len(stack) > 1:
+        _add_yaml(stack.pop().finish(), stack[-1])
+    return stack[0].items
 
 
 def _add_yaml(node: Any, inner: _Container) -> None:
@@ -345,10 +360,12 @@ def _add_yaml(node: Any, inner: _Container) -> None:
 
 def _yaml_scalar(event: Any, text: str) -> Decoded:
     start, end = event.start_mark.index, event.end_mark.index
-    style = getattr(event, "style", None)
+    style = event.style
     if style in ("'", '"'):
         start, end = text.index(style, start) + 1, end - 1
     elif style in ("|", ">"):
         start, end = _stripped(text, text.find("\n", start, end) + 1 or end, end)
-    value = getattr(event, "value", "").replace("_" * len(MASK), MASK)
+    elif event.anchor or event.tag:
+        start = max(start, end - len(event.value))
+    value = event.value.replace("_" * len(MASK), MASK)
     return Decoded.at(text, (start, max(start, end)), value=value.strip("\n"))

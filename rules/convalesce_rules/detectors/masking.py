@@ -10,7 +10,13 @@ from urllib.parse import quote, quote_plus
 
 from convalesce_rules.detectors import cues
 from convalesce_rules.detectors.escapes import LONGEST_DECODED, TooMuchToDecode
-from convalesce_rules.detectors.names import STEMS, Secrecy, label_of, secrecy
+from convalesce_rules.detectors.names import (
+    STEMS,
+    Secrecy,
+    label_of,
+    secrecy,
+    without_surrogate_keys,
+)
 from convalesce_rules.detectors.prefilter import Cue, Prefilter, literal_cue
 from convalesce_rules.detectors.spans import (
     CREDENTIAL,
@@ -53,6 +59,7 @@ _MARGIN = 4_000
 # inside one.
 _LITERALS = lazy(r"""\A[^\n]*['"]|['"][^\n]*['"]|\[parameters: [^\n]*""")
 
+_LONGEST_CLEARED_AT_ONCE = 256
 _LONGEST_REMEMBERED = 32_768
 _REMEMBERED_CHARACTERS = 1_000_000
 _CHARACTERS_FOR_AN_ENTRY = 128
@@ -156,6 +163,9 @@ class Detectors:
                 return _NOTHING
             if self._costs_too_much(text):
                 return self._in_both_ends(text)
+        # JSON cells with surrogate keys are common, and far quicker to clear than to decode.
+        if syntax is Syntax.CELL and found == {cues.AMBIGUOUS_NAME}:
+            found = self._prefilter.cues_in(without_surrogate_keys(text))
         findings = self._search(text, syntax, found, label)
         self._remember(text, syntax, label, findings)
         return findings
@@ -194,9 +204,11 @@ class Detectors:
         return _Findings(merge(spans), [*head.named, *tail.named])
 
     def _is_clean(self, text: str) -> bool:
-        if len(text) > _LONGEST_REMEMBERED or secrecy(text) is not Secrecy.ORDINARY:
+        if secrecy(text) is not Secrecy.ORDINARY or label_of(text) in self._personal:
             return False
-        if label_of(text) in self._personal:
+        # To clear a long text pays only if it comes again, as a query does and a cell does not.
+        has_come_before = any((text, syntax, "") in self._known for syntax in Syntax)
+        if len(text) > _LONGEST_CLEARED_AT_ONCE and not has_come_before:
             return False
         found = self._prefilter.cues_in(text)
         # Whatever is found in a cell or in prose is found in a message too.

@@ -11,6 +11,7 @@ import re
 import unicodedata
 from enum import Enum
 from functools import cache, lru_cache
+from operator import itemgetter
 
 from convalesce_rules.detectors.randomness import looks_like_a_password, looks_random
 from convalesce_rules.detectors.spans import lazy, mentions
@@ -107,9 +108,9 @@ _AZURE_SETTING = lazy("fs azure (?:account key|sas|account oauth2 client secret)
 _BETWEEN_WORDS = lazy(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?:[^\w.]|_)+")
 
 _KEY_NAME = lazy(r"(?i)(?:key|id)(?:[\W_]*(?:[xy]|left|right|old|new|hash|\d{1,2}))?\W*$")
-_DIGEST_OR_UUID = lazy(
-    r"(?i)[0-9a-f]{32}(?:[0-9a-f]{8}|[0-9a-f]{32})?|\{?[0-9a-f]{8}(?:-[0-9a-f]{4}){4}[0-9a-f]{8}\}?"
-)
+_SURROGATE = "[0-9a-f]{32}(?:[0-9a-f]{8}|[0-9a-f]{32})?|[0-9a-f]{8}(?:-[0-9a-f]{4}){4}[0-9a-f]{8}"
+_DIGEST_OR_UUID = lazy(rf"(?i)\{{?(?:{_SURROGATE})\}}?")
+_SURROGATE_FIELD = lazy(rf"""(ey(?<=[kK]ey)['"]: ?['"])(?:{_SURROGATE})(?=['"])""")
 
 # For each kind of personal data: how a label for it ends, and words of which it has one.
 _NUMBER = (
@@ -149,6 +150,11 @@ def secrecy(name: str) -> Secrecy:
 def label_of(name: str) -> str:
     """Gives the kind of personal data that a column of this name holds, or an empty string."""
     return _label_of(name[-LONGEST_NAME:])
+
+
+def without_surrogate_keys(text: str) -> str:
+    """Empties each `"key": "<digest>"` in JSON or a repr. The name rule spares them in a cell."""
+    return _SURROGATE_FIELD().sub(itemgetter(1), text)
 
 
 def as_pattern(table: str, separator: str) -> str:

@@ -15,16 +15,17 @@ from convalesce_rules.detectors.spans import lazy
 # These patterns see a key in lower case, without its separators.
 _NAMING = (
     "key|field|variable|var|column|col|attribute|attr|property|prop|setting|option|parameter|param"
-    "|config|header|label|tag|env|cookie|preference|question|secret|entry|item|element|meta"
+    "|config|header|label|env|preference|question"
 )
+_NAMED_THING = f"{_NAMING}|tag|cookie|secret|entry|item|element|meta"
 _NAME_FIELD = lazy(
-    rf"(?:k|path|name|.*(?:{_NAMING})(?:name|path|id|code)|{_NAMING}"
+    rf"(?:k|name|{_NAMING}|.*(?:{_NAMED_THING})(?:name|path|id|code)"
     r"|.*(?:key|field|variable|column|attribute|property|setting|parameter))s?(?:changed)?"
 )
 _TIMES = "old|new|before|after|from|to|prev(?:ious)?|prior|current|orig(?:inal)?|default"
 _TYPES = "str(?:ing)?|te?xt|char|int|num(?:ber|eric)?|float|json|blob|raw|data|contents?"
 _VALUE_FIELD = lazy(
-    rf"(?:.*value|(?:{_NAMING}|{_TIMES}|{_TYPES}|boot|reset)?val)s?(?:{_TIMES}|{_TYPES}|\d+|[xy])?"
+    rf"(?:.*value|(?:{_NAMED_THING}|{_TIMES}|{_TYPES}|boot|reset)?val)s?(?:{_TIMES}|{_TYPES}|\d+|[xy])?"
     rf"|(?:changed?)?(?:{_TIMES})(?:{_TYPES}|setting)?|(?:{_NAMING})?(?:{_TYPES})"
     r"|v|setting|answer|rows"
 )
@@ -71,6 +72,8 @@ def _pairs_of_keys(keys: tuple[Any, ...]) -> list[tuple[str, str]]:
         return []
     # Whatever a `plugin` is, `plugin_name` goes with `plugin_value`.
     partners = {_letters(key).replace("value", "name") for key in values if "value" in key.lower()}
+    if "op" in keys:  # A JSON Patch.
+        partners.add("path")
     names = [key for key in texts if is_name_field(key) or _letters(key) in partners]
     return [(name, value) for name in names for value in values if name != value]
 

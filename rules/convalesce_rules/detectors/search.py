@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from convalesce_rules.detectors import cues
 from convalesce_rules.detectors.credentials import credentials
 from convalesce_rules.detectors.credentials.shapes import shaped_credentials
-from convalesce_rules.detectors.credentials.values import AUTH_SCHEME, STAND_IN
+from convalesce_rules.detectors.credentials.values import AUTH_SCHEME
 from convalesce_rules.detectors.escapes import (
     LONGEST_DECODED,
     PERCENT,
@@ -30,6 +30,7 @@ from convalesce_rules.detectors.spans import (
     Span,
     Syntax,
     fold,
+    lazy,
     merge,
 )
 from convalesce_rules.detectors.structures import Decoder, Field, may_hold_more
@@ -37,6 +38,8 @@ from convalesce_rules.detectors.structures import Decoder, Field, may_hold_more
 _CREDENTIAL_CUES = frozenset(cues.CREDENTIALS)
 _QUOTED_QUERY_CUES = frozenset({*cues.NAMES, cues.STATEMENT, cues.NAME_IN_QUERY})
 _DECODING_CUES = frozenset({*cues.NAMES, *cues.LABELS.values(), cues.BASE64, ESCAPED})
+# A null stays, and so do a flag, a variable and the type in a printed schema.
+_NO_VALUE = lazy(r"(?i)|none|null|nil|~|true|false|\$\{\w+\}|str|string|binary")
 
 
 class Search:
@@ -161,8 +164,7 @@ def _is_named_credential(field: Field, context: Context) -> bool:
     value = field.value
     if not any(is_credential(name, value, context) for name in field.names):
         return False
-    # A null stays, and so do a placeholder and the type in a printed schema.
-    return bool(value) and value != MASK and not STAND_IN().fullmatch(value.lower())
+    return value != MASK and not _NO_VALUE().fullmatch(value)
 
 
 def _traced(value: Decoded, spans: list[Span]) -> Iterator[Span]:

@@ -23,7 +23,7 @@ from convalesce_rules.detectors.spans import lazy
 
 # Each layer may be read by several formats, so the sum over all layers has a limit too.
 _MOST_WORK_FOR_A_CHARACTER = 40
-_STRUCTURE_MARK = lazy(r"[{\[(<=:%&+\n\\]")
+_BRACKET_OR_ESCAPE = lazy(r"[{\[(<%&+\n\\]")
 # A name in prose: in a log line, in a fragment of JSON, or as a form's label of up to three words.
 _NAMES_IN_PROSE = (
     lazy(r"""["']([^"']{1,100})["']\s*[:=]"""),
@@ -80,7 +80,8 @@ class Decoder:
 
 def may_hold_more(value: Decoded) -> bool:
     """Tells whether a value may show something that the text around it did not."""
-    return value.was_escaped or bool(_STRUCTURE_MARK().search(value))
+    has_pairs = " " in value and ("=" in value or ":" in value)
+    return value.was_escaped or has_pairs or bool(_BRACKET_OR_ESCAPE().search(value))
 
 
 def names_in(text: str) -> set[str] | None:

@@ -145,6 +145,12 @@ def test_a_field_names_its_neighbours_in_any_spelling_order_and_format(seed):
         'got {\\"value\\": \\"zebras\\", \\"name\\": \\"password\\"}',
         "['run', '--api-key', 'zebras']",
         "password\nzebras\n",
+        "# Exported today\nid,password,Is it paid for by now?\r1\r2,zebras,no",
+        "First Name, Password\nAnn, zebras",
+        "shared: &x zebras\npassword: *x\n",
+        "name: password\nvalue: zebras\nlist: [cut",
+        "name: password, value: zebras",
+        "<user><id>1</id><password>zebras",
     ],
 )
 def test_other_ways_to_name_a_value(text):

@@ -69,6 +69,7 @@ _SIGN = lazy(
                 |[ \t]{{0,16}}(?:=>|:=|==(?=[ \t])|=|:(?!:|//|\r?\n)|\uff1a)[ \t]{{0,16}})
       | (?P<words>(?:[ ]for[ ]\S{{1,64}}(?:[ ]\S{{1,64}})??(?=:|[ ](?:is|was)\b))?
                   (?:[ ](?:{LINKING_WORDS})(?![\w>])){{0,3}}(?::?[ \t]|:\s{{1,16}}))(?=\S)
+      | [はが是为는은][ :\uff1a]?  # "is" in Japanese, Chinese and Korean
       | \s{{1,16}}(?=[en]?\\{{0,7}}['"])""",
     re.VERBOSE,
 )
@@ -81,7 +82,7 @@ _BEFORE_OPTIONS = lazy(
     r"|(?<!\w)(?:options?|with|secret|credentials|properties|connect)\s{0,4}=?\s{0,4}\([^()]*\Z"
 )
 _ADDRESS = lazy(rf"""(?<![\w/])(?:{ADDRESS_WORDS})(?:=(?!=)|\\?['"]:)""")
-_IN_A_LINK = lazy(r"[?#]\S*$")
+_IN_A_LINK = lazy(r"[?#]\S*\Z")
 _NEARBY = 160
 
 # Judging the value.
@@ -236,23 +237,27 @@ def _has_credential(pair: _Pair, preview: str) -> bool:
 def _follows_credential_name(pair: _Pair, value: str, preview: str, quoted: bool) -> bool:
     """Tells `password: hunter` from `password: must be long`. Only people get that doubt."""
     is_prose = pair.syntax.is_prose
-    if looks_random(value) or (pair.sign and (quoted or not is_prose)):
-        return True
     if pair.sign:
         return bool(
-            (pair.sign.strip() == "=" and not pair.in_condition)
+            quoted
+            or not is_prose
+            or (pair.sign.strip() == "=" and not pair.in_condition)
             or pair.sign == "="
             or preview.startswith(("{", "[", "("))
             or (pair.word.endswith("authorization") and AUTH_SCHEME().match(preview))
             or looks_like_a_password(preview)
             or _LAST_WORD().match(preview)
+            or looks_random(value)
         )
+    if looks_random(value):
+        return True
     if pair.lead == "/" and not quoted:  # A file, as in `GET /etc/passwd HTTP/1.1`.
         return False
     is_announced = pair.link[1:].endswith(":") and (not is_prose or _LAST_WORD().match(preview))
     if is_announced or (quoted and (pair.link or not is_prose)):
         return True
-    return ("pass" in pair.word or "pw" in pair.word) and looks_like_a_password(value)
+    is_password = "pass" in pair.word or "pw" in pair.word or _FOREIGN_WORD().search(pair.word)
+    return bool(is_password) and looks_like_a_password(value)
 
 
 def _follows_ambiguous_name(pair: _Pair, value: str, preview: str, quoted: bool) -> bool:
