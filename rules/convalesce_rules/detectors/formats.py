@@ -120,7 +120,7 @@ _TOKEN = lazy(
         )(?:(?<![(\[{,\]})])\s*(?P<sign>:(?!//)|=>|=(?!=))[ \t]*)?""",
     re.VERBOSE | re.DOTALL,
 )
-_NOT_BARE = r"""(?![\s\[{('"]|[buBU]['"]|[\w.]+\()"""
+_NOT_BARE = r"""(?![\s\[{('"]|[buBU]['"]|[\w.]+\([^\n]{0,200}\))"""
 _BARE_IN_BRACES = lazy(rf"{_NOT_BARE}[^,}}\]\n]*[^\s,}}\]]")
 _BARE_WORD = lazy(rf"""{_NOT_BARE}[^\s,;&)}}\]'"]+""")
 
