@@ -1,4 +1,4 @@
-"""Limits what a connection may cost before it shows a token: its time, headers and number.
+"""Accepts connections, and limits what one may cost before it shows a token.
 
 aiohttp limits single headers, but not the time that they take, their sum, or the connections.
 """
@@ -9,7 +9,10 @@ import asyncio
 import logging
 import math
 import resource
+import socket
+import ssl
 import time
+from contextlib import suppress
 from typing import Optional, cast
 
 from aiohttp import web
@@ -21,6 +24,9 @@ MAX_CONNECTIONS = 1_000
 _IDLE_SECONDS = 75
 # Kept free for Kafka's connections.
 _SPARE_FILES = 100
+# Closing a connection frees its file only in the loop's next turn, so this stays within the spare.
+_ACCEPTS_A_TURN = 64
+_BACKLOG = 1_024
 _END_OF_HEADERS = b"\r\n\r\n"
 
 # aiohttp's messages quote the request that it could not parse, with its token.
@@ -33,12 +39,38 @@ class Connections:
 
     def __init__(self) -> None:
         self.open = 0
+        self._listeners: list[socket.socket] = []
         # Those that wait for their sender, the longest first, and when each must be closed.
         self.deadlines: dict[Connection, float] = {}
         files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self._limit = min(MAX_CONNECTIONS, files - _SPARE_FILES) if files > 0 else MAX_CONNECTIONS
 
-    def add(self, connection: Connection) -> None:
+    def listen(
+        self, listener: socket.socket, tls: Optional[ssl.SSLContext], server: web.Server
+    ) -> None:
+        """Starts to accept connections for a server.
+
+        The loop's own listener takes one in each turn, so kept connections that are busy would
+        starve the published plugin, which connects for each request. It would also hide those
+        that are still in their TLS handshake from the limits.
+        """
+
+        def accept() -> None:
+            with suppress(OSError):  # Usually, that none is left.
+                for _ in range(_ACCEPTS_A_TURN):
+                    self._add(Connection(server, self, listener.accept()[0], tls))
+
+        listener.setblocking(False)
+        listener.listen(_BACKLOG)
+        asyncio.get_running_loop().add_reader(listener.fileno(), accept)
+        self._listeners.append(listener)
+
+    def stop_listening(self) -> None:
+        for listener in self._listeners:
+            asyncio.get_running_loop().remove_reader(listener.fileno())
+            listener.close()
+
+    def _add(self, connection: Connection) -> None:
         """Makes room by closing the one that has waited longest, so that nobody is locked out."""
         self.open += 1
         self.deadlines[connection] = time.monotonic() + HEADER_SECONDS
@@ -61,7 +93,13 @@ class Connections:
 class Connection(web.RequestHandler):
     """Is aiohttp's handler for one connection, under the limits of `Connections`."""
 
-    def __init__(self, server: web.Server, connections: Connections) -> None:
+    def __init__(
+        self,
+        server: web.Server,
+        connections: Connections,
+        accepted: socket.socket,
+        tls: Optional[ssl.SSLContext],
+    ) -> None:
         super().__init__(
             server,
             loop=asyncio.get_running_loop(),
@@ -72,14 +110,22 @@ class Connection(web.RequestHandler):
             keepalive_timeout=2 * _IDLE_SECONDS,
         )
         self._connections = connections
+        self._is_open = True
         self._socket: Optional[asyncio.Transport] = None
+        self._opening = asyncio.create_task(self._open(accepted, tls))
         # What has come of the next request's headers. None once they are whole.
         self._headers: Optional[bytes] = b""
+
+    async def _open(self, accepted: socket.socket, tls: Optional[ssl.SSLContext]) -> None:
+        try:
+            loop = asyncio.get_running_loop()
+            await loop.connect_accepted_socket(lambda: self, accepted, ssl=tls)
+        except OSError:  # Such as a failed handshake.
+            self._forget()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self._socket = cast(asyncio.Transport, transport)
-        self._connections.add(self)
 
     def connection_lost(self, exc: Optional[BaseException]) -> None:
         super().connection_lost(exc)
@@ -114,15 +160,17 @@ class Connection(web.RequestHandler):
     def abort(self) -> None:
         if self._socket:
             self._socket.abort()
+        else:
+            self._opening.cancel()
         self._forget()
 
     def _wait_for_sender(self, seconds: float) -> None:
-        if self._socket:
+        if self._is_open:
             self._connections.deadlines.pop(self, None)
             self._connections.deadlines[self] = time.monotonic() + seconds
 
     def _forget(self) -> None:
-        if self._socket:
-            self._socket = None
+        if self._is_open:
+            self._is_open, self._socket = False, None
             self._connections.open -= 1
             self._connections.deadlines.pop(self, None)

@@ -190,7 +190,7 @@ def _parse(text: bytes) -> list[_Observation]:
         raise TooLarge("the body holds too many values to be read within the gateway's memory")
     try:
         # Unlike orjson, this keeps the long integers and lone surrogates that the plugin writes.
-        body = json.loads(text.decode("utf-8-sig"), parse_constant=_refuse_constant)
+        body = _DECODER.decode(text.decode("utf-8-sig"))
     except ValueError:
         raise Refusal(400, "the body is not JSON") from None
     except RecursionError:
@@ -205,6 +205,9 @@ def _parse(text: bytes) -> list[_Observation]:
 
 def _refuse_constant(_: str) -> NoReturn:
     raise ValueError
+
+
+_DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
 
 
 def _observation(fields: Any) -> _Observation:

@@ -8,7 +8,8 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple, Optional
+from dataclasses import dataclass
+from typing import Optional
 
 from convalesce_emit_gx.errors import Unavailable
 from convalesce_emit_gx.kafka import KafkaPublisher
@@ -31,15 +32,19 @@ _POLL_SECONDS = 0.001
 _PROBE_INTERVAL_SECONDS = 2
 # Kafka can show the topic and still refuse every event, as when an ACL is missing.
 _UNREADY_AFTER_FAILURE_SECONDS = 10
+_UNREACHABLE = "Kafka cannot be reached"
 _NOT_ACKNOWLEDGED = "Kafka did not acknowledge the events"
 
 
-class _Waiting(NamedTuple):
-    """Is one request's wait for its records."""
+@dataclass
+class _Waiting:
+    """One request's wait for Kafka."""
 
-    deliveries: Sequence[Delivery]
+    records: Sequence[Record]
     end: float
     over: asyncio.Future[None]
+    # None until the records have been sent.
+    deliveries: Optional[Sequence[Delivery]] = None
 
 
 class Publishing:
@@ -79,7 +84,7 @@ class Publishing:
 
     def require_connection(self) -> None:
         if self._publisher.outage:
-            raise TryAgain("Kafka cannot be reached")
+            raise TryAgain(_UNREACHABLE)
 
     async def publish(self, records: Sequence[Record], *, repackable: bool) -> None:
         """Returns once every in-sync replica has every record, or else raises `Refusal`.
@@ -90,27 +95,34 @@ class Publishing:
         if not records:
             return
         loop = asyncio.get_running_loop()
-        deliveries = self._publisher.send(records)
-        waiting = _Waiting(deliveries, time.monotonic() + self._timeout, loop.create_future())
+        waiting = _Waiting(records, time.monotonic() + self._timeout, loop.create_future())
         if not self._waiting:
             loop.call_later(_POLL_SECONDS, self._poll)
         self._waiting.append(waiting)
         await waiting.over
-        failed = next((each for each in deliveries if not each.acknowledged), None)
+        if waiting.deliveries is None:
+            raise TryAgain(_UNREACHABLE)
+        failed = next((each for each in waiting.deliveries if not each.acknowledged), None)
         if failed:
             raise self._refusal_for(failed, repackable)
         self._failed_at = None
 
     def _poll(self) -> None:
-        """Ends each wait that is over. A thread that did this would fight the loop for the GIL."""
+        """Sends the records that have gathered, and ends each wait that is over.
+
+        Sending each request's records at once would wake librdkafka's thread for each, and a
+        thread that polled would fight the loop for the GIL.
+        """
         self._publisher.poll(0)
         now, outage, still_waiting = time.monotonic(), self._publisher.outage, []
         for waiting in self._waiting:
-            if outage or now >= waiting.end or all(each.settled for each in waiting.deliveries):
-                if not waiting.over.done():
-                    waiting.over.set_result(None)
-            else:
+            if waiting.deliveries is None and not outage:
+                waiting.deliveries = self._publisher.send(waiting.records)
+            settled = all(each.settled for each in waiting.deliveries or ())
+            if not (settled or outage or now >= waiting.end):
                 still_waiting.append(waiting)
+            elif not waiting.over.done():
+                waiting.over.set_result(None)
         self._waiting = still_waiting
         if still_waiting:
             asyncio.get_running_loop().call_later(_POLL_SECONDS, self._poll)

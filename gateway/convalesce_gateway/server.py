@@ -24,7 +24,7 @@ from aiohttp import web
 from convalesce_events.config.settings import RECEIVER_MAX_BODY_BYTES
 from convalesce_events.gateway_protocol import EVENTS_PATH, MAX_RECORD_HEADER, MAX_REQUEST_BYTES
 from convalesce_gateway.bodies import SMALL_BYTES, Bodies
-from convalesce_gateway.connections import HEADER_SECONDS, Connection, Connections
+from convalesce_gateway.connections import Connection, Connections
 from convalesce_gateway.errors import Refusal, TooLarge, TooLargeForTopic, TryAgain
 from convalesce_gateway.intake import Batch, Intake, Post
 from convalesce_gateway.metrics import Metrics
@@ -109,16 +109,17 @@ class Gateway:
         asyncio.get_running_loop().set_exception_handler(_log_loop_error)
         self._worker_turn = asyncio.Lock()
         self._kafka.start()
-        servers = [await self._listen(listeners.main, listeners.tls, listeners.metrics is None)]
+        main = self._http_server(self._routes, serves_metrics=listeners.metrics is None)
+        self._connections.listen(listeners.main, listeners.tls, main)
         if listeners.metrics:
-            servers.append(await self._listen(listeners.metrics, None, True, takes_results=False))
+            probes = self._http_server({}, serves_metrics=True)
+            self._connections.listen(listeners.metrics, None, probes)
         logger.info("listening on %s", listeners.url)
         while not self._stopping.is_set():
             await asyncio.sleep(_TICK_SECONDS)
             self._connections.close_overdue()
 
-        for server in servers:
-            server.close()
+        self._connections.stop_listening()
         end = time.monotonic() + _SHUTDOWN_SECONDS
         while self._connections.open and time.monotonic() < end:
             # A request that is already on its way still gets its answer.
@@ -128,18 +129,11 @@ class Gateway:
         self._kafka.close()
         logger.info("stopped")
 
-    async def _listen(
-        self,
-        listener: socket.socket,
-        tls: Optional[ssl.SSLContext],
-        serves_metrics: bool,
-        takes_results: bool = True,
-    ) -> asyncio.AbstractServer:
+    def _http_server(self, routes: Mapping[str, _Route], *, serves_metrics: bool) -> web.Server:
         async def handle(request: web.BaseRequest) -> web.Response:
             connection = cast(Connection, request.protocol)
             connection.begin_request()
-            route = self._routes.get(request.path) if takes_results else None
-            if route:
+            if route := routes.get(request.path):
                 response = await self._answer_post(request, route)
             else:
                 response = self._answer_probe(request, serves_metrics)
@@ -150,14 +144,7 @@ class Gateway:
             connection.end_request(keep_alive=keep_alive)
             return response
 
-        server = web.Server(handle)
-        return await asyncio.get_running_loop().create_server(
-            lambda: Connection(server, self._connections),
-            sock=listener,
-            backlog=1_024,
-            ssl=tls,
-            ssl_handshake_timeout=HEADER_SECONDS if tls else None,
-        )
+        return web.Server(handle)
 
     def _answer_probe(self, request: web.BaseRequest, serves_metrics: bool) -> web.Response:
         if request.path == "/metrics" and serves_metrics:

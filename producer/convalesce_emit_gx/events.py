@@ -10,6 +10,7 @@ import os
 import socket
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timezone
+from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Callable, NamedTuple, Optional
 from uuid import UUID, uuid4
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
 # Every chunk repeats labels, which cannot be cut to make an event fit.
 _MAX_LABELS = 64
 _MAX_LABEL_CHARACTERS = 256
+_REMEMBERED_NAMES = 256
 _MAX_NAME_CHARACTERS = 1_000
 _MAX_COUNT = 2**63 - 1
 _POLICY_VARIABLE = "CONVALESCE_HOST_POLICY_FILE"
@@ -170,10 +172,12 @@ class DraftBuilder:
             settings_secret=settings.settings_secret,
             own_secrets=secrets,
         )
+        # Versions, the host's name and most labels are the same for each result.
+        self._mask_name = lru_cache(_REMEMBERED_NAMES)(self._mask)
 
     def build(self, document: dict[str, Any], stamp: Stamp, outbox_depth: Optional[int]) -> Draft:
         """Changes the document in place, and gives it a header."""
-        text, mask = self._rules.apply(document), self._mask
+        text, mask = self._rules.apply(document), self._mask_name
         labels = {**self._settings.labels, **(stamp.labels or {})}
         header = Header(
             document,

@@ -308,6 +308,8 @@ def test_it_serves_tls_with_metrics_apart(shared_pipeline, tmp_path):
 
     secure, plain = f"https://127.0.0.1:{gateway.port}", f"http://127.0.0.1:{port}"
     body = events_body(make_event())
+    with gateway.connect(head()) as without_tls:
+        assert not without_tls.recv(99).startswith(b"HTTP")
     assert [status(url + EVENTS_PATH, body) for url in (secure, plain)] == [202, 404]
     assert [status(url + "/metrics") for url in (secure, plain)] == [404, 200]
 
