@@ -214,15 +214,46 @@ SCANNING = [
 ]
 
 
-@settings(max_examples=200)
-@given(planted_documents())
-def test_the_fast_path_equals_the_whole_walk(document):
+# These show no cue, and lose something only for the place in which they stand.
+PLACED = [
+    ("batch_spec", "reader_options", {"storage_options": {"x": "y"}}),
+    ("batch_spec", "reader_options", {"con": "Server=a;odd=b", "sep": ";"}),
+    ("batch_spec", "path", "https://example.com/a.csv?dl=q8Zk2Lm0Xv7Rt5Yb1Nc4Hd9"),
+    ("batch_spec", "query", "select u::text as state from users u"),
+    ("batch_spec", "query", "select " + "x, " * 7000 + "y from t"),
+    ("batch_spec", "extra", {"headers": {"x": "y"}}),
+    ("checkpoint_config", "actions", [{"type": "chat", "room": "ours"}]),
+    ("kwargs", "action_context", {"data": [[{"type": "api"}, {"to": "https://example.com/a/b"}]]}),
+    ("payload", "settings", {"items": "odd"}),
+    ("payload", "args", [{"dsn": "odd=b"}]),
+    ("exception_info", "exception_message", "refused token=abc"),
+    ("warehouse", "properties", {"x": "y"}),
+]
+
+
+@st.composite
+def routed_documents(draw):
+    entries = [failing("state", ["lost"]), failing("note", ["late"])]
+    document = json.loads(
+        json.dumps(draw(st.sampled_from([checkpoint, forwarded]))(suite(*entries)))
+    )
+    holder_name, key, value = draw(st.sampled_from(PLACED))
+    for holder, name in [*places(document)]:
+        if name == holder_name:
+            holder[name][key] = json.loads(json.dumps(value))
+    return document
+
+
+@settings(max_examples=250)
+@given(planted_documents() | routed_documents())
+def test_the_two_routes_agree(document):
+    """If every string is a suspect, nothing passes as its bytes, and no part is skipped."""
     for rules in (*SCANNING, EVERY[-2]):
-        fast = orjson.loads(rules.apply_json(orjson.dumps(document)))
+        quick = orjson.loads(rules.apply_json(orjson.dumps(document)))
         with patch.object(Masker, "suspects", return_value=scalars_in(document)):
-            whole = applied(rules, document)
-        assert fast["payload"] == whole["payload"]
-        assert declared(fast) == declared(whole)
+            walked = applied(rules, document)
+        assert quick["payload"] == walked["payload"]
+        assert declared(quick) == declared(walked)
 
 
 @settings(max_examples=150)
