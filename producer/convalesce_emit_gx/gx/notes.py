@@ -69,6 +69,8 @@ def _note_parameters(
     entries = validation.results
     if filled is None:
         note_unknown_parameters(document, validation.key)
+        if all(map(_has_only_built_in_arguments, entries)):
+            return
     for index, names in _NO_SUITE.filled_arguments(entries) if filled is None else filled:
         if filled is not None:
             note_parameters(document, validation.key, index, names)
@@ -80,6 +82,12 @@ def _note_parameters(
                 if name is None and _may_be_secret(argument, arguments[argument]):
                     names[argument] = _UNKNOWN_NAME
         note_expectation(document, validation.key, index, parameters=names)
+
+
+def _has_only_built_in_arguments(entry: dict[str, Any]) -> bool:
+    config = entry.get("expectation_config")
+    arguments = config.get("kwargs") if type(config) is dict else None
+    return type(arguments) is not dict or not arguments.keys() - BUILT_IN_ARGUMENTS
 
 
 def _is_custom(config: dict[str, Any]) -> bool:
