@@ -119,7 +119,7 @@ def unquoted(tokens: Tokens) -> Iterator[Unquoted]:
                 sign += 2
             name = "".join(each.text for each in tokens[index + 1 : sign])
             value = at(tokens, sign + 1)
-            is_bare = value.text and not value.is_string and value.code not in ("$", ";")
+            is_bare = bool(value.text) and not value.is_string and value.code not in ("$", ";")
             is_setting = at(tokens, sign).code == "=" and name.count(".") > 1
             if is_setting and is_bare and is_credential(name, None, Context.OPTION):
                 yield Unquoted(value.start, tokens[_end_of_run(tokens, sign + 1)].end, "'")
