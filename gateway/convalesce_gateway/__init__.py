@@ -1,7 +1,8 @@
 """Takes results over HTTP and publishes them to Kafka, as a host on behalf of others.
 
-`server` answers requests, `intake` turns a body into Kafka records, and `publishing` waits for
-Kafka's acknowledgement. The gateway stores nothing: a sender keeps a result until it gets a 202.
+A request passes through `connections`, `server` and `bodies`. Then `intake` turns its body into
+Kafka records, and `publishing` waits for Kafka's acknowledgement. The gateway stores nothing: a
+sender keeps a result until it gets a 202.
 """
 
 from importlib.util import find_spec

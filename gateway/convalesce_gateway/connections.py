@@ -91,7 +91,7 @@ class Connections:
 
 
 class Connection(web.RequestHandler):
-    """Is aiohttp's handler for one connection, under the limits of `Connections`."""
+    """aiohttp's handler for one accepted socket, under the limits of `Connections`."""
 
     def __init__(
         self,

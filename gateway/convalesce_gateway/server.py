@@ -47,7 +47,7 @@ _REFUSAL_HEADERS = {
 
 
 class Converter(Protocol):
-    """Is one of `Intake`'s methods."""
+    """One of `Intake`'s two methods."""
 
     def __call__(self, post: Post, max_bytes: int) -> Batch: ...
 
@@ -74,7 +74,7 @@ class Listeners(NamedTuple):
 
 
 class Gateway:
-    """Is one gateway. `senders` gives each token's name."""
+    """The HTTP server of one gateway. `senders` maps each token to its name, which may be empty."""
 
     def __init__(self, senders: Mapping[str, str], intake: Intake, kafka: Publishing) -> None:
         # Looked up by digest, so that the time of a look-up tells nothing about a token.
