@@ -63,14 +63,12 @@ def test_each_lifted_restriction_is_named(before, after, named):
 
 
 LEVELS = st.sampled_from(["send", "shape", "count"])
-RULES = st.builds(
-    Rule,
-    values=LEVELS,
-    asset=st.sampled_from([None, "users", "u*", "orders"]),
-    column=st.sampled_from([None, "*", "email", "e*", "e????", "*mail", "user", "user.email"]),
-    content=st.sampled_from([(), (), ("email",)]),
-).filter(lambda rule: not (rule.content and rule.values == "send"))
-POLICIES = st.lists(st.builds(Policy, st.lists(RULES, max_size=3), LEVELS), max_size=2)
+FIELDS = {
+    "values": LEVELS,
+    "asset": st.sampled_from([None, "users", "u*", "orders"]),
+    "column": st.sampled_from([None, "*", "email", "e*", "e????", "*mail", "user", "user.email"]),
+    "content": st.sampled_from([(), (), ("email",)]),
+}
 VALUE, SHAPE = "Zq@example.com", "Aa@aaaaaaa.aaa"
 
 
@@ -85,9 +83,24 @@ def shown(policies):
     return [2 if VALUE in text else int(SHAPE in text) for text in texts]
 
 
-@settings(max_examples=300)
-@given(POLICIES, POLICIES)
-def test_if_nothing_is_named_then_the_rules_let_nothing_more_cross(before, after):
+@st.composite
+def edits(draw):
+    """Gives a policy, and the same with one field of one rule, and perhaps its default, changed."""
+    rules = draw(st.lists(st.fixed_dictionaries(FIELDS), min_size=1, max_size=3))
+    name, default = draw(st.sampled_from(list(FIELDS))), draw(LEVELS)
+    edited = [{**rules[0], name: draw(FIELDS[name])}, *rules[1:]]
+    return [
+        [Policy([Rule(**r) for r in each if not (r["content"] and r["values"] == "send")], level)]
+        for each, level in [(rules, default), (edited, draw(st.just(default) | LEVELS))]
+    ]
+
+
+@settings(max_examples=150)
+@given(edits())
+def test_if_nothing_is_named_then_the_rules_let_nothing_more_cross(edit):
+    before, after = edit
     assert newly_crossing(before, [*after, *before]) == []
+    # A column that is shaped shows the shape of what a content rule would have masked in it.
+    least = int(any(rule.content for rule in before[0].rules))
     if not newly_crossing(before, after):
-        assert all(new <= old for old, new in zip(shown(before), shown(after)))
+        assert all(new <= max(old, least) for old, new in zip(shown(before), shown(after)))

@@ -6,7 +6,7 @@ import struct
 import threading
 import time
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, NamedTuple, Optional, TypeVar
+from typing import Any, Literal, NamedTuple, Optional, TypeVar, Union
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -96,7 +96,7 @@ class StateLog:
     def get(self, key: str) -> Optional[Entry]:
         return self._entries.get(key)
 
-    def entries(self, prefix: str) -> list[Entry]:
+    def entries(self, prefix: Union[str, tuple[str, ...]]) -> list[Entry]:
         return sorted(entry for key, entry in self._entries.items() if key.startswith(prefix))
 
     def put(self, values: Mapping[str, Optional[bytes]]) -> None:

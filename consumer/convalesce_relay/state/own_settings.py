@@ -79,21 +79,20 @@ class OwnIngestKey:
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._in_use = self._in_file = read_ingest_key(config)
-        self.seen = {self._in_use}
-        """Every key that the file has held, for the rules to mask."""
+        self._in_use = self.in_file = read_ingest_key(config)
         self.warning: Optional[str] = None
 
-    def choose(self, destination: Destination, endpoint: str) -> str:
+    def reread(self) -> None:
         # A file that is being rewritten is empty for a moment.
         with contextlib.suppress(SettingsError):
-            self._in_file = read_ingest_key(self._config)
-        self.seen.add(self._in_file)
+            self.in_file = read_ingest_key(self._config)
+
+    def choose(self, destination: Destination, endpoint: str) -> str:
         old_works = destination.admits(endpoint, self._in_use)
-        if destination.admits(endpoint, self._in_file) or not old_works:
-            if old_works and self._in_file != self._in_use:
+        if destination.admits(endpoint, self.in_file) or not old_works:
+            if old_works and self.in_file != self._in_use:
                 log.info("now using the new key in CONVALESCE_INGEST_KEY_FILE")
-            self._in_use, self.warning = self._in_file, None
+            self._in_use, self.warning = self.in_file, None
         elif self.warning is None:
             log.warning(_UNADOPTED)
             self.warning = _UNADOPTED

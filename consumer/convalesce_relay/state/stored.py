@@ -14,6 +14,7 @@ from convalesce_relay.kafka.topics import Topics
 from convalesce_relay.receipts.revisions import last_revision, mark_revision
 from convalesce_relay.settings import RelaySettings
 from convalesce_relay.state.destination import Binding, BindingKind, Destination, canonical_endpoint
+from convalesce_relay.state.fingerprint_key import FINGERPRINT_KEY_RECORD
 from convalesce_relay.state.layer import Layer, require_understood
 from convalesce_relay.state.log import BINDINGS, LEASES, REVISIONS, Entry, StateLog, StoredRecord
 from convalesce_relay.state.revisions import Change, Revision, Upgrade, revisions_of
@@ -84,6 +85,10 @@ class StoredState:
         """Keeps a relay's next revision from taking the number of a lost one, and hiding it."""
         if time.monotonic() - self._receipts_read_at > 1:
             self._read_with_receipts(create=False)
+
+    def governing_entries(self) -> list[Entry]:
+        """Gives every entry that bears on the rules or the destination."""
+        return self.log.entries((REVISIONS, BINDINGS, LEASES, _UPGRADE, FINGERPRINT_KEY_RECORD))
 
     def revisions(self) -> list[Revision]:
         """Gives them oldest first, from revision 0."""

@@ -76,6 +76,7 @@ class TopicState(StoredState):
         self._secrets += read_client_properties(config.variables).secrets
         self._confirmed: Optional[_Confirmed] = None
         self._problem: Optional[SetupProblem] = None
+        self._settled_inputs: Optional[tuple[object, ...]] = None
         self._step_began = math.inf
         self._stepped = threading.Condition()
         self._closed = threading.Event()
@@ -133,11 +134,24 @@ class TopicState(StoredState):
         is_due = time.monotonic() - self.log.confirmed_at >= _CONFIRM_SECONDS
         if is_due or self.log.has_news():
             self.read(self._creates_topic)
-        self._before_use()
-        # Taken first: another thread may refresh the copy while this one works from it.
-        confirmed_at = self.log.confirmed_at
-        self._take_up_rules(confirmed_at)
+        self._look_around()
+        # Taken first: another thread may refresh the copy meanwhile.
+        confirmed_at, inputs = self.log.confirmed_at, self._inputs()
+        if self._confirmed and inputs == self._settled_inputs:
+            self._confirmed = self._confirmed._replace(at=confirmed_at)
+        else:
+            self._settled_inputs = None
+            self._before_use()
+            self._take_up_rules(self.log.confirmed_at)
+            self._settled_inputs = inputs
         self._problem = None
+
+    def _look_around(self) -> None:
+        """Does what every step must, such as reading files again."""
+
+    def _inputs(self) -> tuple[object, ...]:
+        """Gives all that the rest of a step depends on. While it stays equal, that is skipped."""
+        return self.governing_entries(), self.revision_in_receipts, self.own.layer
 
     def _before_use(self) -> None:
         """Does what must succeed, on the state just read, before its rules are put in force."""
@@ -195,6 +209,12 @@ class SenderState(TopicState):
         self.ingest_key = ""
         """The key to send with, while there are `current` rules."""
 
+    def _look_around(self) -> None:
+        self._own_key.reread()
+
+    def _inputs(self) -> tuple[object, ...]:
+        return *super()._inputs(), self._own_key.in_file
+
     def _before_use(self) -> None:
         self._bind(self._admitted_key())
 
@@ -202,7 +222,7 @@ class SenderState(TopicState):
         """Gives the key in use, or raises if the topic is bound to another destination."""
         destination = self.destination()
         key = self._own_key.choose(destination, self.endpoint)
-        self._secrets = sorted({*self._secrets, *self._own_key.seen})
+        self._secrets = sorted({*self._secrets, key, self._own_key.in_file})
         destination.require(self.settings.topic, self.endpoint, key)
         return key
 
@@ -226,6 +246,7 @@ class RelayState(SenderState):
 
     def __init__(self, config: Config, cluster: Cluster) -> None:
         super().__init__(config, cluster)
+        self._name = author()
         self._reload = False
         self._recorded: Optional[Layer] = None
         self._looser: tuple[str, ...] = ()
@@ -265,10 +286,13 @@ class RelayState(SenderState):
             matches={rule: self.tally.rules[rule] for each in in_force for rule in each.rules},
         )
 
-    def _before_use(self) -> None:
+    def _look_around(self) -> None:
+        super()._look_around()
         at_once, self._reload = self._reload, False
         self.own.reread(at_once)
         self.log.restore()
+
+    def _before_use(self) -> None:
         # First, since another team's relay must not change the rules of a bound topic.
         key = self._admitted_key()
         self._add_own_rules()
@@ -299,7 +323,7 @@ class RelayState(SenderState):
         """Leaves this relay's settings for `policy accept`, and says what that would loosen."""
         own = self.own.layer
         if own != self._recorded:
-            self.store_latest_settings(GivenSettings(author=author(), layer=own))
+            self.store_latest_settings(GivenSettings(author=self._name, layer=own))
             self._recorded = own
         rules = self.in_force().rules
         looser = tuple(lifted(rules.layers, rules.adding_only(own).layers))
@@ -320,7 +344,7 @@ class RelayState(SenderState):
         revision = self.revision().number if self._problem else taken_up
         report = Report(
             id=self._reports.id,
-            name=author(),
+            name=self._name,
             release=__version__,
             group=self.settings.group,
             member_id=member_id,

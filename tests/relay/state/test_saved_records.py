@@ -1,10 +1,11 @@
 """Records as they were first stored, which every later release must read the same."""
 
 import json
+from itertools import zip_longest
 from pathlib import Path
 
 from convalesce_relay.state.layer import Layer
-from tests.support.state import FINGERPRINT_STATE, HIDE_OTHER, connect, sent, stored
+from tests.support.state import FINGERPRINT_STATE, HIDE_OTHER, VALUE, connect, sent, stored
 
 SAVED = Path(__file__).parents[1] / "fixtures/state_v1.json"
 ENDPOINT = "http://127.0.0.1:9"
@@ -42,3 +43,22 @@ def test_version_1_records_mean_what_they_did_in_any_order(pipeline, follow):
     assert len(bytes.fromhex(fingerprint)) == 8
     # What an old relay kept in a lease must outlast that relay.
     assert stored(pipeline).in_force().rules.settings.send_settings is False
+
+
+def test_a_topic_of_release_0_2_0_has_the_history_that_it_gave_before_and_after_a_relay_runs(
+    pipeline, follow
+):
+    saved, cluster = (
+        json.loads(SAVED.with_name("state_0.2.0.json").read_text()),
+        connect(pipeline)[1],
+    )
+    cluster.write(pipeline.state_topic, saved["state"])
+    cluster.write(pipeline.receipts_topic, saved["receipts"])
+    settings = {"ENDPOINT": saved["endpoint"], "INGEST_KEY": "new-key", "MASK": "email"}
+    for _ in range(2):
+        shown = pipeline.run("policy", "history", "--json").stdout.splitlines()
+        for line, then in zip_longest(shown, saved["history"]):
+            assert {name: json.loads(line)[name] for name in then} == then
+        relay = follow(relay=True, **settings)
+        assert sent(relay) == [VALUE]
+        relay.close()
