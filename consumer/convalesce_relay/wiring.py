@@ -131,21 +131,18 @@ def sender(config: Config, cluster: Cluster) -> "Sender":
 
 
 def service(config: Config) -> "Service":
-    from convalesce_relay.delivery.shipper import Outlets
     from convalesce_relay.delivery.workers import Workers
     from convalesce_relay.receipts.format import Command
-    from convalesce_relay.service.group_reader import group_consumer
-    from convalesce_relay.service.runner import Service, Sink, Source
-    from convalesce_relay.state.progress import GroupProgress
+    from convalesce_relay.service.runner import Service, Sink
+    from convalesce_relay.service.tracker import Source
+    from convalesce_relay.state.progress import Positions
     from convalesce_relay.state.topic_state import RelayState
 
     topic, group, kafka = config.settings.topic, config.settings.group, cluster(config)
     state = RelayState(config, kafka)
-    letters = dead_letter_writer(config, kafka)
     receipts = receipt_writer(config, kafka, Command.RUN)
-    sink = Sink(_sender(config, state), Outlets(letters.write, receipts.record), receipts.flush)
-    progress = GroupProgress(kafka, state.log, topic, group)
-    source = Source(topic, group, kafka, partial(group_consumer, kafka, group), progress)
+    sink = Sink(_sender(config, state), dead_letter_writer(config, kafka), receipts)
+    source = Source(topic, group, kafka, Positions(kafka, state.log, topic, group))
     return Service(source, sink, state, Workers())
 
 

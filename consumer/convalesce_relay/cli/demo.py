@@ -47,8 +47,16 @@ def demo(as_json: AsJson = False) -> None:
             say_rows(found.changed)
         changes = PolicyChanges(state)
         changes.store(changes.apply(POLICY))
-        if not (wiring.service(config).run(drain=True) and receiver.observations):
-            raise SetupProblem("the demo's result did not arrive")
+        relay = wiring.service(config)
+        drained = relay.run(drain=True)
+        if not (drained and receiver.observations):
+            if not drained:
+                cause = f"the relay stalled: {relay.cause()}"
+            elif letters := wiring.dead_letter_reader(config, cluster).scan().letters:
+                cause = f"it was dead-lettered: {letters[0].reason}"
+            else:
+                cause = "the action did not publish it to the embedded broker"
+            raise SetupProblem(f"the demo's result did not arrive, because {cause}")
         narrate("4. Stored it with `policy apply`, and the relay shipped the result under it.")
         for observation in receiver.observations:
             say_observation(observation, as_json)

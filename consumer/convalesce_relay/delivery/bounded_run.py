@@ -11,7 +11,7 @@ from convalesce_events.errors import SetupProblem
 from convalesce_relay.delivery.prepare import Sender
 from convalesce_relay.delivery.retry import RetryLimits
 from convalesce_relay.delivery.settlement import Settlement
-from convalesce_relay.delivery.shipper import STALL_SECONDS, Outlets, Shipper
+from convalesce_relay.delivery.shipper import STALL_SECONDS, Callbacks, Shipper
 from convalesce_relay.delivery.workers import Workers
 from convalesce_relay.kafka.record import Record, Rejection
 
@@ -42,7 +42,7 @@ class BoundedRun:
         self._moved = time.monotonic()
         self._skip = skip
         self._workers = Workers()
-        self._shipper = Shipper(sender, Outlets(reject, note), self._workers, retries, rate)
+        self._shipper = Shipper(sender, Callbacks(reject, note), self._workers, retries, rate)
         for partition, start in starts.items():
             self._shipper.open(partition, start)
 

@@ -35,13 +35,17 @@ _PREPARE_SECONDS_A_STEP = 0.1
 _PENDING_SECONDS = 0.02
 
 
-class Outlets(NamedTuple):
+class Callbacks(NamedTuple):
+    """What the shipper calls for records that it gives up, and for each settlement."""
+
     reject: Callable[[list[Rejection]], None]
     """Returns once the records are safe elsewhere, or raises `SetupProblem`."""
     settled: Callable[[Settlement], None]
 
 
 class _State(Enum):
+    """What a partition is waiting for."""
+
     IDLE = auto()
     IN_FLIGHT = auto()
     # Its first event keeps drawing 500s. An empty request will show whether anything is accepted.
@@ -50,21 +54,24 @@ class _State(Enum):
 
 @dataclass(eq=False)
 class _Partition:
+    """One partition's queue, and the state of its next call."""
+
     number: int
     topic_id: Optional[str]
     queue: PartitionQueue
     retry: Retry
     state: _State = _State.IDLE
     revision: int = 0
+    last_failure: Optional[str] = None
 
 
 class Shipper:
-    """Works on each partition's front alone, one call at a time, which is what keeps order."""
+    """Sends each partition's oldest records, one call at a time, so that they stay in order."""
 
     def __init__(
         self,
         sender: Sender,
-        outlets: Outlets,
+        callbacks: Callbacks,
         workers: Workers,
         retries: RetryLimits,
         rate: float = math.inf,
@@ -75,9 +82,8 @@ class Shipper:
         self.request_seconds = 0.0
         self.in_flight = 0
         self.revision: Optional[int] = None
-        self.last_failure: Optional[str] = None
         self._sender = sender
-        self._outlets = outlets
+        self._callbacks = callbacks
         self._workers = workers
         self._retries = retries
         self._clock = clock
@@ -91,8 +97,17 @@ class Shipper:
     def has_work(self) -> bool:
         return any(partition.queue for partition in self._partitions.values())
 
+    @property
+    def last_failure(self) -> Optional[str]:
+        """Gives the reason why some partition is waiting to try again."""
+        return next(filter(None, (each.last_failure for each in self._partitions.values())), None)
+
     def backlogs(self) -> dict[int, Backlog]:
         return {number: each.queue.backlog for number, each in self._partitions.items()}
+
+    def position(self, number: int) -> Optional[int]:
+        """Gives the offset before which all of an open partition is settled."""
+        return self._partitions[number].queue.backlog.position
 
     def is_sending(self, number: int) -> bool:
         return number in self._partitions and self._partitions[number].state is _State.IN_FLIGHT
@@ -133,7 +148,7 @@ class Shipper:
             if self.in_flight >= self._sender.limits.requests_in_flight or not in_time():
                 break
             if rejections := partition.queue.due_rejections:
-                write = partial(self._outlets.reject, rejections)
+                write = partial(self._callbacks.reject, rejections)
                 self._start(partition, write, partial(self._after_rejecting, rejections))
             elif self._breaker.allows(now, self.in_flight) and self._make_room(partition):
                 self._prepare(partition, preparer, in_time)
@@ -210,10 +225,12 @@ class Shipper:
             return
         self.requests[self._note_answer(error, now)] += 1
         self.request_seconds += now - started
+        if isinstance(error, NotNow):
+            partition.last_failure = str(error)
         if batch and isinstance(error, (Refused, ServerError)):
             retry.halve_batch(len(batch))
         if batch and error is None:
-            self._blamed_since_delivery, self.last_failure = 0, None
+            self._blamed_since_delivery = 0
             retry.double_batch()
             self._settle(partition, partition.queue.settle_items(len(batch)), ())
         elif len(batch) == 1 and isinstance(error, Refused):
@@ -230,7 +247,6 @@ class Shipper:
             return "accepted"
         if isinstance(error, NotNow):
             self._breaker.retry_after(now, error.retry_after or 0)
-            self.last_failure = str(error)
             self._throttle.warning(f"{error}; retrying")
             return "not_now"
         if isinstance(error, SetupProblem):
@@ -276,7 +292,8 @@ class Shipper:
         self, partition: _Partition, delivered: Sequence[Item], rejected: Sequence[Rejection]
     ) -> None:
         partition.retry.reset()
+        partition.last_failure = None
         number, revision, topic_id = partition.number, partition.revision, partition.topic_id
-        self._outlets.settled(
+        self._callbacks.settled(
             Settlement(number, time.time(), revision, delivered, rejected, topic_id)
         )

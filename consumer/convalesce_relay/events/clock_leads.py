@@ -23,19 +23,19 @@ class ClockLeads:
         self._stored: set[str] = set()
 
     def note(self, emitted: float, appended: float) -> None:
-        """Note an event's own time and Kafka's, in Unix seconds. Never blocks."""
+        """Notes an event's own time and Kafka's, in Unix seconds. Never blocks."""
         if emitted - appended > USUAL_LEAD_SECONDS:
             lead = 2 ** math.ceil(math.log2(emitted - appended))
             self._noted.add(f"{_PREFIX}{int(appended // _DAY_SECONDS)}/{lead}")
 
     def flush(self) -> None:
-        """Store what was noted, or raise `SetupProblem`."""
+        """Stores what was noted, or raise `SetupProblem`."""
         if new := self._noted - self._stored:
             self._state.put(dict.fromkeys(new, b"1"))
             self._stored |= new
 
     def earliest_append(self, since: float, oldest: Callable[[], float]) -> float:
-        """Give the earliest time at which Kafka appended a noted event dated `since` or later.
+        """Gives the earliest time at which Kafka appended a noted event dated `since` or later.
 
         `oldest` gives the time of the topic's oldest record. Notes from before then are spent.
         """

@@ -20,12 +20,12 @@ from convalesce_events.errors import SetupProblem, Unreadable
 from convalesce_events.event import Summary
 from convalesce_events.peek import ID_ENDS_BY, peek_id, peek_time
 from convalesce_relay.events.clock_leads import USUAL_LEAD_SECONDS, ClockLeads
-from convalesce_relay.kafka.cluster import Cluster, Denied, MissingTopic, Span, record_count
+from convalesce_relay.kafka.cluster import Cluster, Denied, Span, record_count
 from convalesce_relay.kafka.progress_reports import ShowProgress, show_nothing, shown
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.selection import Selection
 from convalesce_relay.state.log import StateLog
-from convalesce_relay.state.progress import GroupProgress
+from convalesce_relay.state.progress import Positions
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ _RETRY_SECONDS = 3
 
 
 class EventReader:
-    """Counts in `unreadable` the records that it could not decode, and so could not select."""
+    """Searches the events topic. `unreadable` counts the records that it could not decode."""
 
     def __init__(
         self,
@@ -49,25 +49,18 @@ class EventReader:
         self.lookup = lookup
         self.unreadable = 0
         self.on_unreadable: Callable[[Record, Unreadable], None] = self._warn_of_first
-        self._group = group
         self._clock_leads = ClockLeads(state)
-        self._progress = GroupProgress(cluster, state, topic, group)
+        self._positions = Positions(cluster, state, topic, group)
 
     def positions(self) -> dict[int, int]:
         """Gives the offset from which the relays go on in each partition."""
-        partitions = self.cluster.partitions(self.topic)
-        try:
-            starts = self._progress.starts(partitions)
-        except MissingTopic:
-            # Until a relay has made the state topic, there are only the group's own offsets.
-            places = self.cluster.committed(self._group, self.topic, partitions)
-            return {partition: place.offset for partition, place in places.items()}
-        return {partition: start.offset or 0 for partition, start in starts.partitions.items()}
+        starts = self._positions.locate(self.cluster.spans(self.topic))
+        return {partition: start.offset or 0 for partition, start in starts.items()}
 
     def spans(
         self, since: Optional[datetime], show: ShowProgress = show_nothing
     ) -> dict[int, Span]:
-        """Give the offsets that hold every event dated `since` or later."""
+        """Gives the offsets that hold every event dated `since` or later."""
         kept = self.cluster.spans(self.topic)
         if since is None:
             return kept
@@ -93,7 +86,7 @@ class EventReader:
         return spans
 
     def dated_by_hosts(self) -> bool:
-        """Say whether records carry whatever time their producer gave them."""
+        """Says whether records carry whatever time their producer gave them."""
         with contextlib.suppress(SetupProblem):
             config = self.cluster.topic_config(self.topic)
             return config.get("message.timestamp.type") == "CreateTime"
@@ -102,28 +95,30 @@ class EventReader:
     def select(
         self, selection: Selection, show: ShowProgress = show_nothing
     ) -> Iterator[tuple[Record, Summary]]:
-        """Yield the selected events that are on the topic now."""
+        """Yields the selected events that are on the topic now."""
         for record, summary in self.scan(selection, self.spans(selection.since, show), show):
             if summary:
                 yield record, summary
 
     def follow(self, selection: Selection) -> Iterator[tuple[Record, Optional[Summary]]]:
-        """Scan for ever, from the selection's start or else from now."""
+        """Scans for ever, from the selection's start or else from now."""
         topic_id, spans = self.cluster.topic_id(self.topic), self.spans(selection.since)
         reached = {part: start if selection.since else end for part, (start, end) in spans.items()}
         log.info("following %s; Ctrl-C ends it", self.topic)
         while True:
             try:
-                if (latest := self.cluster.topic_id(self.topic)) != topic_id:
-                    topic_id, reached = latest, {}
-                spans = {
-                    part: Span(max(start, reached.get(part, 0)), end)
-                    for part, (start, end) in self.cluster.spans(self.topic).items()
-                }
-                for record, summary in self.scan(selection, spans):
-                    reached[record.partition] = record.offset + 1
-                    yield record, summary
-                reached = {part: span.end for part, span in spans.items()}
+                kept = self.cluster.spans(self.topic)
+                if reached != {part: span.end for part, span in kept.items()}:
+                    if (latest := self.cluster.topic_id(self.topic)) != topic_id:
+                        topic_id, reached = latest, {}
+                    spans = {
+                        part: Span(max(start, reached.get(part, 0)), end)
+                        for part, (start, end) in kept.items()
+                    }
+                    for record, summary in self.scan(selection, spans):
+                        reached[record.partition] = record.offset + 1
+                        yield record, summary
+                    reached = {part: span.end for part, span in spans.items()}
                 time.sleep(_FOLLOW_SECONDS)
             except Denied:
                 raise
@@ -134,7 +129,7 @@ class EventReader:
     def scan(
         self, selection: Selection, spans: Mapping[int, Span], show: ShowProgress = show_nothing
     ) -> Iterator[tuple[Record, Optional[Summary]]]:
-        """Yield every record of these spans, with its summary if it is selected."""
+        """Yields every record of these spans, with its summary if it is selected."""
         since = selection.since.timestamp() if selection.since else -math.inf
         until = selection.until.timestamp() if selection.until else math.inf
         for message in self._read(spans, show):
@@ -146,7 +141,7 @@ class EventReader:
     def with_id(
         self, observation_id: str, spans: Mapping[int, Span], show: ShowProgress
     ) -> Iterator[tuple[Record, Summary]]:
-        """Yield the events of these spans that have this id."""
+        """Yields the events of these spans that have this id."""
         texts = {observation_id.encode(), observation_id.upper().encode()}
         messages = self.cluster.search(self.topic, spans, texts, show, ID_ENDS_BY)
         for message in self._of_one_topic(messages):

@@ -1,7 +1,7 @@
 """Asks the Kafka cluster. Each call answers within one deadline, or raises `SetupProblem`."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime
 from itertools import chain
 from typing import Any, Callable, Optional, TypeVar
@@ -65,11 +65,13 @@ _TRANSIENT = (
 
 
 class Cluster(Clients):
-    """Safe to share between threads. Its calls block, so none belongs on the poll thread."""
+    """The Kafka cluster. Safe to share between threads. Calls block, so the loop makes none."""
 
     def __init__(self, kafka: KafkaSettings, reader_group: str) -> None:
         super().__init__(kafka, reader_group)
         self.admin = self.client(AdminClient, "admin", {}, {"error_cb": self._note})
+        self.broker_count = 1
+        """As of the cluster's last answer."""
         self._reader = Reader(self)
         self.search = self._reader.search
         self._group_consumers: dict[str, Consumer] = {}
@@ -80,7 +82,7 @@ class Cluster(Clients):
         return self.ask(lambda seconds: self._metadata(topic, seconds), "Describe", topic)
 
     def partitions(self, topic: str) -> list[int]:
-        return self.ask(lambda seconds: self._partitions(topic, seconds), "Describe", topic)
+        return [*self.ask(lambda seconds: self._partitions(topic, seconds), "Describe", topic)]
 
     def topic_id(self, topic: str) -> Optional[str]:
         """Gives the id that changes when a topic is recreated; None where brokers have none.
@@ -98,20 +100,23 @@ class Cluster(Clients):
         )
         return {operation.name for operation in operations} if operations else None
 
-    def spans(self, topic: str, only_led: bool = False) -> dict[int, Span]:
-        """Gives the offsets that each partition holds, as its leader knows them.
-
-        One partition without a leader fails the call, unless `only_led` leaves it out.
-        """
+    def spans(self, topic: str) -> dict[int, Span]:
+        """Gives the offsets that each partition holds, as its leader knows them."""
 
         def call(seconds: float) -> dict[int, Span]:
             deadline = time.monotonic() + seconds
-            partitions = self._partitions(topic, seconds, only_led)
-            starts, ends = (
-                self._offsets(topic, partitions, spec, _left(deadline))
-                for spec in (OffsetSpec.earliest(), OffsetSpec.latest())
-            )
-            return {part: Span(starts[part].offset, ends[part].offset) for part in partitions}
+            return self._spans(topic, self._partitions(topic, seconds), deadline)
+
+        return self.ask(call, "Describe", topic)
+
+    def available_spans(self, topic: str) -> dict[int, Optional[Span]]:
+        """Gives None for a partition that has no leader, where `spans` would fail altogether."""
+
+        def call(seconds: float) -> dict[int, Optional[Span]]:
+            deadline = time.monotonic() + seconds
+            partitions = self._partitions(topic, seconds)
+            led = [number for number, each in partitions.items() if each.leader >= 0]
+            return {**dict.fromkeys(partitions), **self._spans(topic, led or partitions, deadline)}
 
         return self.ask(call, "Describe", topic)
 
@@ -250,14 +255,26 @@ class Cluster(Clients):
         started = time.monotonic()
         metadata = self.admin.list_topics(topic, seconds)
         self._round_trip = time.monotonic() - started
+        self.broker_count = len(metadata.brokers)
         return metadata
 
-    def _partitions(self, topic: str, seconds: float, only_led: bool = False) -> list[int]:
+    def _partitions(self, topic: str, seconds: float) -> dict[int, Any]:
         described = self._metadata(topic, seconds).topics[topic]
         if described.error:
             raise KafkaException(described.error)
-        led = [number for number, each in described.partitions.items() if each.leader >= 0]
-        return sorted(led if only_led and led else described.partitions)
+        return dict(sorted(described.partitions.items()))
+
+    def _spans(self, topic: str, partitions: Collection[int], deadline: float) -> dict[int, Span]:
+        # Both requests are on their way before either is awaited.
+        asked = [
+            self._request_offsets(topic, partitions, spec, _left(deadline))
+            for spec in (OffsetSpec.earliest(), OffsetSpec.latest())
+        ]
+        starts, ends = map(_results, asked)
+        return {
+            part: Span(min(starts[part].offset, ends[part].offset), ends[part].offset)
+            for part in partitions
+        }
 
     def _describe(self, topic: str, with_acls: bool) -> Any:
         def call(seconds: float) -> Any:
@@ -272,9 +289,17 @@ class Cluster(Clients):
     def _offsets(
         self, topic: str, partitions: Iterable[int], spec: OffsetSpec, seconds: float
     ) -> dict[int, Any]:
+        return _results(self._request_offsets(topic, partitions, spec, seconds))
+
+    def _request_offsets(
+        self, topic: str, partitions: Iterable[int], spec: OffsetSpec, seconds: float
+    ) -> Any:
         wanted = {TopicPartition(topic, partition): spec for partition in partitions}
-        futures = self.admin.list_offsets(wanted, request_timeout=seconds)
-        return {place.partition: future.result() for place, future in futures.items()}
+        return self.admin.list_offsets(wanted, request_timeout=seconds)
+
+
+def _results(futures: Any) -> dict[int, Any]:
+    return {place.partition: future.result() for place, future in futures.items()}
 
 
 def _left(deadline: float) -> float:

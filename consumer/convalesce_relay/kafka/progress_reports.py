@@ -12,11 +12,11 @@ _SHOW_EVERY = 1_000
 
 
 def show_nothing(done: int, total: int) -> None:
-    """Stand in for a progress bar."""
+    """Stands in for a progress bar."""
 
 
 def shown(things: Iterable[Thing], total: int, show: ShowProgress) -> Iterator[Thing]:
-    """Yield the things, and now and then say how many have gone by."""
+    """Yields the things, and now and then say how many have gone by."""
     for done, thing in enumerate(things):
         if not done % _SHOW_EVERY:
             show(done, total)

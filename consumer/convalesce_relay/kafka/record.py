@@ -1,11 +1,14 @@
 """Defines Kafka records as the relay carries them."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Optional
 
 from convalesce_relay.errors import Reason, Refused, ServerError
 
 
 class Record(NamedTuple):
+    """One record of a topic."""
+
     partition: int
     offset: int
     timestamp_ms: int
@@ -22,9 +25,18 @@ class Record(NamedTuple):
             message.value(),
         )
 
+    @classmethod
+    def all_of(cls, messages: Sequence[Any]) -> list["Record"]:
+        """Does what `of` does, in half the time for many messages."""
+        new = tuple.__new__
+        return [
+            new(cls, (m.partition(), m.offset(), m.timestamp()[1], m.key(), m.value()))
+            for m in messages
+        ]
+
 
 class Rejection(NamedTuple):
-    """Marks a record that will never be delivered as things stand. The error holds no values."""
+    """A record that will never be delivered as things stand. The error holds no values."""
 
     record: Record
     error: Exception

@@ -1,18 +1,16 @@
 """Reads how far behind the relays are, which of them run, and what governs the topic."""
 
-import contextlib
 import time
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Optional
 
 from convalesce_events.errors import SetupProblem
 from convalesce_relay.dead_letters.reader import DeadLetterReader
-from convalesce_relay.kafka.cluster import Denied, MissingTopic, Span
+from convalesce_relay.kafka.cluster import MissingTopic, Span
 from convalesce_relay.operations.relays import Member, Relays, describe_group
 from convalesce_relay.state.layer import summary
-from convalesce_relay.state.progress import GroupProgress
+from convalesce_relay.state.progress import Positions
 from convalesce_relay.state.reports import recent_reports
 from convalesce_relay.state.stored import StoredState
 from convalesce_relay.text import counted
@@ -111,11 +109,10 @@ def _partitions(
     state: StoredState, spans: dict[int, Span], committed: dict[int, int]
 ) -> list[PartitionStatus]:
     cluster, topic, group = state.cluster, state.settings.topic, state.settings.group
-    resumed: Mapping[int, int] = committed
-    # A group's offsets expire. Without the state topic, though, they are all there is.
-    with contextlib.suppress(MissingTopic, Denied):
-        starts = GroupProgress(cluster, state.log, topic, group).starts(spans)
-        resumed = {p: at.offset for p, at in starts.partitions.items() if at.offset is not None}
+    starts = Positions(cluster, state.log, topic, group).locate(spans)
+    resumed = {part: at.offset for part, at in starts.items() if at.offset is not None}
+    # Elsewhere the partition's records were replaced, and retention is not the cause.
+    intact = {part: offset for part, offset in resumed.items() if not starts[part].is_broken}
     waiting = {
         partition: Span(min(end, max(start, resumed.get(partition, 0))), end)
         for partition, (start, end) in spans.items()
@@ -131,7 +128,7 @@ def _partitions(
             end=end,
             lag=end - start,
             oldest_waiting_seconds=ages.get(partition),
-            lost_to_retention=max(0, start - resumed.get(partition, start)),
+            lost_to_retention=max(0, start - intact.get(partition, start)),
         )
         for partition, (start, end) in waiting.items()
     ]

@@ -30,6 +30,10 @@ class ReceiptWriter:
         self._flushing = threading.Lock()
         self._topic_known = False
 
+    @property
+    def has_unwritten(self) -> bool:
+        return bool(self._pending)
+
     def record(self, settlement: Settlement, replay_of: Optional[dict[str, str]] = None) -> None:
         """Queues a receipt for what was delivered, and one for what was dead-lettered."""
         delivered: list[EventRef] = []

@@ -33,7 +33,7 @@ def warn_of_retention(events: EventReader, since: datetime) -> None:
 def resumed_plans(
     events: EventReader, begun: Plan, since: datetime, until: Optional[datetime]
 ) -> list[Plan]:
-    """Plan the rest of an interrupted replay, then what its times have come to mean since.
+    """Plans the rest of an interrupted replay, then what its times have come to mean since.
 
     Each plan takes the earlier ones as done, so any of them can be resumed in the same way.
     """

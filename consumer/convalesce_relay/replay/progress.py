@@ -23,7 +23,7 @@ from convalesce_relay.settings import RelaySettings
 
 @dataclass(frozen=True)
 class ReplayRequest:
-    """Holds the command as it was typed."""
+    """The command as it was typed."""
 
     since: str
     until: Optional[str]
@@ -53,7 +53,7 @@ class _Saved(BaseModel):
 
 
 def progress_group(settings: RelaySettings, request: ReplayRequest) -> str:
-    """Name the group that holds a command's progress.
+    """Names the group that holds a command's progress.
 
     The keys below are stored, through the hash, and therefore fixed. An option that was not
     given is left out, so that a new one changes the name of no earlier command.

@@ -7,28 +7,25 @@ import time
 from functools import partial
 from typing import Callable, NamedTuple, Optional
 
-from confluent_kafka import Consumer, KafkaError
-
 from convalesce_events.errors import SetupProblem
+from convalesce_relay.dead_letters.writer import DeadLetterWriter
 from convalesce_relay.delivery.prepare import Sender
 from convalesce_relay.delivery.retry import RetryLimits
 from convalesce_relay.delivery.settlement import Settlement
-from convalesce_relay.delivery.shipper import STALL_SECONDS, Outlets, Shipper
+from convalesce_relay.delivery.shipper import STALL_SECONDS, Callbacks, Shipper
 from convalesce_relay.delivery.workers import Workers
 from convalesce_relay.errors import Pending
-from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.topics import require_uncompacted
-from convalesce_relay.service.assignment import Phase
-from convalesce_relay.service.catch_up import CatchUp
-from convalesce_relay.service.committer import Committer
-from convalesce_relay.service.group_reader import GroupReader
+from convalesce_relay.receipts.writer import ReceiptWriter
+from convalesce_relay.service.fetcher import Fetcher
+from convalesce_relay.service.jobs import RepeatedCall, Repeater
 from convalesce_relay.service.membership import Membership
-from convalesce_relay.service.periodic import Periodic, Task
+from convalesce_relay.service.partition import Phase
 from convalesce_relay.service.reporter import Reporter
-from convalesce_relay.service.topic_monitor import TopicMonitor
+from convalesce_relay.service.tracker import Source, Tracker
 from convalesce_relay.state.destination import WrongDestination
-from convalesce_relay.state.progress import GroupProgress
 from convalesce_relay.state.topic_state import RelayState
+from convalesce_relay.telemetry.snapshot import Snapshot
 from convalesce_relay.telemetry.totals import Totals
 
 log = logging.getLogger(__name__)
@@ -39,61 +36,69 @@ _LEAVE_SECONDS = 5
 _IDLE_WAIT = 0.1
 _BUSY_WAIT = 0.01
 _SNAPSHOT_INTERVAL = 0.1
-_KAFKA_INTERVAL = 1
+# Sooner than a position is saved, so that `trace` is right just after a delivery.
 _RECEIPTS_INTERVAL = 0.2
 _CONFIG_INTERVAL = 30
 
 
-class Source(NamedTuple):
-    topic: str
-    group: str
-    cluster: Cluster
-    new_consumer: Callable[[], Consumer]
-    progress: GroupProgress
-
-
 class Sink(NamedTuple):
+    """Where a relay sends events, and records what became of them."""
+
     sender: Sender
-    outlets: Outlets
-    flush_receipts: Callable[[], None]
+    dead_letters: DeadLetterWriter
+    receipts: ReceiptWriter
+
+
+class Drain:
+    """Decides when `run --drain` is done: all that was on the topic at its start is settled."""
+
+    def __init__(self, now: float) -> None:
+        self.reached = self.stalled = False
+        self._ends: dict[int, int] = {}
+        self._progress: object = None
+        self._moved_at = now
+
+    def update(self, snapshot: Snapshot, is_whole: bool, stall_seconds: float) -> None:
+        """Takes in a snapshot, which is whole if it has the lag of every partition."""
+        lags = snapshot.lags
+        # An end goes back when the topic is recreated or loses its tail.
+        self._ends |= {n: min(lag.end, self._ends.get(n, lag.end)) for n, lag in lags.items()}
+        positions = {number: lag.position or 0 for number, lag in lags.items()}
+        self.reached = (snapshot.started and is_whole) and all(
+            position >= self._ends[number] for number, position in positions.items()
+        )
+        progress = positions, snapshot.counts.delivered, snapshot.rules_revision
+        if progress != self._progress:
+            self._progress, self._moved_at = progress, snapshot.taken_at
+        self.stalled = not self.reached and snapshot.taken_at - self._moved_at > stall_seconds
 
 
 class Service:
-    """Does everything on one thread. Others read `snapshot`, and may call `stop`."""
+    """A relay. It does everything on one thread; others read `snapshot`, and may call `stop`."""
 
-    def __init__(
-        self,
-        source: Source,
-        sink: Sink,
-        state: RelayState,
-        workers: Workers,
-        clock: Callable[[], float] = time.monotonic,
-    ) -> None:
-        self._source = source
+    def __init__(self, source: Source, sink: Sink, state: RelayState, workers: Workers) -> None:
+        topic, group, cluster, _ = self._source = source
         self._sink = sink
         self._state = state
         self._workers = workers
-        self._clock = clock
-        self._goal: Optional[CatchUp] = None
+        self._clock = clock = time.monotonic
+        self._drain: Optional[Drain] = None
         self._stop_by = math.inf
         self._totals = totals = Totals()
-        topic, _, cluster, new_consumer, progress = source
-        outlets = sink.outlets._replace(settled=self._settled)
-        self._shipper = shipper = Shipper(sink.sender, outlets, workers, RetryLimits(), clock=clock)
-        self._reader = reader = GroupReader(new_consumer(), self._explain, topic, shipper, clock)
-        self._monitor = TopicMonitor(cluster, topic, progress, reader.assigned, totals, clock)
-        self._reporter = Reporter(reader, shipper, totals, state, clock)
-        committer = Committer(reader, shipper, progress, sink.flush_receipts, totals, clock)
-        periodic = partial(Periodic, workers=workers, holds=shipper.holds, clock=clock)
-        self._saving = periodic(committer.plan, _KAFKA_INTERVAL)
-        # Sooner than progress, so that `trace` is right just after a delivery.
-        self._receipting = periodic(lambda: (sink.flush_receipts, _ignore), _RECEIPTS_INTERVAL)
-        self._looking = periodic(self._plan_look, _KAFKA_INTERVAL)
-        self._checking_config = periodic(self._plan_config_check, _CONFIG_INTERVAL)
-        self._membership = Membership(
-            reader, topic, new_consumer, workers, self._saving.hasten, self._finish
+        callbacks = Callbacks(sink.dead_letters.write, self._settled)
+        self._shipper = shipper = Shipper(
+            sink.sender, callbacks, workers, RetryLimits(), clock=clock
         )
-        self.snapshot = self._reporter.snapshot(None, subscribed=False)
+        self._fetcher = fetcher = Fetcher(cluster, topic, group, shipper, clock)
+        self._membership = membership = Membership(cluster, topic, group, self, workers, clock)
+        self._tracker = Tracker(source, fetcher, membership, sink.receipts.flush, totals, clock)
+        self._reporter = Reporter(fetcher, membership, self._tracker, shipper, totals, clock)
+        self._tracking = Repeater(self._tracker, workers, shipper.holds, clock)
+        write_receipts = RepeatedCall(sink.receipts.flush, _RECEIPTS_INTERVAL)
+        self._writing_receipts = Repeater(write_receipts, workers, shipper.holds, clock)
+        check_config = RepeatedCall(partial(require_uncompacted, cluster, topic), _CONFIG_INTERVAL)
+        self._checking_config = Repeater(check_config, workers, shipper.holds, clock)
+        self.snapshot = self._reporter.snapshot(state.describe_rules())
 
     def stop(self) -> None:
         """Asks the loop to end. Safe in a signal handler."""
@@ -105,7 +110,8 @@ class Service:
 
     def run(self, drain: bool = False) -> bool:
         """Runs until stopped; with `drain`, until done or stalled. False if a drain fell short."""
-        self._goal = goal = CatchUp(self._clock()) if drain else None
+        self._drain = goal = Drain(self._clock()) if drain else None
+        self._tracker.watches_all = drain
         self._state.start()
         log.info("relaying %s to %s", self._source.topic, self._state.endpoint)
         try:
@@ -114,78 +120,84 @@ class Service:
         finally:
             self._shut_down()
         if goal and goal.stalled:
-            cause = self._reporter.likely_cause()
-            log.error("no progress for %d s, with events waiting: %s", STALL_SECONDS, cause)
+            log.error("no progress for %d s, with events waiting: %s", STALL_SECONDS, self.cause())
         return goal is None or goal.reached
 
+    def cause(self) -> str:
+        """Names the likeliest reason why events are not being sent, with its fix."""
+        return self._reporter.likely_cause()
+
     def turn(self) -> None:
-        shipper = self._shipper
+        """Takes one step of the loop, and waits at most a tenth of a second for something to do."""
+        fetcher, membership, shipper = self._fetcher, self._membership, self._shipper
         self._follow_destination()
-        self._looking.turn()
-        if self._membership.subscribed:
-            self._checking_config.turn()
-            self._saving.turn()
-            self._receipting.turn()
+        self._start_due_jobs()
         # Waits where the next thing will happen: on workers while any are due, else on Kafka.
-        locating = any(each.phase is not Phase.READING for each in self._reader.assigned.values())
-        working = shipper.has_work or locating or not self._membership.subscribed
-        read = self._reader.read(0 if working else _IDLE_WAIT)
-        # What is sent while progress cannot be saved would all be sent again.
-        if not self._saving.failing:
+        locating = any(each.phase is not Phase.READING for each in fetcher.partitions.values())
+        working = shipper.has_work or locating or not membership.subscribed
+        wait = 0 if working else _IDLE_WAIT
+        membership.poll(0 if fetcher.partitions else wait)
+        read = fetcher.read(wait)
+        # What is sent while positions cannot be saved would all be sent again.
+        if not self._tracking.failing:
             shipper.step()
         self._workers.collect(_BUSY_WAIT if working and not read else 0)
         if self._clock() - self.snapshot.taken_at >= _SNAPSHOT_INTERVAL:
-            self.snapshot = self._reporter.snapshot(self._monitor.view, self._membership.subscribed)
-            self._membership.review(self.snapshot)
-            self._state.set_activity(
-                next(iter(self.snapshot.holds), self.snapshot.stall),
-                self._reader.consumer.memberid() or None,
-                list(self._reader.assigned),
-            )
-            if self._goal:
-                self._goal.update(self.snapshot)
+            self._take_snapshot()
+
+    def take_partitions(self, numbers: list[int]) -> None:
+        self._fetcher.add(numbers)
+        self._tracking.hasten()
+
+    def release_partitions(self, numbers: list[int], in_good_order: bool) -> None:
+        if in_good_order:
+            deadline = min(self._stop_by, self._clock() + _HANDOVER_SECONDS)
+            self._wait_while(lambda: any(map(self._shipper.is_sending, numbers)), deadline)
+            deadline = self._clock() + _SAVE_SECONDS
+            self._wait_while(lambda: self._tracking.running, deadline)
+            self._tracking.hasten()
+            self._tracking.turn()
+            self._wait_while(lambda: self._tracking.running, deadline)
+        self._fetcher.remove(numbers)
 
     def _follow_destination(self) -> None:
-        """Stays out of the group while vetoed: another team's relay must not sit on partitions."""
+        """Stays out of the group while the topic is bound elsewhere, and so holds no partition."""
         try:
             self._sink.sender.preparer()
         except WrongDestination:
-            if self._goal:
+            if self._drain:
                 raise
             self._membership.leave()
         except (Pending, SetupProblem):
             return
         else:
-            if self._monitor.found:
+            if self._tracker.view:
                 self._membership.join()
 
-    def _plan_look(self) -> Task:
-        needs_group = bool(self._goal) or (
-            self._membership.subscribed and not self._reader.assigned
-        )
-        return self._monitor.plan(ask_group=needs_group)
+    def _start_due_jobs(self) -> None:
+        self._tracking.turn()
+        if self._membership.subscribed:
+            self._checking_config.turn()
+        if self._sink.receipts.has_unwritten or self._writing_receipts.failing:
+            self._writing_receipts.turn()
 
-    def _plan_config_check(self) -> Task:
-        return partial(require_uncompacted, self._source.cluster, self._source.topic), _ignore
-
-    def _explain(self, error: KafkaError) -> SetupProblem:
-        about_group = error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED
-        name = self._source.group if about_group else self._source.topic
-        return self._source.cluster.problem(error, "Read", name)
+    def _take_snapshot(self) -> None:
+        self.snapshot = snapshot = self._reporter.snapshot(self._state.describe_rules())
+        self._membership.review(snapshot)
+        trouble = next(iter(snapshot.holds), snapshot.stall)
+        self._state.set_activity(trouble, self._membership.member_id, [*self._fetcher.partitions])
+        if self._drain:
+            view = self._tracker.view
+            is_whole = view and not view.leaderless and view.spans.keys() <= snapshot.lags.keys()
+            limit = self._source.cluster.patience(STALL_SECONDS)
+            self._drain.update(snapshot, bool(is_whole), limit)
 
     def _settled(self, settlement: Settlement) -> None:
-        self._sink.outlets.settled(settlement)
+        self._sink.receipts.record(settlement)
         self._totals.add(settlement)
-
-    def _finish(self, partitions: list[int]) -> None:
-        """Lets these partitions' requests end, and saves. Kafka needs this before a handover."""
-        deadline = min(self._stop_by, self._clock() + _HANDOVER_SECONDS)
-        self._wait_while(lambda: any(map(self._shipper.is_sending, partitions)), deadline)
-        deadline = self._clock() + _SAVE_SECONDS
-        self._wait_while(lambda: self._saving.running, deadline)
-        self._saving.hasten()
-        self._saving.turn()
-        self._wait_while(lambda: self._saving.running, deadline)
+        partition = self._fetcher.partitions.get(settlement.partition)
+        if partition and partition.phase is not Phase.LOCATING:
+            partition.settle_before(self._shipper.position(partition.number) or 0)
 
     def _wait_while(self, busy: Callable[[], bool], deadline: float) -> None:
         while busy() and self._clock() < deadline:
@@ -193,18 +205,16 @@ class Service:
 
     def _shut_down(self) -> None:
         self.stop()
+        self._tracker.watches_all = False
+        had_partitions = bool(self._fetcher.partitions)
         self._membership.hand_over_all()
-        # Closing commits and leaves the group, and waits long for a broker that is away.
-        closing = threading.Thread(target=self._reader.consumer.close, daemon=True)
+        closing = threading.Thread(target=self._membership.close, daemon=True)
         closing.start()
         self._state.close()
         closing.join(_LEAVE_SECONDS)
-        if closing.is_alive() or self._saving.running or self._saving.failing:
+        is_unsaved = had_partitions and (self._tracking.running or self._tracking.failing)
+        if closing.is_alive() or is_unsaved:
             log.warning("Kafka did not confirm the last commit: some events may be sent again")
         counts = self._totals.counts()
         dead_lettered = sum(counts.dead_letters.values())
         log.info("stopped: %d delivered, %d dead-lettered", counts.delivered, dead_lettered)
-
-
-def _ignore(_: object) -> None:
-    pass

@@ -1,146 +1,168 @@
-"""Keeps each partition's progress with its topic's id, and decides where a relay starts.
+"""Keeps each partition's position in the state topic, and decides where relays go on from.
 
-A group's own offsets expire, and say nothing of which topic of that name they were for.
+A position belongs to the topic, so it outlives any consumer group. The group's committed offset
+is a second copy of it, and is also how an operator moves the relays.
 """
 
 import contextlib
-from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple, Optional
+import re
+from collections.abc import Mapping
+from functools import cache, partial
+from typing import Any, Callable, NamedTuple, Optional
 
-from convalesce_events.errors import SetupProblem
-from convalesce_relay.kafka.cluster import Cluster, Span
+from convalesce_relay.kafka.anchors import Anchor, broken_partitions
+from convalesce_relay.kafka.cluster import Cluster, Denied, MissingTopic, Span
 from convalesce_relay.state.log import StateLog, StoredRecord
 
-RESAVE_SECONDS = 5
-"""Progress is saved this often while events wait, which tells other relays that it is tended."""
+_PREFIX = "position/"
+_METADATA = re.compile(r"position:(\d+):(-?\d+):(\d+)")
+# Release 0.2.0 kept progress by group, and vouched for an offset with the topic's id alone.
+_OLD_PREFIX = "progress/"
+_OLD_METADATA = "topic-id:"
 
-_STAMP = "topic-id:"
+
+class Position(StoredRecord):
+    """How far the relays are in one partition."""
+
+    anchors: tuple[Anchor, ...]
+    """All before the first is settled. The others lie ever further back, in case it breaks."""
+    end: int
+    """The partition's end when it was last seen, by which a loss is counted."""
+    topic_id: Optional[str]
+
+    @property
+    def offset(self) -> int:
+        return self.anchors[0].offset
 
 
-class Progress(StoredRecord):
+class _OldProgress(StoredRecord):
+    """A position as release 0.2.0 stored it."""
+
     topic_id: Optional[str]
     offset: int
-    """All before it is settled."""
     end: int
-    """The partition's end when it was last seen, by which a deleted topic's loss is counted."""
 
 
 class Start(NamedTuple):
+    """Where relays go on in one partition, and why there."""
+
     offset: Optional[int]
-    """None for a partition that the group has never read."""
-    rewound: bool = False
-    """Whether the group may hold a later offset, which means nothing on this topic."""
+    """None if no relay has read the partition, or none of what it now holds."""
+    anchor: Optional[Anchor] = None
+    """The anchor that proved the offset, unless it is taken on trust."""
+    saved: Optional[Position] = None
+    """The position that was saved, unless an operator has overruled it."""
+    is_broken: bool = False
+    """Whether the partition no longer holds the record at which the saved position ends."""
 
 
-class Starts(NamedTuple):
-    topic_id: Optional[str]
-    partitions: dict[int, Start]
-    deleted: dict[int, Progress]
-    """The last progress on an earlier topic of this name, by partition."""
-
-
-def commit_stamp(topic_id: Optional[str]) -> str:
-    """Gives the metadata that ties a committed offset to its topic."""
-    return f"{_STAMP}{topic_id or ''}"
-
-
-class GroupProgress:
-    """Its calls wait for Kafka, and raise `SetupProblem`."""
+class Positions:
+    """Reads and saves positions. All but `saved` wait for Kafka, and raise `SetupProblem`."""
 
     def __init__(self, cluster: Cluster, log: StateLog, topic: str, group: str) -> None:
         self._cluster = cluster
         self._log = log
         self._topic = topic
         self._group = group
-        self._prefix = f"progress/{group}/"
 
-    def save(self, progress: Mapping[int, Optional[Progress]]) -> None:
-        if progress:
-            self._log.put(
-                {
-                    f"{self._prefix}{part}": self._encoded(part, each) if each else None
-                    for part, each in progress.items()
-                }
-            )
+    def save(self, positions: Mapping[int, Optional[Position]]) -> None:
+        """Stores each partition's position. None forgets it."""
+        if positions:
+            values = {p: each.to_bytes() if each else None for p, each in positions.items()}
+            self._log.put({f"{_PREFIX}{partition}": value for partition, value in values.items()})
 
-    def _encoded(self, partition: int, progress: Progress) -> bytes:
-        """Keeps an end that an earlier owner saw, and this one has yet to see."""
-        entry = self._log.get(f"{self._prefix}{partition}")
-        known = entry and Progress.read(entry)
-        if known and known.topic_id == progress.topic_id and known.end > progress.end:
-            progress = progress.model_copy(update={"end": known.end})
-        return progress.to_bytes()
-
-    def starts(self, partitions: Collection[int]) -> Starts:
-        # The id first: if the topic is replaced meanwhile, the next look at it will notice.
-        topic_id = self._cluster.topic_id(self._topic)
-        committed = self._cluster.committed(self._group, self._topic, list(partitions))
-        saved = self.saved() if topic_id else {}
-        found = Starts(topic_id, {}, {})
-        for part in partitions:
-            start = found.partitions[part] = resume_point(
-                topic_id, committed.get(part), saved.get(part)
-            )
-            if start.rewound and part in saved and saved[part].topic_id != topic_id:
-                found.deleted[part] = saved[part]
-        # One leaderless partition is enough to withhold the spans, and must not stop the others.
-        with contextlib.suppress(SetupProblem):
-            spans = self._cluster.spans(self._topic)
-            for part, start in found.partitions.items():
-                if part in spans and (start.offset or 0) > spans[part].end:
-                    found.partitions[part] = Start(spans[part].start, rewound=True)
-            # Partitions that only the earlier topic had are nobody's, so the first one's owner
-            # accounts for them.
-            if 0 in partitions:
-                found.deleted.update({p: each for p, each in saved.items() if p not in spans})
-        return found
-
-    def forget_deleted(self, found: Starts) -> None:
-        """Replaces a deleted topic's progress after its loss is reported, to report it once."""
-        anew = Progress(topic_id=found.topic_id, offset=0, end=0)
-        self.save({part: anew if part in found.partitions else None for part in found.deleted})
-
-    def take_over(self, found: Starts) -> None:
-        """Stores a first progress where there is none."""
-        if new := found.partitions.keys() - self.saved().keys():
-            with contextlib.suppress(SetupProblem):
-                spans = self._cluster.spans(self._topic)
-                firsts = {
-                    p: _first_offset(found.partitions[p], spans[p]) for p in new & spans.keys()
-                }
-                self.save(
-                    {
-                        p: Progress(topic_id=found.topic_id, offset=at, end=at)
-                        for p, at in firsts.items()
-                    }
-                )
-
-    def last_save(self, partition: int) -> object:
-        """Gives something that changes with each save that `saved` has seen."""
-        entry = self._log.get(f"{self._prefix}{partition}")
-        return entry and entry.order
-
-    def saved(self) -> dict[int, Progress]:
-        self._log.refresh()
+    def saved(self) -> dict[int, Position]:
+        """Gives the positions in the state as it was last read."""
         return {
-            int(part): progress
-            for entry in self._log.entries(self._prefix)
-            if (part := entry.key[len(self._prefix) :]).isdecimal()
-            and (progress := Progress.read(entry))
+            int(number): position
+            for entry in self._log.entries(_PREFIX)
+            if (number := entry.key.removeprefix(_PREFIX)).isdecimal()
+            and (position := Position.read(entry))
+            and position.anchors
         }
 
+    def saved_at(self, partition: int) -> Optional[float]:
+        """Gives Kafka's time for the last save, in the state as it was last read."""
+        entry = self._log.get(f"{_PREFIX}{partition}")
+        return entry.time if entry else None
 
-def _first_offset(start: Start, kept: Span) -> int:
-    return kept.start if start.offset is None else start.offset
+    def locate(self, spans: Mapping[int, Span]) -> dict[int, Start]:
+        """Finds the furthest offset in each partition before which all is known to be settled."""
+        commits = self._cluster.committed(self._group, self._topic, list(spans))
+        # Without the state topic there are still the group's offsets.
+        with contextlib.suppress(MissingTopic, Denied):
+            self._log.refresh()
+        saved = self.saved()
+        starts: dict[int, Start] = {}
+        candidates: dict[int, list[Anchor]] = {}
+        for partition, span in spans.items():
+            commit, position = commits.get(partition), saved.get(partition)
+            if commit and _is_set_by_hand(commit) and commit.offset <= span.end:
+                starts[partition] = Start(commit.offset)
+            else:
+                anchors = {*(position.anchors if position else ()), *_committed_anchor(commit)}
+                candidates[partition] = sorted(anchors)
+        topic_id = cache(partial(self._cluster.topic_id, self._topic))
+        for partition, anchor in self._furthest_that_hold(spans, candidates).items():
+            position = saved.get(partition)
+            is_broken = bool(position and (anchor is None or anchor < position.anchors[0]))
+            start = Start(anchor and anchor.offset, anchor, position, is_broken)
+            if not is_broken:
+                old = self._old_offset(partition, commits.get(partition), position, topic_id)
+                if (
+                    old is not None
+                    and (anchor.offset if anchor else -1) < old <= spans[partition].end
+                ):
+                    start = Start(old)
+            starts[partition] = start
+        return starts
+
+    def _furthest_that_hold(
+        self, spans: Mapping[int, Span], candidates: dict[int, list[Anchor]]
+    ) -> dict[int, Optional[Anchor]]:
+        """Tries each partition's anchors from the last, and takes those that fail off its list."""
+        trying = {partition: some[-1:] for partition, some in candidates.items()}
+        while broken := broken_partitions(self._cluster, self._topic, spans, trying):
+            for partition in broken:
+                candidates[partition].pop()
+            trying = {partition: candidates[partition][-1:] for partition in broken}
+        return {partition: some[-1] if some else None for partition, some in candidates.items()}
+
+    def _old_offset(
+        self,
+        partition: int,
+        commit: Any,
+        position: Optional[Position],
+        topic_id: Callable[[], Optional[str]],
+    ) -> Optional[int]:
+        """Gives how far relays of release 0.2.0 got on this very topic."""
+        offsets = []
+        metadata = (commit and commit.metadata) or ""
+        if metadata.startswith(_OLD_METADATA) and metadata == _OLD_METADATA + (topic_id() or ""):
+            offsets.append(commit.offset)
+        if position is None:
+            entry = self._log.get(f"{_OLD_PREFIX}{self._group}/{partition}")
+            if not (entry or commit):
+                entries = self._log.entries(_OLD_PREFIX)
+                entry = next((e for e in entries[::-1] if e.key.endswith(f"/{partition}")), None)
+            old = _OldProgress.read(entry) if entry else None
+            if old and old.topic_id and old.topic_id == topic_id():
+                offsets.append(old.offset)
+        return max(offsets, default=None)
 
 
-def resume_point(topic_id: Optional[str], committed: Any, saved: Optional[Progress]) -> Start:
-    """Chooses between the group's committed `TopicPartition` and the saved progress."""
-    stamp = (committed and committed.metadata) or ""
-    ours = saved.offset if saved and saved.topic_id == topic_id else None
-    if stamp == commit_stamp(topic_id):
-        return Start(max(committed.offset, ours or 0))
-    if stamp.startswith(_STAMP) or (saved and ours is None):
-        return Start(ours or 0, rewound=True)
-    # An offset with no stamp was set by hand, or by an earlier release, and is taken at its word.
-    return Start(committed.offset if committed else ours)
+def commit_metadata(anchor: Anchor) -> str:
+    """Gives the text that a relay commits with an offset."""
+    return "position:{}:{}:{}".format(*anchor)
+
+
+def _committed_anchor(commit: Any) -> list[Anchor]:
+    found = commit and _METADATA.fullmatch(commit.metadata or "")
+    return [Anchor(*map(int, found.groups()))] if found else []
+
+
+def _is_set_by_hand(commit: Any) -> bool:
+    """Kafka's tools drop an offset's metadata, and some others keep that of the earlier offset."""
+    if (commit.metadata or "").startswith(_OLD_METADATA):
+        return False
+    return [anchor.offset for anchor in _committed_anchor(commit)] != [commit.offset]

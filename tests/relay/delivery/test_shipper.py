@@ -12,13 +12,39 @@ import pytest
 from convalesce_events.errors import SetupProblem, Unreadable
 from convalesce_relay.delivery.prepare import Item, Limits, Preparer
 from convalesce_relay.delivery.retry import RetryLimits
-from convalesce_relay.delivery.shipper import Outlets, Shipper
-from convalesce_relay.delivery.workers import Workers
+from convalesce_relay.delivery.shipper import Callbacks, Shipper
+from convalesce_relay.delivery.workers import Workers, attempt
 from convalesce_relay.errors import NotNow, Pending, Refused, ServerError
 from convalesce_relay.kafka.record import Record
-from tests.support.memory import Clock, InlineWorkers
 
 LIMITS = Limits(batch_items=50, batch_bytes=5_000_000, requests_in_flight=16)
+
+
+class Clock:
+    def __init__(self):
+        self.now = 1_000.0
+
+    def __call__(self):
+        return self.now
+
+
+class InlineWorkers:
+    """Makes each call when its outcome is collected, unless `delay` keeps it in flight."""
+
+    def __init__(self, clock):
+        self.delay = lambda _call: 0
+        self._clock = clock
+        self._started = []
+
+    def start(self, call, done):
+        self._started.append((self._clock() + self.delay(call), call, done))
+
+    def collect(self, wait):
+        self._clock.now += wait
+        due = [each for each in self._started if each[0] <= self._clock()]
+        self._started = [each for each in self._started if each[0] > self._clock()]
+        for _, call, done in due:
+            attempt(call, done)()
 
 
 class Rig:
@@ -38,8 +64,8 @@ class Rig:
         sender = SimpleNamespace(
             preparer=lambda: self.preparer, send=self.send, limits=LIMITS._replace(**limits)
         )
-        outlets = Outlets(self.reject, self.settlements.append)
-        self.shipper = Shipper(sender, outlets, self.workers, RetryLimits(), rate, self.clock)
+        callbacks = Callbacks(self.reject, self.settlements.append)
+        self.shipper = Shipper(sender, callbacks, self.workers, RetryLimits(), rate, self.clock)
         for partition, size in enumerate(sizes):
             self.shipper.open(partition, 0)
             records = [Record(partition, offset, 0, None, b"x") for offset in range(size)]

@@ -16,6 +16,7 @@ from devtools.kafka import Cluster
 from tests.support.events import ids_of, make_document, make_event
 from tests.support.loopback import StandInRegistry
 from tests.support.pipeline import Pipeline
+from tests.support.state import bind
 from tests.support.waiting import wait_for
 
 QUICK_SESSION = {"KAFKA_SESSION_TIMEOUT_MS": 4000, "KAFKA_HEARTBEAT_INTERVAL_MS": 300}
@@ -83,6 +84,7 @@ def test_after_401_from_the_second_event_all_arrive_once_the_key_is_right(pipeli
     relay.wait_for_output("correct CONVALESCE_INGEST_KEY")
     wait_for(lambda: pipeline.committed() == 1, "the commit")
 
+    assert pipeline.run("adopt").returncode == 0
     key_file.write_text("rotated-key\n")
 
     assert ids_of(pipeline.received(21)) == ids
@@ -92,6 +94,7 @@ def test_after_401_from_the_second_event_all_arrive_once_the_key_is_right(pipeli
 
 
 def test_an_outage_longer_than_the_poll_interval_keeps_the_relay_in_its_group(pipeline):
+    bind(pipeline)
     attempts = []
     pipeline.receiver.intercept = lambda _: attempts.append(time.monotonic()) or Answer(503)
     # More than the relay buffers, so that it has to stop reading.
@@ -107,6 +110,7 @@ def test_an_outage_longer_than_the_poll_interval_keeps_the_relay_in_its_group(pi
 
 
 def test_a_stalled_event_before_a_dead_letter_survives_a_kill(pipeline):
+    bind(pipeline)
     first, stalled = make_event(), make_event()
     pipeline.receiver.intercept = lambda sent: ids_of(sent) != ids_of([first]) and Answer(503)
     pipeline.publish([first, stalled, b"bad"])
@@ -153,6 +157,7 @@ def test_two_drains_share_the_work_and_both_end(bare_pipeline):
 def test_partitions_are_in_flight_together(bare_pipeline):
     pipeline = bare_pipeline.create_topics(partitions=4)
     publish(pipeline, 4, partition=None)
+    bind(pipeline)
     together = threading.Barrier(4, timeout=30)
     pipeline.receiver.intercept = lambda _: together.wait() and None
     pipeline.drain(TIMEOUT=60)

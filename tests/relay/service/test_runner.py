@@ -1,485 +1,557 @@
-"""The service's loop, turned by the test, on a broker in memory."""
+"""The relay's loop, on the simulation's broker and clock."""
 
-import logging
 import math
-import random
-from datetime import datetime, timezone
-from functools import partial
-from types import SimpleNamespace
 
 import pytest
-from confluent_kafka import KafkaError, TopicPartition
+from confluent_kafka import KafkaError
 
-from convalesce_events.errors import SetupProblem, Unreadable
-from convalesce_relay.delivery.prepare import Item, Limits, Preparer
-from convalesce_relay.delivery.shipper import Outlets
-from convalesce_relay.errors import NotNow, Pending
-from convalesce_relay.service.runner import Service, Sink, Source
-from convalesce_relay.state.destination import WrongDestination
-from convalesce_relay.state.log import StateLog
-from convalesce_relay.state.progress import RESAVE_SECONDS, GroupProgress, Progress
-from convalesce_relay.telemetry.health import why_unhealthy, why_unready
-from convalesce_rules import Tally
-from tests.support.memory import Clock, InlineWorkers, MemoryKafka
-
-TOPIC, GROUP = "events", "relays"
+from devtools.simulation.broker import Commit, Log
+from devtools.simulation.clients import Consumer, Message
+from devtools.simulation.product import Product
+from devtools.simulation.world import DEAD_LETTERS, EVENTS, RECEIPTS, STATE, World, output
 
 
-class World:
-    """A record's value is also its observation. Each `*_failure` is raised while it is set."""
+class Scene(World):
+    """A world with its topics, and short ways to ask about the last relay that was started."""
 
-    def __init__(self, partitions=1):
-        self.clock = Clock()
-        self.kafka = MemoryKafka(self.clock)
-        self.kafka.create(TOPIC, partitions)
-        self.kafka.create(f"{TOPIC}.state")
-        self.received, self.dead = [], []
-        self.send_failure = self.rules_failure = self.receipts_failure = None
-        self.consumers_silent = False
-        self.refuses = None
-        self._published = 0
-        self._preparer = Preparer(1, partial(map, self._prepare))
+    def set_up(self, partitions=1):
+        self.run("topics", "create", "--partitions", str(partitions))
+        return self
 
-    def publish(self, count, partition=0, size=0):
-        values = [(b"%d" % (self._published + number)).ljust(size) for number in range(count)]
-        self._published += count
-        self.kafka.append(TOPIC, values, partition)
-        return values
+    def add(self, count, partition=0):
+        return [self.publish(partition)[0].id for _ in range(count)]
+
+    def relay_for(self, seconds=4, **variables):
+        self.relay = self.start_relay(**variables)
+        self.wait(seconds)
+        return self.relay
+
+    def drain(self, **variables):
+        self.relay = self.run("run", "--drain", **variables)
+        return self.relay.exit_code
+
+    def restart(self, seconds=25):
+        self.kill(self.relay)
+        self.relay_for(seconds)
 
     def recreate(self, partitions=1):
-        self.kafka.delete(TOPIC)
-        self.kafka.create(TOPIC, partitions)
+        config = self.broker.topics[EVENTS].config
+        self.broker.delete_topic(EVENTS)
+        self.broker.create_topic(EVENTS, partitions, config)
 
-    def start(self):
-        """A new relay, in place of any other, as after a kill."""
-        self.kafka.owner = None
-        self.workers = InlineWorkers(self.clock)
-        self.progress = GroupProgress(self.kafka, StateLog(self.kafka, TOPIC), TOPIC, GROUP)
-        sender = SimpleNamespace(
-            preparer=self._current, send=self.send, limits=Limits(50, 10**6, 16)
-        )
-        outlets = Outlets(self.dead.extend, lambda _: None)
-        rules = SimpleNamespace(tally=Tally(), policy_file_problem=None, in_force_rules=list)
-        state = SimpleNamespace(rules=rules, destination=SimpleNamespace(endpoint="the test"))
-        state.start = state.close = lambda: None
-        self.service = Service(
-            Source(TOPIC, GROUP, self.kafka, self._new_consumer, self.progress),
-            Sink(sender, outlets, lambda: _raise_any(self.receipts_failure)),
-            state,
-            self.workers,
-            self.clock,
-        )
-        return self
+    def lose_tail(self, end):
+        self.broker.lose_tail((EVENTS, 0), end)
+        self.wait(1)
 
-    def run(self, seconds=4):
-        until = self.clock() + seconds
-        while self.clock() < until:
-            self.service.turn()
-        return self
+    def fail_receiver(self, failure):
+        self.receiver.failure = failure
 
-    def drain(self):
-        return self.start().service.run(drain=True)
+    def consumer(self, in_group):
+        readers = [each for each in self.broker.readers if each.link.process is self.relay]
+        reading_events = [each for each in readers if (EVENTS, 0) in each._cursors]
+        return next(each for each in reversed(reading_events) if bool(each.topic) == in_group)
 
-    def send(self, _preparer, bodies):
-        _raise_any(self.send_failure or (self.refuses in bodies and NotNow("timeout")))
-        self.received += bodies
+    def complain(self, error, in_group):
+        consumer = self.consumer(in_group)
+        consumer._messages.append(Message((EVENTS, 0), error=error))
+
+    @property
+    def group(self):
+        return self.broker.group(self.variables["group"])
+
+    def committed(self, partition=0):
+        commit = self.group.offsets.get((EVENTS, partition))
+        return commit and commit.offset
+
+    @property
+    def received(self):
+        """Every event that was accepted, in order and with repeats."""
+        accepted = self.receiver.accepted
+        requests = self.receiver.requests
+        return [e for each in requests for e in each.events if each in accepted.get(e, ())]
 
     @property
     def unready(self):
-        return why_unready(self.service.snapshot, self.clock())
+        return self.why_unready(self.relay)
 
     @property
-    def counts(self):
-        return self.service.snapshot.counts
+    def lost(self):
+        return self.relay.service._totals.lost
 
-    def committed(self, partition=0):
-        place = self.kafka.committed(GROUP, TOPIC, [partition]).get(partition)
-        return place and place.offset
-
-    def _new_consumer(self):
-        self.consumer = self.kafka.member(GROUP)
-        self.consumer.silent = self.consumers_silent
-        return self.consumer
-
-    def _current(self):
-        _raise_any(self.rules_failure)
-        return self._preparer
-
-    def _prepare(self, record):
-        if record.value == b"bad":
-            raise Unreadable("damaged")
-        return [
-            Item(record, "", datetime.now(timezone.utc), None, None, None, (), record.value, True)
-        ]
+    @property
+    def recreations(self):
+        return self.relay.service._totals.topic_recreations
 
 
-def _raise_any(failure):
-    if failure:
-        raise failure
+@pytest.fixture(scope="module")
+def product():
+    return Product()
 
 
 @pytest.fixture
-def world():
-    return World()
+def bare(product, tmp_path):
+    scene = Scene(product, tmp_path, timer_slack=0.05)
+    yield scene
+    scene.scheduler.close()
+    assert not scene.scheduler.crashes
+
+
+@pytest.fixture
+def world(bare):
+    return bare.set_up()
+
+
+@pytest.fixture(params=["with topic ids", "without"])
+def any_brokers(request, bare):
+    bare.broker._has_topic_ids = request.param != "without"
+    return bare.set_up()
+
+
+def silence_fetches(monkeypatch, when=lambda consumer: True):
+    """Has the relay's reading consumer give nothing, while all its other calls work."""
+    fetch = Consumer._fetch_partition
+
+    def silenced(self, place, *rest):
+        is_fetcher = place[0] == EVENTS and self.config["group.id"] == "relays"
+        if not (is_fetcher and when(self)):
+            fetch(self, place, *rest)
+
+    monkeypatch.setattr(Consumer, "_fetch_partition", silenced)
 
 
 def test_it_delivers_in_order_commits_and_is_ready(world):
-    values = world.publish(60)
-    world.kafka.append(TOPIC, [b"bad"])
-    values += world.publish(60)
-    assert world.start().unready == "starting"
-    world.run()
-    assert (world.received, len(world.dead), world.committed()) == (values, 1, 121)
-    assert (world.unready, world.counts.delivered) == (None, 120)
+    ids = world.add(60)
+    world.publish(0, damaged=True)
+    ids += world.add(60)
+    world.relay_for()
+    assert (world.received, len(world.broker.records(DEAD_LETTERS))) == (ids, 1)
+    assert (world.committed(), world.unready) == (121, None)
 
 
 def test_nothing_is_committed_before_its_receipt_and_sending_stops(world):
-    first = world.publish(1)
-    world.start().run()
-    world.receipts_failure = SetupProblem("no receipts topic")
-    second = world.publish(1)
-    world.run()
-    third = world.publish(1)
-    world.run()
+    first = world.add(1)
+    world.relay_for()
+    # Kafka refuses a record without a key on a compacted topic.
+    world.broker.topics[RECEIPTS].config["cleanup.policy"] = "compact"
+    second = world.add(1)
+    world.wait(4)
+    third = world.add(1)
+    world.wait(4)
     assert (world.received, world.committed()) == (first + second, 1)
-    assert world.unready == "no receipts topic"
-    world.receipts_failure = None
-    assert world.run().received == first + second + third
-    assert (world.committed(), world.unready) == (3, None)
+    assert world.unready
+    world.broker.topics[RECEIPTS].config["cleanup.policy"] = "delete"
+    world.wait(4)
+    assert (world.received, world.committed(), world.unready) == (first + second + third, 3, None)
 
 
-def test_a_handover_waits_for_the_request_in_flight_and_repeats_nothing(world):
-    world.start().run()
-    world.workers.delay = lambda call: 5 * (getattr(call, "func", None) == world.send)
-    values = world.publish(70)
-    world.run(1).consumer.rebalance()
-    assert world.run(20).received == values
+def test_a_handover_waits_for_the_request_in_flight_and_repeats_nothing(bare):
+    world = bare.set_up(partitions=2)
+    first = world.relay_for()
+    world.fail_receiver("slow")
+    ids = world.add(120) + world.add(120, partition=1)
+    world.relay_for(3)
+    world.stop(first)
+    world.wait(90)
+    assert sorted(world.received) == ids
 
 
 def test_a_handover_has_one_deadline(world):
-    world.start().run()
-    world.workers.delay = lambda _: 3_600
-    world.publish(1)
-    world.run(2).consumer.rebalance()
-    began = world.clock()
-    world.service.turn()
-    assert 10 <= world.clock() - began < 14
+    relay = world.relay_for(timeout="120")
+    world.fail_receiver("no answer")
+    world.add(1)
+    world.wait(2)
+    world.stop(relay)
+    began = world.now
+    world.wait_for(lambda: not relay.alive, 60)
+    assert 10 <= world.now - began < 14
 
 
-def test_in_an_outage_it_keeps_polling_within_bounded_memory(world):
-    world.send_failure = NotNow("503")
-    values = world.publish(100, size=1_000_000)
-    world.start()
-    poll, read = world.consumer.poll, []
-    world.consumer.poll = lambda timeout: read.append(poll(timeout)) or read[-1]
-    world.run(30)
-    assert len({each.offset() for each in read if each}) < 45
-    polls = world.consumer.polled_at
-    assert max(later - first for first, later in zip(polls, polls[1:])) < 1
-    world.send_failure = None
-    assert world.run(20).received == values
+def test_a_partition_that_fills_the_queues_does_not_keep_the_others_waiting(bare, monkeypatch):
+    world = bare.set_up(partitions=2)
+    monkeypatch.setattr(world.product.module("service.fetcher"), "_QUEUE_BYTES", 40_000)
+    world.relay_for()
+    stuck = world.add(300)
+    answer = world.receiver.answer
+    world.receiver.answer = lambda body, *rest: (
+        503 if stuck[0][0].encode() in body else answer(body, *rest)
+    )
+    world.wait(5)
+    other = world.add(100, partition=1)
+    world.wait(10)
+    assert world.received == other
+    assert world.relay.service._shipper.backlogs()[0].bytes < 60_000
+    world.wait(60)
+    assert "partitions [0]" in world.unready
+    world.receiver.answer = answer
+    world.wait(20)
+    assert (world.received, world.unready) == (other + stuck, None)
 
 
 @pytest.mark.parametrize("new_events", [3, 10, 25])
 @pytest.mark.parametrize("relay", ["running", "frozen", "killed", "held"])
-def test_a_recreated_topic_is_read_from_its_start(world, relay, new_events):
-    old = world.publish(10)
-    world.start().run()
+def test_a_recreated_topic_is_read_from_its_start(any_brokers, relay, new_events):
+    world = any_brokers
+    old = world.add(10)
+    world.relay_for()
     if relay == "held":
-        world.send_failure = SetupProblem("401")
-        old += world.publish(2)
-        world.run()
+        world.fail_receiver(401)
+        old += world.add(2)
+        world.wait(4)
+    if relay == "frozen":
+        world.freeze(world.relay, 5)
     world.recreate()
-    if relay == "running":
-        world.run(0.3)
-    new = world.publish(new_events)
+    new = world.add(new_events)
     if relay == "killed":
-        world.start()
-    world.run(2).send_failure = None
-    world.run(20)
+        world.restart(0)
+    world.wait(2)
+    world.fail_receiver(None)
+    world.wait(40)
     assert set(world.received) == {*old, *new}
     assert world.received[-new_events:] == new
-    assert (world.committed(), world.counts.topic_recreations) == (new_events, 1)
-    assert (world.counts.lost, world.unready) == (0, None)
+    assert (world.committed(), world.lost, world.unready) == (new_events, 0, None)
+    assert world.recreations == world.broker._has_topic_ids
+
+
+@pytest.mark.parametrize("refill", [5, 20, 45])
+@pytest.mark.parametrize("relay", ["running", "frozen", "killed"])
+def test_after_a_lost_tail_all_that_refills_it_is_sent_and_little_else(any_brokers, relay, refill):
+    world = any_brokers
+    world.relay_for(batch_size="5")
+    old = world.add(300)
+    world.wait(10)
+    if relay == "frozen":
+        world.freeze(world.relay, 5)
+    elif relay == "killed":
+        world.kill(world.relay)
+    world.lose_tail(280)
+    new = world.add(refill)
+    if relay == "killed":
+        world.relay_for()
+    world.wait(30)
+    again = world.received[300:]
+    assert again[-refill:] == new
+    assert not set(again) & set(old[:200])
+    assert (world.committed(), world.lost, world.unready) == (280 + refill, 0, None)
+
+
+def test_a_tail_that_is_lost_before_its_position_is_saved_is_noticed(world):
+    world.add(5)
+    world.relay_for(5)
+    world.add(5)
+    world.wait(0.05)
+    world.freeze(world.relay, 4)
+    world.lose_tail(7)
+    new = world.add(10)
+    world.wait(20)
+    assert set(new) <= set(world.received)
+
+
+@pytest.mark.parametrize(("kept", "lost"), [(8, 7), (3, 10)])
+def test_waiting_events_that_go_with_a_tail_are_counted_once(world, kept, lost):
+    world.add(5)
+    world.relay_for()
+    world.fail_receiver(503)
+    world.add(10)
+    world.wait(4)
+    world.kill(world.relay)
+    world.lose_tail(kept)
+    world.fail_receiver(None)
+    world.relay_for(25)
+    assert world.lost == lost
+    world.restart()
+    assert world.lost == 0
 
 
 def test_an_offset_committed_for_the_deleted_topic_is_not_believed(world):
-    world.publish(10)
+    world.add(10)
     world.drain()
-    stale = dict(world.kafka.offsets)
+    stale = dict(world.group.offsets)
     world.recreate()
-    world.kafka.offsets = stale
-    new = world.publish(10)
-    assert world.drain()
-    assert world.received[10:] == new
+    world.group.offsets = stale
+    new = world.add(10)
+    assert (world.drain(), world.received[10:]) == (0, new)
 
 
-def test_a_loss_is_counted_whole_though_the_partition_had_just_changed_hands(world):
-    world.publish(1)
-    world.start().run().send_failure = NotNow("503")
-    world.publish(5)
-    world.run().consumers_silent = True
-    saves = world.kafka.spans(f"{TOPIC}.state")
-    world.start()
-    while world.kafka.spans(f"{TOPIC}.state") == saves:
-        # Its first save comes before it has seen where the partition ends.
-        world.service._looking._due = math.inf if world.service.snapshot.started else 0
-        world.service.turn()
-    world.recreate()
-    assert world.start().run().counts.lost == 5
-
-
-def test_what_went_with_a_topic_is_counted_once_even_in_partitions_that_are_gone(caplog):
-    world = World(partitions=3)
+def test_what_went_with_a_topic_is_counted_once_even_in_partitions_that_are_gone(bare):
+    world = bare.set_up(partitions=3)
     for partition in range(3):
-        world.publish(2, partition)
-    world.start().run().send_failure = NotNow("503")
+        world.add(2, partition)
+    world.relay_for()
+    world.fail_receiver(503)
     for partition in range(3):
-        world.publish(5, partition)
-    world.run().recreate(partitions=2)
-    world.send_failure = None
-    assert world.start().run().counts.lost == 15
-    assert [each.args[0] for each in caplog.records if each.levelno == logging.ERROR] == [15]
-    assert world.start().run().counts.lost == 0
+        world.add(5, partition)
+    world.wait(4)
+    world.kill(world.relay)
+    world.recreate(partitions=2)
+    world.fail_receiver(None)
+    world.relay_for(25)
+    assert (world.lost, world.recreations) == (15, 1)
+    world.restart()
+    assert world.lost == 0
 
 
 @pytest.mark.parametrize(("removed_up_to", "lost"), [(0, 0), (3, 0), (8, 5), (10, 7)])
-@pytest.mark.parametrize("offsets_expire", [False, True])
+@pytest.mark.parametrize("meanwhile", ["nothing", "offsets expire", "new group", "state is lost"])
 def test_it_goes_on_from_where_it_was_and_counts_the_loss(
-    world, offsets_expire, removed_up_to, lost
+    any_brokers, meanwhile, removed_up_to, lost
 ):
-    values = world.publish(3)
+    world = any_brokers
+    ids = world.add(3)
     world.drain()
-    values += world.publish(7)[lost:]
-    if offsets_expire:
-        world.kafka.expire_offsets(GROUP)
-    world.kafka.delete_before(TOPIC, {0: removed_up_to})
-    assert world.drain()
-    assert (world.received, world.counts.lost, world.committed()) == (values, lost, 10)
+    ids += world.add(7)[lost:]
+    if meanwhile == "offsets expire":
+        world.group.offsets.clear()
+    elif meanwhile == "new group":
+        world.variables["group"] = "another"
+    elif meanwhile == "state is lost":
+        world.broker.append((STATE, 0), b"position/0", None)
+    world.broker.delete_before((EVENTS, 0), removed_up_to)
+    assert world.drain() == 0
+    assert (world.received, world.lost, world.committed()) == (ids, lost, 10)
 
 
-def test_a_new_group_has_lost_nothing(world):
-    values = world.publish(5)
-    world.kafka.delete_before(TOPIC, {0: 3})
-    assert world.drain()
-    assert (world.received, world.counts.lost) == (values[3:], 0)
+def test_a_running_relay_counts_what_retention_removes_ahead_of_it(world):
+    ids = world.add(3)
+    world.relay_for()
+    world.freeze(world.relay, 3)
+    ids += world.add(7)[5:]
+    world.broker.delete_before((EVENTS, 0), 8)
+    world.wait(10)
+    assert (world.received, world.lost, world.committed()) == (ids, 5, 10)
 
 
-def test_offsets_that_an_operator_sets_are_obeyed(world):
-    values = world.publish(5)
-    world.drain()
-    world.consumer.commit([TopicPartition(TOPIC, 0, 2)])
-    world.drain()
-    assert world.received == values + values[2:]
-
-
-def test_without_topic_ids_it_repeats_rather_than_skips(world):
-    world.kafka.topic_id = lambda _: None
-    values = world.publish(5)
-    world.start().run().recreate()
-    values += world.publish(2)
-    assert world.run().received == values
+def test_a_topic_that_is_recreated_after_all_of_it_expired_is_read_whole(any_brokers):
+    world = any_brokers
+    world.add(5)
+    world.broker.delete_before((EVENTS, 0), 5)
+    world.relay_for()
+    world.freeze(world.relay, 3)
     world.recreate()
-    values += world.publish(9)
-    assert world.start().run().received == values
+    new = world.add(9)
+    world.wait(20)
+    assert (set(world.received), world.lost) == (set(new), 0)
 
 
-def silence_consumers(world):
-    world.consumer.silent = world.consumers_silent = True
+def test_a_first_relay_has_lost_nothing(world):
+    ids = world.add(5)
+    world.broker.delete_before((EVENTS, 0), 3)
+    assert (world.drain(), world.received, world.lost) == (0, ids[3:], 0)
 
 
-def test_a_consumer_that_outlives_its_topic_is_replaced(world):
-    world.start().run().recreate()
-    world.consumer.silent = True
-    values = world.publish(3)
-    assert (world.run(6).received, world.committed()) == (values, 3)
+@pytest.mark.parametrize("keeps_metadata", [False, True])
+def test_offsets_that_an_operator_sets_are_obeyed_once(world, keeps_metadata):
+    ids = world.add(5)
+    world.drain()
+    metadata = world.group.offsets[EVENTS, 0].metadata if keeps_metadata else None
+    world.group.offsets[EVENTS, 0] = Commit(2, metadata)
+    world.drain()
+    world.drain()
+    assert world.received == ids + ids[2:]
 
 
-def test_a_consumer_that_stops_giving_records_is_replaced_after_a_minute(world):
-    world.start().run().consumer.silent = True
-    values = world.publish(3)
-    assert world.run(55).received == []
-    assert (world.run(15).received, world.unready) == (values, None)
+def test_status_under_another_groups_name_finds_nothing_waiting(world):
+    world.add(5)
+    world.drain()
+    assert output(world.run("status", "--json", group="another"))[0]["lag"] == 0
 
 
-@pytest.mark.parametrize(
-    ("fault", "named"),
-    [
-        (lambda world: setattr(world, "send_failure", NotNow("answered 503")), "answered 503"),
-        (silence_consumers, "convalesce-relay check"),
-        (lambda world: setattr(world, "rules_failure", Pending()), "convalesce-relay check"),
-        (lambda world: setattr(world.workers, "delay", lambda _: 10**6), "convalesce-relay check"),
-    ],
-    ids=["receiver down", "consumer silent", "rules never read", "every call hangs"],
-)
-def test_a_minute_without_progress_is_reported_whatever_its_cause(world, caplog, fault, named):
-    world.start().run(90)
+def test_a_consumer_that_stops_giving_records_is_replaced(world, monkeypatch):
+    world.relay_for()
+    stuck = world.consumer(in_group=False)
+    silence_fetches(monkeypatch, lambda consumer: consumer is stuck)
+    ids = world.add(3)
+    world.wait(35)
+    assert (world.received, world.unready, world.lost) == (ids, None, 0)
+    assert "no longer holds" not in world.history()
+
+
+@pytest.mark.parametrize("fault", ["answered 503", "convalesce-relay check"])
+def test_a_minute_without_progress_is_reported_whatever_its_cause(world, monkeypatch, fault):
+    world.relay_for(90)
     assert world.unready is None
-    fault(world)
-    world.publish(1)
-    assert world.run(55).unready is None
-    world.run(10)
-    assert all(named in world.run(0.5).unready for _ in range(150))
-    assert world.service.snapshot.stall in caplog.text
-    assert why_unhealthy(world.service.snapshot, world.clock()) is None
+    if fault == "answered 503":
+        world.fail_receiver(503)
+    else:
+        silence_fetches(monkeypatch)
+    world.add(1)
+    world.wait(55)
+    assert world.unready is None
+    world.wait(20)
+    for _ in range(75):
+        world.wait(1)
+        assert fault in world.unready
+    assert "stalled: no progress" in world.history()
+    assert world.why_unhealthy(world.relay) is None
 
 
-def test_one_stuck_partition_is_reported_while_another_flows():
-    world = World(partitions=2)
-    world.start().run()
-    [stuck] = world.publish(1, partition=1)
-    world.refuses = stuck
-    for _ in range(7):
-        world.publish(1)
-        world.run(10)
-    assert (len(world.received), "partitions [1]" in world.unready) == (7, True)
+@pytest.mark.parametrize("failure", [503, 401])
+def test_a_relay_that_drains_after_an_outage_advises_nothing(bare, failure):
+    world = bare.set_up(partitions=6)
+    world.relay_for()
+    world.fail_receiver(failure)
+    ids = [each for partition in range(6) for each in world.add(3, partition)]
+    world.wait(100)
+    world.fail_receiver(None)
+    world.wait_for(lambda: world.received, 20)
+    said = len(world.history())
+    world.wait(30)
+    assert (sorted(world.received), world.unready) == (ids, None)
+    assert "stalled:" not in world.history()[said:]
+    assert "restart this relay" not in world.history()
 
 
 def test_a_relay_with_no_partitions_answers_for_its_group(world):
-    world.start().kafka.owner = "another relay"
-    assert world.run(90).unready is None
-    world.publish(2)
-    assert "partitions [0]" in world.run(65).unready
-    world.consumer.commit([TopicPartition(TOPIC, 0, 2)])
-    assert world.run().unready is None
+    world.relay_for()
+    world.relay_for(90)
+    assert world.unready is None
+    world.fail_receiver(503)
+    world.add(2)
+    world.wait(85)
+    assert "partitions [0]" in world.unready
+    world.fail_receiver(None)
+    world.wait(30)
+    assert world.unready is None
 
 
-def test_a_partition_that_the_group_leaves_to_nobody_is_noticed_and_taken_up():
-    world = World().start().run()
+def test_a_relay_does_not_answer_for_a_partition_that_another_one_holds(bare):
+    world = bare.set_up(partitions=2)
+    relays = [world.relay_for(), world.relay_for()]
+    world.fail_receiver(503)
+    world.add(1)
+    world.wait(120)
+    assert sorted(bool(world.why_unready(each)) for each in relays) == [False, True]
+
+
+def test_a_partition_that_the_group_leaves_to_nobody_is_noticed_and_taken_up(world):
+    world.relay_for()
     # The consumer never hears of this one.
-    world.kafka.topics[TOPIC].logs.append(SimpleNamespace(start=0, messages=[]))
-    waiting = world.publish(2, partition=1)
-    for _ in range(30):
-        # As a relay would that has the partition, and is holding.
-        world.progress.save({1: Progress(topic_id=world.kafka.topic_id(TOPIC), offset=0, end=2)})
-        assert (world.run(RESAVE_SECONDS).unready, world.received) == (None, [])
-
-    complaints = [world.run(0.1).unready for _ in range(1_200)]
-    assert any("partitions [1]" in each for each in filter(None, complaints))
+    world.consumer(in_group=True).told_to_take = lambda places: None
+    world.broker.topics[EVENTS].logs.append(Log())
+    waiting = world.add(2, partition=1)
+    world.wait(130)
+    assert "partitions [1]" in world.history()
     assert (world.unready, world.received) == (None, waiting)
 
 
-def test_a_relay_goes_on_saving_progress_only_while_events_wait(world):
+def test_a_relay_goes_on_saving_its_position_only_while_events_wait(world):
     def saves_in_a_minute():
-        before = world.run().kafka.spans(f"{TOPIC}.state")[0].end
-        return world.run(60).kafka.spans(f"{TOPIC}.state")[0].end - before
+        world.wait(20)
+        before = len(world.broker.records(STATE))
+        world.wait(60)
+        return sum(each.key == b"position/0" for each in world.broker.records(STATE)[before:])
 
-    world.start().send_failure = NotNow("timeout")
-    world.publish(1)
-    assert saves_in_a_minute() >= 60 / (RESAVE_SECONDS + 2)
-    world.send_failure = None
-    world.run(60)
+    world.relay_for()
+    world.fail_receiver(503)
+    world.add(1)
+    assert 8 <= saves_in_a_minute() <= 12
+    world.fail_receiver(None)
     assert saves_in_a_minute() == 0
 
 
-def test_a_missing_acl_holds_until_a_record_arrives(world):
-    world.start().consumer.silent = True
-    world.publish(1)
-    world.run().consumer.errors.append(KafkaError(KafkaError.TOPIC_AUTHORIZATION_FAILED))
-    assert "Read on topic events" in world.run(30).unready
-    world.consumer.silent = False
-    assert world.run().unready is None
+def test_a_missing_acl_holds_until_a_record_arrives(world, monkeypatch):
+    world.relay_for()
+    with monkeypatch.context() as patch:
+        silence_fetches(patch)
+        world.add(1)
+        world.complain(KafkaError(KafkaError.TOPIC_AUTHORIZATION_FAILED), in_group=False)
+        world.wait(12)
+        assert "Read on topic events" in world.unready
+    world.add(1)
+    world.wait(2)
+    assert world.unready is None
 
 
 def test_being_fenced_ends_the_relay(world):
+    relay = world.relay_for()
     cause = KafkaError(KafkaError.FENCED_INSTANCE_ID).str()
-    world.start().consumer.errors.append(KafkaError(KafkaError._FATAL, f"Fatal error: {cause}"))
-    with pytest.raises(SetupProblem, match="fenced"):
-        world.service.run()
+    world.complain(KafkaError(KafkaError._FATAL, f"Fatal error: {cause}"), in_group=True)
+    world.wait(5)
+    assert (relay.exit_code, "fenced" in relay.stderr.getvalue()) == (1, True)
 
 
 def test_after_any_other_fatal_error_a_relay_holds_and_joins_again(world):
-    world.start().run().consumer.silent = True
-    world.consumer.errors.append(KafkaError(KafkaError._FATAL, "The group id does not exist"))
-    waiting = world.publish(2)
-    assert "The group id does not exist" in world.run(1).unready
-    assert (world.run(6).unready, world.received) == (None, waiting)
-
-
-def test_a_hold_ends_with_its_work(world):
-    world.send_failure = SetupProblem("401")
-    world.publish(1)
-    assert world.start().run().unready == "401"
-    world.consumer.rebalance("on_lost")
-    world.service.turn()
-    world.kafka.owner = "another relay"
-    assert world.run().unready is None
+    world.relay_for()
+    expelled = world.consumer(in_group=True)
+    world.complain(KafkaError(KafkaError._FATAL, "The group id does not exist"), in_group=True)
+    world.wait(1)
+    assert "The group id does not exist" in world.unready
+    world.wait(6)
+    ids = world.add(2)
+    world.wait(2)
+    assert (world.unready, world.received) == (None, ids)
+    assert expelled not in world.group.members
 
 
 def test_a_broker_that_is_away_and_a_compacted_topic_are_said(world):
-    world.start().run().kafka.problem_now = "no broker"
-    assert world.run().unready == "no broker"
-    world.kafka.problem_now = None
-    assert world.run().unready is None
-    world.kafka.topics[TOPIC].policy = "compact"
-    assert "is compacted" in world.run(31).unready
-    values = world.publish(1)
-    assert world.run().received == values
+    world.relay_for()
+    world.broker.link(world.relay).down_until = world.now + 30
+    world.wait(25)
+    assert "Kafka" in world.unready
+    world.wait(25)
+    assert world.unready is None
+    world.broker.topics[EVENTS].config["cleanup.policy"] = "compact"
+    world.wait(31)
+    assert "is compacted" in world.unready
+    ids = world.add(1)
+    world.wait(2)
+    assert world.received == ids
 
 
-def test_a_partition_without_a_leader_does_not_keep_a_relay_from_the_others(world):
-    spans = world.kafka.spans
-    world.kafka.partitions = lambda _: [0]
-    world.kafka.spans = lambda topic: (
-        _raise_any(topic == TOPIC and SetupProblem("no leader")) or spans(topic)
-    )
-    values = world.publish(1)
-    assert (world.start().run().received, world.unready) == (values, "no leader")
+def test_a_partition_without_a_leader_does_not_keep_a_relay_from_the_others(bare, monkeypatch):
+    world = bare.set_up(partitions=2)
+    cluster = world.product.module("kafka.cluster").Cluster
+    partitions = cluster._partitions
+
+    def without_leader(self, topic, seconds):
+        found = partitions(self, topic, seconds)
+        if topic == EVENTS:
+            found[1].leader = -1
+        return found
+
+    ids, later = world.add(1), world.add(1, partition=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(cluster, "_partitions", without_leader)
+        world.relay_for()
+        assert (world.received, world.committed()) == (ids, 1)
+        assert "partitions [1] have no leader" in world.unready
+    world.wait(4)
+    assert (world.received, world.unready) == (ids + later, None)
 
 
-def test_a_vetoed_relay_is_not_in_the_group(world):
-    world.rules_failure = WrongDestination("another key")
-    values = world.publish(1)
-    assert (world.start().run().unready, world.kafka.owner) == ("another key", None)
-    world.rules_failure = None
-    assert world.run().received == values
-    world.rules_failure = WrongDestination("another key")
-    assert world.run().kafka.owner is None
-    with pytest.raises(WrongDestination):
-        world.drain()
+def test_another_teams_relay_is_not_in_the_group(world):
+    world.add(1)
+    world.drain()
+    world.add(1)
+    world.relay_for(ingest_key="their-key")
+    assert ("adopt" in world.unready, world.group.members) == (True, {})
+    assert (world.drain(ingest_key="their-key"), len(world.received)) == (1, 1)
 
 
-def test_a_drain_gives_up_after_a_minute_without_progress(world, caplog):
-    world.send_failure = SetupProblem("the key is wrong")
-    world.publish(1)
-    began = world.clock()
-    assert not world.drain()
-    assert 60 < world.clock() - began < 65
-    assert caplog.records[-1].args == (60, "the key is wrong")
+def test_a_drain_gives_up_after_a_minute_without_progress(world):
+    world.drain()
+    world.fail_receiver(401)
+    world.add(1)
+    began = world.now
+    assert world.drain() == 1
+    assert 60 < world.now - began < 65
     assert not world.committed()
 
 
 def test_a_loop_that_does_not_turn_is_unhealthy(world):
-    world.start().run().clock.now += 61
-    assert "has not turned" in why_unhealthy(world.service.snapshot, world.clock())
+    world.freeze(world.relay_for(), math.inf)
+    world.wait(61)
+    assert "has not turned" in world.why_unhealthy(world.relay)
     assert "has not turned" in world.unready
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_under_random_faults_every_event_arrives_or_is_counted_as_lost(seed):
-    chance, world = random.Random(seed), World(partitions=2).start()
-    published, lost = [], 0
-    for _ in range(25):
-        published += world.publish(chance.randrange(30), chance.randrange(2))
-        world.send_failure = chance.choice([None, None, NotNow("503")])
-        fault = chance.choice(["kill", "revoke", "lose", "expire", "recreate", "retention", None])
-        world.run(chance.uniform(0, 2))
-        if fault == "recreate":
-            # A loss can be counted only on a topic that a relay has begun to read.
-            if all(lag.position is not None for lag in world.run(4).service.snapshot.lags.values()):
-                world.recreate(partitions=2)
-        elif fault == "retention":
-            world.run(4).kafka.delete_before(TOPIC, {0: world.kafka.spans(TOPIC)[0].end})
-        elif fault == "expire":
-            world.kafka.expire_offsets(GROUP)
-        elif fault == "kill":
-            lost += world.run(0.2).counts.lost
-            world.start()
-        elif fault and world.kafka.owner:
-            world.consumer.rebalance("on_revoke" if fault == "revoke" else "on_lost")
-    world.send_failure = None
-    lost += world.run(30).counts.lost
-    kept = {each.value() for each in world.kafka.read(TOPIC, world.kafka.spans(TOPIC))}
-    assert kept <= set(world.received)
-    assert len(set(published) - set(world.received)) <= lost
-    assert world.unready is None
+@pytest.mark.parametrize("round_trip", [0.55, 2])
+def test_a_relay_far_from_kafka_delivers_and_stays_ready(world, round_trip):
+    world.latency = round_trip / 1.5
+    ids = world.add(3)
+    world.relay_for(90)
+    for _ in range(60):
+        ids += world.add(1)
+        world.wait(1)
+        assert world.unready is None
+    world.wait(30)
+    assert (world.received, world.committed()) == (ids, 63)
