@@ -202,7 +202,8 @@ def _forms(text: str) -> Iterator[Any]:
 
 _TAG = lazy(
     r"<!\[CDATA\[(?P<data>(?:(?!\]\]>).)*)(?:\]\]>)?"
-    r"|<(?P<closes>/)?(?P<name>[^\W\d][\w:.-]*)(?P<attributes>\s[^<>]*|/)?>",
+    r"|<(?P<closes>/)?(?P<name>[^\W\d][\w:.-]*)"
+    r"""(?P<attributes>\s(?:[^<>"']|"[^"<]*"|'[^'<]*')*|/)?>""",
     re.DOTALL,
 )
 _ATTRIBUTE = lazy(r"""(?<![\w:.-])([\w:.-]+)\s*=\s*(?:"([^"]*)"|'([^']*)')""")

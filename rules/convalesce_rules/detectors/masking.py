@@ -38,6 +38,8 @@ Replace = Callable[[str, str], "str | None"]
 # Anything shorter turns up by chance, and masking it would both damage text and give it away.
 _SHORTEST_OWN_SECRET = 8
 _ROUNDS = 4
+# Whatever is found in prose is found in a message too.
+_SYNTAXES_OF_SUSPECTS = (Syntax.CELL, Syntax.MESSAGE, Syntax.SQL)
 # In these syntaxes one of these marks is reason enough to look closer, with no cue.
 _MARKS = {
     Syntax.MESSAGE: STEMS,
@@ -157,15 +159,14 @@ class Detectors:
     def _findings(self, text: str, syntax: Syntax, label: str = "") -> _Findings:
         if known := self._known.get((text, syntax, label)):
             return known
-        found = self._prefilter.cues_in(text)
+        # JSON cells with surrogate keys are common, and far quicker to clear than to decode.
+        may_have_keys = syntax is Syntax.CELL and not self.has_own_secret(text)
+        found = self._prefilter.cues_in(without_surrogate_keys(text) if may_have_keys else text)
         if syntax is Syntax.MESSAGE and len(text) > LONGEST_DECODED:
             if found <= {cues.STATEMENT}:
                 return _NOTHING
             if self._costs_too_much(text):
                 return self._in_both_ends(text)
-        # JSON cells with surrogate keys are common, and far quicker to clear than to decode.
-        if syntax is Syntax.CELL and found == {cues.AMBIGUOUS_NAME}:
-            found = self._prefilter.cues_in(without_surrogate_keys(text))
         findings = self._search(text, syntax, found, label)
         self._remember(text, syntax, label, findings)
         return findings
@@ -210,9 +211,8 @@ class Detectors:
         has_come_before = any((text, syntax, "") in self._known for syntax in Syntax)
         if len(text) > _LONGEST_CLEARED_AT_ONCE and not has_come_before:
             return False
-        found = self._prefilter.cues_in(text)
-        # Whatever is found in a cell or in prose is found in a message too.
-        if any(self._search(text, syntax, found).spans for syntax in (Syntax.MESSAGE, Syntax.SQL)):
+        # Most texts are cells, and `mask` will then reuse the first of these searches.
+        if any(self._findings(text, syntax).spans for syntax in _SYNTAXES_OF_SUSPECTS):
             return False
         self._remember(text, None, "", _NOTHING)
         return True

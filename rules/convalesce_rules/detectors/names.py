@@ -48,7 +48,8 @@ CREDENTIAL_NAMES = r"""
   | (?:^|http|proxy|headers?|\bx)_authori[sz]ation
   | (?:basic|proxy|http)_auth(?:_user_info)? | (?:amz|goog|access|oauth)_signature
   | (?: db|database|user|admin|root|login|smtp|mail|ftp|ssh|ssl|key|store|proxy|ldap|sasl|sql|pg
-      | postgres|redis|mongo|rabbitmq|snowflake|oracle|default|auth|hashed )_pass
+      | postgres|redis|mongo|rabbitmq|snowflake|oracle|default|auth|hashed|server|imap|api
+      | wifi )_pass
   | (?: access|refresh|auth|api|bearer|session|security|csrf|xsrf|reset|secret|private|personal
       | client|service|admin|login|jwt|sas|aws|azure|github|gitlab|slack|vault|databricks
       | \b(?:id|bot|app|gh|hf|npm|ci) )_token

@@ -41,6 +41,7 @@ NAMES = {
         *("card_pin", "cvv_code", "backup_codes", "totp_key", "access_token_ciphertext"),
         *("heslo", "SALASANA", "パスワード", "şifre", "ŞİFRE", "jelszo", "mat_khau", "用户密码"),
         *("비밀번호", "ΚΩΔΙΚΟΣ_ΠΡΟΣΒΑΣΗΣ", "senha_usuario", "userLösenord", "รหัสผ่าน", "cardPin"),
+        "mailserver_pass",
         "fs.azure.account.key.acct.dfs.core.windows.net",
     ],
     Secrecy.AMBIGUOUS: [
