@@ -19,6 +19,8 @@ HOSTILE = [
     *("insert into a(pwd)values(", "pwd='a' '", "'a' as pwd ", "the value '", "a/b@c:1", "mysql "),
     *("token=a/", "://a:b://", "[SQL: ", "[SQL: ?]\n[parameters: ", "pwd in (", "pwd/**/"),
     *('pwd<>"', "'a'=", "--\n", "ssn ", "a_b", "s.", "Q~", "host=a token=b ", "card 4111 ", "x"),
+    *("[", '{"a":', '[["a","b"],', "<a>", "<a></a>", '<a b="c" ', "a,b\n", "a[b]=c&", "&amp;"),
+    *("%41", "a+b", "\\u0041", "- a:\n", '{"name":"password","value":"x"},'),
 ]
 
 

@@ -1,4 +1,12 @@
-"""Finds credentials and personal data in text, and judges names and values."""
+"""Finds credentials and personal data in text, and judges names and values.
+
+`masking` is the way in. It asks `prefilter` which `cues` a text shows, and hands a text that shows
+one to `search`. That runs the patterns in `credentials` and `personal`, and has `structures` decode
+the text by `formats` and `escapes`. `names` and `neighbours` hold the rules that text shares with
+rows and dicts.
+
+To add a detector, give it a cue in `cues`, and call it from `credentials` or `personal`.
+"""
 
 from convalesce_rules.detectors.escapes import has_escapes
 from convalesce_rules.detectors.masking import Detectors, binds_credential, ids_among, names_in

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from urllib.parse import unquote
 
 from convalesce_rules.detectors.masking import Detectors
+from convalesce_rules.detectors.names import Context, is_credential
 from convalesce_rules.detectors.spans import Syntax, fold, lazy
 
 _DETECTORS = Detectors(personal=())
@@ -19,7 +20,8 @@ _OWN_SECRET_NAME = lazy(
     r"(?:INGEST|API|FINGERPRINT)_KEY$|PRIVATE_KEYS?$|KEY_PEM$|PASSWORD$|PASSPHRASE$|SECRET$|TOKEN$"
     r"|JAAS|USER_INFO$|CREDENTIALS$|AUTH$|OAUTHBEARER_CONFIG$|_SSL_KEY$"
 )
-_CREDENTIAL_NAME = lazy(
+# Beyond the name rule, one of these anywhere in a name is enough here.
+_SUSPICIOUS_WORD = lazy(
     r"key|secret|token|pass|pwd|cred|auth|cert|private|conn|dsn|cookie|hook|signature|jaas|jwt"
     r"|bearer|(?:sasl|registry)_user|(?<![a-z])(?:pw|pat|pin|sas|sig|psk|otp|salt|pepper|hmac|sk)(?![a-z])|pw$"
 )
@@ -31,6 +33,7 @@ _WEBHOOK = lazy(r"(?i)https?://\S{0,300}hook")
 
 
 def is_own_secret(name: str, value: str) -> bool:
+    """Tells whether a variable is one of ours and holds a key or a password."""
     name = name.upper()
     return name.startswith(_OWN_PREFIXES) and (
         bool(_OWN_SECRET_NAME().search(name)) or bool(_credentials_in(value))
@@ -51,8 +54,10 @@ def own_secrets_in(variables: Mapping[str, str]) -> Iterator[str]:
 
 
 def reads_as_credential(name: str, value: str) -> bool:
+    """Tells whether a variable may hold a credential, and so crosses only as a fingerprint."""
     return bool(
-        _CREDENTIAL_NAME().search(name.lower())
+        is_credential(name, value, Context.OPTION)
+        or _SUSPICIOUS_WORD().search(name.lower())
         or _credentials_in(value)
         or _WEBHOOK().search(value)
         or _may_be_generated(value)

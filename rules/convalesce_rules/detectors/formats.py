@@ -77,8 +77,7 @@ def encoded_parts(text: str) -> Iterator[Decoded]:
     """Yields the parts of a text that are written with `%20`, with `&quot;`, or in base 64."""
     if is_percent_encoded(text):
         for run in _PERCENT_RUN().finditer(text):
-            is_base64 = run[1].endswith("=") and "%" not in run[1]
-            if is_percent_encoded(run[1]) and not is_base64:
+            if is_percent_encoded(run[1]) and ("%" in run[1] or _JOINED_WORDS().match(run[1])):
                 yield Decoded.at(text, run.span(1), PERCENT)
     # Between quotes, `_brackets` reads these. A log can print them with no quotes around.
     if "\\" in text and _BARE_ESCAPE().match(text):
@@ -93,6 +92,8 @@ def encoded_parts(text: str) -> Iterator[Decoded]:
 
 
 _PERCENT_RUN = lazy(r"""(?:[^\s&"%+=]*=)?([^\s&"]+)""")
+# Base 64 has `+` too, but seldom a plain word before the first.
+_JOINED_WORDS = lazy(r"(?:[^+]*[^A-Za-z0-9+])?(?:[A-Z]?[a-z]+|[A-Z0-9]+)?\+[^=]*$")
 _BARE_ESCAPE = lazy(r"""(?:[^"'\\]|\\[^"'nu])*\\["'nu]""")
 _BASE64_RUN = lazy(rf"(?=[eL])(?<![\w+/-])(?:{BASE64_STARTS})[\w+/-]{{8,}}=*", re.ASCII)
 
@@ -369,4 +370,4 @@ def _yaml_scalar(event: Any, text: str) -> Decoded:
     elif event.anchor or event.tag:
         start = max(start, end - len(event.value))
     value = event.value.replace("_" * len(MASK), MASK)
-    return Decoded.at(text, (start, max(start, end)), value=value.strip("\n"))
+    return Decoded.at(text, (start, max(start, end)), value=value)

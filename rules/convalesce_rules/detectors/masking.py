@@ -43,7 +43,7 @@ _SYNTAXES_OF_SUSPECTS = (Syntax.CELL, Syntax.MESSAGE, Syntax.SQL)
 # In these syntaxes one of these marks is reason enough to look closer, with no cue.
 _MARKS = {
     Syntax.MESSAGE: STEMS,
-    Syntax.CONNECTION: ("=", *STEMS),
+    Syntax.CONNECTION: ("=", "://", *STEMS),
     Syntax.LOCATION: ("?", *STEMS),
     Syntax.OUTCOME: ("/", *STEMS),
 }

@@ -1,7 +1,8 @@
 """Looks for many cues at once, in one text or in a whole serialised document.
 
-A cue is a pattern without which a detector is not run. Cues are matched against JSON in both
-cases, so a document that shows none holds no string in which a detector would be run.
+A cue is a pattern without which a detector is not run. One text is written as JSON before it is
+searched, just as a document is. So a document that shows no cue holds no string in which a
+detector would be run. Strings with escapes are searched again once those are undone.
 """
 
 from __future__ import annotations
@@ -42,7 +43,7 @@ _IN_A_NUMBER = b"0123456789.eE+-"
 
 
 class Cue:
-    """Holds a pattern that both `re` and RE2 read, and words of which a finding contains one.
+    """A pattern that both `re` and RE2 read, and words of which every match contains one.
 
     The pattern ignores letter case; RE2 alone heeds a `(?-i:...)` in it. It sees a line end or a
     tab as two spaces, `"` inside a string as ` '`, and a backslash as a space and `\\x01`. The
@@ -74,7 +75,11 @@ ESCAPED = Cue("")
 
 
 class Prefilter:
-    """Uses `re` on the cues whose words occur, and RE2 once that has become the cheaper way."""
+    """Searches for a set of cues.
+
+    At first it uses `re`, on the cues whose words occur. RE2 is far quicker but slow to load, so
+    it takes over once a process has searched enough to pay for that.
+    """
 
     def __init__(self, cues: Iterable[Cue]) -> None:
         self._cues = (_RARE_ESCAPE, *cues)
@@ -99,7 +104,7 @@ class Prefilter:
 
     def _written_cues(self, text: str) -> set[Cue]:
         data = _flatten(_as_json(text))
-        if self._is_busy(data):
+        if self._has_earned_re2(data):
             found = {self._cues[index] for index in self._re2_set.Match(data) or ()}
         else:
             found = set(self._matching(data.lower()))
@@ -108,7 +113,7 @@ class Prefilter:
     def candidates(self, document: bytes, layer: int = 0) -> list[Any]:
         """Lists each string and number of a JSON document that shows a cue, escaped or not."""
         flat = _flatten(document)
-        if self._is_busy(document):
+        if self._has_earned_re2(document):
             values = set(_values(document, flat, self._re2_union.search))
         else:
             values = set(self._new_values(document))
@@ -130,7 +135,7 @@ class Prefilter:
     def strings_with_cues(self, texts: Iterable[str]) -> set[str]:
         return set(self.candidates(_as_list(texts)))
 
-    def _is_busy(self, data: bytes) -> bool:
+    def _has_earned_re2(self, data: bytes) -> bool:
         if self._bytes_seen + len(data) > _BYTES_BEFORE_RE2:
             self._bytes_seen += len(data)
         return self._bytes_seen > _BYTES_BEFORE_RE2
@@ -151,6 +156,7 @@ class Prefilter:
         return values
 
     def _matching(self, lowered: bytes) -> list[Cue]:
+        """Searches with `re`, and compiles only the cues whose word or hint occurs."""
         self._bytes_seen += len(lowered) + _BYTES_FOR_A_CALL
         # As text, in which Python finds a word several times sooner than in bytes.
         words = filter(lowered.decode(errors="ignore").__contains__, self._by_word)
@@ -202,6 +208,7 @@ def _as_json(text: str) -> bytes:
 
 
 def _flatten(data: bytes) -> bytes:
+    """Gives JSON as cues see it, with every byte in its place."""
     flat = _replace(data, _ESCAPES)
     if _BACKSLASH in flat:
         flat = re.sub(_CONTROL_ESCAPE, lambda escape: b" " * len(escape[0]), flat)

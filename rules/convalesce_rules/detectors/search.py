@@ -129,7 +129,7 @@ class Search:
             if _is_named_credential(field, context):
                 scheme = AUTH_SCHEME().match(field.value.lower())
                 start = scheme.end() if scheme else 0
-                self.named.add(field.value[start:])
+                self.named.add(field.value[start:].rstrip("\n"))
                 yield Span(*field.value.place_of(start, len(field.value)))
                 continue
             if labels := [label for label in map(label_of, field.names) if label]:

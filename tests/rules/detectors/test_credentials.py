@@ -354,6 +354,8 @@ def test_a_connection_string_that_stands_where_a_query_should_is_masked(case):
         "postgresql://db/shop?password=«null»",
         "postgresql://ann lee:«pw»@db/shop",
         "postgresql://db/shop?password=«a b»&user=ann",
+        "postgresql://ann:«hunter»/shop",
+        "mongodb://one:27017,two:27017/shop",
         "sqlite:////data/tokens.db",
         "https://example.com/a.csv?format=wide",
     ],

@@ -21,6 +21,7 @@ def credentials(text: str, syntax: Syntax, found: set[Cue]) -> tuple[list[Range]
     others: list[Range] = []
     if syntax is Syntax.CONNECTION:
         others += urls.url_credentials(fold(text), whole=True)
+        others += urls.password_as_port(text)
         for start, end in others:  # A password must not be read as parameters too.
             text = text[:start] + "*" * (end - start) + text[end:]
         if text[:8].lower().startswith(("http://", "https://")):

@@ -16,6 +16,7 @@ _SHORTEST_TOKEN = 32
 _USER = lazy(r"""[^\s:/?#'"\[<>;,]*""")
 _USER_WITH_SPACES = lazy(r"[^:/?#;@\[]*(?=:[^@]+@)")
 _PORT = lazy(r"""\d{1,5}(?:[/?#\s,;'")\]>]|[.:](?:\s|$)|$)""")
+_PORT_THAT_IS_NO_NUMBER = lazy(r"[\w+:.-]+://[^:/?;@\[]+:(?!\d*(?:[/?;,:]|$))([^/?;@]+)[^@]*$")
 _SURE_HOST = lazy(r"@(?:[\w.-]+(?::\d|/)|\[[0-9a-f:]+\]|/)")
 _HOST_AND_PORT = lazy(r"@[\w.-]+:\d")
 _HOST_THEN_QUERY = lazy(r"@[\w.-]+(?::\d+)?/[\w./-]*\?\w+=")
@@ -71,6 +72,12 @@ def schemeless_credentials(folded: str) -> Iterator[Range]:
             end = host.end()
 
 
+def password_as_port(connection: str) -> Iterator[Range]:
+    """Finds a port that is no number. It is the password of a URL that has lost its `@host`."""
+    if match := _PORT_THAT_IS_NO_NUMBER().match(connection):
+        yield match.span(1)
+
+
 def random_parameters(url: str) -> Iterator[Range]:
     """Finds what a signed or shared link carries, whatever its issuer calls that."""
     if "://" in url:
@@ -85,6 +92,7 @@ def url_paths(text: str) -> Iterator[Range]:
 
 
 def _userinfo(rest: str, takes_token: bool, whole: bool) -> Range:
+    """Gives the secret part of what follows `://`, or an empty range."""
     user = (_USER_WITH_SPACES().match(rest) if whole else None) or _USER().match(rest)
     assert user is not None
     colon = user.end()
@@ -116,6 +124,7 @@ def _end_of_password(rest: str, start: int, takes_token: bool, whole: bool) -> i
 
 
 def _last_at_in_word(rest: str, at: int) -> int:
+    """A password may hold an `@`, so the host follows the last one before a space or a quote."""
     space = _SPACE().search(rest, at)
     word = rest[at : space.start() if space else len(rest)]
     for closing in ("',", '",'):
