@@ -3,7 +3,7 @@ import os
 import platform
 import sys
 
-from benchmarks import gateway, history, host, masking, on_call, policy, relay, wide
+from benchmarks import gateway, history, host, idle, masking, on_call, policy, relay, wide
 from benchmarks.rig import Bench
 from devtools.kafka import Cluster
 
@@ -15,6 +15,7 @@ GROUPS = {
         *(on_call.receipts, on_call.dead_letters, on_call.tracing, history.importing),
         *(masking.long_errors, masking.linear_time, masking.failing_values),
         gateway.gateway,
+        idle.idle,
         *(policy.preview, policy.following),
         *(wide.commands, wide.other_results, wide.outbox, wide.reading, wide.policy),
     )

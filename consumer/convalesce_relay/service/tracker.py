@@ -22,7 +22,9 @@ from convalesce_relay.telemetry.totals import Totals
 log = logging.getLogger(__name__)
 
 _BUSY_SECONDS = 1
-_IDLE_SECONDS = 10
+# A run makes requests of every broker, so an idle relay runs less often on a large cluster.
+_IDLE_SECONDS_PER_BROKER = 5
+_IDLE_SECONDS = 10, 30
 _UNOWNED_SECONDS = 4 * RESAVE_SECONDS
 
 
@@ -72,7 +74,7 @@ class _Result:
 
 
 class Tracker:
-    """The `Job` that does this, each second while events flow and every ten otherwise."""
+    """The `Job` that does this, each second while events flow and seldom otherwise."""
 
     def __init__(
         self,
@@ -105,8 +107,10 @@ class Tracker:
 
     def interval(self) -> float:
         partitions = self._fetcher.partitions.values()
-        is_busy = self.watches_all or not all(each.is_at_rest for each in partitions)
-        return _BUSY_SECONDS if is_busy else _IDLE_SECONDS
+        if self.watches_all or not all(each.is_at_rest for each in partitions):
+            return _BUSY_SECONDS
+        least, most = _IDLE_SECONDS
+        return min(max(least, _IDLE_SECONDS_PER_BROKER * self._cluster.broker_count), most)
 
     def plan(self) -> _Plan:
         now, partitions = self._clock(), dict(self._fetcher.partitions)
