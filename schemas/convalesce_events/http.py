@@ -165,6 +165,8 @@ class _TimedReader(io.RawIOBase):
 
 
 class _TimedResponse(http.client.HTTPResponse):
+    """A response that a slow server cannot draw out past the deadline."""
+
     def __init__(self, sock: Any, *arguments: Any, **options: Any) -> None:
         super().__init__(sock, *arguments, **options)
         self.fp = io.BufferedReader(_TimedReader(sock, self.fp.detach()))
@@ -184,10 +186,14 @@ class _Timed:
 
 
 class _HttpPool(urllib3.HTTPConnectionPool):
+    """Keeps plain connections that obey the deadline."""
+
     ConnectionCls = type("Connection", (_Timed, HTTPConnection), {})
 
 
 class _HttpsPool(urllib3.HTTPSConnectionPool):
+    """Keeps TLS connections that obey the deadline."""
+
     ConnectionCls = type("Connection", (_Timed, HTTPSConnection), {})
 
 

@@ -63,6 +63,14 @@ def test_fingerprint_acts_as_count(lone_host, policy, text, key):
     assert lone_host.spooled_text() == counted
 
 
+@pytest.mark.parametrize("matches", ['content = "email"', 'pattern = "ada@[a-z.]+"'])
+def test_a_rule_for_matches_in_text_needs_no_key_either(lone_host, policy, matches):
+    policy.write_text(f'[[rule]]\n{matches}\nvalues = "fingerprint"\n')
+    lone_host.configure(HOST_POLICY_FILE=policy).emit(make_document(["ada@example.com", CONTROL]))
+    assert "ada@" not in lone_host.spooled_text()
+    assert CONTROL in lone_host.spooled_text()
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

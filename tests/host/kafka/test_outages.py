@@ -81,6 +81,7 @@ def test_a_running_host_outlives_a_broker_that_is_killed_and_restarted(secure, s
     assert missed["status"] == "spooled"
     assert seconds < DEADLINE + MARGIN
     assert "CONVALESCE_KAFKA_BOOTSTRAP_SERVERS" in missed["cause"]
+    wait_for(lambda: not host.waiting_files(), "the outbox to drain with no further checkpoint")
     results += [missed, *host.emit_until_published()]
     host.configure().flush()
     assert set(host.ids()) == set(ids_of(results))
