@@ -56,7 +56,7 @@ class Tightening:
     lost_at: float = math.inf
     """When the state topic lost it."""
     remembered_by: set[Process] = field(default_factory=set)
-    """The processes that had read it by then."""
+    """The working senders that had read it by then."""
 
 
 @dataclass
@@ -90,6 +90,8 @@ class Checks:
         self._lost_letters: set[EventId] = set()
         self._receipts_lost_at = -math.inf
         self._requests_checked = 0
+        # The senders that have got to the end of their first read of the state.
+        self._at_work: set[Process] = set()
         self._all_ready_since = math.inf
         self._cut_off_since: dict[Process, float] = {}
         self._running_since: dict[Process, float] = {}
@@ -105,7 +107,7 @@ class Checks:
             self._receipts_lost_at = world.now
         elif topic == STATE and records:
             self.state_was_lost = True
-            self._note_orders_in_force()
+            self._look()
             for order in self.tightenings:
                 if order.in_force_at >= records[0].appended_at:
                     self._note_lost_order(order)
@@ -173,7 +175,7 @@ class Checks:
             order.lost_at = world.now
             order.remembered_by = {
                 each
-                for each in world.processes
+                for each in self._at_work
                 if written and written[-1] in world.broker.link(each).records_read
             }
 
@@ -191,6 +193,7 @@ class Checks:
         requests = self._world.receiver.requests
         for request in requests[self._requests_checked :]:
             if request.events:
+                self._at_work.add(request.sender)
                 self._check_destination(request)
                 for column in COLUMNS:
                     if value_in(column).encode() in request.body:
@@ -243,6 +246,7 @@ class Checks:
         world, now = self._world, self._world.now
         relays = [each for each in world.relays if not each.frozen]
         ready = [each for each in relays if not world.why_unready(each)]
+        self._at_work.update(ready)
         self._running_since = {each: self._running_since.get(each, now) for each in relays}
         for relay, since in self._running_since.items():
             if now - since > 20 and (problem := world.why_unhealthy(relay)):

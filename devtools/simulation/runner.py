@@ -31,7 +31,7 @@ def simulate(product: Product, seed: int) -> Outcome:
     # A collection would run finalizers at a moment that the seed does not decide.
     gc.disable()
     with tempfile.TemporaryDirectory() as folder:
-        slack = 0.05 if seed % 50 == 0 else chance.choice((0.25, 0.5, 0.5))
+        slack = 0.05 if seed % 100 == 0 else chance.choice((0.3, 0.6, 1, 1))
         world = World(product, Path(folder), seed, slack, has_topic_ids=chance.random() < 0.8)
         try:
             run = Run(world, chance)
@@ -88,6 +88,8 @@ def _end_faults(run: Run) -> None:
         link = world.broker.link(process)
         link.trap, link.fetch_delay, link.latency = None, 0, world.latency
         world.thaw(process)
+    for stranger in run.strangers:
+        world.kill(stranger)
     for relay in world.relays:
         world.write_file(run.files[relay][0], world.key)
 
@@ -134,11 +136,10 @@ def _follow_advice(run: Run) -> None:
         steps.start_relay(run)
         world.wait(1)
     advice = " ".join(world.why_unready(each) for each in _unready(world))
-    if run.checks.state_was_lost and "policy apply" in advice:
-        command = steps.apply(run, run.applied)
-        world.broker.link(command).trap = None
-    elif run.checks.state_was_lost and "adopt" in advice:
+    if run.checks.state_was_lost and "adopt" in advice:
         world.run("adopt")
+    if run.checks.state_was_lost and "policy apply" in advice:
+        world.broker.link(steps.apply(run, run.applied)).trap = None
 
 
 def _audit(run: Run) -> None:

@@ -8,7 +8,7 @@ from functools import partial
 from random import Random
 from typing import Callable, Optional
 
-from devtools.simulation.broker import Commit
+from devtools.simulation.broker import Commit, Record
 from devtools.simulation.checks import Checks, Loosening, Tightening
 from devtools.simulation.network import Trap
 from devtools.simulation.receiver import FAILURES
@@ -44,6 +44,8 @@ class Run:
         """What the operator last meant the policy to hide."""
         self.files: dict[Process, tuple[str, Optional[str]]] = {}
         """The names of each relay's key file and policy file."""
+        self.strangers: list[Process] = []
+        """Other teams' relays."""
         self.hand_set: dict[int, Commit] = {}
         """The offsets that the operator last gave the group."""
 
@@ -184,6 +186,14 @@ def put_another_teams_key_in_a_file(run: Run) -> None:
         run.world.write_file(run.files[relay][0], _THEIR_KEY)
 
 
+@step(1)
+def start_another_teams_relay(run: Run) -> None:
+    """Points it at our topic and our group, once the topic is bound to us."""
+    world = run.world
+    if world.receiver.accepted and not (run.checks.state_was_lost or run.strangers):
+        run.strangers.append(world.start("run", name="stranger", ingest_key=_THEIR_KEY))
+
+
 # The network and the receiver
 
 
@@ -247,13 +257,20 @@ def _some_topic(run: Run) -> Optional[str]:
     return topic if topic in run.world.broker.topics else None
 
 
+def _note_loss(run: Run, topic: str, records: list[Record]) -> None:
+    run.checks.note_loss(topic, records)
+    # Without the state topic, nothing can tell a newcomer whose the events are.
+    for stranger in run.strangers if topic == STATE else ():
+        run.world.kill(stranger)
+
+
 def _restore(run: Run, topic: str, moment: float) -> None:
     world = run.world
     for number, log in enumerate(world.broker.topics[topic].logs):
         end = log.end_at(moment)
         if lost := log.between(end, log.end):
             world.note(f"sees {topic}/{number} CUT BACK from {log.end} to {end}")
-            run.checks.note_loss(topic, lost)
+            _note_loss(run, topic, lost)
             world.broker.lose_tail((topic, number), end)
             for _ in range(run.chance.choice((0, 1, len(lost) + 1)) if topic == EVENTS else 0):
                 publish(run, number)
@@ -288,7 +305,7 @@ def recreate_a_topic(run: Run) -> None:
     if topic := _some_topic(run):
         config = world.broker.topics[topic].config
         world.note(f"DELETES {topic}")
-        run.checks.note_loss(topic, world.broker.records(topic))
+        _note_loss(run, topic, world.broker.records(topic))
         world.broker.delete_topic(topic)
         world.wait(run.chance.choice((0, 0, 0.5, 4)))
         if topic not in world.broker.topics:

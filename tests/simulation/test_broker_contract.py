@@ -490,7 +490,7 @@ def with_a_follower(request):
     """A topic whose leader is in rack 0, and whose follower in rack 1 is a little behind."""
     if request.param == "memory":
         kafka = MemoryKafka()
-        clients.Client.broker.follower_lag = 0.5
+        clients.Client.broker.follower_lag = 3
         yield kafka.create()
         return
     request.getfixturevalue("java")

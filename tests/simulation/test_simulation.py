@@ -1,0 +1,47 @@
+"""The relay keeps its promises under 200 seeds, and a seed gives the same run everywhere."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from devtools.simulation.product import Product
+from devtools.simulation.runner import simulate
+
+SEEDS, SEEDS_A_TEST = 200, 20
+
+
+@pytest.fixture(scope="module")
+def product():
+    return Product()
+
+
+@pytest.mark.parametrize("first", range(1, SEEDS + 1, SEEDS_A_TEST))
+def test_the_promises_hold(product, first):
+    for seed in range(first, first + SEEDS_A_TEST):
+        violation = simulate(product, seed).violation
+        assert violation is None, f"`make simulate SEED={seed}` prints the history"
+
+
+def test_a_seed_replays_exactly_in_another_process(product):
+    """There the seeds run in the opposite order, and strings hash differently."""
+    seeds = range(1, 9)
+    program = (
+        "from devtools.simulation.runner import Product, simulate\n"
+        "product = Product()\n"
+        f"histories = [simulate(product, seed).history for seed in reversed({seeds})]\n"
+        "print(*reversed(histories), sep='\\n')"
+    )
+    elsewhere = subprocess.run(
+        [sys.executable, "-c", program],
+        cwd=Path(__file__).parents[2],
+        env={**os.environ, "PYTHONHASHSEED": "7"},
+        capture_output=True,
+        check=True,
+        text=True,
+    )
+    here = "".join(f"{simulate(product, seed).history}\n" for seed in seeds)
+    assert here.count(" posts ") > len(seeds)
+    assert elsewhere.stdout.splitlines() == here.splitlines()
