@@ -12,7 +12,7 @@ AIRFLOWS := 3.3.0 2.11.2
 SPARK := 'pyspark==3.5.*' setuptools
 PYTEST := -m pytest -q
 
-.PHONY: help demo kafka lint test test-all soak bench compare pins
+.PHONY: help demo kafka lint test test-all simulate soak bench compare pins
 .SECONDARY:
 
 help:
@@ -68,7 +68,10 @@ test-slow: .venv/ready .venvs/gx-0.18.22/ready .venvs/kubernetes/ready
 
 OTHER_ENVIRONMENTS := $(OTHER_GX:%=gx-%) py39 lowest $(AIRFLOWS:%=airflow-%) airflow-provider-0 prefect dagster spark-newest spark-0.18.22
 
-test-all: test $(OTHER_ENVIRONMENTS:%=test-%) test-slow compare soak ## Adds other versions, orchestrators, the chart and the fault run
+test-all: test $(OTHER_ENVIRONMENTS:%=test-%) test-slow compare simulate soak ## Adds other versions, orchestrators, the chart and the fault runs
+
+simulate: .venv/ready ## Relays and commands in memory, under 10,000 seeds of faults; SEEDS=n, or SEED=n to replay one
+	$(BIN)/python -m devtools.simulation $(if $(SEED),--seed $(SEED)) $(if $(SEEDS),--seeds $(SEEDS))
 
 soak: .venv/ready ## 100,000 events through three brokers while everything fails; SEED=n
 	$(BIN)/python -m devtools.soak $(if $(SEED),--seed $(SEED))

@@ -278,7 +278,9 @@ class Checks:
             if each.record.appended_at < long_ago and each.partition not in moving
         ]
         if stuck:
-            raise Violation(f"loss: every relay is ready, and none sends {names(stuck)}")
+            raise Violation(
+                f"loss: every relay says that it is ready, and none sends {names(stuck)}"
+            )
 
 
 def _sending(request: Request) -> str:

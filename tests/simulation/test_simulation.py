@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from devtools.simulation.planted import FAULTS
 from devtools.simulation.product import Product
 from devtools.simulation.runner import simulate
 
@@ -23,6 +24,19 @@ def test_the_promises_hold(product, first):
     for seed in range(first, first + SEEDS_A_TEST):
         violation = simulate(product, seed).violation
         assert violation is None, f"`make simulate SEED={seed}` prints the history"
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_planted_fault_is_caught(product, name):
+    caught_as, edit = FAULTS[name]
+    faulty = Product([edit])
+    for seed in range(1, 2_001):
+        if (simulate(faulty, seed).violation or "").startswith(caught_as):
+            assert simulate(product, seed).violation is None
+            return
+    pytest.fail("no seed caught it")
 
 
 def test_a_seed_replays_exactly_in_another_process(product):

@@ -1,0 +1,63 @@
+"""Faults to put into the relay on purpose, to show that the simulation's checks can fail.
+
+Each is an edit to the simulation's private copy of the source. When the source changes so that an
+edit no longer fits, loading says so: write the same fault against the new code.
+"""
+
+from typing import NamedTuple
+
+from devtools.simulation.product import Edit
+
+
+class Planted(NamedTuple):
+    """One fault, and the first word of the violation that it must cause."""
+
+    caught_as: str
+    edit: Edit
+
+
+FAULTS = {
+    "old-rules-are-trusted-for-ever": Planted(
+        "leak", Edit("state/topic_state.py", "now - confirmed.at <= TRUSTED_SECONDS", "True")
+    ),
+    "rules-are-not-checked-again-once-connected": Planted(
+        "leak", Edit("state/sender.py", ".ingest_key, require_current)", ".ingest_key)")
+    ),
+    "the-state-is-not-read-to-the-leaders-end": Planted(
+        "leak",
+        Edit("kafka/follower.py", "self._arrived or self._position < end", "self.has_news()"),
+    ),
+    "a-lost-revision-goes-unnoticed": Planted(
+        "leak",
+        Edit("state/stored.py", "if self.revision_in_receipts > latest.number:", "if False:"),
+    ),
+    "any-key-in-the-key-file-is-used": Planted(
+        "leak", Edit("state/destination.py", " and each.key.matches(key)", "")
+    ),
+    "a-policy-loosens-without-yes": Planted(
+        "leak", Edit("cli/policy.py", "if proposal.lifted and not yes:", "if False:")
+    ),
+    "an-offset-is-trusted-without-its-record": Planted(
+        "loss", Edit("kafka/anchors.py", 'return zlib.crc32(value or b"")', "return 0")
+    ),
+    "an-offset-is-saved-before-its-event-is-sent": Planted(
+        "loss",
+        Edit(
+            "service/partition.py",
+            "anchors, unchecked = self._anchors, []",
+            "anchors, unchecked = (self._frontier, *self._anchors), []",
+        ),
+    ),
+    "waiting-letters-are-deleted-without-a-copy": Planted(
+        "loss", Edit("dead_letters/settling.py", "in_the_way += letters", "pass")
+    ),
+    "a-refused-event-gets-a-receipt-of-delivery": Planted(
+        "trace", Edit("receipts/writer.py", "State.DEAD_LETTERED", "State.DELIVERED")
+    ),
+    "a-stall-is-never-reported": Planted(
+        "loss", Edit("telemetry/health.py", " or snapshot.stall", "")
+    ),
+    "a-hold-never-ends": Planted(
+        "stuck", Edit("delivery/holds.py", "self._problems.pop(source, None)", "pass")
+    ),
+}
