@@ -206,7 +206,7 @@ def _carry_out(changes: "PolicyChanges", proposal: "Proposal", yes: bool, as_jso
 def _describe_uptake(uptake: "Uptake") -> str:
     following, behind = uptake
     if not (following or behind):
-        return "No relay is running. Each will follow it when it starts."
+        return "No relay has reported that it is running. Each reads the rules when it starts."
     text = (
         f"{len(following)} of {counted(len(following) + len(behind), 'running relay')} reported it."
     )

@@ -1,5 +1,6 @@
 """Keeps a copy of the state topic, and writes back what Kafka loses of it."""
 
+import contextlib
 import logging
 import math
 import struct
@@ -91,6 +92,7 @@ class StateLog:
         self._entries: dict[str, Entry] = {}
         self._follower: Optional[Follower] = None
         self._refreshed_at = -math.inf
+        self._trimmed_at = 0
         self._reading = threading.Lock()
 
     def get(self, key: str) -> Optional[Entry]:
@@ -143,17 +145,26 @@ class StateLog:
             self.refresh()
             self.restore(start)
         spare = max(_SPARE_RECORDS, 2 * len(self._entries))
-        if end - start > spare and self._keeps_every_record():
+        if end - max(start, self._trimmed_at) > spare or end < self._trimmed_at:
+            self._trimmed_at = end
+            try:
+                keeps_all = self._cluster.topic_config(self.topic).get("cleanup.policy") == "delete"
+            except Denied:
+                # It is probably compacted, and then Kafka refuses.
+                with contextlib.suppress(SetupProblem):
+                    self._trim(start, end - spare // 2)
+            else:
+                if keeps_all:
+                    self._trim(start, end - spare // 2)
+
+    def _trim(self, start: int, middle: int) -> None:
+        """Deletes the older records. Keys that change often are newer, so no copy races them."""
+        if middle > start:
             # This deletes nothing, but fails without the right to, before anything is written.
             self._cluster.delete_before(self.topic, {0: start})
-            # Keys that change often are in the newer half, where no copy can overwrite them.
-            middle = end - spare // 2
             self.refresh()
             self._write_again(middle)
             self._cluster.delete_before(self.topic, {0: middle})
-
-    def _keeps_every_record(self) -> bool:
-        return self._cluster.topic_config(self.topic).get("cleanup.policy") == "delete"
 
     def _write_again(self, before_offset: int) -> int:
         """Appends a copy of each entry that stands before an offset, and gives their number."""

@@ -46,7 +46,7 @@ def test_loosening_needs_yes_and_rollback_returns_to_earlier_rules(pipeline):
     refusal = policy(pipeline, "apply", looser, code=2)
     assert ("column=state values=count" in refusal, "--yes" in refusal) == (True, True)
     assert stored(pipeline).revision().number == 1
-    assert "No relay is running" in policy(pipeline, "apply", looser, "--yes")
+    assert "No relay has reported" in policy(pipeline, "apply", looser, "--yes")
 
     apply(pipeline, HIDE_OTHER)
     refused = pipeline.run("policy", "rollback", "--json")
