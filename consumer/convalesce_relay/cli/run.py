@@ -43,6 +43,6 @@ def run(
     if metrics_port:
         from convalesce_relay.telemetry.server import serve
 
-        serve(lambda: service.snapshot, metrics_host, metrics_port)
+        serve(lambda: service.snapshot, service.metrics, metrics_host, metrics_port)
     if not service.run(drain):
         raise typer.Exit(Exit.FAILED)

@@ -7,7 +7,6 @@ caller adds records, calls `step`, and commits each partition's position.
 import logging
 import math
 import time
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -36,11 +35,12 @@ _PENDING_SECONDS = 0.02
 
 
 class Callbacks(NamedTuple):
-    """What the shipper calls for records that it gives up, and for each settlement."""
+    """What the shipper calls for records that it gives up, for each settlement and each request."""
 
     reject: Callable[[list[Rejection]], None]
     """Returns once the records are safe elsewhere, or raises `SetupProblem`."""
     settled: Callable[[Settlement], None]
+    answered: Callable[[str, float], None] = lambda _outcome, _seconds: None
 
 
 class _State(Enum):
@@ -78,8 +78,6 @@ class Shipper:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.holds = Holds()
-        self.requests: Counter[str] = Counter()
-        self.request_seconds = 0.0
         self.in_flight = 0
         self.revision: Optional[int] = None
         self._sender = sender
@@ -223,8 +221,7 @@ class Shipper:
         if isinstance(error, Pending):
             retry.not_before = now + _PENDING_SECONDS
             return
-        self.requests[self._note_answer(error, now)] += 1
-        self.request_seconds += now - started
+        self._callbacks.answered(self._note_answer(error, now), now - started)
         if isinstance(error, NotNow):
             partition.last_failure = str(error)
         if batch and isinstance(error, (Refused, ServerError)):

@@ -16,8 +16,8 @@ from convalesce_relay.service.jobs import Clock
 from convalesce_relay.service.membership import Membership
 from convalesce_relay.service.partition import Phase
 from convalesce_relay.service.tracker import Tracker
+from convalesce_relay.telemetry.checkpoints import QuietCheckpoints
 from convalesce_relay.telemetry.snapshot import Lag, RulesReport, Snapshot
-from convalesce_relay.telemetry.totals import Totals
 
 log = logging.getLogger(__name__)
 
@@ -44,14 +44,14 @@ class Reporter:
         membership: Membership,
         tracker: Tracker,
         shipper: Shipper,
-        totals: Totals,
+        checkpoints: QuietCheckpoints,
         clock: Clock,
     ) -> None:
         self._fetcher = fetcher
         self._membership = membership
         self._tracker = tracker
         self._shipper = shipper
-        self._totals = totals
+        self._checkpoints = checkpoints
         self._clock = clock
         self._started = clock()
         self._moves: dict[int, _Move] = {}
@@ -73,15 +73,10 @@ class Reporter:
             stall=self._stall(lags),
             topic_id=self._tracker.topic_id,
             lags=lags,
-            requests=dict(shipper.requests),
-            request_seconds=shipper.request_seconds,
             requests_in_flight=shipper.in_flight,
             rules_revision=shipper.revision,
             rules=rules,
-            counts=self._totals.counts(),
-            quiet=self._totals.checkpoints.overdue(
-                time.time(), caught_up, self._fetcher.partitions
-            ),
+            quiet=self._checkpoints.overdue(time.time(), caught_up, self._fetcher.partitions),
         )
         self._log_trouble(snapshot)
         return snapshot

@@ -25,8 +25,9 @@ from convalesce_relay.service.reporter import Reporter
 from convalesce_relay.service.tracker import Source, Tracker
 from convalesce_relay.state.destination import WrongDestination
 from convalesce_relay.state.topic_state import RelayState
+from convalesce_relay.telemetry.checkpoints import QuietCheckpoints
+from convalesce_relay.telemetry.metrics import Metrics
 from convalesce_relay.telemetry.snapshot import Snapshot
-from convalesce_relay.telemetry.totals import Totals
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +59,9 @@ class Drain:
         self._progress: object = None
         self._moved_at = now
 
-    def update(self, snapshot: Snapshot, is_whole: bool, stall_seconds: float) -> None:
+    def update(
+        self, snapshot: Snapshot, delivered: int, is_whole: bool, stall_seconds: float
+    ) -> None:
         """Takes in a snapshot, which is whole if it has the lag of every partition."""
         lags = snapshot.lags
         # An end goes back when the topic is recreated or loses its tail.
@@ -67,7 +70,7 @@ class Drain:
         self.reached = (snapshot.started and is_whole) and all(
             position >= self._ends[number] for number, position in positions.items()
         )
-        progress = positions, snapshot.counts.delivered, snapshot.rules_revision
+        progress = positions, delivered, snapshot.rules_revision
         if progress != self._progress:
             self._progress, self._moved_at = progress, snapshot.taken_at
         self.stalled = not self.reached and snapshot.taken_at - self._moved_at > stall_seconds
@@ -84,15 +87,19 @@ class Service:
         self._clock = clock = time.monotonic
         self._drain: Optional[Drain] = None
         self._stop_by = math.inf
-        self._totals = totals = Totals()
-        callbacks = Callbacks(sink.dead_letters.write, self._settled)
+        self.metrics = metrics = Metrics()
+        self._checkpoints = QuietCheckpoints()
+        self._delivered = self._dead_lettered = 0
+        callbacks = Callbacks(sink.dead_letters.write, self._settled, metrics.count_request)
         self._shipper = shipper = Shipper(
             sink.sender, callbacks, workers, RetryLimits(), clock=clock
         )
         self._fetcher = fetcher = Fetcher(cluster, topic, group, shipper, clock)
         self._membership = membership = Membership(cluster, topic, group, self, workers, clock)
-        self._tracker = Tracker(source, fetcher, membership, sink.receipts.flush, totals, clock)
-        self._reporter = Reporter(fetcher, membership, self._tracker, shipper, totals, clock)
+        self._tracker = Tracker(source, fetcher, membership, sink.receipts.flush, metrics, clock)
+        self._reporter = Reporter(
+            fetcher, membership, self._tracker, shipper, self._checkpoints, clock
+        )
         self._tracking = Repeater(self._tracker, workers, shipper.holds, clock)
         write_receipts = RepeatedCall(sink.receipts.flush, _RECEIPTS_INTERVAL)
         self._writing_receipts = Repeater(write_receipts, workers, shipper.holds, clock)
@@ -190,11 +197,14 @@ class Service:
             view = self._tracker.view
             is_whole = view and not view.leaderless and view.spans.keys() <= snapshot.lags.keys()
             limit = self._source.cluster.patience(STALL_SECONDS)
-            self._drain.update(snapshot, bool(is_whole), limit)
+            self._drain.update(snapshot, self._delivered, bool(is_whole), limit)
 
     def _settled(self, settlement: Settlement) -> None:
         self._sink.receipts.record(settlement)
-        self._totals.add(settlement)
+        self.metrics.count_settlement(settlement)
+        self._checkpoints.observe(settlement)
+        self._delivered += len(settlement.delivered)
+        self._dead_lettered += len(settlement.rejected)
         partition = self._fetcher.partitions.get(settlement.partition)
         if partition and partition.phase is not Phase.LOCATING:
             partition.settle_before(self._shipper.position(partition.number) or 0)
@@ -215,6 +225,4 @@ class Service:
         is_unsaved = had_partitions and (self._tracking.running or self._tracking.failing)
         if closing.is_alive() or is_unsaved:
             log.warning("Kafka did not confirm the last commit: some events may be sent again")
-        counts = self._totals.counts()
-        dead_lettered = sum(counts.dead_letters.values())
-        log.info("stopped: %d delivered, %d dead-lettered", counts.delivered, dead_lettered)
+        log.info("stopped: %d delivered, %d dead-lettered", self._delivered, self._dead_lettered)

@@ -17,7 +17,7 @@ from convalesce_relay.service.jobs import Clock
 from convalesce_relay.service.membership import Membership
 from convalesce_relay.service.partition import RESAVE_SECONDS, Partition, Phase, Progress
 from convalesce_relay.state.progress import Position, Positions, Start
-from convalesce_relay.telemetry.totals import Totals
+from convalesce_relay.telemetry.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +82,7 @@ class Tracker:
         fetcher: Fetcher,
         membership: Membership,
         flush_receipts: Callable[[], None],
-        totals: Totals,
+        metrics: Metrics,
         clock: Clock,
     ) -> None:
         self.view: Optional[TopicView] = None
@@ -94,7 +94,7 @@ class Tracker:
         self._fetcher = fetcher
         self._membership = membership
         self._flush_receipts = flush_receipts
-        self._totals = totals
+        self._metrics = metrics
         self._clock = clock
         self._recreated_as: Optional[str] = None
         # For each other partition: the time of its last save, and since when we have seen that.
@@ -142,7 +142,7 @@ class Tracker:
 
     def take(self, plan: _Plan, result: _Result) -> None:
         self.view = TopicView(plan.made_at, result.spans, result.leaderless, result.elsewhere)
-        self._totals.lost += result.lost
+        self._metrics.lost.inc(result.lost)
         for number, partition in plan.partitions.items():
             if self._fetcher.partitions.get(number) is not partition:
                 continue
@@ -157,7 +157,7 @@ class Tracker:
         self.topic_id = position.topic_id
         if was_recreated and self._recreated_as != position.topic_id:
             self._recreated_as = position.topic_id
-            self._totals.topic_recreations += 1
+            self._metrics.topic_recreations.inc()
         self._fetcher.begin(number, position)
         for other in self._fetcher.partitions.values():
             # One that was empty has no anchor that could break.

@@ -18,7 +18,7 @@ _HOUR = 3_600
 
 
 def run_time(emitted: float, appended: float) -> float:
-    """Give a result's own time, unless that is later than Kafka's: a clock is then ahead."""
+    """Gives a result's own time, unless that is later than Kafka's: a clock is then ahead."""
     return appended if emitted - appended > _SAME_RUN_SECONDS else emitted
 
 
@@ -33,7 +33,7 @@ class Cadence:
         self._hours = 1
 
     def observe(self, emitted: float, appended: float, *, is_retry: bool = False) -> None:
-        """Note a result, in any order, with its own time and the time that Kafka gave it."""
+        """Notes a result, in any order, with its own time and the time that Kafka gave it."""
         emitted = run_time(emitted, appended)
         age = int(self._latest // _HOUR - emitted // _HOUR)
         if age < 0:
@@ -53,12 +53,12 @@ class Cadence:
 
     @property
     def last_seen(self) -> float:
-        """Give the latest result's `run_time`."""
+        """Gives the latest result's `run_time`."""
         return self._latest
 
     @property
     def usual_interval(self) -> Optional[float]:
-        """Give the usual time between runs, or None while there are too few to tell."""
+        """Gives the usual time between runs, or None while there are too few to tell."""
         gaps = self._usual_gaps()
         # The median by time covered, so that the short gaps within a long run weigh little.
         half = sum(gaps) / 2
@@ -66,7 +66,7 @@ class Cadence:
 
     @property
     def overdue_at(self) -> Optional[float]:
-        """Give the time at which two runs will have been missed, or None if that is unknown."""
+        """Gives the time at which two runs will have been missed, or None if that is unknown."""
         interval = self.usual_interval
         if interval is None:
             return None
@@ -83,12 +83,12 @@ class Cadence:
         return limit is not None and now > limit
 
     def _usual_gaps(self) -> list[float]:
-        """List the gaps between runs, shortest first, without the longest: it may be an outage."""
+        """Lists the gaps between runs, shortest first, without the longest: it may be an outage."""
         gaps = sorted(later - earlier for earlier, later in zip(self._runs, self._runs[1:]))[:-1]
         return gaps if len(gaps) >= _FEWEST_GAPS or sum(gaps) >= _LEAST_GAP_SECONDS else []
 
     def _clock_error(self) -> float:
-        """Give how far the host's clock is behind Kafka's.
+        """Gives how far the host's clock is behind Kafka's.
 
         Results that were spooled or imported arrive together, each with another delay. Only a
         wrong clock delays run after run by the same amount.

@@ -17,6 +17,8 @@ _FORGET_SECONDS = 7 * 86_400
 
 @dataclass
 class _Checkpoint:
+    """One checkpoint's schedule, and the partition that its events were last in."""
+
     partition: int
     cadence: Cadence = field(default_factory=Cadence)
     overdue_at: Optional[float] = None
@@ -24,6 +26,8 @@ class _Checkpoint:
 
 
 class QuietCheckpoints:
+    """Learns each checkpoint's schedule from delivered events, within a bound on memory."""
+
     def __init__(self) -> None:
         self._checkpoints: dict[str, _Checkpoint] = {}
         self._overdue: dict[str, float] = {}

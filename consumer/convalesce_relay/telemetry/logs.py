@@ -9,6 +9,8 @@ from convalesce_relay.text import printable
 
 
 class _Formatter(logging.Formatter):
+    """Writes a record as one line, with control characters escaped."""
+
     def __init__(self, as_json: bool) -> None:
         super().__init__()
         self.as_json = as_json

@@ -1,152 +1,168 @@
-"""Declares every Prometheus metric, each as a reading of the snapshot."""
+"""Declares every Prometheus metric of a relay.
 
+To add one that counts what happens, add it to `Metrics`. To add one that describes the present,
+add a field to `Snapshot` and a line to `_readings`.
+"""
+
+import collections
 import time
 from collections.abc import Iterator, Mapping
-from itertools import accumulate
-from typing import Any, Callable, NamedTuple, Optional, Union
+from itertools import chain
+from typing import Any, Callable, Optional
 
-from prometheus_client.core import (
-    CounterMetricFamily,
-    GaugeMetricFamily,
-    HistogramMetricFamily,
-    Metric,
-    SummaryMetricFamily,
-)
+from prometheus_client import CollectorRegistry, Counter, Histogram, Summary
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from convalesce_relay.delivery.settlement import Settlement
 from convalesce_relay.errors import Reason
 from convalesce_relay.telemetry.health import why_unhealthy
 from convalesce_relay.telemetry.snapshot import Snapshot
-from convalesce_relay.telemetry.totals import DELIVERY_BOUNDS
 from convalesce_relay.text import printable
 
-_PREFIX = "convalesce_"
+NAMESPACE = "convalesce"
+
 _OUTCOMES = ("accepted", "not_now", "setup_problem", "refused")
-_MOST_QUIET_SERIES = 100
+_DELIVERY_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 900, 3_600, 21_600, 86_400)
+# Hosts choose these labels, and each one is a series.
+_MOST_REASONS = 50
+_MOST_QUIET_CHECKPOINTS = 100
 
 
-class _Simple(NamedTuple):
-    name: str
-    meaning: str
-    read: Callable[[Snapshot], Union[float, Mapping[Any, float], None]]
-    label: Optional[str] = None
+class Metrics:
+    """Counts what one relay has done since it started. The loop writes, and any thread reads."""
 
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        options: dict[str, Any] = {"namespace": NAMESPACE, "registry": self.registry}
 
-def _quiet_seconds(snapshot: Snapshot) -> dict[str, float]:
-    latest = sorted(snapshot.quiet.items(), key=lambda pair: pair[1])[-_MOST_QUIET_SERIES:]
-    return {name: time.time() - last_seen for name, last_seen in latest}
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(name, meaning, labels, **options)
 
+        self.lost = counter(
+            "events_lost_to_retention",
+            "Events that Kafka removed before they were relayed, by retention or with their topic.",
+        )
+        self.topic_recreations = counter(
+            "topic_recreations", "Times that the topic was found deleted and created again."
+        )
+        self._delivered = counter("events_delivered", "Events that Convalesce accepted.")
+        self._dead_letters = counter("dead_letters", "Events written to the dead letters.", "cause")
+        self._masked = counter(
+            "masked", "Places that delivered events declare as masked, withheld or cut.", "reason"
+        )
+        self._requests = counter("requests", "Requests to Convalesce.", "outcome")
+        self._request_seconds = Summary(
+            "request_duration_seconds", "Time that requests to Convalesce took.", **options
+        )
+        self._delivery_seconds = Histogram(
+            "delivery_seconds",
+            "Time from an event's arrival in Kafka to its acceptance by Convalesce.",
+            buckets=_DELIVERY_BUCKETS,
+            **options,
+        )
+        self._reasons: set[bytes] = set()
+        # A series that starts at 0 lets an alert see its first increase.
+        for reason in Reason:
+            self._dead_letters.labels(reason.name.lower())
+        for outcome in _OUTCOMES:
+            self._requests.labels(outcome)
 
-_COUNTERS = (
-    _Simple("events_delivered", "Events that Convalesce accepted.", lambda s: s.counts.delivered),
-    _Simple(
-        "events_lost_to_retention",
-        "Events that Kafka removed, by retention or with their topic, before they were relayed.",
-        lambda s: s.counts.lost,
-    ),
-    _Simple(
-        "topic_recreations",
-        "Times that the topic was found deleted and created again.",
-        lambda s: s.counts.topic_recreations,
-    ),
-    _Simple(
-        "dead_letters",
-        "Events written to the dead letters.",
-        lambda s: {each.name.lower(): s.counts.dead_letters.get(each, 0) for each in Reason},
-        "cause",
-    ),
-    _Simple(
-        "requests",
-        "Requests to Convalesce.",
-        lambda s: {outcome: s.requests.get(outcome, 0) for outcome in _OUTCOMES},
-        "outcome",
-    ),
-    _Simple("rule_matches", "Validations that a rule matched.", lambda s: s.rules.matches, "rule"),
-    _Simple(
-        "masked",
-        "Places that delivered events declare as masked, withheld or cut.",
-        lambda s: {reason.decode()[:100]: count for reason, count in s.counts.masked.items()},
-        "reason",
-    ),
-)
-_GAUGES = (
-    _Simple("requests_in_flight", "Requests awaiting an answer.", lambda s: s.requests_in_flight),
-    _Simple("holding", "1 while the set-up must be mended.", lambda s: bool(s.holds)),
-    _Simple(
-        "stalled",
-        "1 while events wait and none has been settled for a minute, whatever the cause.",
-        lambda s: bool(s.stall or why_unhealthy(s, time.monotonic())),
-    ),
-    _Simple(
-        "assigned_partitions",
-        "Partitions that are this relay's.",
-        lambda s: sum(lag.is_ours for lag in s.lags.values()),
-    ),
-    _Simple(
-        "lag_events",
-        "Events not yet settled.",
-        lambda s: {part: lag.events for part, lag in s.lags.items() if lag.is_ours},
-        "partition",
-    ),
-    _Simple(
-        "oldest_waiting_seconds",
-        "Time since the oldest unsettled event was published.",
-        lambda s: {part: lag.waited for part, lag in s.lags.items() if lag.is_ours},
-        "partition",
-    ),
-    _Simple("rules_revision", "The revision of the rules in force.", lambda s: s.rules_revision),
-    _Simple(
-        "policy_file_broken",
-        "1 while the policy file cannot be used, and the last good rules stay in force.",
-        lambda s: s.rules.policy_file_broken,
-    ),
-    _Simple(
-        "settings_looser",
-        "1 while this relay's settings are looser than the stored rules, which stay in force.",
-        lambda s: s.rules.settings_looser,
-    ),
-    _Simple(
-        "ingest_key_unadopted",
-        "1 while the key file holds a key that the topic is not bound to.",
-        lambda s: s.rules.ingest_key_unadopted,
-    ),
-    _Simple("checkpoints_overdue", "Checkpoints that have gone quiet.", lambda s: len(s.quiet)),
-    _Simple(
-        "checkpoint_quiet_seconds",
-        f"Time since an overdue checkpoint's last result, for at most {_MOST_QUIET_SERIES}.",
-        _quiet_seconds,
-        "checkpoint",
-    ),
-)
+    def count_request(self, outcome: str, seconds: float) -> None:
+        self._requests.labels(outcome).inc()
+        self._request_seconds.observe(seconds)
+
+    def count_settlement(self, settlement: Settlement) -> None:
+        delivered, observe = settlement.delivered, self._delivery_seconds.observe
+        self._delivered.inc(len(delivered))
+        for item in delivered:
+            observe(max(0, settlement.time - item.record.timestamp_ms / 1000))
+        for rejection in settlement.rejected:
+            self._dead_letters.labels(rejection.reason.name.lower()).inc()
+        masked = collections.Counter(chain.from_iterable(item.masked for item in delivered))
+        for reason, count in masked.items():
+            if reason in self._reasons or len(self._reasons) < _MOST_REASONS:
+                self._reasons.add(reason)
+                self._masked.labels(printable(reason.decode()[:100])).inc(count)
 
 
 class SnapshotCollector(Collector):
+    """Reads the metrics that describe the present from the latest snapshot, at each scrape."""
+
     def __init__(self, latest: Callable[[], Snapshot]) -> None:
         self._latest = latest
 
     def collect(self) -> Iterator[Metric]:
-        snapshot = self._latest()
-        for kind, metrics in ((CounterMetricFamily, _COUNTERS), (GaugeMetricFamily, _GAUGES)):
-            for name, meaning, read, label in metrics:
-                family = kind(_PREFIX + name, meaning, labels=[label] if label else [])
-                reading = read(snapshot)
-                if isinstance(reading, Mapping):
-                    labelled = {printable(str(key)): value for key, value in reading.items()}
-                    for text, value in labelled.items():
-                        family.add_metric([text], value)
-                elif reading is not None:
-                    family.add_metric([], reading)
-                yield family
-        yield SummaryMetricFamily(
-            _PREFIX + "request_duration_seconds",
-            "Time that requests to Convalesce took.",
-            sum(snapshot.requests.values()),
-            snapshot.request_seconds,
-        )
-        bounds = [*(str(float(bound)) for bound in DELIVERY_BOUNDS), "+Inf"]
-        yield HistogramMetricFamily(
-            _PREFIX + "delivery_seconds",
-            "Time from an event's arrival in Kafka to its acceptance by Convalesce.",
-            list(zip(bounds, accumulate(snapshot.counts.delivery_buckets))),
-            snapshot.counts.delivery_seconds,
-        )
+        return _readings(self._latest())
+
+
+def _readings(snapshot: Snapshot) -> Iterator[Metric]:
+    rules = snapshot.rules
+    ours = {partition: lag for partition, lag in snapshot.lags.items() if lag.is_ours}
+    quiet = sorted(snapshot.quiet.items(), key=lambda pair: pair[1])[-_MOST_QUIET_CHECKPOINTS:]
+    yield _gauge("requests_in_flight", "Requests awaiting an answer.", snapshot.requests_in_flight)
+    yield _gauge("holding", "1 while the set-up must be mended.", bool(snapshot.holds))
+    yield _gauge(
+        "stalled",
+        "1 while events wait and none has been settled for a minute, whatever the cause.",
+        bool(snapshot.stall or why_unhealthy(snapshot, time.monotonic())),
+    )
+    yield _gauge("assigned_partitions", "Partitions that are this relay's.", len(ours))
+    yield _labelled(
+        "lag_events",
+        "Events not yet settled.",
+        "partition",
+        {partition: lag.events for partition, lag in ours.items()},
+    )
+    yield _labelled(
+        "oldest_waiting_seconds",
+        "Time since the oldest unsettled event was published.",
+        "partition",
+        {partition: lag.waited for partition, lag in ours.items()},
+    )
+    yield _gauge("rules_revision", "The revision of the rules in force.", snapshot.rules_revision)
+    yield _labelled(
+        "rule_matches",
+        "Validations that a rule matched.",
+        "rule",
+        rules.matches,
+        CounterMetricFamily,
+    )
+    yield _gauge(
+        "policy_file_broken",
+        "1 while the policy file cannot be used, and the last good rules stay in force.",
+        rules.policy_file_broken,
+    )
+    yield _gauge(
+        "settings_looser",
+        "1 while this relay's settings are looser than the stored rules, which stay in force.",
+        rules.settings_looser,
+    )
+    yield _gauge(
+        "ingest_key_unadopted",
+        "1 while the key file holds a key that the topic is not bound to.",
+        rules.ingest_key_unadopted,
+    )
+    yield _gauge("checkpoints_overdue", "Checkpoints that have gone quiet.", len(snapshot.quiet))
+    yield _labelled(
+        "checkpoint_quiet_seconds",
+        f"Time since an overdue checkpoint's last result, for at most {_MOST_QUIET_CHECKPOINTS}.",
+        "checkpoint",
+        {name: time.time() - last_seen for name, last_seen in quiet},
+    )
+
+
+def _gauge(name: str, meaning: str, value: Optional[float]) -> Metric:
+    """A value of None gives no sample."""
+    return GaugeMetricFamily(f"{NAMESPACE}_{name}", meaning, value)
+
+
+def _labelled(
+    name: str, meaning: str, label: str, values: Mapping[Any, float], kind: Any = GaugeMetricFamily
+) -> Metric:
+    family = kind(f"{NAMESPACE}_{name}", meaning, labels=[label])
+    # Two names can look alike once they are printable, and a series may appear only once.
+    for text, value in {printable(str(key)): value for key, value in values.items()}.items():
+        family.add_metric([text], value)
+    metric: Metric = family
+    return metric

@@ -7,12 +7,12 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any, Callable, Optional
 
-from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
 from prometheus_client.exposition import choose_encoder
 
 from convalesce_events.errors import SettingsError
 from convalesce_relay.telemetry.health import why_unhealthy, why_unready
-from convalesce_relay.telemetry.metrics import SnapshotCollector
+from convalesce_relay.telemetry.metrics import NAMESPACE, Metrics, SnapshotCollector
 from convalesce_relay.telemetry.snapshot import Snapshot
 from convalesce_relay.text import printable
 
@@ -20,22 +20,26 @@ _CHECKS = {"/healthz": why_unhealthy, "/readyz": why_unready}
 
 
 class _Server(ThreadingTCPServer):
+    """Answers on a socket that is already listening, with a thread for each request."""
+
     daemon_threads = True
 
-    def __init__(self, listener: socket.socket, latest: Callable[[], Snapshot]) -> None:
+    def __init__(
+        self, listener: socket.socket, latest: Callable[[], Snapshot], registry: CollectorRegistry
+    ) -> None:
         super().__init__(listener.getsockname(), _Handler, bind_and_activate=False)
         self.socket.close()
         self.socket = listener
         self.latest = latest
-        self.registry = CollectorRegistry()
-        self.registry.register(SnapshotCollector(latest))
-        ProcessCollector(namespace="convalesce", registry=self.registry)
+        self.registry = registry
 
     def handle_error(self, *_: Any, **__: Any) -> None:
-        pass  # a scraper that hangs up is not worth a traceback in the log
+        pass  # A scraper that hangs up is not worth a traceback in the log.
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Answers one request from the latest snapshot, and logs nothing."""
+
     timeout = 10
     server: _Server
 
@@ -61,7 +65,9 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def serve(latest: Callable[[], Snapshot], host: Optional[str], port: int) -> ThreadingTCPServer:
+def serve(
+    latest: Callable[[], Snapshot], metrics: Metrics, host: Optional[str], port: int
+) -> ThreadingTCPServer:
     """With no host, listens on every address, IPv4 and IPv6."""
     host = (host or ("::" if socket.has_dualstack_ipv6() else "0.0.0.0")).strip("[]")
     try:
@@ -75,6 +81,10 @@ def serve(latest: Callable[[], Snapshot], host: Optional[str], port: int) -> Thr
             f"cannot serve metrics on {host} port {port} ({error.strerror}): "
             "choose another --metrics-port or --metrics-host"
         ) from None
-    server = _Server(listener, latest)
+    # They would double the series, to say when the process started.
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    metrics.registry.register(SnapshotCollector(latest))
+    ProcessCollector(namespace=NAMESPACE, registry=metrics.registry)
+    server = _Server(listener, latest, metrics.registry)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return server

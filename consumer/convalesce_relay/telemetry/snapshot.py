@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Optional
 
-from convalesce_relay.errors import Reason
-
 
 class Lag(NamedTuple):
+    """How far one partition has been settled, and how much waits in it."""
+
     is_ours: bool
     position: Optional[int]
     end: int
@@ -15,17 +15,9 @@ class Lag(NamedTuple):
     """Seconds since the oldest unsettled event was published."""
 
 
-class Counts(NamedTuple):
-    delivered: int
-    dead_letters: Mapping[Reason, int]
-    lost: int
-    topic_recreations: int
-    delivery_buckets: Sequence[int]
-    delivery_seconds: float
-    masked: Mapping[bytes, int]
-
-
 class RulesReport(NamedTuple):
+    """What the rules have matched, and where this relay's own settings are not what counts."""
+
     policy_file_broken: bool
     settings_looser: bool
     ingest_key_unadopted: bool
@@ -34,6 +26,8 @@ class RulesReport(NamedTuple):
 
 
 class Snapshot(NamedTuple):
+    """The relay at one moment. The loop replaces it, so other threads need no lock."""
+
     taken_at: float
     """On the monotonic clock."""
     started: bool
@@ -41,11 +35,8 @@ class Snapshot(NamedTuple):
     stall: Optional[str]
     topic_id: Optional[str]
     lags: Mapping[int, Lag]
-    requests: Mapping[str, int]
-    request_seconds: float
     requests_in_flight: int
     rules_revision: Optional[int]
     rules: RulesReport
-    counts: Counts
     quiet: Mapping[str, float]
     """When each overdue checkpoint was last heard from, in Unix seconds."""

@@ -64,7 +64,10 @@ class Rig:
         sender = SimpleNamespace(
             preparer=lambda: self.preparer, send=self.send, limits=LIMITS._replace(**limits)
         )
-        callbacks = Callbacks(self.reject, self.settlements.append)
+        self.outcomes = []
+        callbacks = Callbacks(
+            self.reject, self.settlements.append, lambda outcome, _: self.outcomes.append(outcome)
+        )
         self.shipper = Shipper(sender, callbacks, self.workers, RetryLimits(), rate, self.clock)
         for partition, size in enumerate(sizes):
             self.shipper.open(partition, 0)
@@ -319,4 +322,4 @@ def test_a_batch_whose_rules_changed_before_it_left_is_prepared_again():
     rig.run(1)
     assert (rig.accepted, rig.preparations[0, 0]) == ([(0, 0), (0, 1)], 2)
     assert [each.revision for each in rig.settlements] == [2]
-    assert rig.shipper.requests == {"accepted": 1}
+    assert rig.outcomes == ["accepted"]

@@ -76,11 +76,14 @@ class Scene(World):
 
     @property
     def lost(self):
-        return self.relay.service._totals.lost
+        return self._counted("events_lost_to_retention")
 
     @property
     def recreations(self):
-        return self.relay.service._totals.topic_recreations
+        return self._counted("topic_recreations")
+
+    def _counted(self, name):
+        return self.relay.service.metrics.registry.get_sample_value(f"convalesce_{name}_total")
 
 
 @pytest.fixture(scope="module")

@@ -13,13 +13,13 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from convalesce_relay.telemetry.metrics import SnapshotCollector
+from convalesce_relay.telemetry.metrics import Metrics, SnapshotCollector
 from convalesce_relay.telemetry.server import serve
 from convalesce_relay.telemetry.snapshot import RulesReport, Snapshot
-from convalesce_relay.telemetry.totals import Totals
 from convalesce_relay.text import printable
 from devtools.kafka import free_port
 from tests.support.events import make_event
+from tests.support.state import stored
 from tests.support.waiting import wait_for
 
 ROOT = Path(__file__).parents[3]
@@ -44,6 +44,7 @@ def samples(port):
 def test_metrics_health_and_json_logs_through_a_hold(pipeline):
     port = free_port()
     pipeline.publish([make_event(), make_event(), b"bad"])
+    stored(pipeline).bind("first", "new-key")
     arguments = ("run", "--metrics-port", str(port), "--metrics-host", "127.0.0.1")
     relay = pipeline.start(*arguments, INGEST_KEY="new-key", LOG_FORMAT="JSON")
     relay.wait_for_output("holding")
@@ -94,9 +95,13 @@ def test_rules_masks_and_quiet_checkpoints_are_counted_and_documented(pipeline):
     assert (found["convalesce_rules_revision",], found["convalesce_policy_file_broken",]) == (1, 0)
     served = {name for name, *_ in found}
     for path in ("deploy/alerts.yml", "docs/monitoring.md"):
-        named = set(re.findall(r"convalesce_[a-z_]+[a-z]\b", (ROOT / path).read_text()))
+        named = set(re.findall(r"convalesce_(?!gateway_)[a-z_]+[a-z]\b", (ROOT / path).read_text()))
         assert named <= served | {name.removesuffix("_bucket") for name in served}
 
+    assert not any(name.endswith("_created") for name in served)
+    assert found["convalesce_settings_looser",] == 0
+    policy.write_text("# no rules")
+    wait_for(lambda: samples(port)["convalesce_settings_looser",], "the looser file")
     policy.write_text("[[rule]\n")
     relay.popen.send_signal(signal.SIGHUP)
     wait_for(lambda: samples(port)["convalesce_policy_file_broken",], "the broken file")
@@ -107,7 +112,7 @@ def test_healthz_fails_once_the_loop_stops_turning_on_either_kind_of_address(hos
     if ":" in host and not can_bind("::1"):
         pytest.skip("this machine has no IPv6")
     snapshots, port = [empty_snapshot()], free_port()
-    with serve(lambda: snapshots[-1], None, port) as server:
+    with serve(lambda: snapshots[-1], Metrics(), None, port) as server:
         assert get(port, "/healthz", host) == get(port, "/readyz", host) == (200, "ok\n")
         snapshots.append(snapshots[0]._replace(taken_at=time.monotonic() - 61))
         assert [get(port, path, host)[0] for path in ("/healthz", "/readyz")] == [503, 503]
@@ -129,5 +134,5 @@ def can_bind(host):
 
 
 def empty_snapshot():
-    rules, counts = RulesReport(False, False, False, {}), Totals().counts()
-    return Snapshot(time.monotonic(), True, (), None, None, {}, {}, 0, 0, 0, rules, counts, {})
+    rules = RulesReport(False, False, False, {})
+    return Snapshot(time.monotonic(), True, (), None, None, {}, 0, 0, rules, {})
