@@ -8,6 +8,7 @@ from benchmarks.rig import PYTHONS, measured, payloads_of, relay_command, worklo
 from convalesce_events.sealing import Sealer, generate_keys
 from devtools.jars import ROOT
 from tests.support.events import encode_v1
+from tests.support.operating import commit
 from tests.support.waiting import wait_for
 
 EVENTS = 100_000
@@ -53,6 +54,10 @@ def with_policy(pipeline, text):
 def drain(pipeline, count, group="", **settings):
     """What the whole process used, start-up and librdkafka's threads included."""
     pipeline.counter.requests.clear()
+    if group:
+        # A new group would go on from where the last one stopped.
+        partitions = range(len(pipeline.watermarks(pipeline.topic)))
+        commit(pipeline, [(number, 0) for number in partitions], pipeline.group + group)
     usage = relay_command(pipeline, "run", "--drain", GROUP=pipeline.group + group, **settings)
     pipeline.counter.expect(count)
     return usage
