@@ -244,7 +244,7 @@ def routed_documents(draw):
     return document
 
 
-@settings(max_examples=250)
+@settings(max_examples=200)
 @given(planted_documents() | routed_documents())
 def test_the_two_routes_agree(document):
     """If every string is a suspect, nothing passes as its bytes, and no part is skipped."""

@@ -143,6 +143,12 @@ def may_hold(node: Any, spellings: list[bytes] | None) -> bool:
     return any(map(orjson.dumps(node).__contains__, spellings))
 
 
+def places_holding(nodes: list[Any], spellings: list[bytes]) -> list[int]:
+    """The indexes of the trees for which `may_hold` is true."""
+    texts = enumerate(map(orjson.dumps, nodes if spellings else ()))
+    return [*{place: None for place, text in texts for each in spellings if each in text}]
+
+
 def _spellings(text: str) -> set[str]:
     """A text as it is, and as a link, a printed string, JSON and a SQL literal spell it."""
     if text.isalnum() and text.isascii():

@@ -104,6 +104,12 @@ class Scope(NamedTuple):
     is_closed: bool
     """Whether whatever is unclassified is withheld: under any rule, and for a credential."""
 
+    @property
+    def has_rule(self) -> bool:
+        """Whether a value that shows no cue must be looked at: to withhold it, or to count it."""
+        is_switched_off = bool(self.floor) or not self.configuration.source
+        return is_switched_off or self.is_counting or self.decision.concerns_columns
+
     def within(self, decision: Decision, check: Check) -> Scope:
         """The scope of one expectation of this validation."""
         strictest = self.floor or decision.strictest

@@ -93,9 +93,7 @@ def _walk(
             *(configuration, suspects, repeats, received, {}, floor, is_counting, Log(hidden)),
             *(table, None, decision, check, strictest, bool(strictest)),
         )
-        if has_batch and (strictest or suspects or is_counting or decision.concerns_columns):
-            return _with_batch(scope, salt)
-        return scope
+        return _with_batch(scope, salt) if has_batch and (suspects or scope.has_rule) else scope
 
     scopes = [
         scope_of(table, configuration.decide(table.names, table.origin, ()))

@@ -24,6 +24,7 @@ from .shapes import (
     ANY,
     COLUMN_NAME,
     FLAG,
+    LIST,
     NUMBER,
     OBJECT,
     TEXT,
@@ -93,7 +94,7 @@ def _pattern(scope: Scope, arguments: Json, name: str, where: str) -> None:
     items = value if type(value) is list else [value]
     if level and level != SECRET:
         scope.withhold(arguments, name, where, markers.COLUMN_VALUES)
-    elif name == "json_schema" and type(value) is dict:
+    elif type(value) is dict:
         trees.names(scope, arguments, name, where)
     elif not COLUMN_NAME.issuperset(map(type, items)):
         trees.unclassified(scope, arguments, name, where)
@@ -196,7 +197,9 @@ _OPTIONS = {
     **scalars(FLAG, "bucketize_data parse_strings_as_datetimes allow_cross_type_comparisons"),
     **scalars(FLAG, "catch_exceptions include_config auto"),
     **scalars(FLAG | NUMBER | TEXT, "allow_relative_error"),
-    **handled(ANY, PATTERN_ARGUMENTS, _pattern),
+    **handled(TEXT, "regex like_pattern strftime_format", _pattern),
+    **handled(LIST, "regex_list like_pattern_list", _pattern),
+    **handled(OBJECT, "json_schema", _pattern),
     **nested(OBJECT | TEXT, "result_format", RESULT_FORMAT),
 }
 ARGUMENTS = Shape(

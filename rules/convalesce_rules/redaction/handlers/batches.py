@@ -41,6 +41,7 @@ def _partition_values(scope: Scope, holder: Json, name: str, where: str) -> None
         else:
             column = named.at(column.level)._replace(name=column.name or named.name)
             hide(scope, values, key, where, column, markers.PARTITION)
+            trees.without_queries(scope, values, key, where)
 
 
 def _frame(scope: Scope, spec: Json, name: str, where: str) -> None:

@@ -91,6 +91,10 @@ class Cells:
             column = self._named(scope.column(name, within), row, name)
             if within is None and name in self._row_numbers:
                 column = column.at(unhashed(column.level))
+            elif within and within.ambiguous_name and not name.lower().endswith("id"):
+                column = column._replace(
+                    ambiguous_name=column.ambiguous_name or within.ambiguous_name
+                )
             # A key is counted apart from its cell only where it is treated otherwise.
             is_counted = within is None or column.level != within.level
             row[name] = self.cell(value, column, is_counted=is_counted)

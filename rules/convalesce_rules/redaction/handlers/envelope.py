@@ -32,7 +32,9 @@ from .validations import EXPECTATION_CONFIG, EXPECTATION_RESULT, SUITE_RESULT
 def public_key(scope: Scope, key: str) -> PublicKey:
     """A result's key as it may cross: GX builds it from names and the batch's id."""
     public = scope.batch.public_key(key) if scope.batch else key
-    masked, reasons = scope.scan(public, is_name=True) if key in scope.suspects else (public, ())
+    if public == key and key not in scope.suspects:
+        return PublicKey(key, ())
+    masked, reasons = scope.scan(public, is_name=True)
     return PublicKey(masked, reasons if public == key else [markers.PARTITION, *reasons])
 
 

@@ -170,8 +170,7 @@ def _custom(scope: Scope, holder: Json, name: str, where: str) -> None:
         cells = Cells(scope, where + name, markers.UNCLASSIFIED)
         holder[name] = cells.cell(holder[name], column, is_counted=False)
         cells.declare()
-        if not scope.configuration.source:  # It may as well hold the query that was run.
-            trees.names(scope, holder, name, where)
+        trees.without_queries(scope, holder, name, where)
 
 
 DETAILS = Shape(

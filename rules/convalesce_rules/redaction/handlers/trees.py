@@ -35,6 +35,12 @@ def names(scope: Scope, holder: Json, name: str, where: str) -> None:
     holder[name] = tree(scope, holder[name], Kind.NAMES, where + name)
 
 
+def without_queries(scope: Scope, holder: Json, name: str, where: str) -> None:
+    """With source off, withholds any query in a field that has been masked already."""
+    if not scope.configuration.source:
+        names(scope._replace(suspects=set()), holder, name, where)
+
+
 def location(scope: Scope, holder: Json, name: str, where: str) -> None:
     holder[name] = tree(scope, holder[name], Kind.OPTIONS, where + name)
 
@@ -48,6 +54,8 @@ def unclassified(
 ) -> None:
     """A field that no shape lists, or that has the wrong type. It may hold row values."""
     if not scope.is_closed:
+        if kind is Kind.WRITTEN and scope.check.subject.ambiguous_name:
+            kind = Kind.AMBIGUOUS
         field(scope, holder, name, where, kind)
     elif holder[name] not in ([], {}):
         scope.withhold(holder, name, where, markers.UNCLASSIFIED)

@@ -23,7 +23,7 @@ from ...document.origins import readable, sensitive_names
 from ..checks import check_of
 from ..decision import Decision
 from ..options import Kind
-from ..repeats import Repeats, json_spellings, may_hold
+from ..repeats import Repeats, json_spellings, may_hold, places_holding
 from ..scope import Judged, Log, Scope
 from . import batches, exceptions, trees
 from .arguments import ARGUMENTS, BUILT_IN_ARGUMENTS, withhold_unwritten
@@ -51,33 +51,29 @@ _A_MASK = re.compile(rb'"(?:\*\*\*|<\w+>)"|"redacted"')
 
 
 def walk_validation(scope: Scope) -> None:
-    """Walks the validation of a scope. An expectation with no cue and no rule is left as it is."""
+    """Walks the validation of a scope. A part with no cue and no rule is left as it is."""
     validation = scope.table.validation
     where = f"{validation.path}."
     for name, value in validation.parameters.items() if scope.suspects else ():
         _remember_credential(scope, name, value)
-    SUITE_RESULT.walk(scope, validation.body, where)
-    results = validation.body.get("results")
+    # With few suspects, the JSON of a part quickly shows whether it holds one.
+    cues, body = json_spellings(scope.suspects), validation.body
+    has_rule = scope.has_rule or (scope.batch is not None and scope.batch.hides_a_value)
+    results = body.get("results")
+    around = {**body, "results": None} if type(results) is list else body
+    if has_rule or may_hold(around, cues) or SUITE_RESULT.needs_walk(around):
+        SUITE_RESULT.walk(scope, body, where)
     if type(results) is not list:
         return
-    has_rule = (
-        scope.floor
-        or scope.is_counting
-        or scope.decision.concerns_columns
-        or not scope.configuration.source
-        or (scope.batch is not None and scope.batch.hides_a_value)
-    )
-    # With few suspects, the JSON of an expectation quickly shows whether it holds one.
-    cues = json_spellings(scope.suspects)
     has_notes, first = "expectations" in validation.context, validation.first
     can_remember = not (validation.parameters or validation.context or scope.table.is_partial)
-    for index, entry in enumerate(results, first):
+    is_whole = has_rule or cues is None or has_notes or _has_query_or_error(results)
+    for place in range(len(results)) if is_whole else places_holding(results, cues or []):
+        entry, index = results[place], first + place
         notes = validation.notes(index) if has_notes else {}
-        if not (has_rule or notes or _has_query_or_error([entry]) or may_hold(entry, cues)):
-            continue
         entry_where = f"{where}results[{index}]."
         if type(entry) is not dict:
-            results[index - first] = _odd_entry(scope, entry, entry_where[:-1])
+            results[place] = _odd_entry(scope, entry, entry_where[:-1])
             continue
         declared_before = len(scope.log.declared)
         inner = can_remember and _remembered_configuration(scope, entry, index, cues, entry_where)
