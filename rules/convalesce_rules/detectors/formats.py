@@ -318,7 +318,7 @@ _YAML_START = lazy(
     r"""\ufeff?(?:[ ]*(?:\#.*|---|%.*)?\r?\n)*[ ]*(?:-\s|[^\s:]+(?:[ ][^\s:]+){0,3}:\s)"""
 )
 # One line and its continuation are more likely an error's message.
-_MORE_YAML = lazy(r"\n\Z|\n[ ]*(?:-\s|[^\n:]+:(?:\s|\Z))|:\s*[|>]?[+-]?\r?\n")
+_MORE_YAML = lazy(r"""\n\Z|\n[ ]*(?:-\s|[^\n:]+:(?:\s|\Z))|: *[|>]?[+-]?\r?\n|: [{\['"]""")
 # The parser takes quadratic time in the depth of brackets.
 _DEEPEST_YAML = 100
 
