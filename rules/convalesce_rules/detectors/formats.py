@@ -28,6 +28,12 @@ from convalesce_rules.detectors.escapes import (
 )
 from convalesce_rules.detectors.spans import MASK, Range, lazy, mentions
 
+_PERCENT_RUN = lazy(r"""(?:[^\s&"%+=]*=)?([^\s&"]+)""")
+# Base 64 has `+` too, but seldom a plain word before the first.
+_JOINED_WORDS = lazy(r"(?:[^+]*[^A-Za-z0-9+])?(?:[A-Z]?[a-z]+|[A-Z0-9]+)?\+[^=]*$")
+_BARE_ESCAPE = lazy(r"""(?:[^"'\\]|\\[^"'nu])*\\["'nu]""")
+_BASE64_RUN = lazy(rf"(?=[eL])(?<![\w+/-])(?:{BASE64_STARTS})[\w+/-]{{8,}}=*", re.ASCII)
+
 
 class LooseKey(str):
     """A key outside any clear structure, as in `a=b`. What follows it may be code, or a sentence.
@@ -91,13 +97,6 @@ def encoded_parts(text: str) -> Iterator[Decoded]:
         yield Decoded.at(text, run.span(), value=plain.decode(errors="replace"))
 
 
-_PERCENT_RUN = lazy(r"""(?:[^\s&"%+=]*=)?([^\s&"]+)""")
-# Base 64 has `+` too, but seldom a plain word before the first.
-_JOINED_WORDS = lazy(r"(?:[^+]*[^A-Za-z0-9+])?(?:[A-Z]?[a-z]+|[A-Z0-9]+)?\+[^=]*$")
-_BARE_ESCAPE = lazy(r"""(?:[^"'\\]|\\[^"'nu])*\\["'nu]""")
-_BASE64_RUN = lazy(rf"(?=[eL])(?<![\w+/-])(?:{BASE64_STARTS})[\w+/-]{{8,}}=*", re.ASCII)
-
-
 def _records(pairs: list[tuple[str, Any]]) -> Any:
     """Makes a dict. A key that is repeated at once has a list; one that returns starts a dict."""
     if len(record := dict(pairs)) == len(pairs):
@@ -114,8 +113,9 @@ def _records(pairs: list[tuple[str, Any]]) -> Any:
 # JSON, Python's repr, and their relatives: `Row(name='a')`, `{name=a}`, `name=a value=b`.
 
 _TOKEN = lazy(
-    r"""(?: (?<![^\W_buBU])(?: "(?P<double>[^"\\]*(?:\\.[^"\\]*)*)(?:"|\\?\Z)
-                           | '(?P<single>[^'\\\n]*(?:\\.[^'\\\n]*)*)(?:'|\\?\Z) )
+    r"""(?: (?<![^\W_buBU])(?<!\\)
+            (?: "(?P<double>[^"\\]*(?:\\.[^"\\]*)*)(?:"|\\?\Z)
+              | '(?P<single>[^'\\\n]*(?:\\.[^'\\\n]*)*)(?:'|\\?\Z) )
           | (?P<opening>[\[{(]|[\w.]+[ ]?\() | (?P<closing>[\]})]) | (?P<comma>,)
           | (?![buBU]['"])(?P<word>[\w.+$*-]+)
         )(?:(?<![(\[{,\]})])\s*(?P<sign>:(?!//)|=>|=(?!=))[ \t]*)?""",
@@ -127,6 +127,7 @@ _BARE_WORD = lazy(rf"""{_NOT_BARE}[^\s,;&)}}\]'"]+""")
 
 
 def _brackets(text: str) -> Any:
+    """Skips whatever is no string, word or bracket, and closes what the text leaves open."""
     stack = [_Container()]
     position, next_token = 0, _TOKEN().search
     while token := next_token(text, position):
@@ -183,7 +184,7 @@ _STEP = lazy(r"[^\[\].]+")
 def _forms(text: str) -> Iterator[Any]:
     """Reads `a=1&b=2`. Names such as `user[name]` and `tags.1.key` stand for nested dicts."""
     for form in _FORM().finditer(text):
-        if "&" not in form[0] and "%" not in form[0] and "[" not in form[0]:
+        if not mentions(form[0], "&%["):  # A lone `a=b` is as likely to be code.
             continue
         by_parent: dict[str, list[tuple[str, Decoded]]] = {}
         for field in _FORM_FIELD().finditer(text, *form.span()):
@@ -243,6 +244,7 @@ def _add_text(text: str, place: Range, stack: list[_Container]) -> None:
 
 
 def _open_element(tag: re.Match[str]) -> _Container:
+    """Leaves out the attributes that only say how the element is written."""
     element = _Container(tag["name"].rpartition(":")[2])
     for found in _ATTRIBUTE().finditer(tag.string, *tag.span()):
         if found[1].rpartition(":")[2] not in ("type", "Type", "nil") and "xmlns" not in found[1]:
@@ -283,14 +285,14 @@ def _csv_field(delimiter: str) -> re.Pattern[str]:
 
 
 def _csv(text: str) -> list[Any]:
+    """Gives a dict for each row, or nothing if the text has no header."""
     header = _HEADER().match(text)
     if not (header and mentions(header[1], _DELIMITERS)):
         header = _ONE_COLUMN().match(text)
     if not header or _NO_HEADER().search(header[1]):
         return []
-    names, *rows = list(
-        _csv_rows(text, header.start(1), max(_DELIMITERS, key=header[1].count))
-    ) or [[]]
+    rows = _csv_rows(text, header.start(1), delimiter=max(_DELIMITERS, key=header[1].count))
+    names = next(rows, [])
     # Lines of prose have commas too, but with spaces after them and between words in lower case.
     is_spaced = ", " in header[1] or len(names) == 1
     if is_spaced and any(" " in name and not name.istitle() for name in names):
@@ -315,10 +317,10 @@ def _csv_rows(text: str, start: int, delimiter: str) -> Iterator[list[Decoded]]:
 # YAML.
 
 _YAML_START = lazy(
-    r"""\ufeff?(?:[ ]*(?:\#.*|---|%.*)?\r?\n)*[ ]*(?:-\s|[^\s:]+(?:[ ][^\s:]+){0,3}:\s)"""
+    r"""\ufeff?(?:[ ]*(?:[\#%][^\r\n]*|---)?\r?\n)*[ ]*(?:-\s|[^\s:]+(?:[ ][^\s:]+){0,3}:\s)"""
 )
 # One line and its continuation are more likely an error's message.
-_MORE_YAML = lazy(r"""\n\Z|\n[ ]*(?:-\s|[^\n:]+:(?:\s|\Z))|: *[|>]?[+-]?\r?\n|: [{\['"]""")
+_MORE_YAML = lazy(r"""\n\Z|\n[ ]*(?:-\s|[^\s:][^\n:]*:(?:\s|\Z))|: *[|>]?[+-]?\r?\n|: [{\['"]""")
 # The parser takes quadratic time in the depth of brackets.
 _DEEPEST_YAML = 100
 
@@ -361,6 +363,7 @@ def _add_yaml(node: Any, inner: _Container) -> None:
 
 
 def _yaml_scalar(event: Any, text: str) -> Decoded:
+    """Places a scalar without its quotes, its tag or the header of its block."""
     start, end = event.start_mark.index, event.end_mark.index
     style = event.style
     if style in ("'", '"'):

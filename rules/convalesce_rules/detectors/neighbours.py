@@ -6,6 +6,7 @@ Rows, dicts and decoded text all use this one rule.
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ _NAMING = (
 _NAMED_THING = f"{_NAMING}|tag|cookie|secret|entry|item|element|meta"
 _NAME_FIELD = lazy(
     rf"(?:k|name|{_NAMING}|.*(?:{_NAMED_THING})(?:name|path|id|code)"
-    r"|.*(?:key|field|variable|column|attribute|property|setting|parameter))s?(?:changed)?"
+    r"|.*(?:key|field|variable|column|attribute|property|setting|parameter))s?(?:changed|\d+)?"
 )
 _TIMES = "old|new|before|after|from|to|prev(?:ious)?|prior|current|orig(?:inal)?|default"
 _TYPES = "str(?:ing)?|te?xt|char|int|num(?:ber|eric)?|float|json|blob|raw|data|contents?"
@@ -32,6 +33,8 @@ _VALUE_FIELD = lazy(
 _SEPARATORS = lazy(r"[\W_]+")
 _WORDS = lazy(r"[^\W\d]+(?:[ .-][^\W\d]+)*")
 _LONGEST_KEY = 64
+# This keeps the work linear in a record that has hundreds of names and of values.
+_VALUES_ON_EACH_SIDE = 32
 
 
 class Named(NamedTuple):
@@ -63,19 +66,25 @@ def neighbours(node: dict[Any, Any] | list[Any]) -> list[Named]:
     ]
 
 
-@lru_cache(maxsize=512)  # The rows of a table all have the same keys.
+@lru_cache(maxsize=128)  # The rows of a table all have the same keys.
 def _pairs_of_keys(keys: tuple[Any, ...]) -> list[tuple[str, str]]:
-    """Pairs each field that may hold a name with each field that may hold its value."""
+    """Pairs each field that may hold a name with the fields that may hold its value."""
     texts = [key for key in keys if isinstance(key, str)]
-    values = list(filter(is_value_field, texts))
-    if not values:
+    places = [place for place, key in enumerate(texts) if is_value_field(key)]
+    if not places:
         return []
+    values = [texts[place] for place in places]
     # Whatever a `plugin` is, `plugin_name` goes with `plugin_value`.
     partners = {_letters(key).replace("value", "name") for key in values if "value" in key.lower()}
     if "op" in keys:  # A JSON Patch.
         partners.add("path")
-    names = [key for key in texts if is_name_field(key) or _letters(key) in partners]
-    return [(name, value) for name in names for value in values if name != value]
+    pairs: list[tuple[str, str]] = []
+    for place, name in enumerate(texts):
+        if is_name_field(name) or _letters(name) in partners:
+            after = bisect_left(places, place)
+            nearest = values[max(0, after - _VALUES_ON_EACH_SIDE) : after + _VALUES_ON_EACH_SIDE]
+            pairs += ((name, value) for value in nearest if value != name)
+    return pairs
 
 
 def _in_record(record: dict[Any, Any], name: Any, value_key: str) -> Iterator[Named]:

@@ -73,6 +73,7 @@ class Search:
     def _spans(
         self, text: str, syntax: Syntax, found: set[Cue] | None = None, layer: int = 0
     ) -> list[Span]:
+        """Searches the text, or a value inside it that `layer` decodings have brought out."""
         if (text, syntax) not in self._known:
             self._known[text, syntax] = []  # A value may decode to the text that holds it.
             found = self._prefilter.cues_in(text) if found is None else found
@@ -86,6 +87,7 @@ class Search:
         return self._known[text, syntax]
 
     def _in_query(self, sql: str, found: set[Cue]) -> list[Span]:
+        """Credentials follow SQL's grammar. Anything else is found as it is in prose."""
         spans = [one for one in self._spans(sql, Syntax.PROSE, found) if one.kind != CREDENTIAL]
         if ESCAPED in found or not found.isdisjoint(_CREDENTIAL_CUES):
             from convalesce_rules.detectors.credentials.sql import query_credentials
@@ -115,6 +117,7 @@ class Search:
         return [*spans, *_occurrences(text, self._own_secrets)]
 
     def _personal(self, text: str, kinds: list[str]) -> list[Span]:
+        """A match that would not be one on its own was found by its label."""
         spans = list(personal_data(text, kinds))
         for span in spans:
             match = text[span.start : span.end]
@@ -123,6 +126,7 @@ class Search:
         return spans
 
     def _in_fields(self, text: str, syntax: Syntax, layer: int) -> Iterator[Span]:
+        """Judges each decoded value by its names, and searches those that are not credentials."""
         context = Context.COLUMN if syntax is Syntax.CELL else Context.META
         unnamed = []
         for field in self._decoder.fields(text, layer):
@@ -156,6 +160,7 @@ class Search:
 
 
 def _is_worth_decoding(text: str, syntax: Syntax, found: set[Cue]) -> bool:
+    """YAML folds long lines, which can split a match."""
     may_be_folded = bool(found) and "\n " in text and len(text) <= LONGEST_DECODED
     return may_be_folded or syntax is Syntax.CONNECTION or not found.isdisjoint(_DECODING_CUES)
 
