@@ -138,8 +138,9 @@ class Partition:
     def progress(self) -> Progress:
         anchors, unchecked = self._anchors, []
         if self.phase is Phase.READING:
-            self._note_frontier()
             unchecked = list(self._unchecked)
+            # For the next check. To check it now would mean reading all up to it again.
+            self._note_frontier()
         else:
             anchors = self._checked_anchors
             if self.settled_offset > anchors[0].offset:
@@ -150,9 +151,9 @@ class Partition:
         return Progress(position, unchecked, list(self._gaps) if unchecked else [])
 
     def confirm(self, progress: Progress, end: int) -> None:
-        """Takes in that the anchors of this progress held. The last is checked again next time."""
+        """Takes in that the anchors of this progress held. One is always left to check."""
         self._checked_anchors, self.end = progress.position.anchors, end
-        del self._unchecked[: len(progress.unchecked) - 1]
+        del self._unchecked[: min(len(progress.unchecked), len(self._unchecked) - 1)]
         del self._gaps[: len(progress.gaps)]
 
     def _pass(self, records: list[Record]) -> None:

@@ -265,6 +265,22 @@ def test_waiting_events_that_go_with_a_tail_are_counted_once(world, kept, lost):
     assert world.lost == 0
 
 
+def test_a_backlog_is_not_read_twice(world, monkeypatch):
+    reader = world.product.module("kafka.reader").Reader
+    batches, read_again = reader.batches, []
+
+    def counted(self, topic, spans):
+        if topic == EVENTS:
+            read_again.extend(end - start for start, end in spans.values())
+        return batches(self, topic, spans)
+
+    monkeypatch.setattr(reader, "batches", counted)
+    ids = world.add(300)
+    world.broker.fetch_size, world.latency = 3, 0.1
+    assert (world.drain(), world.received) == (0, ids)
+    assert 0 < sum(read_again) < 100
+
+
 def test_an_offset_committed_for_the_deleted_topic_is_not_believed(world):
     world.add(10)
     world.drain()
