@@ -184,7 +184,7 @@ def _carry_out(changes: "PolicyChanges", proposal: "Proposal", yes: bool, as_jso
             say_json({"revision": None, "looser": proposal.lifted})
         complain("nothing was stored: if that is meant, run the same command with --yes")
         raise typer.Exit(Exit.BAD_SETTINGS)
-    state, revision = changes.state, changes.store(proposal)
+    state, revision = changes.state, changes.store(proposal, yes)
     stored = policy_history.as_json(state, revision)
     if not as_json:
         say(f"Stored revision {revision.number} for {state.settings.topic}.")

@@ -70,12 +70,13 @@ class PolicyChanges:
     def clear(self) -> Proposal:
         return self._propose("clear", Layer())
 
-    def store(self, proposal: Proposal) -> Revision:
+    def store(self, proposal: Proposal, confirmed: bool = True) -> Revision:
+        """Unless `confirmed`, it lifts nothing that was stored since it was proposed."""
         command = proposal.change.command
         deleting = [] if command == "apply" else [entry.key for entry in self.state.leases()]
         if command == "clear":
             deleting.append(FINGERPRINT_KEY_RECORD)
-        return self.state.store(proposal.change, deleting)
+        return self.state.store(proposal.change, deleting, confirmed)
 
     def await_relays(self, number: int) -> Uptake:
         """Waits for the running relays to report a revision.

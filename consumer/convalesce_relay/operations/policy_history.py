@@ -4,7 +4,7 @@ from typing import Any
 
 from convalesce_relay.state.fingerprint_key import FINGERPRINT_KEY_RECORD
 from convalesce_relay.state.layer import Layer, needs_fingerprint_key, policies, summary
-from convalesce_relay.state.revisions import Change, Revision, StoredRules
+from convalesce_relay.state.revisions import UNCONFIRMED, Change, Revision, StoredRules
 from convalesce_relay.state.stored import StoredState
 from convalesce_rules import PolicyError
 
@@ -36,9 +36,14 @@ def origin(revision: Revision) -> str:
 
 def notes_after(state: StoredState, revision: Revision, relays_run: bool) -> list[str]:
     """Gives what an operator who has just stored a revision might not expect."""
-    notes, latest = [], state.revision()
-    if revision.change and revision.change.supersedes:
+    notes, latest, change = [], state.revision(), revision.change
+    if change and change.supersedes:
         notes.append("Senders now go on without what the lost or unreadable revisions held.")
+    if revision.key.endswith(UNCONFIRMED) and change and change.number < revision.number:
+        notes.append(
+            f"Revision {revision.number - 1} came just before. What it added stays in force, "
+            "until `convalesce-relay policy accept`."
+        )
     if latest.rules.applied != revision.rules.applied:
         notes.append(f"Revision {latest.number} came just after, and has replaced it.")
     elif latest.rules.differs(revision.rules):

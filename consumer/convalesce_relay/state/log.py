@@ -31,6 +31,8 @@ _TRANSIENT = (REPORTS, LEASES)
 
 _ORDER_HEADER = "convalesce.order"
 _ORDER = struct.Struct(">qq")
+# Makes the header's time negative: release 0.2.0 then sorts it before what is written later too.
+_ORDER_BIAS = 2**62
 _LOST = -1
 _SPARE_RECORDS = 10_000
 
@@ -41,7 +43,7 @@ class Entry(NamedTuple):
     """The latest value of one key."""
 
     order: tuple[int, int]
-    """Sorts entries as they were written. History that was written back precedes all else."""
+    """Sorts entries of one kind as they were first written. For history, it starts with a time."""
     key: str
     value: bytes
     time: float
@@ -176,10 +178,9 @@ class StateLog:
         records: list[tuple[Any, ...]] = []
         if any(entry.key.startswith(_HISTORY) for entry in old):
             # All of it, so that what survived and what was lost stay in one order.
-            records += (
-                (entry.key.encode(), entry.value, [(_ORDER_HEADER, _ORDER.pack(*entry.order))])
-                for entry in _placed_first(self._entries.values())
-            )
+            for (milliseconds, offset), key, value, *_ in self.entries(_HISTORY):
+                header = _ORDER_HEADER, _ORDER.pack(milliseconds - _ORDER_BIAS, offset)
+                records.append((key.encode(), value, [header]))
         records += ((e.key.encode(), e.value) for e in old if not e.key.startswith(_HISTORY))
         if records:
             self._cluster.write(self.topic, records)
@@ -225,10 +226,10 @@ class StateLog:
             if not (key in found or key in deleted or key.startswith(_TRANSIENT))
         }
         entries = {**found, **lost}
-        if any(key.startswith(_HISTORY) for key in lost):
-            # History that we have not seen was written after the loss.
-            for entry in _placed_first(known.values()):
-                entries[entry.key] = entries[entry.key]._replace(order=entry.order)
+        # A backup's records have new times and offsets, but the places that we knew them in.
+        for entry in self.entries(_HISTORY):
+            now = entries[entry.key]
+            entries[entry.key] = now._replace(order=min(entry.order, now.order))
         self._entries = entries
         self.whole_reads += 1
 
@@ -240,31 +241,34 @@ class StateLog:
 
 def _updated(entries: Mapping[str, Entry], records: Iterable[Any]) -> dict[str, Entry]:
     updated = dict(entries)
+    latest = max((entry.order[0] for entry in entries.values()), default=0)
     for record in records:
         key, value, offset = _key(record), record.value(), record.offset()
-        order = 0, offset
-        if key.startswith(_HISTORY):
-            known = updated.get(key)
+        milliseconds, known = record.timestamp()[1], updated.get(key)
+        if not key.startswith(_HISTORY):
             if value is None:
-                if known:
-                    updated[key] = known._replace(offset=_LOST)
-                continue
-            header = dict(record.headers() or ()).get(_ORDER_HEADER) or b""
-            if len(header) == _ORDER.size:
-                order = _ORDER.unpack(header)
-            elif known:
-                order = known.order
-        if value is None:
-            updated.pop(key, None)
-        else:
-            updated[key] = Entry(order, key, value, record.timestamp()[1] / 1000, offset)
+                updated.pop(key, None)
+            else:
+                updated[key] = Entry((0, offset), key, value, milliseconds / 1000, offset)
+        elif value is not None:
+            # Kafka's time also places a lost record among those that were written after the loss.
+            order = _first_order(record) or (max(milliseconds, latest + 1), offset)
+            order = min(order, known.order) if known else order
+            updated[key] = Entry(order, key, value, milliseconds / 1000, offset)
+            latest = max(latest, order[0])
+        elif known:
+            updated[key] = known._replace(offset=_LOST)
     return updated
 
 
-def _placed_first(entries: Iterable[Entry]) -> list[Entry]:
-    """Gives the history among these in its order, placed before anything that is written later."""
-    history = sorted(entry for entry in entries if entry.key.startswith(_HISTORY))
-    return [entry._replace(order=(-1, place)) for place, entry in enumerate(history)]
+def _first_order(record: Any) -> Optional[tuple[int, int]]:
+    """Gives the place that a record had before it was written back, if it was."""
+    header = dict(record.headers() or ()).get(_ORDER_HEADER) or b""
+    if len(header) != _ORDER.size:
+        return None
+    first, offset = _ORDER.unpack(header)
+    # Release 0.2.0 wrote a small negative number here, and no time.
+    return first + _ORDER_BIAS if first < -_ORDER_BIAS // 2 else first, offset
 
 
 def _key(record: Any) -> str:

@@ -1,10 +1,7 @@
 """Works out each revision of the rules from the stored changes. Nothing here talks to Kafka."""
 
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import datetime, timezone
-from itertools import groupby
-from operator import attrgetter
 from typing import Literal, NamedTuple, Optional
 
 from pydantic import BaseModel, ConfigDict
@@ -18,6 +15,8 @@ Command = Literal["apply", "accept", "rollback", "clear", "run"]
 
 LOST = "lost"
 """Stands in `supersedes` for all revisions that the topic has lost."""
+UNCONFIRMED = "/unconfirmed"
+"""Ends the key of a change made without `--yes`, which lifts nothing that its author never saw."""
 
 
 class StoredRules(BaseModel):
@@ -48,6 +47,14 @@ class StoredRules(BaseModel):
         texts = dict.fromkeys(filter(None, (*self.policies, layer.policy)))
         settings = strictest_settings([self.settings, layer])
         return StoredRules(applied=self.applied, settings=settings, policies=tuple(texts))
+
+    def keeping(self, latest: "StoredRules", seen: "StoredRules") -> "StoredRules":
+        """Adds whatever `latest` has gained since `seen`."""
+        rules = self if latest.settings == seen.settings else self.adding(latest.settings)
+        for text in (latest.applied, *latest.policies):
+            if text not in (self.applied, seen.applied, *seen.policies):
+                rules = rules.adding(Layer(policy=text))
+        return rules
 
     def adding_only(self, layer: Layer) -> "StoredRules":
         """Puts one layer in the place of all that relays have added."""
@@ -172,42 +179,33 @@ class Upgrade(StoredRecord):
 
 
 def revisions_of(entries: Iterable[Entry], upgrade: Optional[Upgrade]) -> list[Revision]:
-    """Gives every revision, oldest first, from revision 0."""
-    revisions = [Revision()]
-    for key, change in _in_order(entries):
-        adds = upgrade is not None and revisions[-1].number >= upgrade.revision
-        revisions.append(revisions[-1].after(key, change, adds))
-    return revisions
+    """Gives every revision, oldest first, from revision 0.
 
-
-class _Placed(NamedTuple):
-    time: float
-    number: int
-    order: tuple[int, int]
-    key: str
-    change: Optional[Change]
-
-
-def _in_order(entries: Iterable[Entry]) -> Iterator[tuple[str, Optional[Change]]]:
-    """Orders changes by their numbers, wherever in the topic a restore has put them.
-
-    Numbers repeat when somebody went on from a topic that had lost some. The authors' clocks then
-    decide, but only among those changes.
+    Changes count in the order of their entries, except that each waits for the numbers below its
+    own. So a restore that has put old changes after newer ones brings no old rules back.
     """
-    numbered, number = [], 0
+    waiting, number = [], 0
     for entry in entries:
         change = Change.read(entry)
         number = change.number if change else number + 1
-        time = change.time.timestamp() if change else -math.inf
-        numbered.append(_Placed(time, number, entry.order, entry.key, change))
-    placed: list[_Placed] = []
-    earliest = latest = -math.inf
-    by_number = attrgetter("number")
-    for number, group in groupby(sorted(numbered, key=by_number), by_number):
-        if number > len(placed):
-            # Its author counted every change so far, and so wrote after them all.
-            earliest = latest
-        for each in group:
-            placed.append(each._replace(time=max(each.time, earliest)))
-            latest = max(latest, each.time)
-    return ((each.key, each.change) for each in sorted(placed))
+        waiting.append(_Numbered(number, entry.key, change))
+    revisions = [Revision()]
+    while waiting:
+        latest = revisions[-1]
+        ready = next((each for each in waiting if each.number <= latest.number + 1), None)
+        waiting.remove(taken := ready or min(waiting, key=lambda each: each.number))
+        adds = upgrade is not None and latest.number >= upgrade.revision
+        revision = latest.after(taken.key, taken.change, adds)
+        if taken.key.endswith(UNCONFIRMED) and taken.number < revision.number:
+            seen = next(each for each in reversed(revisions) if each.number < max(1, taken.number))
+            revision = revision._replace(rules=revision.rules.keeping(latest.rules, seen.rules))
+        revisions.append(revision)
+    return revisions
+
+
+class _Numbered(NamedTuple):
+    """A stored change, with the number that its author gave it or must have given it."""
+
+    number: int
+    key: str
+    change: Optional[Change]

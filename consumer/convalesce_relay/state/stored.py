@@ -17,7 +17,7 @@ from convalesce_relay.state.destination import Binding, BindingKind, Destination
 from convalesce_relay.state.fingerprint_key import FINGERPRINT_KEY_RECORD
 from convalesce_relay.state.layer import Layer, require_understood
 from convalesce_relay.state.log import BINDINGS, LEASES, REVISIONS, Entry, StateLog, StoredRecord
-from convalesce_relay.state.revisions import Change, Revision, Upgrade, revisions_of
+from convalesce_relay.state.revisions import UNCONFIRMED, Change, Revision, Upgrade, revisions_of
 
 _UPGRADE = "rules-only-add"
 _LATEST_SETTINGS = "relay-settings"
@@ -143,9 +143,11 @@ class StoredState:
     def store_latest_settings(self, settings: GivenSettings) -> None:
         self.log.put({**self._upgrade_mark(), _LATEST_SETTINGS: settings.to_bytes()})
 
-    def store(self, change: Change, deleting: Iterable[str] = ()) -> Revision:
+    def store(
+        self, change: Change, deleting: Iterable[str] = (), confirmed: bool = True
+    ) -> Revision:
         """Writes a revision, after deleting some other keys, and gives it as it then stands."""
-        key = REVISIONS + uuid.uuid4().hex
+        key = REVISIONS + uuid.uuid4().hex + ("" if confirmed else UNCONFIRMED)
         self.log.put({**dict.fromkeys(deleting), **self._upgrade_mark(), key: change.to_bytes()})
         self.log.refresh()
         stored = next((each for each in self.revisions() if each.key == key), None)

@@ -4,6 +4,7 @@ import json
 
 from confluent_kafka import Consumer
 
+from convalesce_relay.operations.policy_changes import PolicyChanges
 from convalesce_relay.operations.relays import Group, Member, Relays, find_relays
 from convalesce_relay.state.reports import Report, recent_reports
 from tests.support.events import make_document, make_event
@@ -16,6 +17,7 @@ from tests.support.state import (
     apply,
     failing_values,
     policy_file,
+    rule,
     stored,
 )
 from tests.support.waiting import wait_for
@@ -60,6 +62,16 @@ def test_loosening_needs_yes_and_rollback_returns_to_earlier_rules(pipeline):
     policy(pipeline, "rollback", "0", "--yes")
     assert "+ column=other" in policy(pipeline, "rollback", "2")
     assert "no revision 9" in policy(pipeline, "rollback", "9", code=2)
+
+
+def test_a_change_without_yes_lifts_nothing_that_was_stored_while_it_was_judged(pipeline):
+    apply(pipeline, HIDE_OTHER)
+    slow, both = PolicyChanges(stored(pipeline)), HIDE_OTHER + rule(column="salary")
+    proposal = slow.apply(both)
+    assert proposal.lifted == []
+    apply(pipeline, HIDE_OTHER + HIDE_STATE)
+    rules = slow.store(proposal, confirmed=False).rules
+    assert (rules.applied, rules.policies) == (both, (HIDE_OTHER + HIDE_STATE,))
 
 
 def test_going_on_without_lost_rules_needs_yes(pipeline):

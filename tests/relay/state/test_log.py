@@ -91,6 +91,20 @@ def test_a_restored_backup_never_brings_older_rules_back(pipeline, applied_meanw
     assert running.in_force().rules.applied == newest
 
 
+@pytest.mark.parametrize("first_to_restore", [0, 1])
+def test_of_two_revisions_that_were_lost_in_turn_the_later_wins(pipeline, first_to_restore):
+    witnesses = []
+    for text in (HIDE_OTHER, HIDE_STATE):
+        assert apply(pipeline, text).number == 1
+        witnesses.append(stored(pipeline))
+        pipeline.delete_topic(pipeline.receipts_topic)
+        restore_from(pipeline, [])
+    for state in (witnesses[first_to_restore], witnesses[1 - first_to_restore]):
+        state.read()
+        state.log.restore()
+    assert stored(pipeline).in_force().rules.applied == HIDE_STATE
+
+
 def test_a_running_relay_keeps_the_newest_rules_through_a_restore(pipeline, follow):
     change(pipeline, "clear")
     relay = follow(relay=True)

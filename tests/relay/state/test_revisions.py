@@ -43,13 +43,12 @@ def test_numbers_order_the_changes_whatever_the_clocks_and_the_topic_say(minutes
     assert ([each.change for each in found[1:]], found[-1].gaps) == (changes, ())
 
 
-@given(st.randoms())
-def test_a_change_made_after_a_loss_follows_what_was_lost(random):
-    kept, lost = [change(1, 0)], [change(2, 1), change(3, 2), change(4, 3)]
-    after_the_loss, by_a_slow_clock = change(2, 4), change(6, -60)
-    changes = [*kept, *lost, after_the_loss, by_a_slow_clock]
-    found = read(random.sample(changes, len(changes)))
-    assert [each.change for each in found[1:]] == changes
+def test_a_change_that_was_slow_to_arrive_renumbers_nothing():
+    changes = [change(1, 0), change(2, 2), change(3, -60), change(2, 1), change(5, 3)]
+    found = read(changes)[1:]
+    assert [(each.number, each.change, each.gaps) for each in found] == [
+        (number, each, ()) for number, each in enumerate(changes, 1)
+    ]
 
 
 @given(COMMANDS)
