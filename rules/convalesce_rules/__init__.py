@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .document.expectations import COLUMN_ARGUMENTS, has_raised
+from .document.expectations import BUILT_IN_ARGUMENTS, COLUMN_ARGUMENTS, has_raised
 from .document.validations import (
     Validation,
     note_expectation,
@@ -15,7 +15,6 @@ from .document.validations import (
 from .engine import Rules
 from .errors import CannotFit, MalformedDocument, PolicyError
 from .mask import DEFAULT_MASK, MASK_ALL, parse_mask
-from .redaction.handlers.arguments import BUILT_IN_ARGUMENTS
 
 if TYPE_CHECKING:
     from .environment import CollectedSettings, collect_settings

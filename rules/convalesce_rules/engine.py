@@ -7,7 +7,7 @@ as its bytes. Any other is walked by `redaction`.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -18,10 +18,8 @@ from .document.markers import Json, marker_for
 from .document.validations import parts
 from .errors import MalformedDocument, PolicyError
 from .mask import DEFAULT_MASK
-from .redaction.decision import decide
 from .redaction.masker import Masker
-from .redaction.scope import Configuration
-from .redaction.walk import needs_walk, walk
+from .redaction.routes import needs_walk
 
 if TYPE_CHECKING:
     from .environment import SettingsRules
@@ -63,7 +61,8 @@ class Rules:
             )
         secrets, skip = tuple(own_secrets), tuple(settings_skip)
         rules = [rule for policy in policies for rule in policy.rules]
-        self._masker = Masker(frozenset(mask), rules, secrets, value_secret)
+        self._masker = masker = Masker(frozenset(mask), rules, secrets, value_secret)
+        salt = os.urandom(32)
 
         @cache
         def settings() -> SettingsRules:
@@ -73,16 +72,20 @@ class Rules:
                 send=send_settings, skip=skip, secret=settings_secret, own_secrets=secrets
             )
 
-        self._configuration = Configuration(
-            send_samples,
-            send_source,
-            self._masker,
-            lru_cache(_REMEMBERED_DECISIONS)(partial(decide, policies, self._masker.kinds)),
-            settings,
-            observer,
-            salt=os.urandom(32),
-            judged={},
-        )
+        @cache
+        def walker() -> Callable[[Json, bytes, set[Any]], None]:
+            # A host whose results are all clean never pays for importing the walk.
+            from .redaction.decision import decide
+            from .redaction.scope import Configuration
+            from .redaction.walk import walk
+
+            decisions = lru_cache(_REMEMBERED_DECISIONS)(partial(decide, policies, masker.kinds))
+            configuration = Configuration(
+                send_samples, send_source, masker, decisions, settings, observer, salt, judged={}
+            )
+            return partial(walk, configuration)
+
+        self._walker = walker
         is_counting = observer is not None and observer.counts_values
         self._always_walks = bool(policies) or is_counting or not (send_samples and send_source)
 
@@ -134,7 +137,7 @@ class Rules:
         if not (self._always_walks or suspects or needs_walk(document)):
             return False
         try:
-            walk(self._configuration, document, text, suspects)
+            self._walker()(document, text, suspects)
         except RecursionError:
             raise MalformedDocument("the document is nested too deeply to be sent") from None
         return True

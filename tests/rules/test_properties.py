@@ -1,5 +1,7 @@
 import json
 import re
+import subprocess
+import sys
 from functools import reduce
 from unittest.mock import patch
 
@@ -228,6 +230,9 @@ PLACED = [
     ("payload", "args", [{"dsn": "odd=b"}]),
     ("exception_info", "exception_message", "refused token=abc"),
     ("warehouse", "properties", {"x": "y"}),
+    ("meta", "batch_kwargs", {"reader_options": {"storage_options": {"x": "y"}}}),
+    ("active_batch_definition", "batch_spec_passthrough", {"dsn": "odd=b"}),
+    ("checkpoint_result", "headers", {"x": "y"}),
 ]
 
 
@@ -292,3 +297,14 @@ def test_no_value_survives_a_rule_at_any_depth(above, below, level):
     document = forwarded(suite(*entries))
     assert applied(Rules(), document) == document
     assert "Zelda" not in json.dumps(applied(column_rule("email", level), document))
+
+
+def test_a_host_with_a_clean_result_never_imports_the_walk():
+    code = "import sys, json, convalesce_rules as r; r.Rules().apply(json.load(sys.stdin)); "
+    code += "print('convalesce_rules.redaction.walk' in sys.modules)"
+    for values, is_walked in ((["lost"], "False\n"), ([PASSWORD], "True\n")):
+        text = json.dumps(checkpoint(suite(failing("state", values))))
+        assert (
+            subprocess.check_output([sys.executable, "-c", code], input=text, text=True)
+            == is_walked
+        )

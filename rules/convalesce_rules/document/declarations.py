@@ -7,21 +7,13 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from . import markers
-from .markers import FIELD_NAME, Json, unique
+from .markers import FIELD_NAME, Json, is_declaration, unique
 from .validations import LONE_SUITE, RUN_RESULTS
 
 _INDEX = r"\[(?:\d{1,7}|\*)\]"
 _STEP = rf"{_INDEX}|\.[^.\[]*"
 _COMMON_PATH = rf"\.results{_INDEX}\.result\.{FIELD_NAME}"
 _LONGEST_PATH = 2000
-
-
-def is_declaration(entry: Any) -> bool:
-    return (
-        type(entry) is dict
-        and len(entry) == 2
-        and type(entry.get("path")) is type(entry.get("reason")) is str
-    )
 
 
 def narrowed(

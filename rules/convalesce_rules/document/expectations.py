@@ -12,6 +12,10 @@ PATTERN_ARGUMENTS = frozenset(
 )
 QUERY_ARGUMENTS = frozenset({"query", "unexpected_rows_query", "base_query", "comparison_query"})
 BOUND_ARGUMENTS = frozenset({"min_value", "max_value", "value", "sum_total"})
+# The arguments in which a built-in expectation takes a name, a pattern or values.
+BUILT_IN_ARGUMENTS = PATTERN_ARGUMENTS.union(
+    COLUMN_ARGUMENTS, BOUND_ARGUMENTS, ("value_set", "value_pairs_set", "column_set")
+)
 # The fields of a validation that hold its run-time parameters, on 1.x and on 0.x.
 PARAMETER_FIELDS = ("suite_parameters", "evaluation_parameters")
 # The keys in `meta` by which 0.x marks an expectation that it drew from the data.

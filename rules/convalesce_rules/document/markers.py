@@ -63,6 +63,14 @@ REASONS = frozenset(
 )
 
 
+def is_declaration(entry: Any) -> bool:
+    return (
+        type(entry) is dict
+        and len(entry) == 2
+        and type(entry.get("path")) is type(entry.get("reason")) is str
+    )
+
+
 def unique(entries: Iterable[Json]) -> list[Json]:
     return list({(entry["path"], entry["reason"]): entry for entry in entries}.values())
 

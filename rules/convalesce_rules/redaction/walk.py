@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from ..document import markers
-from ..document.declarations import is_declaration, narrowed
+from ..document.declarations import narrowed
 from ..document.expectations import Observed
 from ..document.levels import COUNT, LEVEL_NAMES, SEND
-from ..document.markers import Json, child
+from ..document.markers import Json, child, is_declaration
 from ..document.origins import NO_ORIGIN, origin_of
 from ..document.validations import (
     RUN_RESULTS,
@@ -36,17 +36,6 @@ _NO_VALIDATION = Validation("", {}, {})
 _NO_TABLE = Table(_NO_VALIDATION, Names(), NO_ORIGIN)
 # The envelope names a batch only where it has more than these.
 _KWARGS_WITHOUT_IDS = {"checkpoint_result", "action_context"}
-
-
-def needs_walk(document: Json) -> bool:
-    """Whether a document that shows no cue, and is under no rule, may still have to change.
-
-    A few places are judged by what they are, whatever they look like: queries, errors, readers'
-    options, other actions, settings, and the list of declarations.
-    """
-    payload = document["payload"]
-    is_declared = all(map(is_declaration, document["excluded"]))
-    return not is_declared or "settings" in payload or PAYLOAD.needs_walk(payload)
 
 
 def walk(configuration: Configuration, document: Json, text: bytes, suspects: set[Any]) -> None:

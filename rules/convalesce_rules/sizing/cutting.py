@@ -8,9 +8,9 @@ from typing import Any
 import orjson
 
 from ..document import markers
-from ..document.declarations import collapse, is_declaration
+from ..document.declarations import collapse
 from ..document.expectations import COLUMN_ARGUMENTS, has_raised
-from ..document.markers import Json, child, unique
+from ..document.markers import Json, child, is_declaration, unique
 from ..document.validations import note_parameters, parts, validations
 from ..errors import CannotFit
 from ..redaction.handlers.results import RESULT

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from ..document.declarations import collapse, is_declaration
-from ..document.markers import Json, child, unique
+from ..document.declarations import collapse
+from ..document.markers import Json, child, is_declaration, unique
 from ..document.origins import identity_of
 from ..document.validations import Validation, dataset_name, parts, validations
 from ..errors import CannotFit

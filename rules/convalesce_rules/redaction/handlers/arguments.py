@@ -213,4 +213,4 @@ ARGUMENTS = Shape(
     other=_custom,
     keeps_other_keys=True,
 )
-BUILT_IN_ARGUMENTS = frozenset(ARGUMENTS.fields)
+ARGUMENT_NAMES = frozenset(ARGUMENTS.fields)

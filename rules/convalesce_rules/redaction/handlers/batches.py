@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from functools import partial
 
 from ...document import markers
 from ...document.markers import Json, is_marker
 from ..batch import A_FRAME
-from ..options import Kind, needs_judging
+from ..options import Kind
 from ..scope import Scope
 from . import queries, trees
 from .cells import hide
@@ -61,7 +60,6 @@ def _passthrough(scope: Scope, definition: Json, name: str, where: str) -> None:
 
 
 _IDENTIFIERS = handled(OBJECT, "batch_identifiers", _partition_values)
-_guard_options = partial(needs_judging, kind=Kind.OPTIONS)
 
 RUN_ID = Shape(scalars(TEXT, "run_name"), generated("run_time"))
 SPLITTER = Shape(
@@ -77,10 +75,10 @@ BATCH_SPEC = Shape(
     generated("splitter_method partitioner_method sampling_method"),
     scalars(FLAG, "query_truncated create_temp_table include_schema_name"),
     handled(TEXT, "data_asset_name table_name", trees.names),
-    handled(TEXT, "query", queries.asset_query, guard=bool),
-    handled(TEXT, "path", trees.location, guard=_guard_options),
+    handled(TEXT, "query", queries.asset_query),
+    handled(TEXT, "path", trees.location),
     handled(TEXT, "batch_data", _frame),
-    handled(OBJECT, "reader_options", queries.reader_options, guard=_guard_options),
+    handled(OBJECT, "reader_options", queries.reader_options),
     nested(OBJECT, "splitter_kwargs partitioner_kwargs", SPLITTER),
     handled(OBJECT, "sampling_kwargs", queries.row_filter),
     _IDENTIFIERS,
@@ -88,14 +86,14 @@ BATCH_SPEC = Shape(
 )
 BATCH_DEFINITION = Shape(
     scalars(TEXT, "datasource_name data_connector_name data_asset_name batching_regex"),
-    handled(OBJECT, "batch_spec_passthrough", _passthrough, guard=BATCH_SPEC.guard),
+    handled(OBJECT, "batch_spec_passthrough", _passthrough),
     _IDENTIFIERS,
 )
 META = Shape(
     scalars(TEXT, "expectation_suite_name checkpoint_name"),
     generated("great_expectations_version validation_time checkpoint_id validation_id"),
     nested(OBJECT, "batch_spec", BATCH_SPEC),
-    handled(OBJECT, "batch_kwargs", trees.configuration, guard=_guard_options),
+    handled(OBJECT, "batch_kwargs", trees.configuration),
     nested(OBJECT, "batch_markers", Shape(generated("ge_load_time pandas_data_fingerprint"))),
     nested(OBJECT, "active_batch_definition", BATCH_DEFINITION),
     handled(OBJECT, "batch_parameters", _partition_values),

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import Any
-
 from ...document import markers
 from ...document.expectations import PROFILER_META
 from ...document.markers import Json, is_marker
-from ..options import Kind, needs_judging
 from ..scope import PublicKey, Scope
 from . import batches, exceptions, outcomes, results, trees
 from .arguments import RESULT_FORMAT
@@ -18,7 +14,6 @@ from .shapes import (
     LIST,
     OBJECT,
     TEXT,
-    Guard,
     Shape,
     elsewhere,
     generated,
@@ -100,20 +95,6 @@ def _settings(scope: Scope, payload: Json, name: str, where: str) -> None:
                     scope.declare(f"{where}{name}.environment.{item['name']}", reason)
 
 
-def _guard_each(shape: Shape) -> Guard:
-    """Guards a list or an object whose every item should have the given shape."""
-
-    def guard(items: Any) -> bool:
-        if type(items) not in (dict, list):
-            return True
-        for item in items.values() if type(items) is dict else items:
-            if type(item) is not dict or shape.needs_walk(item):
-                return True
-        return False
-
-    return guard
-
-
 _SUITE_IDENTIFIER = {
     **scalars(TEXT, "expectation_suite_name name resource_name"),
     **generated("resource_type id cloud_id"),
@@ -129,33 +110,33 @@ VALIDATION_DEFINITION = Shape(scalars(TEXT, "name"), generated("id"), other=tree
 CHECKPOINT_CONFIG = Shape(
     scalars(TEXT, "name"),
     generated("id"),
-    handled(LIST, "actions", trees.actions, partial(needs_judging, kind=Kind.ACTION)),
-    handled(LIST, "validation_definitions", _definitions, _guard_each(VALIDATION_DEFINITION)),
+    handled(LIST, "actions", trees.actions),
+    handled(LIST, "validation_definitions", _definitions),
     nested(OBJECT | TEXT, "result_format", RESULT_FORMAT),
     other=trees.configuration,
 )
 CHECKPOINT_RESULT = Shape(
     scalars(FLAG, "success"),
     nested(OBJECT | TEXT, "run_id", batches.RUN_ID),
-    handled(OBJECT, "run_results", _run_results, _guard_each(SUITE_RESULT)),
+    handled(OBJECT, "run_results", _run_results),
     nested(OBJECT, "checkpoint_config", CHECKPOINT_CONFIG),
     other=trees.configuration,
 )
 KWARGS = Shape(
     nested(OBJECT, "checkpoint_result", CHECKPOINT_RESULT),
-    elsewhere(OBJECT, "validation_result_suite", SUITE_RESULT.guard),
+    elsewhere(OBJECT, "validation_result_suite"),
     handled(OBJECT | TEXT, "validation_result_suite_identifier", _result_id),
     nested(OBJECT | TEXT, "expectation_suite_identifier checkpoint_identifier", IDENTIFIER),
-    handled(ANY, "action_context payload", outcomes.outcomes, outcomes.has_outcomes),
+    handled(ANY, "action_context payload", outcomes.outcomes),
     other=trees.configuration,
 )
 DATASOURCE = Shape(scalars(TEXT, "type database schema"), other=trees.configuration)
 PAYLOAD = Shape(
     generated("execution_engine_class dialect_name"),
     scalars(TEXT, "database platform platform_instance dataset_name"),
-    handled(ANY, "args", trees.configuration, guard=bool),
+    handled(ANY, "args", trees.configuration),
     nested(OBJECT, "kwargs", KWARGS),
-    handled(OBJECT, "datasources", _datasources, _guard_each(DATASOURCE)),
+    handled(OBJECT, "datasources", _datasources),
     handled(OBJECT, "result_urls", _result_urls),
     handled(ANY, "settings", _settings),
     other=trees.configuration,

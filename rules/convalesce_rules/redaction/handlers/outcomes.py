@@ -11,19 +11,15 @@ from ...document.markers import Json, child, is_field_name, is_marker, marker_fo
 from ...document.validations import batch_id_in
 from ..options import Kind
 from ..repeats import Repeats
+from ..routes import has_outcomes
 from ..scope import Scope
 from . import trees
 from .shapes import ANY, FLAG, TEXT, Shape, elsewhere, lists, scalars
 
-_NO_ACTION_RAN: Json = {"data": []}
 _ACTION = {**scalars(TEXT, "type name class"), **lists(TEXT, "site_names")}
 # These return links to results, whose paths are no secret.
 _STORING_ACTIONS = ("update_data_docs", "UpdateDataDocsAction", "StoreValidationResultAction")
 _SHORTEST_REPEATED_SETTING = 8
-
-
-def has_outcomes(given: Any) -> bool:
-    return bool(given) and given != _NO_ACTION_RAN and not is_marker(given)
 
 
 def outcomes(scope: Scope, kwargs: Json, name: str, where: str) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Callable, NamedTuple, Optional
+from typing import Callable, NamedTuple, Optional
 
 from ...document import markers
 from ...document.levels import COUNT
@@ -13,8 +13,6 @@ from . import trees
 
 # Changes one field in place. It is given the field's holder, its name, and the holder's path.
 Handler = Callable[[Scope, Json, str, str], None]
-# Says whether a field's value needs the walk, though no rule is in force and it shows no cue.
-Guard = Callable[[Any], bool]
 Types = frozenset[type]
 
 NULL: Types = frozenset({type(None)})
@@ -39,7 +37,6 @@ class Field(NamedTuple):
     handler: Handler
     plain: Types
     """The types that need the handler only if the detectors suspect the value."""
-    guard: Optional[Guard] = None
     shape: Optional[Shape] = None
 
 
@@ -62,26 +59,9 @@ class Shape:
     ) -> None:
         self.fields = {name: field for group in groups for name, field in group.items()}
         self._plain = {name: field.plain for name, field in self.fields.items()}
-        self._guards = [(name, field.guard) for name, field in self.fields.items() if field.guard]
         self._other = other
-        self._guards_other = other is trees.configuration
         self._keys_may_be_values = keys_may_be_values
         self._keeps_other_keys = keeps_other_keys
-
-    @property
-    def guard(self) -> Guard | None:
-        return self.needs_walk if self._guards or self._guards_other else None
-
-    def needs_walk(self, holder: Any) -> bool:
-        """Whether an object holds something that is judged by its place, whatever it looks like."""
-        if type(holder) is not dict:
-            return False
-        if self._guards_other and not holder.keys() <= self.fields.keys():
-            return True
-        for name, guard in self._guards:  # noqa: SIM110  A generator would double the time.
-            if (value := holder.get(name)) and guard(value):
-                return True
-        return False
 
     def walk(self, scope: Scope, holder: Json, where: str) -> None:
         """Calls the handler of each field that holds more than a clean name, flag or count."""
@@ -158,18 +138,16 @@ def lists(types: Types, names: str) -> Fields:
 
 
 def nested(types: Types, names: str, shape: Shape) -> Fields:
-    return _each(names, Field(types, shape.handle, types & SCALAR, shape.guard, shape))
+    return _each(names, Field(types, shape.handle, types & SCALAR, shape))
 
 
-def handled(
-    types: Types, names: str | Iterable[str], handler: Handler, guard: Guard | None = None
-) -> Fields:
-    return _each(names, Field(types, handler, NULL, guard))
+def handled(types: Types, names: str | Iterable[str], handler: Handler) -> Fields:
+    return _each(names, Field(types, handler, NULL))
 
 
-def elsewhere(types: Types, names: str | Iterable[str], guard: Guard | None = None) -> Fields:
+def elsewhere(types: Types, names: str | Iterable[str]) -> Fields:
     """Fields that are judged together with others, by whatever walks their holder."""
-    return _each(names, Field(types, _nothing, types, guard))
+    return _each(names, Field(types, _nothing, types))
 
 
 def _each(names: str | Iterable[str], field: Field) -> Fields:

@@ -24,9 +24,10 @@ from ..checks import check_of
 from ..decision import Decision
 from ..options import Kind
 from ..repeats import Repeats, json_spellings, may_hold, places_holding
+from ..routes import has_query_or_error, meta_needs_walk
 from ..scope import Judged, Log, Scope
 from . import batches, exceptions, trees
-from .arguments import ARGUMENTS, BUILT_IN_ARGUMENTS, withhold_unwritten
+from .arguments import ARGUMENT_NAMES, ARGUMENTS, withhold_unwritten
 from .results import RESULT
 from .shapes import (
     ANY,
@@ -61,13 +62,13 @@ def walk_validation(scope: Scope) -> None:
     has_rule = scope.has_rule or (scope.batch is not None and scope.batch.hides_a_value)
     results = body.get("results")
     around = {**body, "results": None} if type(results) is list else body
-    if has_rule or may_hold(around, cues) or SUITE_RESULT.needs_walk(around):
+    if has_rule or may_hold(around, cues) or meta_needs_walk(validation.meta):
         SUITE_RESULT.walk(scope, body, where)
     if type(results) is not list:
         return
     has_notes, first = "expectations" in validation.context, validation.first
     can_remember = not (validation.parameters or validation.context or scope.table.is_partial)
-    is_whole = has_rule or cues is None or has_notes or _has_query_or_error(results)
+    is_whole = has_rule or cues is None or has_notes or has_query_or_error(results)
     for place in range(len(results)) if is_whole else places_holding(results, cues or []):
         entry, index = results[place], first + place
         notes = validation.notes(index) if has_notes else {}
@@ -79,20 +80,6 @@ def walk_validation(scope: Scope) -> None:
         inner = can_remember and _remembered_configuration(scope, entry, index, cues, entry_where)
         inner = inner or _configuration(scope, entry, index, notes, entry_where)
         _outcome(inner, entry, declared_before, entry_where)
-
-
-def _has_query_or_error(results: Any) -> bool:
-    """Whether any entry has one of the two kinds of text that are read even without a cue."""
-    try:
-        for entry in results:
-            error = entry.get("exception_info")
-            if error and error != NOTHING_RAISED:
-                return True
-            if not QUERY_ARGUMENTS.isdisjoint(entry["expectation_config"]["kwargs"]):
-                return True
-    except (AttributeError, KeyError, TypeError):  # It is not as GX writes it.
-        return True
-    return False
 
 
 def _odd_entry(scope: Scope, entry: Any, path: str) -> Any:
@@ -108,7 +95,7 @@ def _configuration(outer: Scope, entry: Json, index: int, notes: Json, where: st
     decision = outer.decision
     if not QUERY_ARGUMENTS.isdisjoint(arguments):
         outer.log.decisions.append(decision := _decide_for_queries(outer, arguments))
-    check = check_of(entry, notes, decision, outer.table, BUILT_IN_ARGUMENTS)
+    check = check_of(entry, notes, decision, outer.table, ARGUMENT_NAMES)
     scope = outer.within(decision, check)
     scope.log.columns.extend(column.name for column in check.columns)
     for argument, name in child(notes, "credentials").items():
@@ -279,5 +266,5 @@ SUITE_RESULT = Shape(
     nested(OBJECT, "statistics", STATISTICS),
     nested(OBJECT, "meta", batches.META),
     handled(ANY, PARAMETER_FIELDS, _parameters),
-    elsewhere(LIST, "results", guard=_has_query_or_error),
+    elsewhere(LIST, "results"),
 )
