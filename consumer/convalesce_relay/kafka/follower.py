@@ -4,7 +4,7 @@ import contextlib
 import time
 from typing import Any, NamedTuple, Optional
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
 from convalesce_relay.kafka.clients import ANSWER_SECONDS, discard
@@ -55,11 +55,11 @@ class Follower:
         follower is of no more use.
         """
         if self._consumer is None:
-            # A request for offsets would not say that the topic is missing, or closed to us.
-            self._cluster.partitions(self._topic)
-        end = self._confirmed_end()
-        if self._consumer is None:
+            # Asked to find the start itself, a new consumer would first idle for half a second.
+            self._position, end = self._cluster.spans(self._topic)[0]
             self._open()
+        else:
+            end = self._confirmed_end()
         records: list[Any] = []
         while self._arrived or self._position < end:
             messages, self._arrived = self._arrived or self._next_messages(), []
@@ -91,7 +91,7 @@ class Follower:
 
     def _open(self) -> None:
         self._consumer = self._cluster.consumer(None, **_TUNING)
-        self._consumer.assign([TopicPartition(self._topic, 0, OFFSET_BEGINNING)])
+        self._consumer.assign([TopicPartition(self._topic, 0, self._position)])
         # Left to itself, librdkafka looks for a new topic's leader once a second.
         with contextlib.suppress(KafkaException):
             self._consumer.list_topics(self._topic, ANSWER_SECONDS)
