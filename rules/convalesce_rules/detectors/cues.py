@@ -6,7 +6,7 @@ A cue that is too wide costs time. One that is too narrow hides a finding, on ev
 from __future__ import annotations
 
 import re
-import unicodedata
+from functools import partial
 
 from convalesce_rules.detectors import names
 from convalesce_rules.detectors.escapes import BASE64_STARTS
@@ -30,15 +30,22 @@ def _name(table: str) -> str:
     return pattern.replace(r"\b", "").replace("(?:^|", "(?:[^a-z0-9_]_*|")
 
 
-def _spellings(word: str) -> set[str]:
-    """Cues fold only ASCII's case, so the other letters are listed in each case and form."""
-    forms = (word, names.without_accents(word), unicodedata.normalize("NFD", word))
-    cased = {each for one in forms for each in (one, one.upper(), one.title(), one.capitalize())}
-    cased.add(word.replace("i", "\u0130").upper())  # As Turkish does.
-    return {each.encode().lower().decode() for each in cased}
+def foreign_spellings() -> list[str]:
+    """Lists the foreign names in each case and form, for cues fold only the case of ASCII."""
+    import unicodedata
+
+    spellings = set()
+    for word in names.PASSWORD_WORDS:
+        for form in (word, names.without_accents(word), unicodedata.normalize("NFD", word)):
+            spellings |= {form, form.upper(), form.title(), form.capitalize()}
+        spellings.add(word.replace("i", "\u0130").upper())  # As Turkish does.
+    return sorted({spelling.encode().lower().decode() for spelling in spellings})
 
 
-FOREIGN_SPELLINGS = sorted(set().union(*map(_spellings, names.PASSWORD_WORDS)))
+def _foreign_name() -> str:
+    words = "|".join(foreign_spellings()).replace(" ", "_")
+    return _name(f"(?:{words})(?:{names.OWNERS})?") + "[^a-z0-9]"
+
 
 # What may follow a name.
 _QUOTE = "(?: ?')*"
@@ -69,11 +76,7 @@ CREDENTIAL_NAME = Cue(
     *names.STEMS,
     "azure",
 )
-FOREIGN_NAME = Cue(
-    _name("(?:{})(?:{})?".format("|".join(FOREIGN_SPELLINGS).replace(" ", "_"), names.OWNERS))
-    + "[^a-z0-9]",
-    *{max(spelling.split(), key=len) for spelling in FOREIGN_SPELLINGS},
-)
+FOREIGN_NAME = Cue(_foreign_name, *names.ASCII_PASSWORD_STEMS, hint=r"[\x80-\xff]")
 # A query loses its literals if it names a credential anywhere, whatever follows the name.
 NAME_IN_QUERY = Cue(
     r'(?:select|where)[ (*][^"]*(?:pass|pw|psw|secret|[a-z]_?(?:token|key)|cred|cv[vc]|jwt|auth)',
@@ -133,13 +136,16 @@ DOTTED_TOKEN = Cue(r"\.[\w-]{6}\.[\w-]{27}", ".")
 PREFIXED_TOKEN = Cue("_[0-9a-f]*[g-z][a-z0-9]{27}", hint="_[a-z0-9]{28}")
 
 
-def _token_cue(token: TokenFormat) -> Cue:
+def _token(token: TokenFormat) -> str:
     marker = re.escape(token.marker)
     marker = marker if token.matches_any_case else f"(?-i:{marker})"
+    return f"{marker}{token.alphabet}{{{min(token.after, 20)}}}"
+
+
+def _token_cue(token: TokenFormat) -> Cue:
     # Counting what stands before a marker multiplies RE2's states, so only a weak one does that.
     lead = token.alphabet * 2 if token.after == 1 else "" if token.before else _START
-    rest = f"{token.alphabet}{{{min(token.after, 20)}}}"
-    return Cue(marker + rest, token.marker.lower(), lead=lead)
+    return Cue(partial(_token, token), token.marker.lower(), lead=lead)
 
 
 TOKENS = {_token_cue(token): token for token in FORMATS}

@@ -7,7 +7,6 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
 from urllib.parse import unquote_plus
 
 from convalesce_rules.detectors.spans import Range, lazy
@@ -33,11 +32,12 @@ class TooMuchToDecode(Exception):
     """The text is too long, or has too many layers of encoding. The caller withholds it."""
 
 
-class Escaping(NamedTuple):
+class Escaping:
     """One way to write characters indirectly: the pattern of an escape, and how to read one."""
 
-    pattern: Callable[[], re.Pattern[str]]
-    read: Callable[[str], str]
+    def __init__(self, pattern: Callable[[], re.Pattern[str]], read: Callable[[str], str]) -> None:
+        self.pattern = pattern
+        self.read = read
 
     def decode(self, text: str) -> str:
         return self.pattern().sub(lambda escape: self.read(escape[0]), text)

@@ -8,7 +8,6 @@ key in a dict, a field in decoded text and a word in prose.
 from __future__ import annotations
 
 import re
-import unicodedata
 from enum import Enum
 from functools import cache, lru_cache
 from operator import itemgetter
@@ -67,17 +66,23 @@ AMBIGUOUS_NAMES = r"""
       | storage|subscription|admin|deploy|write|developer|activation|azure|google|maps|api|stripe
       | gc[ps]|\b(?:rl|sa) )_key(?:_id)?
 """
-# The word for a password in other languages. Accents make no difference.
+# The word for a password in other languages: as ASCII spells it, and in letters beyond ASCII.
+ASCII_PASSWORD_WORDS = (
+    *("passwort", "kennwort", "wachtwoord", "wagwoord", "losenord", "passord", "adgangskode"),
+    *("kodeord", "salasana", "parool", "slaptazodis", "jelszo", "sifre", "parola", "mot de passe"),
+    *("contrasena", "contrasenya", "clave de acceso", "senha", "palavra passe", "pasahitza"),
+    *("cyfrinair", "heslo", "haslo", "geslo", "lozinka", "zaporka", "fjalekalim", "mat khau"),
+    *("kata sandi", "kata laluan", "nenosiri"),
+)
 PASSWORD_WORDS = (
-    *("passwort", "kennwort", "wachtwoord", "wagwoord", "lösenord", "passord", "adgangskode"),
-    *("kodeord", "lykilorð", "salasana", "parool", "slaptažodis", "jelszó", "şifre", "parola"),
-    *("mot de passe", "contraseña", "contrasenya", "clave de acceso", "senha", "palavra passe"),
-    *("pasahitza", "cyfrinair", "heslo", "hasło", "haslo", "geslo", "lozinka", "zaporka"),
+    *ASCII_PASSWORD_WORDS,
+    *("lösenord", "lykilorð", "slaptažodis", "jelszó", "şifre", "contraseña", "hasło", "mật khẩu"),
     *("fjalëkalim", "пароль", "парола", "лозинка", "κωδικός πρόσβασης", "συνθηματικό"),
     *("סיסמה", "סיסמא", "كلمة المرور", "كلمة السر", "رمز عبور", "گذرواژه", "पासवर्ड"),
-    *("পাসওয়ার্ড", "รหัสผ่าน", "mật khẩu", "kata sandi", "kata laluan", "nenosiri"),
-    *("密码", "密碼", "口令", "密钥", "パスワード", "暗証番号", "비밀번호", "패스워드"),
+    *("পাসওয়ার্ড", "รหัสผ่าน", "密码", "密碼", "口令", "密钥", "パスワード", "暗証番号"),
+    *("비밀번호", "패스워드"),
 )
+ASCII_PASSWORD_STEMS = tuple(max(word.split(), key=len) for word in ASCII_PASSWORD_WORDS)
 # What may follow a name without changing what it holds.
 FORMS = """
     hash(?:ed)?|digest|salt|md5|sha[0-9]*|bcrypt|enc(?:rypted|oded)?|base64|b64|hex|json|pem|info
@@ -166,6 +171,8 @@ def as_pattern(table: str, separator: str) -> str:
 def without_accents(text: str) -> str:
     if text.isascii():
         return text
+    import unicodedata  # Few hosts need it, and each would pay at import.
+
     letters = unicodedata.normalize("NFD", text)
     return "".join(letter for letter in letters if unicodedata.category(letter)[0] != "M")
 
@@ -194,14 +201,10 @@ def _words(name: str) -> str:
 
 
 def _is_foreign_password(name: str) -> bool:
-    name = without_accents(name)
-    if not mentions(name.lower(), _foreign_stems()):
+    if name.isascii() and not mentions(name.lower(), ASCII_PASSWORD_STEMS):
         return False
-    words = _words(name.replace(".", " "))
-    passwords = "|".join(without_accents(word).replace(" ", "_") for word in PASSWORD_WORDS)
-    # Portuguese has other words that end in `senha`.
-    table = f"(?:{passwords})(?<!desenha)(?<!resenha)(?:{OWNERS})?"
-    return bool(_ending(table).search(words)) and not _FLAG().search(words)
+    words = _words(without_accents(name).replace(".", " "))
+    return bool(_foreign_password().search(words)) and not _FLAG().search(words)
 
 
 @cache
@@ -217,8 +220,10 @@ def _leading_name() -> re.Pattern[str]:
 
 
 @cache
-def _foreign_stems() -> tuple[str, ...]:
-    return tuple(max(without_accents(word).split(), key=len) for word in PASSWORD_WORDS)
+def _foreign_password() -> re.Pattern[str]:
+    words = "|".join(without_accents(word).replace(" ", "_") for word in PASSWORD_WORDS)
+    # Portuguese has other words that end in `senha`.
+    return _ending(f"(?:{words})(?<!desenha)(?<!resenha)(?:{OWNERS})?")
 
 
 @lru_cache(maxsize=4096)

@@ -50,15 +50,22 @@ class Cue:
     second byte of a match must lie within the value.
     """
 
-    __slots__ = ("hint", "lead", "rest", "words")
+    def __init__(
+        self, pattern: str | Callable[[], str], *words: str, lead: str = "", hint: str = ""
+    ) -> None:
+        """`pattern` may be a function, which is called only once a word or the hint occurs.
 
-    def __init__(self, pattern: str, *words: str, lead: str = "", hint: str = "") -> None:
-        """`lead` is a start that many cues share: written once, it keeps RE2's states small.
-
-        `hint` is a short pattern, for `re` alone, that shows the findings which have no word.
+        `lead` is a start that many cues share: written once, it keeps RE2's states small.
+        `hint` is a short pattern, for `re` alone, that shows the matches which have no word.
         """
-        self.lead, self.rest, self.hint = lead.encode(), pattern.encode(), hint.encode()
+        self._pattern = pattern
+        self.lead, self.hint = lead.encode(), hint.encode()
         self.words = words if words or hint else ("",)
+
+    @cached_property
+    def rest(self) -> bytes:
+        """The pattern after its lead."""
+        return (self._pattern if isinstance(self._pattern, str) else self._pattern()).encode()
 
 
 def literal_cue(text: str) -> Cue:

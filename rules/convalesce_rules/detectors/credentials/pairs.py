@@ -17,7 +17,7 @@ from convalesce_rules.detectors.credentials.values import (
     quoted_value,
     unquoted_value,
 )
-from convalesce_rules.detectors.cues import ADDRESS_WORDS, FOREIGN_SPELLINGS, LINKING_WORDS
+from convalesce_rules.detectors.cues import ADDRESS_WORDS, LINKING_WORDS, foreign_spellings
 from convalesce_rules.detectors.escapes import ENTITY
 from convalesce_rules.detectors.names import (
     LONGEST_NAME,
@@ -32,7 +32,7 @@ from convalesce_rules.detectors.spans import Range, Syntax, fold, lazy, run_leng
 
 # Finding names.
 
-_FOREIGN_WORD = lazy("|".join(map(fold, reversed(FOREIGN_SPELLINGS))).replace(" ", "[ _-]?"))
+_FOREIGN_WORD = lazy("|".join(map(fold, reversed(foreign_spellings()))).replace(" ", "[ _-]?"))
 _END_OF_PARAMETER = lazy(r"\w(?= {0,16}=)")
 _START_OF_NAME = lazy(r"[\w.-]*")  # Matched backwards.
 _REST_OF_NAME = lazy(
