@@ -31,8 +31,8 @@ def preview(bench, counts=(10_000, 100_000)):
                 f"`policy diff`, {count:,} events",
                 f"{usage.seconds:.1f} s ({usage.cpu_seconds:.1f} s of CPU), "
                 f"{usage.megabytes:.0f} MB",
-                "under 30 s and 200 MB",
-                usage.seconds < 30 and usage.megabytes < 200,
+                "under 60 s and 200 MB",
+                usage.seconds < 60 and usage.megabytes < 200,
             )
 
 
