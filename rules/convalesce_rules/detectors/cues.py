@@ -179,7 +179,10 @@ PHONE_WORDS = "phone|tel|call|mobil|cell|fax|whatsapp|sms|dial|reach|contact|tex
 
 # Solid digits after `_` or a minus sign, as in `blk_-4980916519894289629`, are never a card.
 _NUMBER_START = r"(?:^|[^a-z0-9._-]|[^0-9]\.|[ 0-9]-|\x01[nrt])"
-_CARD_GROUPS = rf"[0-9]{{4}}(?:(?:{_GAP}|[+_/])[0-9]{{3,6}}){{2}}[^a-z0-9]"
+# The middle of a UUID can be three groups of digits too, but a long group follows those.
+_CARD_GROUPS = (
+    rf"[0-9]{{4}}(?:(?:{_GAP}|[+_/])[0-9]{{3,6}}){{2}}(?:[^a-z0-9-]|-[0-9]{{0,4}}[^a-z0-9])"
+)
 
 LABELS = {
     kind: Cue(rf"{name}(?:{_LISTED}|(?: ?')? *[:=])", *words)
