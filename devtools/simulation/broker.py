@@ -196,6 +196,9 @@ class Broker:
         self.topics[name] = Topic(Uuid(*bits), {**_DEFAULT_CONFIG, **config}, logs)
         self._changed(name)
 
+    def add_partition(self, topic: str) -> None:
+        self.topic(topic).logs.append(Log())
+
     def delete_topic(self, name: str) -> None:
         self.topic(name)
         del self.topics[name]

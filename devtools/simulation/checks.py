@@ -85,6 +85,8 @@ class Checks:
         self.given_up: set[EventId] = set()
         """Discarded, purged or skipped on an operator's order."""
         self.traces: list[Process] = []
+        self.drains: dict[Process, list[Published]] = {}
+        """What waited when each `run --drain` began."""
         self.state_was_lost = False
         self._world = world
         self._lost_letters: set[EventId] = set()
@@ -149,6 +151,7 @@ class Checks:
             self._note_orders_in_force()
             self._check_requests()
             self._check_traces()
+            self._check_drains()
             self._check_health()
         except Violation as violation:
             self._violation = self._violation or violation
@@ -215,7 +218,14 @@ class Checks:
                     f"had hidden by {order.in_force_at:.3f}"
                 )
 
-    # Trace
+    # What commands claim
+
+    def _check_drains(self) -> None:
+        for drain in [each for each in self.drains if not each.alive]:
+            waited = self.drains.pop(drain)
+            left = [each.id for each in self.unsettled() if each in waited]
+            if left and drain.exit_code == 0:
+                raise Violation(f"loss: {drain.name} exits with 0, and {names(left)} still wait")
 
     def _check_traces(self) -> None:
         for trace in [each for each in self.traces if not each.alive]:

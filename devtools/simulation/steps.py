@@ -63,9 +63,9 @@ class Run:
         """Gives how long a fault lasts: within the relay's deadlines, or past each of them."""
         return self.chance.choice((1, 3, 6, 12, 12, 20, 35)) * self.chance.uniform(0.8, 1.2)
 
-    def command(self, *arguments: str, **variables: str) -> Process:
+    def command(self, *arguments: str, name: Optional[str] = None) -> Process:
         """Starts a command, which now and then is killed or frozen on its way."""
-        process = self.world.start(*arguments, **variables)
+        process = self.world.start(*arguments, name=name)
         if self.chance.random() < 0.2:
             _set_trap(self, process)
         return process
@@ -124,6 +124,8 @@ def start_relay(run: Run) -> None:
     if columns:
         policy_file = f"own-{len(world.processes)}-{'-'.join(sorted(columns))}.toml"
         variables["policy_file"] = world.write_file(policy_file, policy(columns))
+    elif chance.random() < 0.05:
+        variables["gx_send_samples"], columns = "false", frozenset(COLUMNS)
     relay = world.start_relay(**variables)
     relay.clock_error = chance.choice((0, 0, 0, 3, -3, 400, -400))
     run.files[relay] = key_file, policy_file
@@ -138,6 +140,12 @@ def restart_relay(run: Run) -> None:
         run.world.stop(relay)
         run.world.wait(run.chance.uniform(0, 2))
     start_relay(run)
+
+
+@step(1)
+def drain(run: Run) -> None:
+    process = run.command("run", "--drain", name="drain")
+    run.checks.drains[process] = run.checks.unsettled()
 
 
 @step(2)
@@ -315,6 +323,12 @@ def recreate_a_topic(run: Run) -> None:
         publish_many(run)
 
 
+@step(0.5)
+def add_a_partition(run: Run) -> None:
+    run.world.note(f"adds a partition to {EVENTS}")
+    run.world.broker.add_partition(EVENTS)
+
+
 @step(1)
 def compact_the_state(run: Run) -> None:
     if STATE in run.world.broker.topics:
@@ -480,6 +494,11 @@ def discard(run: Run) -> None:
         chosen = run.chance.choice(letters).id
         run.checks.given_up.add(chosen)
         run.command("dlq", "discard", chosen[0], "--yes")
+
+
+@step(0.5)
+def look_at_the_status(run: Run) -> None:
+    run.command(*run.chance.choice((["status"], ["policy", "history"], ["dlq", "list"])))
 
 
 @step(2)

@@ -21,7 +21,7 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import ConfigResource, NewTopic, OffsetSpec, ResourceType
+from confluent_kafka.admin import ConfigResource, NewPartitions, NewTopic, OffsetSpec, ResourceType
 
 from devtools.kafka import QUICK_START, Cluster, free_port
 from devtools.simulation import clients
@@ -98,7 +98,7 @@ class Kafka:
         consumer.list_topics(self.topic, 10)
         return consumer
 
-    def member(self, name="first"):
+    def member(self, name="first", **config):
         def note(callback):
             def call(_, places):
                 if places:
@@ -106,7 +106,7 @@ class Kafka:
 
             return call
 
-        consumer = self.consumer(**{"client.id": name})
+        consumer = self.consumer(**{"client.id": name, **config})
         consumer.subscribe(
             [self.topic], **{f"on_{c}": note(c) for c in ("assign", "revoke", "lost")}
         )
@@ -155,6 +155,9 @@ class RealKafka(Kafka):
 
     def delete(self):
         self.admin.delete_topics([self.topic])[self.topic].result()
+
+    def add_partition(self):
+        self.admin.create_partitions([NewPartitions(self.topic, 2)])[self.topic].result()
 
     def compact(self):
         """The broker's cleaner does it, once a further record has closed the segment."""
@@ -205,6 +208,9 @@ class MemoryKafka(Kafka):
 
     def delete(self):
         self._broker.delete_topic(self.topic)
+
+    def add_partition(self):
+        self._broker.add_partition(self.topic)
 
     def compact(self):
         self._broker.compact((self.topic, 0))
@@ -428,6 +434,14 @@ def test_a_partition_changes_hands_only_after_its_owner_has_polled(subject):
     shares = {each.client_id: len(each.assignment.topic_partitions) for each in group.members}
     assert (shares, group.state) == ({"first": 1, "second": 1}, ConsumerGroupState.STABLE)
     assert {each.member_id for each in group.members} == {first.memberid(), second.memberid()}
+
+
+def test_a_new_partition_is_given_to_a_member(subject):
+    member = subject.create().member(**{"topic.metadata.refresh.interval.ms": 200})
+    subject.offsets(member)
+    subject.add_partition()
+    subject.until(lambda: (member.poll(0), len(subject.calls) == 2)[1])
+    assert subject.calls == [("first", "assign", 1)] * 2
 
 
 # Accidents
