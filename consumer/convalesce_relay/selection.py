@@ -43,6 +43,8 @@ def parse_time(text: str, now: datetime, option: str) -> datetime:
 
 @dataclass(frozen=True)
 class Filters:
+    """The filter options of a command. None, or nothing, matches any event."""
+
     checkpoint: Optional[str] = None
     suite: Optional[str] = None
     datasource: Optional[str] = None
@@ -80,6 +82,8 @@ class Filters:
 
 @dataclass(frozen=True)
 class Selection:
+    """A range of times, with filters."""
+
     since: Optional[datetime]
     until: Optional[datetime]
     filters: Filters

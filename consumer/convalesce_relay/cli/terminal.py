@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 
 class Exit(IntEnum):
+    """The exit codes that all commands share."""
+
     FAILED = 1
     BAD_SETTINGS = 2
     NEEDS_ATTENTION = 3
@@ -59,7 +61,7 @@ _FILTER_OPTIONS = {
 
 
 def with_filters(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's `filters` parameter with the options that make up a `Filters`."""
+    """Replaces a command's `filters` parameter with the options that make up a `Filters`."""
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
@@ -86,7 +88,7 @@ def with_filters(command: Callable[..., None]) -> Callable[..., None]:
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[int, Optional[int]], None]]:
-    """Give a `show(done, total)` that draws a bar on standard error, if that is a terminal."""
+    """Gives a `show(done, total)` that draws a bar on standard error, if that is a terminal."""
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return
@@ -119,7 +121,7 @@ def load_config() -> "Config":
 
 
 def on_stop_signal(stop: Callable[[], None]) -> None:
-    """Call `stop` at the first signal, and let a second one end the process."""
+    """Calls `stop` at the first signal, and let a second one end the process."""
 
     def handle(number: int, _: object) -> None:
         signal.signal(number, signal.SIG_DFL)
@@ -141,12 +143,12 @@ def complain(line: str) -> None:
 
 
 def say_json(data: Any, indent: Optional[int] = None) -> None:
-    """Print JSON in ASCII, so that no control character reaches a terminal."""
+    """Prints JSON in ASCII, so that no control character reaches a terminal."""
     print(json.dumps(data, indent=indent, default=_json_form), flush=True)
 
 
 def say_json_lines(objects: Iterable[Any]) -> None:
-    """Print as `say_json` does, without a write for each line."""
+    """Prints as `say_json` does, without a write for each line."""
     encode = json.JSONEncoder(default=_json_form).encode
     sys.stdout.writelines(f"{encode(each)}\n" for each in objects)
 
@@ -156,7 +158,7 @@ def _json_form(value: Any) -> str:
 
 
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print a table, never wrapped or cut, so that ids can be copied and lines grepped."""
+    """Prints a table, never wrapped or cut, so that ids can be copied and lines grepped."""
     lines = [["-" if cell is None else printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(headings, *lines)]
     for cells in (headings, *lines):
@@ -168,7 +170,7 @@ def moment(when: Optional[datetime]) -> Optional[str]:
 
 
 def duration(seconds: Optional[float]) -> Optional[str]:
-    """Write a time span in its largest unit, as `--since` takes it."""
+    """Writes a time span in its largest unit, as `--since` takes it."""
     if seconds is None:
         return None
     unit, size = next((each for each in _UNITS.items() if seconds >= 0.98 * each[1]), ("s", 1))
@@ -186,7 +188,7 @@ def header_of(event: "Event") -> dict[str, Any]:
 
 
 def say_event(event: "Event") -> None:
-    """Print a line for the result, for each validation, and for each failed expectation."""
+    """Prints a line for the result, for each validation, and for each failed expectation."""
     facts = f"{event['checkpoint'] or '(forwarded)'} on {event['host']}  {event['observation_id']}"
     if event["chunk_index"] is not None:
         facts += f"  chunk {event['chunk_index'] + 1} of {event['chunk_count']}"

@@ -24,6 +24,8 @@ _FINISH_SECONDS = 10
 
 
 class BoundedRun:
+    """Drives a shipper until some records are settled. A hold ends it with `SetupProblem`."""
+
     def __init__(
         self,
         sender: Sender,

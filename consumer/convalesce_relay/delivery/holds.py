@@ -5,7 +5,7 @@ from typing import Optional
 
 
 class Holds:
-    """Files each problem under its source, which alone replaces or clears it."""
+    """The current holds. Each is kept under its source, which alone replaces or clears it."""
 
     def __init__(self) -> None:
         self._problems: dict[Hashable, str] = {}

@@ -8,7 +8,7 @@ from convalesce_relay.kafka.record import Record
 
 
 class Item(NamedTuple):
-    """Holds bytes that are ready to send, with the facts of the event that they came from."""
+    """Bytes that are ready to send, with the facts of the event that they came from."""
 
     record: Record
     observation_id: str

@@ -1,8 +1,9 @@
 """Holds one partition's records between reading and settling."""
 
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Callable, NamedTuple, Optional
 
 from convalesce_events.errors import Unreadable
@@ -16,6 +17,8 @@ _MOST_REJECTIONS = 100
 
 
 class Backlog(NamedTuple):
+    """What waits in one partition's queue."""
+
     position: Optional[int]
     """The offset before which all is settled, or None until the first has been seen."""
     bytes: int
@@ -58,6 +61,14 @@ class PartitionQueue:
         """Gives the rejections once nothing before them is left to send."""
         due = self._rejected and self.backlog.oldest is self._rejected[0].record
         return list(self._rejected) if due else []
+
+    def next_batch(self, most_items: int, most_bytes: int) -> Sequence[Item]:
+        """Gives the first prepared items that fit in one request, and always the very first."""
+        items = self._prepared[:most_items]
+        if self._prepared_bytes <= most_bytes:
+            return items
+        sizes = list(accumulate(len(item.body) for item in items))
+        return items[: max(1, bisect_right(sizes, most_bytes))]
 
     def add(self, records: Sequence[Record], read_up_to: int) -> None:
         self._waiting += records

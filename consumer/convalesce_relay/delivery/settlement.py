@@ -1,4 +1,4 @@
-"""Defines what the engine reports when events have reached their end."""
+"""Defines what the shipper reports once events are delivered or dead-lettered."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Optional
@@ -8,7 +8,7 @@ from convalesce_relay.kafka.record import Rejection
 
 
 class Settlement(NamedTuple):
-    """Reports one accepted request, or one confirmed write of dead letters, of one partition."""
+    """One accepted request, or one confirmed write of dead letters, of one partition."""
 
     partition: int
     time: float

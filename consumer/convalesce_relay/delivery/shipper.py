@@ -14,12 +14,10 @@ from functools import partial
 from typing import Callable, NamedTuple, Optional
 
 from convalesce_events.errors import SetupProblem
-from convalesce_relay.delivery.batching import next_batch
-from convalesce_relay.delivery.breaker import CircuitBreaker
 from convalesce_relay.delivery.holds import Holds
 from convalesce_relay.delivery.prepare import Item, Preparer, Sender
 from convalesce_relay.delivery.queue import Backlog, PartitionQueue
-from convalesce_relay.delivery.retry import Retry, RetryLimits
+from convalesce_relay.delivery.retry import CircuitBreaker, Retry, RetryLimits
 from convalesce_relay.delivery.settlement import Settlement
 from convalesce_relay.delivery.throttle import Throttle
 from convalesce_relay.delivery.workers import Done, Workers
@@ -151,7 +149,7 @@ class Shipper:
             elif self._breaker.allows(now, self.in_flight) and self._make_room(partition):
                 self._prepare(partition, preparer, in_time)
                 self._send(partition, preparer)
-        # Together and last: a worker that waits for the GIL slows all that this thread does.
+        # Started last, since a worker that waits for the GIL slows the preparing above.
         while self._starting:
             self._workers.start(*self._starting.pop(0))
 
@@ -186,8 +184,8 @@ class Shipper:
         return int(min(partition.retry.batch_items, self._breaker.batch_items))
 
     def _send(self, partition: _Partition, preparer: Preparer) -> None:
-        prepared, limits = partition.queue.prepared, self._sender.limits
-        batch = next_batch(prepared, self._batch_items(partition), limits.batch_bytes)
+        most_bytes = self._sender.limits.batch_bytes
+        batch = partition.queue.next_batch(self._batch_items(partition), most_bytes)
         if batch:
             batch = () if partition.state is _State.PROBE_DUE else batch
             now = self._clock()

@@ -13,7 +13,7 @@ Done = Callable[[Any, Optional[Exception]], None]
 
 
 class Workers:
-    """Uses daemon threads, unlike `ThreadPoolExecutor`: a stuck call must not delay the exit."""
+    """A pool of threads. Unlike in a `ThreadPoolExecutor`, a stuck one cannot delay the exit."""
 
     def __init__(self) -> None:
         self._running = self._threads = 0
@@ -45,7 +45,10 @@ class Workers:
 
 
 def attempt(call: Callable[[], object], done: Done) -> Callable[[], None]:
-    """Makes the call, and gives what reports it. A failure that is our own fault ends the loop."""
+    """Makes the call, and gives a function that passes its outcome to `done`.
+
+    After an unexpected exception, that function raises it instead, which ends the loop.
+    """
     try:
         return partial(done, call(), None)
     except (NotNow, Pending, Refused, SetupProblem, Unreadable) as error:

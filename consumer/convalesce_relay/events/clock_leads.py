@@ -17,6 +17,8 @@ USUAL_LEAD_SECONDS = 60
 
 
 class ClockLeads:
+    """The days on which events were dated ahead of Kafka's clock, and by how much."""
+
     def __init__(self, state: StateLog) -> None:
         self._state = state
         self._noted: set[str] = set()

@@ -7,6 +7,8 @@ _BUCKETS = 16_384
 
 
 class SeenIds:
+    """A set of observation ids, which can only be added to."""
+
     def __init__(self) -> None:
         self._buckets: dict[int, bytearray] = defaultdict(bytearray)
 

@@ -226,13 +226,13 @@ class Cluster(Clients):
         self.ask(call, "Delete", topic)
 
     def is_mock(self, topic: str) -> bool:
-        """Tells librdkafka's own broker, which the demo runs. It answers few admin calls."""
+        """Says whether this is the demo's embedded broker, which answers few admin calls."""
         if self._cluster_id is None:
             self._cluster_id = self.metadata(topic).cluster_id or ""
         return self._cluster_id.startswith("mockCluster")
 
     def ask(self, call: Callable[[float], Answer], operation: str, name: str) -> Answer:
-        """Calls with the seconds that it may take, and again while the cluster is in flux."""
+        """Makes a call, which is given its time limit, and repeats it while leaders move."""
         started, seconds = time.monotonic(), self.patience(_FIRST_TRY_SECONDS)
         while True:
             try:

@@ -32,7 +32,7 @@ class Span(NamedTuple):
 
 
 class Reader:
-    """Keeps idle consumers, so that a repeated small read costs one round trip."""
+    """Reads from leaders. It keeps its idle consumers, so a later read need not connect."""
 
     def __init__(self, clients: Clients) -> None:
         self._clients = clients

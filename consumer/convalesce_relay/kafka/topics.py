@@ -29,6 +29,8 @@ Choices = Mapping[str, Sequence[Union[str, int, None]]]
 
 
 class Topics(NamedTuple):
+    """The names of the four topics, which all follow that of the events."""
+
     events: str
 
     @property
@@ -45,6 +47,8 @@ class Topics(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """What `topics create` did about one topic."""
+
     topic: str
     created: bool
     concessions: dict[str, Optional[str]]

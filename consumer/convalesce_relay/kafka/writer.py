@@ -17,7 +17,7 @@ class Report(NamedTuple):
 
 
 class Writer:
-    """Safe to share between threads. Connects at its first write."""
+    """A producer that connects at its first write. Safe to share between threads."""
 
     def __init__(self, clients: Clients, tuning: Mapping[str, Any]) -> None:
         self._clients = clients

@@ -35,6 +35,8 @@ class ReplayRequest:
 
 @dataclass
 class Plan:
+    """The times that a replay covers, and the offsets that it has yet to read."""
+
     since: datetime
     until: Optional[datetime]
     # New ids derive from it, so that a result's chunks agree, even across a resume.
@@ -44,6 +46,8 @@ class Plan:
 
 
 class _Saved(BaseModel):
+    """The metadata of one committed offset. This is a stored format."""
+
     version: Literal[1] = 1
     since: datetime
     until: Optional[datetime]
@@ -77,6 +81,8 @@ def progress_group(settings: RelaySettings, request: ReplayRequest) -> str:
 
 
 class ProgressStore:
+    """Saves a plan in one command's consumer group, and reads it back."""
+
     def __init__(self, cluster: Cluster, topic: str, group: str) -> None:
         self._cluster = cluster
         self._topic = topic

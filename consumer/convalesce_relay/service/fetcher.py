@@ -6,13 +6,14 @@ orders, and an open consumer may be waiting in a long fetch for its other partit
 """
 
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Collection
 from typing import Any, Optional
 
 from confluent_kafka import Consumer, KafkaError, TopicPartition
 
-from convalesce_events.errors import SetupProblem
+from convalesce_events.errors import SettingsError, SetupProblem
 from convalesce_relay.delivery.shipper import Shipper
 from convalesce_relay.delivery.throttle import Throttle
 from convalesce_relay.kafka.clients import CONSUMER_DEFAULTS, CONSUMER_REQUIRED, Denied, discard
@@ -35,6 +36,7 @@ _LONGEST_FETCH_MS = 15_000
 _CROWDED_OUT_SECONDS = 1
 # The same while there is room, before its consumer is taken to be stuck.
 _STUCK_SECONDS = 20
+_RECONNECT_SECONDS = 3
 
 
 class Fetcher:
@@ -46,6 +48,9 @@ class Fetcher:
         self.partitions: dict[int, Partition] = {}
         self.error: Optional[SetupProblem] = None
         """The consumer's last complaint since it last worked."""
+        self.hold: Optional[str] = None
+        """Why no consumer could be made."""
+        self._connect_again_at = -math.inf
         self._cluster = cluster
         self._topic = topic
         self._group = group
@@ -57,10 +62,6 @@ class Fetcher:
         self._starved_since: dict[int, float] = {}
         self._largest_record = _QUEUE_BYTES
         self._throttle = Throttle(log, clock)
-
-    @property
-    def is_fetching(self) -> bool:
-        return bool(self._fetching)
 
     def add(self, numbers: Collection[int]) -> None:
         self.partitions.update({number: Partition(number) for number in numbers})
@@ -75,6 +76,7 @@ class Fetcher:
         for number in numbers:
             self._forget(number)
             del self.partitions[number]
+        self.hold = None
 
     def close(self) -> None:
         if self._consumer is not None:
@@ -172,19 +174,29 @@ class Fetcher:
             self._consumer.incremental_unassign([TopicPartition(self._topic, n) for n in unwanted])
         else:
             self.close()
-            if numbers:
-                self._consumer = self._new_consumer(sorted(numbers))
+            if numbers and not self._connect(sorted(numbers)):
+                return
         self._fetching = numbers
 
-    def _new_consumer(self, numbers: list[int]) -> Consumer:
+    def _connect(self, numbers: list[int]) -> bool:
+        """Makes the consumer, unless that fails or has just failed, as a login can."""
+        if self._clock() < self._connect_again_at:
+            return False
         brokers = min(self._cluster.broker_count, len(numbers))
         wait = {"fetch.wait.max.ms": min(brokers * _IDLE_FETCH_MS_PER_BROKER, _LONGEST_FETCH_MS)}
         required = {**CONSUMER_REQUIRED, "group.id": self._group, "enable.auto.commit": False}
-        consumer = self._cluster.client(Consumer, "consumer", CONSUMER_DEFAULTS | wait, required)
+        try:
+            consumer = self._cluster.client(
+                Consumer, "consumer", CONSUMER_DEFAULTS | wait, required
+            )
+        except (SetupProblem, SettingsError) as problem:
+            self.hold, self._connect_again_at = str(problem), self._clock() + _RECONNECT_SECONDS
+            return False
+        self._consumer, self.hold = consumer, None
         consumer.incremental_assign(
             [TopicPartition(self._topic, n, self.partitions[n].next_offset) for n in numbers]
         )
-        return consumer
+        return True
 
     def _forget(self, number: int) -> None:
         self._fetch_only(self._fetching - {number})

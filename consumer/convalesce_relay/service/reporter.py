@@ -93,7 +93,7 @@ class Reporter:
         holds, error, view = self._shipper.holds, self._fetcher.error, self._tracker.view
         # A consumer never says that a refusal has ended, so one counts only while events wait.
         is_denied = isinstance(error, Denied) and any(each.events for each in lags.values())
-        holds.report(self._fetcher, error if is_denied else None)
+        holds.report(self._fetcher, error if is_denied else self._fetcher.hold)
         holds.report(self._membership, self._membership.hold)
         problem = None
         if view and view.leaderless:

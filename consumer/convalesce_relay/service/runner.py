@@ -141,7 +141,7 @@ class Service:
         self._start_due_jobs()
         # Waits where the next thing will happen: on workers while any are due, else on Kafka.
         locating = any(each.phase is not Phase.READING for each in fetcher.partitions.values())
-        working = shipper.has_work or locating or not membership.subscribed
+        working = shipper.has_work or locating or fetcher.hold or not membership.subscribed
         wait = 0 if working else _IDLE_WAIT
         membership.poll(0 if fetcher.partitions else wait)
         read = fetcher.read(wait)

@@ -5,6 +5,7 @@ import math
 import pytest
 from confluent_kafka import KafkaError
 
+from convalesce_events.errors import SetupProblem
 from devtools.simulation.broker import Commit, Log
 from devtools.simulation.clients import Consumer, Message
 from devtools.simulation.product import Product
@@ -478,6 +479,24 @@ def test_a_missing_acl_holds_until_a_record_arrives(world, monkeypatch):
     world.add(1)
     world.wait(2)
     assert world.unready is None
+
+
+def test_a_login_that_fails_for_a_new_consumer_is_a_hold(world, monkeypatch):
+    cluster = world.product.module("kafka.cluster").Cluster
+    client = cluster.client
+
+    def refused(self, kind, role, defaults, required):
+        if defaults.get("fetch.wait.max.ms") == 1_000:
+            raise SetupProblem("no token")
+        return client(self, kind, role, defaults, required)
+
+    ids = world.add(1)
+    with monkeypatch.context() as patch:
+        patch.setattr(cluster, "client", refused)
+        world.relay_for()
+        assert (world.unready, world.received) == ("no token", [])
+    world.wait(5)
+    assert (world.unready, world.received) == (None, ids)
 
 
 def test_being_fenced_ends_the_relay(world):
