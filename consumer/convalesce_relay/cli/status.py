@@ -41,7 +41,7 @@ def status(
     found = read_status(state, wiring.dead_letter_reader(config, cluster))
     if as_json:
         running, silent = found.relays
-        relays = [report.model_dump(exclude={"version"}) for report in running]
+        relays = [report.model_dump(exclude={"version", "settings"}) for report in running]
         say_json({**asdict(found), "relays": relays, "not_reporting": [*map(asdict, silent)]})
     else:
         _say_status(found)

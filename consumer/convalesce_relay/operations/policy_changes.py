@@ -47,6 +47,10 @@ class PolicyChanges:
     def accept(self) -> Proposal:
         self.state.in_force()
         latest = self.state.latest_settings()
+        running = [each.settings for each in self.relays.running if each.revision is not None]
+        if running and not (latest and latest.layer in running):
+            # The relay that started last has gone, as after a release that was called off.
+            return self._propose("accept", running[0])
         if latest is None:
             raise SettingsError(
                 "no relay of this release has stored its settings for this topic: start one with "

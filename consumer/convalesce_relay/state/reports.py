@@ -6,6 +6,7 @@ from typing import Optional
 
 from pydantic import ConfigDict
 
+from convalesce_relay.state.layer import Layer
 from convalesce_relay.state.log import REPORTS, StateLog, StoredRecord
 
 _REPEAT_SECONDS = 60
@@ -31,6 +32,8 @@ class Report(StoredRecord):
     """The newest that it has taken up. None if the topic is not bound to its destination."""
     hold: Optional[str] = None
     has_fingerprint_key: bool = False
+    settings: Layer = Layer()
+    """The rules that it was given."""
     looser: tuple[str, ...] = ()
     """What its own settings would let cross, but what relays added earlier does not."""
     warnings: tuple[str, ...] = ()

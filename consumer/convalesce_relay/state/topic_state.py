@@ -39,7 +39,7 @@ from convalesce_relay.state.reports import Report, ReportWriter
 from convalesce_relay.state.revisions import Change
 from convalesce_relay.state.stored import GivenSettings, StoredState
 from convalesce_relay.telemetry.snapshot import RulesReport
-from convalesce_rules import Tally
+from convalesce_rules import DEFAULT_MASK, Tally
 
 _STEP_SECONDS = 0.5
 _CONFIRM_SECONDS = 3
@@ -315,6 +315,9 @@ class RelayState(SenderState):
         if self.destination().is_bound:
             stored = stored.with_default_mask()
         given = strictest_settings([stored, layer]).updated(Layer(policy=layer.policy))
+        if latest.rules.settings.mask is None and {*(given.mask or ())} == {*DEFAULT_MASK}:
+            # Storing the default would only show as a change in `policy history`.
+            given = given.model_copy(update={"mask": None})
         if latest.rules.adding(given).differs(latest.rules) or latest.is_looser_to_old_relays:
             return latest.next_change("run", given)
         return None
@@ -352,6 +355,7 @@ class RelayState(SenderState):
             revision=revision if is_admitted else None,
             hold=str(self._problem) if self._problem else hold,
             has_fingerprint_key=self._fingerprint_key.value is not None,
+            settings=self.own.layer,
             looser=self._looser,
             warnings=tuple(filter(None, (self.own.problem, self._own_key.warning))),
         )

@@ -98,6 +98,16 @@ def test_a_relays_looser_settings_are_shown_and_then_accepted(pipeline):
     assert next_result(pipeline) == WITHHELD
 
 
+def test_accept_goes_by_the_running_relays_when_a_later_one_has_gone(pipeline):
+    start_relay(pipeline, SEND_SOURCE="false")
+    called_off = pipeline.start("run", POLICY_FILE=policy_file(pipeline, HIDE_STATE))
+    called_off.wait_for_output("rules in force: revision 2")
+    assert called_off.stop() == 0
+    accepted = json.loads(policy(pipeline, "accept", "--yes", "--json"))
+    assert accepted["changes"] == ["- column=state values=count"]
+    assert accepted["run"] == {"send_source": False}
+
+
 def test_a_policy_that_fingerprints_is_refused_while_a_relay_has_no_key(pipeline):
     path, keyless = policy_file(pipeline, FINGERPRINT_STATE), start_relay(pipeline)
     assert "CONVALESCE_FINGERPRINT_KEY" in policy(pipeline, "apply", path, "--yes", code=2)
