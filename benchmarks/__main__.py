@@ -10,6 +10,7 @@ from devtools.kafka import Cluster
 GROUPS = {
     group.__name__: group
     for group in (
+        *(relay.real_events, host.real_actions),
         *(relay.throughput, relay.other_events, relay.scaling, relay.replay, relay.latency),
         *(host.cold, host.cold_and_distant, host.action, host.process),
         *(on_call.receipts, on_call.dead_letters, on_call.tracing, history.importing),

@@ -1,11 +1,12 @@
 """Measures what a checkpoint pays."""
 
 import compileall
-import json
 from statistics import median
 
+from benchmarks import results
 from benchmarks.distance import distant_services
-from benchmarks.rig import PYTHONS, Bench, measured, relay_command, workload
+from benchmarks.public import HELD_OUT
+from benchmarks.rig import PYTHONS, Bench, measured, relay_command, run_jobs, workload
 from devtools.jars import ROOT
 
 WARM_UP_RUNS = 2
@@ -13,39 +14,63 @@ WARM_UP_RUNS = 2
 PROCESS_PAIRS = 50
 COLD_PAIRS = 11
 SPOOLER = ("-m", "benchmarks.spooler")
-ACTION = [
-    ("11 expectations", "1.x", ("small", 60), 8),
-    ("11 expectations", "0.18", ("small", 60), 6),
-    ("150 expectations", "1.x", (150, 12), 30),
-    ("COMPLETE, 30,000 failing rows", "1.x", ("failing-rows", 12), 30),
-    ("COMPLETE, 30,000 failing rows", "0.18", ("failing-rows", 12), 30),
-]
+# A title, a job of `workload.py`, and the goal.
+ACTION = {
+    "1.x": [
+        ("11 expectations", "small 40", 8),
+        ("150 expectations", "150 8", 30),
+        ("`COMPLETE`, 30,000 failing rows", "failing-rows 8", 30),
+    ],
+    "0.18": [
+        ("11 expectations", "small 40", 6),
+        ("`COMPLETE`, 30,000 failing rows", "failing-rows 6", 30),
+    ],
+}
+REAL_ACTIONS = {
+    "pandas": ("real tables in pandas", 1),
+    "sql-table": ("real tables in SQLite", 1),
+    "query": ("real tables behind a query", 1),
+    "log": ("200 log lines", 1),
+    "credentials": ("200 cells, a tenth with a credential", 5),
+    "redirect": ("200 links with an encoded redirect", 2),
+    "json": ("200 JSON cells with keys named `token` and `key`", 2),
+    "base64": ("200 cells of 4 KB of base 64", 2),
+}
 
 
-def warm_milliseconds(bench, side, gx, arguments, **settings):
-    with bench.pipeline() as pipeline:
-        calls, _ = workload(pipeline, side, gx, *arguments, **settings)
+def warm_milliseconds(bench, side, gx, jobs, **settings):
+    with bench.pipeline(1) as pipeline:
+        by_job, _ = run_jobs(side, gx, jobs, pipeline.relay_variables(**settings))
         if side == "ours":
             relay_command(pipeline, "run", "--drain")
-        pipeline.counter.expect(len(calls))
-    return 1000 * median(call["seconds"] for call in calls[WARM_UP_RUNS:])
+        pipeline.counter.expect(sum(map(len, by_job)))
+    return [1000 * median(call["seconds"] for call in calls[WARM_UP_RUNS:]) for calls in by_job]
 
 
-def compare(bench, name, gx, arguments, goal=None, **settings):
-    theirs, ours = (
-        warm_milliseconds(bench, side, gx, arguments, **settings) for side in ("published", "ours")
-    )
-    bench.report(
-        f"Action, {name}, GX {gx}",
-        f"published {theirs:.1f} ms, ours {ours:.2f} ms: {theirs / ours:.1f}x",
-        f"{goal}x" if goal else "",
-        not goal or theirs / ours >= goal,
-    )
+def compare(bench, gx, rows, **settings):
+    """Runs all the rows' jobs in one process for each side."""
+    jobs = [job for _, job, _ in rows]
+    sides = (warm_milliseconds(bench, side, gx, jobs, **settings) for side in ("published", "ours"))
+    for (name, _, goal), theirs, ours in zip(rows, *sides):
+        bench.report(
+            f"GX {gx}, {name}",
+            f"{ours:.2f} ms against {theirs:.1f} ms: {theirs / ours:.1f}x",
+            f"{goal}x" if goal else "",
+            not goal or theirs / ours >= goal,
+        )
 
 
 def action(bench):
-    for row in ACTION:
-        compare(bench, *row)
+    for gx, rows in ACTION.items():
+        compare(bench, gx, rows)
+
+
+def real_actions(bench):
+    rows = [
+        (title, results.job(name, HELD_OUT, runs=12, cells=200), goal)
+        for name, (title, goal) in REAL_ACTIONS.items()
+    ]
+    compare(bench, "1.x", rows)
 
 
 def cold_milliseconds(pipeline, variables, gx, *arguments):
@@ -54,8 +79,7 @@ def cold_milliseconds(pipeline, variables, gx, *arguments):
     times = {"published": [], "ours": []}
     for pair in range(COLD_PAIRS):
         for side in sorted(times, reverse=pair % 2 == 0):
-            command = [PYTHONS[side, gx], ROOT / "benchmarks/workload.py", "small", "1", *arguments]
-            [call] = json.loads(measured(command, variables).output)
+            [[call]], _ = run_jobs(side, gx, [" ".join(["small 1", *arguments])], variables)
             times[side].append(1000 * call["cold_seconds"])
     relay_command(pipeline, "run", "--drain")
     pipeline.counter.expect(2 * COLD_PAIRS)
@@ -103,7 +127,7 @@ def process(bench):
     with bench.pipeline() as pipeline:
         for pair in range(PROCESS_PAIRS):
             for side in sorted(usages, reverse=pair % 2 == 0):
-                usages[side].append(workload(pipeline, side, "1.x", "small", 1)[1])
+                usages[side].append(workload(pipeline, side, "1.x", "small 1")[1])
         relay_command(pipeline, "run", "--drain")
         pipeline.counter.expect(2 * PROCESS_PAIRS)
     ratio = median(ours.seconds / theirs.seconds for theirs, ours in zip(*usages.values()))

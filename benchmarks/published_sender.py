@@ -1,6 +1,6 @@
 """The relay's baseline: the published plugin's rules and batching sender, fed decoded JSON.
 
-Usage: published_sender.py PAYLOADS.json COUNT. Prints the CPU seconds that it took.
+Usage: published_sender.py PAYLOADS.json. Prints how many it sent, and in how many CPU seconds.
 """
 
 import itertools
@@ -11,13 +11,16 @@ from pathlib import Path
 
 from convalesce_emit import Emitter, dump, redact_secrets
 
-payloads = json.loads(Path(sys.argv[1]).read_text())
+CPU_SECONDS = 0.6
+
+payloads = itertools.cycle(json.loads(Path(sys.argv[1]).read_text()))
 emitter = Emitter()
-started = time.process_time()
-for payload in itertools.islice(itertools.cycle(payloads), int(sys.argv[2])):
-    ruled, excluded = redact_secrets(dump(payload))
+count, started = 0, time.process_time()
+while time.process_time() - started < CPU_SECONDS:
+    ruled, excluded = redact_secrets(dump(next(payloads)))
     emitter.emit(
         tool="great_expectations", event="validation_result", payload=ruled, excluded=excluded
     )
+    count += 1
 emitter.close()
-print(time.process_time() - started)
+print([count, time.process_time() - started])

@@ -2,8 +2,11 @@
 
 import json
 import time
+from itertools import islice
 from statistics import median, quantiles
 
+from benchmarks import results
+from benchmarks.public import HELD_OUT
 from benchmarks.rig import PYTHONS, measured, payloads_of, relay_command, workload
 from convalesce_events.sealing import Sealer, generate_keys
 from devtools.jars import ROOT
@@ -34,6 +37,19 @@ values = "send"
 column = "total"
 values = "send"
 """
+# For each workload of `results.py`: its title, how many events, and the goal.
+REAL_EVENTS = {
+    "stored": ("results that GX's own project stored", 30_000, 30),
+    "pandas": ("real tables in pandas", 20_000, 30),
+    "sql-table": ("real tables in SQLite", 20_000, 30),
+    "query": ("real tables behind a query", 20_000, 30),
+    "unsaved": ("forwarded, with a suite that is not saved", 60_000, 35),
+    "log": ("20 failing log lines", 20_000, 10),
+    "credentials": ("20 failing cells, a tenth with a credential", 20_000, 10),
+    "redirect": ("20 links with an encoded redirect", 10_000, 5),
+    "json": ("20 JSON cells with keys named `token` and `key`", 5_000, 5),
+}
+_BASELINE_SAMPLES = 500
 # The GX version, the workload, how many real results, and how many events are made of them.
 OTHER_EVENTS = {
     "GX 0.18": ("0.18", "small", 50, 50_000),
@@ -67,16 +83,15 @@ def per_cpu_second(pipeline, count, group, **settings):
     return count / drain(pipeline, count, group, **settings).cpu_seconds
 
 
-def baseline(bench, samples, count):
+def baseline(bench, samples):
     """The published plugin's events per CPU-second, on the same results."""
-    with bench.pipeline() as pipeline:
+    with bench.pipeline(1) as pipeline:
         path = pipeline.folder / "payloads.json"
         path.write_text(json.dumps(payloads_of(samples)))
-        script = ROOT / "benchmarks/published_sender.py"
-        command = [PYTHONS["published", "1.x"], script, path, str(count)]
-        runs = [float(measured(command, pipeline.relay_variables()).output) for _ in range(3)]
-        pipeline.counter.expect(3 * count)
-    return count / median(runs)
+        command = [PYTHONS["published", "1.x"], ROOT / "benchmarks/published_sender.py", path]
+        count, seconds = json.loads(measured(command, pipeline.relay_variables()).output)
+        pipeline.counter.expect(count)
+    return count / seconds
 
 
 def compare(bench, name, theirs, values, goal=None, policy=None, **settings):
@@ -97,7 +112,7 @@ def compare(bench, name, theirs, values, goal=None, policy=None, **settings):
 
 
 def throughput(bench):
-    theirs = baseline(bench, bench.samples, 3_000)
+    theirs = baseline(bench, bench.samples)
     public, private = generate_keys()
     compare(bench, "", theirs, bench.events(EVENTS), 40)
     sealed = bench.events(EVENTS, Sealer(public))
@@ -109,10 +124,18 @@ def throughput(bench):
     compare(bench, "event version 1", theirs, bench.events(EVENTS, encode=encode_v1))
 
 
+def real_events(bench):
+    templates = results.templates(bench, HELD_OUT)
+    for name, (title, count, goal) in REAL_EVENTS.items():
+        events = [*islice(results.events(name, HELD_OUT, templates), count)]
+        theirs = baseline(bench, events[:_BASELINE_SAMPLES])
+        compare(bench, title, theirs, bench.events(count, samples=events), goal)
+
+
 def other_events(bench):
     for name, (gx, shape, runs, count) in OTHER_EVENTS.items():
-        samples = bench.samples_of(gx, shape, runs)
-        theirs = baseline(bench, samples, max(runs, count // 50))
+        [samples] = bench.samples_of(gx, f"{shape} {runs}")
+        theirs = baseline(bench, samples)
         compare(bench, name, theirs, bench.events(count, samples=samples))
 
 
@@ -151,7 +174,7 @@ def scaling(bench):
 def latency(bench):
     with bench.pipeline() as pipeline:
         pipeline.start("run").wait_for_output("assigned")
-        calls, _ = workload(pipeline, "ours", "1.x", "small", 400)
+        calls, _ = workload(pipeline, "ours", "1.x", "small 400")
         wait_for(lambda: len(pipeline.counter.arrivals()) == len(calls), "the last result")
         arrivals = pipeline.counter.arrivals().values()
     delays = [1000 * (arrived - call["began"]) for call, arrived in zip(calls, arrivals)]

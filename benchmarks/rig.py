@@ -91,15 +91,16 @@ class Bench:
             command = [sys.executable, "-m", "benchmarks.spooler", "20000"]
             measured(command, pipeline.host_variables())
 
-    def samples_of(self, gx, shape, runs):
-        """The events of real checkpoints, each on different data."""
+    def samples_of(self, gx, *jobs):
+        """Gives the events of each job's real checkpoints."""
         with self.pipeline(1) as pipeline:
-            workload(pipeline, "ours", gx, shape, runs)
-            return [decode(message.value()) for message in pipeline.records()]
+            calls, _ = run_jobs("ours", gx, jobs, pipeline.relay_variables())
+            events = (decode(message.value()) for message in pipeline.records())
+        return [[*islice(events, len(each))] for each in calls]
 
     @cached_property
     def samples(self):
-        return self.samples_of("1.x", "small", 100)
+        return self.samples_of("1.x", "small 100")[0]
 
     @property
     def payloads(self):
@@ -119,8 +120,9 @@ class Bench:
             yield encode({**event, **fresh, "observation_id": uuid.uuid4(), "host": host})
 
     def report(self, measure, figures, goal="", met=True):
-        verdict = goal and f"  [{'met' if met else 'MISSED'}: {goal}]"
-        print(f"{measure:<58} {figures}{verdict}", flush=True)
+        """Prints a row of a Markdown table."""
+        cells = (measure, figures, goal if met else f"{goal}, missed")
+        print("|", " | ".join(cell.replace("|", r"\|") for cell in cells), "|", flush=True)
         if not met:
             self.missed.append(measure)
 
@@ -153,8 +155,12 @@ def relay_command(pipeline, *arguments, ok=(0,), **settings):
     return measured([*COMMAND, *arguments], pipeline.relay_variables(**settings), ok)
 
 
-def workload(pipeline, side, gx, *arguments, **settings):
-    """Each call of the action, and what the whole process used."""
-    command = [PYTHONS[side, gx], ROOT / "benchmarks/workload.py", *map(str, arguments)]
-    usage = measured(command, pipeline.relay_variables(**settings))
+def run_jobs(side, gx, jobs, variables):
+    """Gives the calls of the action in each job of `workload.py`, and what the process used."""
+    usage = measured([PYTHONS[side, gx], "-m", "benchmarks.workload", *jobs], variables)
     return json.loads(usage.output), usage
+
+
+def workload(pipeline, side, gx, job, **settings):
+    [calls], usage = run_jobs(side, gx, [job], pipeline.relay_variables(**settings))
+    return calls, usage

@@ -36,18 +36,19 @@ def commands(bench):
 
 
 def other_results(bench):
-    compare(bench, "forwarded, 11 expectations", "1.x", ("small", 40, "forward"))
-    compare(bench, "forwarded, 150 expectations", "1.x", (150, 8, "forward"))
-    compare(bench, "150 expectations", "0.18", (150, 8))
-    for gx in ("1.x", "0.18"):
-        compare(bench, "11 expectations on SQLite", gx, ("sql", 40))
-        compare(bench, "30,000 failing rows of free text", gx, ("free-text", 6))
-    compare(bench, "30,000 failing rows with index columns", "1.x", ("indexed-rows", 6))
-    compare(bench, "300,000 failing rows", "1.x", ("failing-rows:300000", 4))
-    compare(bench, "1,500 expectations", "1.x", (1500, 4))
-    compare(bench, "11 expectations, samples off", "1.x", ("small", 40), GX_SEND_SAMPLES="false")
-    compare(bench, "30,000 failing rows, masking all", "1.x", ("failing-rows", 6), MASK="all")
-    compare(bench, "11 expectations, settings on", "1.x", ("small", 40), SEND_SETTINGS="true")
+    on_both = [
+        ("11 expectations on SQLite", "sql 20", None),
+        ("30,000 failing rows of free text", "free-text 5", None),
+    ]
+    on_1x = [
+        ("forwarded, 11 expectations", "small 20 forward", None),
+        ("30,000 failing rows with index columns", "indexed-rows 4", None),
+        ("300,000 failing rows", "failing-rows:300000 3", None),
+    ]
+    compare(bench, "1.x", [*on_both, *on_1x])
+    compare(bench, "0.18", [*on_both, ("150 expectations", "150 5", None)])
+    rows = [("11 expectations, samples off and settings on", "small 20", None)]
+    compare(bench, "1.x", rows, GX_SEND_SAMPLES="false", SEND_SETTINGS="true")
 
 
 def outbox(bench):

@@ -1,7 +1,8 @@
 """Runs real checkpoints under whichever plugin is installed, and prints the time in its action.
 
-Usage: workload.py SHAPE RUNS [forward]. It imports nothing of ours, so both sides run it as it is.
-The first call also has `cold_seconds`: importing the plugin, making its actions, and that call.
+Usage: python -m benchmarks.workload "SHAPE RUNS [forward|unsaved]"... It imports nothing of ours,
+so both sides run it as it is. It prints a list of calls for each job. The first call also has
+`cold_seconds`: importing the plugin, making its actions, and that call.
 """
 
 import gc
@@ -14,6 +15,9 @@ import time
 import great_expectations as gx
 import numpy as np
 import pandas as pd
+
+from benchmarks import public
+from benchmarks.cells import Cells
 
 ON_0X = gx.__version__.startswith("0.")
 STATES = ["new", "paid", "shipped"]
@@ -53,11 +57,40 @@ def notes(seed, rows):
     return orders(seed, rows).assign(email=lines)
 
 
+def checks_of(table):
+    """A suite for a real table. About a third of its expectations fail, and list real values."""
+    checks = [("table_row_count_to_be_between", {"min_value": 10})]
+    for place, (name, cells) in enumerate([*table.dropna(axis=1, how="all").items()][:9]):
+        column, is_number = {"column": name}, cells.dtype.kind in "if"
+        checks.append(("column_values_to_not_be_null", column))
+        if place % 3 == 1:
+            checks.append(("column_unique_value_count_to_be_between", {**column, "min_value": 2}))
+        elif is_number:
+            bounds = {"min_value": float(cells.quantile(0.05))}
+            checks.append(("column_values_to_be_between", {**column, **bounds}))
+        else:
+            bounds = {"max_value": int(cells.str.len().quantile(0.9))}
+            checks.append(("column_value_lengths_to_be_between", {**column, **bounds}))
+    return checks
+
+
+def cells_frame(kind, data_set, rows):
+    def frame(seed):
+        make = getattr(Cells(data_set, seed), kind)
+        return pd.DataFrame({"detail": [make() for _ in range(int(rows))]})
+
+    return frame
+
+
 def shape(name):
     """Expectations, a result format, and a frame for each seed."""
     if name in ("small", "sql"):
         return ELEVEN, "SUMMARY", orders
     kind, _, rows = name.partition(":")
+    if kind == "cells":
+        form = "SUMMARY" if rows.endswith(":20") else "COMPLETE"
+        check = ("column_values_to_be_in_set", {"column": "detail", "value_set": ["none"]})
+        return [check], form, cells_frame(*rows.split(":"))
     if kind in ("failing-rows", "free-text", "indexed-rows"):
         check = ("column_values_to_match_regex", {"column": "email", "regex": "^staff"})
         form = {"result_format": "COMPLETE"}
@@ -83,27 +116,33 @@ def shape(name):
     return checks, "SUMMARY", wide
 
 
-def add_asset(sources, database):
+def add_asset(sources, database, query):
     if database is None:
         return sources.add_pandas("shop").add_dataframe_asset("orders")
     source = sources.add_sqlite("shop", connection_string=f"sqlite:///{database}")
+    if query:
+        return source.add_query_asset("orders", query=query)
     return source.add_table_asset("orders", table_name="orders")
 
 
-def runner_1x(context, database, checks, result_format, forward):
+def runner_1x(context, database, query, checks, result_format, forward, is_saved):
     from convalesce_emit_gx.action import ConvalesceValidationAction
 
-    asset = add_asset(context.data_sources, database)
+    asset = add_asset(context.data_sources, database, query)
     expectations = [
         getattr(gx.expectations, f"expect_{name}".title().replace("_", ""))(**arguments)
         for name, arguments in checks
     ]
-    suite = context.suites.add(gx.ExpectationSuite(name="orders", expectations=expectations))
+    suite = gx.ExpectationSuite(name="orders", expectations=expectations)
     whole = getattr(asset, f"add_batch_definition_whole_{'table' if database else 'dataframe'}")(
         "all"
     )
+    if not is_saved:
+        return lambda batch: forward(
+            whole.get_batch(batch).validate(suite, result_format=result_format)
+        )
     validation = context.validation_definitions.add(
-        gx.ValidationDefinition(name="orders", data=whole, suite=suite)
+        gx.ValidationDefinition(name="orders", data=whole, suite=context.suites.add(suite))
     )
     if forward:
         return lambda batch: forward(
@@ -120,8 +159,8 @@ def runner_1x(context, database, checks, result_format, forward):
     return lambda batch: checkpoint.run(batch_parameters=batch)
 
 
-def runner_0x(context, database, checks, result_format, _):
-    asset = add_asset(context.sources, database)
+def runner_0x(context, database, query, checks, result_format, *_):
+    asset = add_asset(context.sources, database, query)
     configure = gx.core.ExpectationConfiguration
     context.add_or_update_expectation_suite(
         "orders", expectations=[configure(f"expect_{name}", dict(args)) for name, args in checks]
@@ -143,38 +182,66 @@ def runner_0x(context, database, checks, result_format, _):
 
 def timed(function, calls):
     def call(*arguments, **keywords):
-        began, clock = time.time(), time.perf_counter()
+        began, clock, cpu = time.time(), time.perf_counter(), time.process_time()
         outcome = function(*arguments, **keywords)
-        calls.append({"began": began, "seconds": time.perf_counter() - clock})
+        seconds, cpu = time.perf_counter() - clock, time.process_time() - cpu
+        calls.append({"began": began, "seconds": seconds, "cpu_seconds": cpu})
         assert (outcome or {}).get("status", "published") == "published", outcome
         return outcome
 
     return call
 
 
-def main(name, runs, forward=None):
+def run_checkpoints(checks, result_format, frames, asset, forward, is_saved):
+    """Runs one suite on each frame. A database holds the first, and is read each time."""
+    with tempfile.NamedTemporaryFile() as file:
+        database = query = None
+        if asset != "pandas":
+            database = file.name
+            frames[0].to_sql("orders", sqlite3.connect(database))
+        if asset == "query":
+            columns = ", ".join(f'o."{name}"' for name in frames[0])
+            query = f'SELECT {columns} FROM orders o WHERE o."index" >= 0 ORDER BY 1'
+        context = gx.get_context(mode="ephemeral")
+        runner = runner_0x if ON_0X else runner_1x
+        run = runner(context, database, query, checks, result_format, forward, is_saved)
+        for frame in frames:
+            run({} if database else {"dataframe": frame})
+
+
+def run_job(forward, name, runs, mode=None):
+    forwarding = (mode and forward, mode != "unsaved")
+    if name.startswith("table:"):  # Each of the set's three tables has a third of the runs.
+        _, asset, data_set = name.split(":")
+        for table in (public.table(data_set, number) for number in range(3)):
+            frames = [table.sample(frac=0.3, random_state=seed) for seed in range(int(runs) // 3)]
+            run_checkpoints(checks_of(table), "SUMMARY", frames, asset, *forwarding)
+        return
+    checks, result_format, frame = shape(name)
+    frames = [frame(seed) for seed in range(int(runs))]
+    run_checkpoints(
+        checks, result_format, frames, "sql" if name == "sql" else "pandas", *forwarding
+    )
+
+
+def main(*jobs):
     # What importing GX left for the collector is charged to neither side.
     gc.collect()
     clock = time.perf_counter()
     import convalesce_emit_gx
     from convalesce_emit_gx.action import ConvalesceValidationAction as Action
 
-    setting_up, calls = [{"seconds": time.perf_counter() - clock}], []
+    setting_up, calls, by_job = [{"seconds": time.perf_counter() - clock}], [], []
     Action.__init__ = timed(Action.__init__, setting_up)
     Action.run = timed(Action.run, calls)
-    forward = forward and timed(convalesce_emit_gx.forward_validation_result, calls)
-    checks, result_format, frame = shape(name)
-    with tempfile.NamedTemporaryFile() as file:
-        database = file.name if name == "sql" else None
-        if database:
-            frame(0).to_sql("orders", sqlite3.connect(database))
-        context = gx.get_context(mode="ephemeral")
-        run = (runner_0x if ON_0X else runner_1x)(context, database, checks, result_format, forward)
-        for seed in range(int(runs)):
-            run({} if database else {"dataframe": frame(seed)})
-            if seed == 0:
-                calls[0]["cold_seconds"] = sum(call["seconds"] for call in setting_up + calls)
-    print(json.dumps(calls))
+    forward = timed(lambda result: convalesce_emit_gx.forward_validation_result(result), calls)
+    for job in jobs:
+        run_job(forward, *job.split())
+        if not by_job:
+            calls[0]["cold_seconds"] = sum(call["seconds"] for call in [*setting_up, calls[0]])
+        by_job.append(calls.copy())
+        calls.clear()
+    print(json.dumps(by_job))
 
 
 if __name__ == "__main__":

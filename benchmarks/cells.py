@@ -1,0 +1,165 @@
+"""Kinds of failing cell. Each call makes a new one, around real text where the kind has text."""
+
+import base64
+import json
+import random
+import re
+import string
+import uuid
+from functools import cache
+from urllib.parse import quote, urlencode
+from xml.sax.saxutils import escape
+
+from benchmarks import public
+
+
+@cache
+def _rows(data_set):
+    return json.loads(public.table(data_set, 0).to_json(orient="records"))
+
+
+class Cells:
+    """Each public method is a kind."""
+
+    def __init__(self, data_set, seed):
+        self._set = data_set
+        self._chance = random.Random(seed)
+
+    def _row(self):
+        return self._chance.choice(_rows(self._set))
+
+    def _word(self):
+        return self._chance.choice(re.findall("[a-z]+", self.text().lower()) or ["none"])
+
+    def _random(self, length, alphabet=string.ascii_letters + string.digits):
+        return "".join(self._chance.choices(alphabet, k=length))
+
+    def _digits(self, length):
+        return self._random(length, "123456789")
+
+    def text(self):
+        words = [value for value in self._row().values() if isinstance(value, str)]
+        return f"{', '.join(self._chance.sample(words, 3))} ({self._digits(5)})"
+
+    def log(self):
+        line = self._chance.choice(public.log_lines(self._set))
+        return re.sub(r"\d\d\b", lambda _: str(self._chance.randrange(10, 60)), line)
+
+    def credentials(self):
+        """A tenth of the cells have one."""
+        if self._chance.random() >= 0.1:
+            return self.text()
+        secret = self._random(36)
+        forms = (
+            f"postgresql://{self._word()}:{secret[:14]}@db.example.com/shop",
+            f"password={secret[:14]}",
+            f"Authorization: Bearer {secret}",
+            f"ghp_{secret}",
+        )
+        return f"{self.text()} {self._chance.choice(forms)}"
+
+    def link(self):
+        query = urlencode({"utm_source": self._word(), "q": self._word(), "page": self._digits(2)})
+        return f"https://www.{self._word()}.example.com/{self._word()}/{self._digits(7)}?{query}"
+
+    def redirect(self):
+        return f"https://accounts.example.com/login?lang=en&next={quote(self.link(), safe='')}"
+
+    def json(self):
+        """About 700 bytes, with harmless values under `token` and `key`."""
+        record = {"key": f"{self._word()}-{self._digits(4)}", "token": self._word(), "items": []}
+        while len(json.dumps(record)) < 600:
+            record["items"].append(dict(self._chance.sample([*self._row().items()], 6)))
+        return json.dumps(record)
+
+    def base64(self):
+        return base64.b64encode(self._chance.randbytes(3_072)).decode()
+
+    def plain_json(self):
+        return json.dumps({"id": self._digits(7), **self._row()})
+
+    def python_repr(self):
+        return repr({"id": int(self._digits(7)), "key": self._word(), **self._row()})
+
+    def xml(self):
+        fields = [*self._row().items()][:6]
+        inner = "".join(f"<{name}>{escape(str(value))}</{name}>" for name, value in fields)
+        return f'<item key="{self._digits(6)}">{inner}</item>'
+
+    def yaml(self):
+        fields = [("key", self._digits(6)), *self._row().items()][:7]
+        return "\n".join(f"{name}: {json.dumps(value)}" for name, value in fields)
+
+    def csv(self):
+        return ",".join(map(json.dumps, [self._digits(6), *self._row().values()]))
+
+    def html(self):
+        return f'<p>{escape(self.text())} &amp; <a href="{escape(self.link())}">more</a>&nbsp;</p>'
+
+    def form(self):
+        return urlencode({"name": self.text(), "email": self.email(), "key": self._word()})
+
+    def sql(self):
+        table, word = self._word(), self._word()
+        return f"select id, key from {table} where id = {self._digits(6)} and name = '{word}'"
+
+    def traceback(self):
+        frames = "".join(
+            f'  File "/srv/app/{self._word()}.py", line {self._digits(3)}, in {self._word()}\n'
+            for _ in range(6)
+        )
+        return f"Traceback (most recent call last):\n{frames}KeyError: '{self._word()}'"
+
+    def access_log(self):
+        request = f'"GET {self.link().partition(".com")[2]} HTTP/1.1" 200 {self._digits(4)}'
+        return f'{self.address()} - - [10/Oct/2024:13:55:36 +0000] {request} "{self.user_agent()}"'
+
+    def login_log(self):
+        who = f"{self._word()} from {self.address()} port {self._digits(5)}"
+        return f"Mar  3 04:05:06 web sshd[{self._digits(4)}]: Failed password for {who} ssh2"
+
+    def ticket(self):
+        return f"{self.text()}: I cannot reset my password, and the token in the e-mail has expired"
+
+    def user_agent(self):
+        version = f"{self._digits(3)}.0.{self._digits(4)}.{self._digits(2)}"
+        return f"Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 Chrome/{version} Safari/537.36"
+
+    def path(self):
+        return f"s3://lake/{self._word()}/day=2024-03-{self._digits(2)}/part-{self.uuid()}.parquet"
+
+    def windows_path(self):
+        return "\\".join(["C:", "Users", self._word(), self._word(), f"{self._digits(6)}.xlsx"])
+
+    def cyrillic(self):
+        return self.text().translate({code: code + 0x3CF for code in range(ord("a"), ord("z"))})
+
+    def email(self):
+        return f"{self._word()}.{self._word()}{self._digits(2)}@example.com"
+
+    def phone(self):
+        return f"+1 ({self._digits(3)}) {self._digits(3)}-{self._digits(4)}"
+
+    def address(self):
+        return ".".join(str(self._chance.randrange(256)) for _ in range(4))
+
+    def uuid(self):
+        return str(uuid.UUID(int=self._chance.getrandbits(128), version=4))
+
+    def digest(self):
+        return self._chance.randbytes(32).hex()
+
+    def long_id(self):
+        return self._digits(16)
+
+    def epoch(self):
+        return self._chance.randrange(16 * 10**11, 18 * 10**11)
+
+    def decimal(self):
+        return self._chance.random() * 1_000
+
+    def timestamp(self):
+        return f"2024-03-1{self._digits(1)}T0{self._digits(1)}:15:20.{self._digits(6)}+00:00"
+
+
+KINDS = [name for name in vars(Cells) if not name.startswith("_")]
