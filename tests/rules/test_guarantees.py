@@ -12,6 +12,7 @@ from collections import Counter
 from urllib.parse import quote
 
 import orjson
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -162,10 +163,11 @@ def test_a_melted_columns_values_leave_every_list_in_the_same_form(chance, rules
 
 def test_a_short_or_common_hidden_value_takes_nothing_from_other_columns_or_from_names():
     rows = [
-        {"id": 3, "password": each, "state": "new"} for each in ("new", 3, "orders", "password")
+        {"id": 3, "password": each, "state": "new"}
+        for each in ("new", 3, "orders", "password", "unknown")
     ]
     entries = [expectation(result={"unexpected_rows": rows}, column="id"), failing("id", [3])]
-    document = checkpoint(suite(*entries, failing("note", ["reset your password"])))
+    document = checkpoint(suite(*entries, failing("note", ["reset your password", "unknown"])))
     expected = json.loads(json.dumps(document))
     for row in validations(expected)[0].results[0]["result"]["unexpected_rows"]:
         row["password"] = {"redacted": True}
@@ -179,13 +181,40 @@ def test_thousands_of_hidden_values_are_each_found_inside_other_text():
     assert text.count("<***>") == 2 * len(values)
 
 
-def test_a_condition_that_picks_a_credentials_rows_names_the_checked_values():
-    def crosses(name):
-        return "hunter" in sent(
-            DEFAULTS, failing("value", ["hunter"], row_condition=f'key=="{name}"')
-        )
+def named_from_afar(name):
+    """Results in which a name speaks for `value`, though it is in no record beside it."""
+    listed = {"unexpected_list": ["abc"], "partial_unexpected_list": ["abc"]}
+    for beside in (
+        {"unexpected_index_list": [name]},
+        {"unexpected_index_list": [{"Key": name}]},
+        {"unexpected_rows": [[1, name, "abc"]]},
+    ):
+        yield [expectation(result={**listed, **beside}, column="value")], {}
+    yield [failing("value", ["abc"], row_condition=f'key=="{name}"')], {}
+    yield [failing("value", ["abc"])], {"split": {"name": name}}
+    record = {"unexpected_list": [[1, name, "abc"]]}
+    yield [expectation(result=record, column_list=["id", "name", "value"])], {}
+    rows = {"unexpected_rows": [{"NAME": name, "VALUE": "abc"}]}
+    yield [expectation(result=rows, column="id"), failing("value", ["abc"])], {}
 
-    assert (crosses("smtp_password"), crosses("smtp_host")) == (False, True)
+
+@pytest.mark.parametrize(
+    ("rules", "name", "crosses"),
+    [
+        (DEFAULTS, "smtp_password", False),
+        (EMAIL_RULES[1], "email", False),
+        (DEFAULTS, "host", True),
+    ],
+)
+def test_an_index_a_condition_or_a_partition_names_the_checked_values(rules, name, crosses):
+    for entries, spec in named_from_afar(name):
+        assert ('"abc"' in sent(rules, *entries, **spec)) is crosses, entries
+
+
+def test_with_samples_off_a_maximum_does_not_repeat_what_a_withheld_row_named():
+    rows = expectation(result={"unexpected_rows": [{"name": "password", "value": 884417}]})
+    maximum = expectation("column_max_to_be_between", {"observed_value": 884417}, column="value")
+    assert "884417" not in sent(Rules(send_samples=False), rows, maximum)
 
 
 def test_a_melted_value_is_covered_in_a_chunk_that_lacks_its_row():

@@ -62,6 +62,8 @@ class Table:
         self.names = names
         self.origin = origin
         self.is_partial = is_partial
+        self.partition = {**child(validation.definition, "batch_identifiers")}
+        """The values by which the batch was split off, as they came."""
         self._hidden_keys: dict[tuple[Decision, tuple[str, ...]], list[str]] = {}
         self._ids: dict[str | None, set[Any]] = {}
 
@@ -169,9 +171,7 @@ def check_of(
         columns = [column for column in columns if column.level != SECRET]
     if len(columns) == 1:
         subject = columns[0]
-        if (table.is_partial or "row_condition" in arguments) and is_value_field(
-            subject.name or ""
-        ):
+        if is_value_field(subject.name or ""):
             subject = _named_elsewhere(subject, arguments.get("row_condition"), decision, table)
     else:
         subject = max(columns, key=strictness, default=decision.unknown)
@@ -188,11 +188,11 @@ def check_of(
 def _named_elsewhere(column: Column, condition: Any, decision: Decision, table: Table) -> Column:
     """Decides for a column such as `value`, whose rows another column names.
 
-    A condition such as `name == "password"` picks those rows. In a chunk, the rows that would
-    show their names may be in another.
+    A condition such as `name == "password"` picks those rows, or the batch is split by name. In a
+    chunk, the rows that would show their names may be in another.
     """
     candidates = [column]
-    words = re.findall(r"[\w.-]+", str(condition or ""))
+    words = re.findall(r"[\w.-]+", f"{condition} {table.partition}")
     if any(map(is_name_field, words)):
         candidates += (decision.column_beside(word, column) for word in words)
     if table.is_partial and decision.singles_out_columns and not column.level:

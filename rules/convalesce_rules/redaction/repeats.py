@@ -18,6 +18,9 @@ from ..document.markers import scalars_in, text_of
 
 # A shorter value turns up by chance, so it counts only in its own column: whole, or in quotes.
 _SHORTEST_DISTINCTIVE = 6
+_PLACEHOLDERS = frozenset(
+    {"unknown", "missing", "default", "deleted", "disabled", "redacted", "undefined", "not set"}
+)
 _QUOTED = r"""(?<=['"])[^'"\n]{1,24}(?=['"])"""
 # Up to this many texts, to search for each of them is quicker than to look at every position.
 _FEW = 32
@@ -55,10 +58,8 @@ class Repeats:
             if text in self._distinctive or not text.strip("* ") or text == replacement.text:
                 continue
             self.columns.add(column)
-            # A password that is the word "password" must not take that word out of every text.
-            is_word = text.isalpha() and secrecy(text) is not Secrecy.ORDINARY and len(text) < 12
-            if is_word or len(text) < _SHORTEST_DISTINCTIVE:
-                self._short.setdefault(text, {}).setdefault(column, replacement)
+            if _is_everyday(text):
+                self._short.setdefault(text, {}).setdefault(column and column.lower(), replacement)
             else:
                 for spelling in _spellings(text):
                     self._index(spelling, replacement)
@@ -78,7 +79,8 @@ class Repeats:
     def whole(self, text: str, column: str | None) -> Replacement | None:
         """The replacement for a value of a column, if all of it is a hidden value."""
         by_column = self._short.get(text, {})
-        return self._distinctive.get(text) or by_column.get(column) or by_column.get(None)
+        in_column = by_column.get(column and column.lower()) or by_column.get(None)
+        return self._distinctive.get(text) or in_column
 
     def replace(self, text: str, column: str | None, *, is_name: bool) -> tuple[str, list[str]]:
         """Gives the text without what was hidden, and the reasons for any change."""
@@ -147,6 +149,13 @@ def places_holding(nodes: list[Any], spellings: list[bytes]) -> list[int]:
     """The indexes of the trees for which `may_hold` is true."""
     texts = enumerate(map(orjson.dumps, nodes if spellings else ()))
     return [*{place: None for place, text in texts for each in spellings if each in text}]
+
+
+def _is_everyday(text: str) -> bool:
+    """Whether other columns may well hold the text by chance: "1234", "unknown", "password"."""
+    if len(text) < _SHORTEST_DISTINCTIVE or text.lower() in _PLACEHOLDERS:
+        return True
+    return len(text) < 12 and text.isalpha() and secrecy(text) is not Secrecy.ORDINARY
 
 
 def _spellings(text: str) -> set[str]:

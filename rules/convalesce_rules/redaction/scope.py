@@ -199,13 +199,20 @@ class Scope(NamedTuple):
         return self.scan(value, Syntax.CELL, column, is_lookalike=is_lookalike)
 
     def mask_keys(
-        self, holder: Json, where: str, path: str | None = None, known: Collection[str] = ()
+        self,
+        holder: Json,
+        where: str,
+        path: str | None = None,
+        known: Collection[str] = (),
+        *,
+        are_columns: bool = False,
     ) -> None:
         """Masks an object's keys, but for `known` ones. Declares at each key, or else at `path`."""
         if self.suspects.isdisjoint(holder):
             return
         scans = {
-            key: self.scan(key, is_name=is_field_name(key))
+            # A column keeps its name though a password equals it, or a relay's rule would miss it.
+            key: self.scan(key, is_name=are_columns and is_field_name(key))
             for key in holder
             if key in self.suspects and key not in known
         }

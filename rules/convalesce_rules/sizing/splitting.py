@@ -48,6 +48,8 @@ def split(document: Json, fits: Fits) -> list[Json]:
 
 
 class _Splitter:
+    """Packs a document's envelope, validations and expectations into chunks that fit."""
+
     def __init__(self, document: Json, fits: Fits) -> None:
         self._document = document
         self._fits = fits

@@ -99,16 +99,16 @@ class Cells:
             is_counted = within is None or column.level != within.level
             row[name] = self.cell(value, column, is_counted=is_counted)
         if scope.suspects:
-            scope.mask_keys(row, "", self._path)
+            scope.mask_keys(row, "", self._path, are_columns=True)
         return row
 
-    def pair(self, pair: list[Any], columns: Collection[Column]) -> list[Any]:
-        """The two cells of a pair of columns, of which one may name the other."""
-        record = {column.name or "": value for column, value in zip(columns, pair)}
+    def record(self, cells: list[Any], columns: Collection[Column]) -> list[Any]:
+        """One cell for each of some columns, in their order. One of them may name another."""
+        record = {column.name or "": value for column, value in zip(columns, cells)}
         self._note_neighbours(record)
         return [
             self.cell(value, self._named(column, record, column.name))
-            for column, value in zip(columns, pair)
+            for column, value in zip(columns, cells)
         ]
 
     def _items(self, items: list[Any], column: Column) -> list[Any]:

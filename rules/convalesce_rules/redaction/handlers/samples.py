@@ -4,14 +4,22 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...detectors import is_name_field, is_value_field, neighbours
 from ...document import markers
 from ...document.levels import COUNT, FINGERPRINT, SECRET, SEND
 from ...document.markers import Json, is_marker
+from ..decision import strictness
 from ..scope import Scope
 from .cells import Cells, hide, may_change
 
 # A column that counts up from 0 or 1 through this many rows is taken for a serial id.
 _SHORTEST_RUN = 10
+# By each list of rows, the list that gives the checked column's values in the same order.
+_VALUES_BESIDE = {
+    "partial_unexpected_index_list": "partial_unexpected_list",
+    "unexpected_index_list": "unexpected_list",
+    "unexpected_rows": "partial_unexpected_list",
+}
 
 
 def values(scope: Scope, holder: Json, name: str, where: str) -> None:
@@ -73,6 +81,8 @@ def counted_values(scope: Scope, holder: Json, name: str, where: str) -> None:
 def rows(scope: Scope, holder: Json, name: str, where: str) -> None:
     """Failing rows or their index. Only a row keyed by column names can keep some of its cells."""
     listed, unnamed, subject = holder[name], scope.decision.unknown, scope.check.subject
+    if type(listed) is list and (scope.suspects or scope.decision.singles_out_columns):
+        _remember_named_values(scope, holder, name)
     if scope.floor or (scope.strictest and _keeps_no_cell(scope, listed)):
         _withhold_rows(scope, holder, name, where)
     elif is_marker(listed) or not (unnamed.level or may_change(scope, listed, unnamed)):
@@ -83,11 +93,13 @@ def rows(scope: Scope, holder: Json, name: str, where: str) -> None:
         cells = Cells(scope, where + name, markers.SAMPLE, row_numbers)
         # A row without names holds the checked column among the rest. A bare label does not.
         whole = subject if subject.level == SECRET or not unnamed.level else unnamed
+        if not (scope.repeats and subject.name in scope.repeats.columns):
+            whole = whole._replace(name=None)  # Its name is needed only to find short repeats.
 
         def row(item: Any) -> Any:
             if type(item) is dict and not is_marker(item):
                 return cells.row(item)
-            return cells.cell(item, whole._replace(name=None) if type(item) is list else unnamed)
+            return cells.cell(item, whole if type(item) is list else unnamed)
 
         cells.rewrite(holder, name, row)
 
@@ -98,6 +110,29 @@ def query_rows(scope: Scope, holder: Json, name: str, where: str) -> None:
         _withhold_rows(scope, holder, name, where)
     else:
         rows(scope, holder, name, where)
+
+
+def _remember_named_values(scope: Scope, result: Json, name: str) -> None:
+    """Finds the values of a column such as `value` that only their row or their index names.
+
+    An index or a row without keys has no field for the value. The values are only remembered here,
+    and are then hidden throughout.
+    """
+    subject = scope.check.subject
+    if subject.level or not is_value_field(subject.name or ""):
+        return
+    values = result.get(_VALUES_BESIDE.get(name, ""))
+    unsent = Cells(scope._replace(is_counting=False), "", markers.SAMPLE)
+    for row, value in zip(result[name], values if type(values) is list else ()):
+        words = row if type(row) is list else [row]
+        if type(row) is dict:
+            words = [cell for key, cell in row.items() if is_name_field(key)]
+            value = row.get(subject.name or "", value)
+        for word in words:
+            if type(word) is str and word != value and type(value) not in (dict, list):
+                column = scope.decision.column_beside(word, subject)
+                if column.level:
+                    unsent.cell(value, column)
 
 
 def _counting_columns(listed: list[Any]) -> set[str]:
@@ -125,16 +160,24 @@ def _withhold_rows(scope: Scope, holder: Json, name: str, where: str) -> None:
         scope.record(scope.decision.unknown, COUNT, listed[len(named) :] if named else listed)
         for column in (name for row in named for name in row):
             scope.record(scope.column(column), COUNT, 1)
+    if scope.floor and scope.suspects and type(listed) is list:
+        # Numeric statistics still cross, and a maximum may be a value that its row named.
+        unsent = Cells(scope._replace(is_counting=False), "", markers.SAMPLE)
+        for row in listed:
+            if type(row) is dict and neighbours(row):
+                unsent.row(row)
     scope.withhold(holder, name, where, markers.SAMPLE)
 
 
 def _record(scope: Scope, cells: Cells, record: Any) -> Any:
     check = scope.check
     if len(check.columns) > 1:
-        # A pair comes as (A, B). The order of a longer record depends on the engine.
-        if type(record) is list and len(record) == 2 and check.is_pair:
-            return cells.pair(record, check.columns)
+        # A pair comes as (A, B). The order of a longer record depends on the engine, so it is
+        # trusted only where no column needs more than the others.
         names = [column.name for column in check.columns]
+        is_ordered = check.is_pair or not any(strictness(check.subject))
+        if type(record) is list and len(record) == len(names) and is_ordered:
+            return cells.record(record, check.columns)
         if type(record) is dict and all(name in names for name in record):
             return cells.row(record)
         if type(record) is list and check.subject.level == FINGERPRINT:

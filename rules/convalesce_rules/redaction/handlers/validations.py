@@ -62,7 +62,9 @@ def walk_validation(scope: Scope) -> None:
     has_rule = scope.has_rule or (scope.batch is not None and scope.batch.hides_a_value)
     results = body.get("results")
     around = {**body, "results": None} if type(results) is list else body
-    if has_rule or may_hold(around, cues) or meta_needs_walk(validation.meta):
+    # What a cue in the names or the partition values hides, any expectation may repeat.
+    has_rule = has_rule or may_hold(around, cues)
+    if has_rule or meta_needs_walk(validation.meta):
         SUITE_RESULT.walk(scope, body, where)
     if type(results) is not list:
         return
