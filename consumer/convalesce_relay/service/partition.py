@@ -19,7 +19,8 @@ from convalesce_relay.state.progress import Position
 RESAVE_SECONDS = 5
 """A position is saved this often while events wait, which shows others that it has an owner."""
 
-# A broker cannot lose records and take new ones without being away for longer than this.
+# A broker cannot lose a tail and take new records without being away for longer than this. A topic
+# can be recreated faster, but that breaks every anchor, and one is checked before each save.
 _SHORTEST_OUTAGE_MS = 1_000
 
 
@@ -41,6 +42,8 @@ class Progress(NamedTuple):
     """Empty once the partition is finishing, since its position then claims nothing new."""
     gaps: Sequence[Span]
     """Offsets that the consumer passed over: transactions' markers, or removed events."""
+    last_read: int
+    """The offset of the last record that had been read."""
 
 
 class Partition:
@@ -148,19 +151,26 @@ class Partition:
                 anchors = (anchors[0]._replace(offset=self.settled_offset), *anchors)
         end = max(self.end, self.next_offset if unchecked else 0)
         position = Position(anchors=anchors, end=end, topic_id=self.topic_id)
-        return Progress(position, unchecked, list(self._gaps) if unchecked else [])
+        gaps = list(self._gaps) if unchecked else []
+        return Progress(position, unchecked, gaps, self._frontier.record_offset)
 
     def confirm(self, progress: Progress, end: int) -> None:
-        """Takes in that the anchors of this progress held. One is always left to check."""
+        """Takes in that the anchors of this progress held."""
         self._checked_anchors, self.end = progress.position.anchors, end
-        del self._unchecked[: min(len(progress.unchecked), len(self._unchecked) - 1)]
+        # The log could still be replaced at an anchor, unless a later record was read beforehand.
+        spent = sum(each.record_offset < progress.last_read for each in progress.unchecked)
+        del self._unchecked[:spent]
         del self._gaps[: len(progress.gaps)]
 
     def _pass(self, records: list[Record]) -> None:
-        if records:
-            self._unsettled += records
-            self._frontier = Anchor.after(records[-1], records[-1].offset + 1)
-            self._last_time_ms = records[-1].timestamp_ms
+        if not records:
+            return
+        if self._frontier.record_offset < 0:
+            # An anchor without a record cannot tell one topic from the next.
+            self._unchecked.append(Anchor.after(records[0], records[0].offset + 1))
+        self._unsettled += records
+        self._frontier = Anchor.after(records[-1], records[-1].offset + 1)
+        self._last_time_ms = records[-1].timestamp_ms
 
     def _note_frontier(self) -> None:
         if self._frontier != self._unchecked[-1]:

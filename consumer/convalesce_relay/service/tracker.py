@@ -181,7 +181,7 @@ class Tracker:
         gone = anchors.keys() - spans.keys() - set(result.leaderless)
         present = {number: some for number, some in anchors.items() if number in spans}
         result.broken = gone | broken_partitions(self._cluster, self._topic, spans, present)
-        for number, (position, unchecked, gaps) in plan.progress.items():
+        for number, (position, unchecked, gaps, _) in plan.progress.items():
             if unchecked:
                 if number in result.broken or number not in spans:
                     continue
