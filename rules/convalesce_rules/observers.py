@@ -67,15 +67,17 @@ class Survey(Tally):
         super().__init__()
         self.values: Counter[tuple[Place, str]] = Counter()
         self.contents: Counter[tuple[Place, str, str]] = Counter()
-        self.names: dict[str, set[str]] = {
-            selector: set()
-            for selector in ("datasource", "asset", "suite", "dataset_name", "column")
-        }
+        self._names: set[tuple[str, str]] = set()
+
+    @property
+    def names(self) -> dict[str, set[str]]:
+        """By selector, every name that it could have matched."""
+        selectors = ("datasource", "asset", "suite", "dataset_name", "column")
+        return {each: {name for key, name in self._names if key == each} for each in selectors}
 
     def observe(self, findings: Findings) -> None:
         super().observe(findings)
-        for selector, name in findings.names:
-            self.names[selector].add(name)
+        self._names.update(findings.names)
         for place, form, count in findings.values:
             self.values[place, form] += count
         for content in findings.contents:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -21,16 +22,18 @@ from ..document.validations import (
     run_results,
     validations,
 )
+from ..observers import Findings
 from .batch import Batch
 from .checks import Check, Table
 from .decision import Column, Decision, Names
 from .handlers.envelope import FIELD_NAMES, PAYLOAD, public_key
 from .handlers.validations import walk_validation
+from .masker import Masker
 from .repeats import Repeats
 from .scope import Configuration, Log, PublicKey, Scope
 
 if TYPE_CHECKING:
-    from ..observers import Findings
+    from ..policy.model import Rule
 
 _NO_VALIDATION = Validation("", {}, {})
 _NO_TABLE = Table(_NO_VALIDATION, Names(), NO_ORIGIN)
@@ -55,7 +58,8 @@ def walk(configuration: Configuration, document: Json, text: bytes, suspects: se
         scopes = _walk(configuration, document, suspects, hidden, Repeats())
     if configuration.observer:
         for scope in scopes:
-            if scope.is_counting or scope.log.declared or scope.decision.coverage:
+            log, has_table = scope.log, scope.table is not _NO_TABLE
+            if log.declared or log.values or (has_table and scope.has_rule):
                 configuration.observer.observe(_findings(scope))
 
 
@@ -189,28 +193,23 @@ def _received(envelope: Scope, document: Json) -> list[Json]:
 
 def _findings(scope: Scope) -> Findings:
     """Puts a scope's log into the terms of an observer."""
-    from ..observers import Findings  # A host has no observer.
-
     log, table = scope.log, scope.table
-    columns = frozenset(name for name in log.columns if type(name) is str)
-    decisions = () if table is _NO_TABLE else {scope.decision, *log.decisions}
-    rules = [*{r for each in decisions if each.coverage for r in each.coverage.matching(columns)}]
-    rules += (rule for _, match in log.matches for rule in match.rules)
+    columns = frozenset([name for name in log.columns if type(name) is str])
+    rules: list[Rule] = []
+    for decision in () if table is _NO_TABLE else {scope.decision, *log.decisions}:
+        rules += decision.coverage.matching(columns) if decision.coverage else ()
+    rules = [*dict.fromkeys(rules), *(rule for _, match in log.matches for rule in match.rules)]
     reasons = [entry["reason"] for entry in log.declared]
     if not scope.is_counting:
         return Findings(reasons, rules)
 
-    public = scope.configuration.masker.public_name
-    named = (*zip(Names._fields, table.names), ("asset", table.origin.table.partition("/")[0]))
+    masker = scope.configuration.masker
+    public = masker.public_name
     datasource, asset = public(table.names.datasource), public(table.names.asset)
     return Findings(
         reasons,
         rules,
-        [
-            (key, str(public(name)))
-            for key, name in (*named, *(("column", c) for c in columns))
-            if name
-        ],
+        _public_names(masker, table.names, table.origin.table, columns),
         [
             ((datasource, asset, public(column)), LEVEL_NAMES[level], count)
             for column, level, count in log.values
@@ -221,3 +220,12 @@ def _findings(scope: Scope) -> Findings:
             for column, match in log.matches
         ],
     )
+
+
+@lru_cache(maxsize=256)  # Each run of a checkpoint has the same.
+def _public_names(
+    masker: Masker, names: Names, table: str, columns: frozenset[str]
+) -> frozenset[tuple[str, str]]:
+    named = [*zip(Names._fields, names), ("asset", table.partition("/")[0])]
+    named += (("column", name) for name in columns)
+    return frozenset((selector, masker.mask(name).text) for selector, name in named if name)

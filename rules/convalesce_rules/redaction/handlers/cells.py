@@ -19,8 +19,7 @@ from .shapes import SCALAR
 from .trees import MASKED_CREDENTIAL, WITHHELD_CREDENTIAL
 
 _WITHHELD = marker_for(True)
-_MASKS = (_WITHHELD, MASK, *(f"<{kind}>" for kind in (*PERSONAL_KINDS, PATTERN)))
-_NUMBERS = (int, float)
+_MASKS = frozenset({MASK, *(f"<{kind}>" for kind in (*PERSONAL_KINDS, PATTERN))})
 _CONTAINERS = (dict, list)
 
 
@@ -55,11 +54,12 @@ class Cells:
 
     def cell(self, value: Any, column: Column, *, is_counted: bool = True) -> Any:
         """Gives one value of a column as it may cross."""
-        scope, kind = self._scope, type(value)
-        level = column.level if value is None else self._level(value, column)
-        is_credential = not level and column.holds_credential(value)
+        scope, kind, level = self._scope, type(value), column.level
+        if level < COUNT and (kind is str or kind in _CONTAINERS or scope.repeats):
+            level = self._level(value, column)
+        is_credential = column.ambiguous_name and not level and column.holds_credential(value)
         if is_counted and scope.is_counting:
-            came_hidden = is_credential or (level < COUNT and value in _MASKS)
+            came_hidden = is_credential or _is_mask(value)
             scope.log.values.append((column.name, COUNT if came_hidden else level, 1))
         if value is None:
             return None
@@ -133,8 +133,6 @@ class Cells:
     def _level(self, value: Any, column: Column) -> int:
         """The column's level, or a stricter one for a cell that repeats or names something."""
         scope, level, kind = self._scope, column.level, type(value)
-        if level >= COUNT:
-            return level
         if kind in _CONTAINERS:
             # Without a level it is taken apart, and each key is judged alone.
             return level and self._level_inside(orjson.dumps(value).decode(), column, SECRET)
@@ -168,7 +166,7 @@ class Cells:
             return [item if item is None else self._hidden(item, column, level) for item in value]
         scope, hidden = self._scope, None
         # Hashing what a host masked would claim that all those values are equal.
-        if level < COUNT and self._path in scope.received and value in _MASKS:
+        if level < COUNT and self._path in scope.received and _is_mask(value):
             return value
         # `true` and `false` differ in shape, and so are withheld.
         if level < COUNT and not (level == SHAPE and (type(value) is bool or value == _WITHHELD)):
@@ -225,11 +223,15 @@ def may_change(scope: Scope, value: Any, column: Column) -> bool:
         return bool(scope.suspects) or scope.decision.concerns_columns or scope.is_counting
     if scope.suspects and not scope.suspects.isdisjoint(items):
         return True
-    if scope.is_counting and any(item in _MASKS for item in items if type(item) is str):
+    if scope.is_counting and not _MASKS.isdisjoint(items):
         return True
     return scope.decision.singles_out_columns and (
         str in map(type, items) and _may_name_a_key(scope, orjson.dumps(items).decode())
     )
+
+
+def _is_mask(value: Any) -> bool:
+    return value in _MASKS if type(value) is str else value == _WITHHELD
 
 
 def _may_name_a_key(scope: Scope, text: str) -> bool:
