@@ -57,7 +57,7 @@ class Partition:
         self.saved: Optional[Position] = None
         self.saved_at = -math.inf
         self._anchors: tuple[Anchor, ...] = (Anchor(0),)
-        self._checked_anchors = self._anchors
+        self._checked_anchors: tuple[Anchor, ...] = self._anchors
         # The offset that the consumer has reached.
         self._frontier = Anchor(0)
         self._last_time_ms = 0

@@ -33,6 +33,8 @@ log = logging.getLogger(__name__)
 
 _HANDOVER_SECONDS = 10
 _SAVE_SECONDS = 3
+# With a distant cluster. A handover must end before /healthz takes the loop for hung.
+_LONGEST_SAVE_SECONDS = 40
 _LEAVE_SECONDS = 5
 _IDLE_WAIT = 0.1
 _BUSY_WAIT = 0.01
@@ -160,7 +162,8 @@ class Service:
         if in_good_order:
             deadline = min(self._stop_by, self._clock() + _HANDOVER_SECONDS)
             self._wait_while(lambda: any(map(self._shipper.is_sending, numbers)), deadline)
-            deadline = self._clock() + _SAVE_SECONDS
+            seconds = min(self._source.cluster.patience(_SAVE_SECONDS), _LONGEST_SAVE_SECONDS)
+            deadline = self._clock() + seconds
             self._wait_while(lambda: self._tracking.running, deadline)
             self._tracking.hasten()
             self._tracking.turn()
@@ -210,11 +213,11 @@ class Service:
             partition.settle_before(self._shipper.position(partition.number) or 0)
 
     def _wait_while(self, busy: Callable[[], bool], deadline: float) -> None:
-        while busy() and self._clock() < deadline:
+        """Takes in workers' outcomes until a deadline, which a stop signal can bring forward."""
+        while busy() and self._clock() < min(deadline, self._stop_by + _SAVE_SECONDS):
             self._workers.collect(_BUSY_WAIT)
 
     def _shut_down(self) -> None:
-        self.stop()
         self._tracker.watches_all = False
         had_partitions = bool(self._fetcher.partitions)
         self._membership.hand_over_all()

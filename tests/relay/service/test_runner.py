@@ -593,3 +593,9 @@ def test_a_relay_far_from_kafka_delivers_and_stays_ready(world, round_trip):
         assert world.unready is None
     world.wait(30)
     assert (world.received, world.committed()) == (ids, 63)
+
+
+def test_a_drain_far_from_kafka_saves_its_position(world):
+    world.latency = 2 / 1.5
+    ids = world.add(3)
+    assert (world.drain(), world.drain(), world.received) == (0, 0, ids)
