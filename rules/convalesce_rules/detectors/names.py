@@ -109,7 +109,8 @@ _FACTS = r"""
 # Romance languages say whose password it is after the word, as in `senha_usuario`.
 OWNERS = "(?:_(?:del?|do|du))?_(?:usuario|utilisateur|utente|cliente?|admin|acces+o)"
 _FLAG = lazy(r"(?:^|\.)(?:has|is|use|uses|needs?|requires?|must|should|num|total|days|max|min) ")
-_EVERYDAY_SECRET = lazy(r"(?:trade|top) secret")
+# These end like a credential's name, and are only ambiguous. After an amount, `pw` is "per week".
+_EVERYDAY_PHRASE = lazy(r"(?:trade|top) secret|\b(?:price|rent|cost|wage|pay|income|hours|hrs) pw$")
 _AZURE_SETTING = lazy("fs azure (?:account key|sas|account oauth2 client secret) ")
 _BETWEEN_WORDS = lazy(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?:[^\w.]|_)+")
 
@@ -188,7 +189,7 @@ def _secrecy(name: str) -> Secrecy:
         return Secrecy.ORDINARY
     words = " ".join(dotted.replace(".", " ").split())
     if _ending(CREDENTIAL_NAMES).search(words) or _AZURE_SETTING().search(words):
-        return Secrecy.AMBIGUOUS if _EVERYDAY_SECRET().search(words) else Secrecy.CREDENTIAL
+        return Secrecy.AMBIGUOUS if _EVERYDAY_PHRASE().search(words) else Secrecy.CREDENTIAL
     last_step = dotted.rpartition(".")[2]
     if _ending(AMBIGUOUS_NAMES).search(words) or last_step in ("key", "key id"):
         return Secrecy.AMBIGUOUS

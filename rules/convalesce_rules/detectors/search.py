@@ -38,8 +38,8 @@ from convalesce_rules.detectors.structures import Decoder, Field, may_hold_more
 _CREDENTIAL_CUES = frozenset(cues.CREDENTIALS)
 _QUOTED_QUERY_CUES = frozenset({*cues.NAMES, cues.STATEMENT, cues.NAME_IN_QUERY})
 _DECODING_CUES = frozenset({*cues.NAMES, *cues.LABELS.values(), cues.BASE64, ESCAPED})
-# A null stays, and so do a flag, a variable and the type in a printed schema.
-_NO_VALUE = lazy(r"(?i)|none|null|nil|~|true|false|\$\{\w+\}|str|string|binary")
+# A null stays, and so do a flag, a wildcard, a variable and the type in a printed schema.
+_NO_VALUE = lazy(r"(?i)|none|null|nil|~|true|false|%|\$\{\w+\}|str|string|binary")
 
 
 class Search:

@@ -221,6 +221,7 @@ WRITTEN_BY_PEOPLE = [
     f"«{'ghs' + '_'}12345_{JWT}» expired",
 ]
 HARMLESS = [
+    "pwd=%",
     "invalid literal for int() with base 10: 'abc'",
     "GET /static/../etc/passwd HTTP/1.1",
     "Login failed user=ann auth=ann host=mail.example.com",

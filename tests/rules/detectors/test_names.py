@@ -47,7 +47,7 @@ NAMES = {
     Secrecy.AMBIGUOUS: [
         *("token", "key", "account_key", "session_key", "cookie", "qc_pass", "base_token"),
         *("credentials", "prior_authorization", "paid_token", "client_key", "t.token", "t.key"),
-        *("email_signature", "trade_secret", "AccountKey", "api_key_id"),
+        *("email_signature", "trade_secret", "AccountKey", "api_key_id", "rent_pw"),
         *(
             "API_KEY_OPENAI",
             "PASSWORD_DB",
