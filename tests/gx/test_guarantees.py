@@ -9,6 +9,7 @@ import uuid
 import great_expectations as gx
 import pandas as pd
 import pytest
+import sqlalchemy as sa
 
 from convalesce_emit_gx.gx.documents import Naming, forwarded_document
 from convalesce_rules import MASK_ALL, Rules, Survey, parse_policy
@@ -152,6 +153,15 @@ def test_credentials_go_by_a_name_in_any_language_or_by_their_issuers_format(lab
     names = ["heslo", "salasana", "パスワード"]
     frame = pd.DataFrame({"note": tokens, **{name: f"{SECRET}{n}" for n, name in enumerate(names)}})
     without(DEFAULTS, run(lab, frame, [all_fail("note")]), SECRET, *tokens)
+
+
+def test_a_password_that_sqlalchemy_quotes_as_a_bad_port_leaves_the_error(lab):
+    class ExpectColumnMinToBeInStore(get_expectation_impl("expect_column_min_to_be_between")):
+        def _validate(self, *_, **__):
+            return sa.engine.make_url(f"postgresql://app:{SECRET}/shop")
+
+    check = ("expect_column_min_to_be_in_store", {"column": "id", "min_value": 0})
+    assert "ValueError" in without(DEFAULTS, lab.run(lab.asset("pandas"), [check]), SECRET)
 
 
 @engines
