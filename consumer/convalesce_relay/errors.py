@@ -27,6 +27,11 @@ class ServerError(NotNow):
 class Refused(Exception):
     """Something in this body will never be accepted."""
 
+    def __init__(self, cause: str, explanation: bytes = b"") -> None:
+        super().__init__(cause)
+        self.explanation = explanation
+        """The receiver's own words. They may quote the data, so they are never logged or stored."""
+
 
 class Pending(Exception):
     """An answer that is needed is on its way: ask again in a moment."""

@@ -1,8 +1,8 @@
-"""Decides which events a command is about, from the header alone."""
+"""Decides which events a command is about. `events.contents` looks inside them."""
 
 import fnmatch
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 from functools import lru_cache
 from typing import Optional
@@ -53,8 +53,18 @@ class Filters:
     failed_only: bool = False
     # Each is KEY=GLOB.
     labels: tuple[str, ...] = ()
+    # An event needs only one of the texts, and one of the columns. `match` looks at neither.
+    contains: tuple[str, ...] = field(default=(), repr=False)
+    columns: tuple[str, ...] = ()
+
+    @property
+    def looks_inside(self) -> bool:
+        return bool(self.contains or self.columns)
 
     def __post_init__(self) -> None:
+        for option, texts in (("--contains", self.contains), ("--column", self.columns)):
+            if not all(text.strip() for text in texts):
+                raise SettingsError(f"{option} was given nothing to look for")
         for label in self.labels:
             if not re.match(r"\s*[^=\s][^=]*=", label):
                 raise SettingsError(
@@ -96,6 +106,16 @@ class Selection:
         if start and end and end <= start:
             raise SettingsError("--until is not after --since, so the range is empty: swap them")
         return cls(start, end, filters)
+
+    @property
+    def is_everything(self) -> bool:
+        return self == Selection(None, None, Filters())
+
+    def covers_time(self, moment: float) -> bool:
+        """Tests a time in Unix seconds."""
+        return (self.since is None or moment >= self.since.timestamp()) and (
+            self.until is None or moment < self.until.timestamp()
+        )
 
     def match(self, event: Summary) -> bool:
         moment = event["emitted_at"]

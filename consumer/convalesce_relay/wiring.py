@@ -5,13 +5,9 @@ so that no command pays for another's libraries.
 """
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, Callable, Optional
-
-import orjson
+from typing import TYPE_CHECKING, Optional
 
 from convalesce_events.codec import SchemaLookup
-from convalesce_events.document import inflate
-from convalesce_events.event import Event
 from convalesce_events.kafka.registry import Registry
 from convalesce_events.kafka.settings import KafkaSettings
 from convalesce_events.sealing import Keyring
@@ -19,6 +15,8 @@ from convalesce_relay.convalesce.seal_keys import FileKeyring
 from convalesce_relay.dead_letters.notes import LetterNotes
 from convalesce_relay.dead_letters.reader import DeadLetterReader
 from convalesce_relay.dead_letters.writer import DeadLetterWriter
+from convalesce_relay.events.contents import Documents
+from convalesce_relay.ids import IdSet
 from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.topics import Topics
 from convalesce_relay.settings import Config, read_ingest_key, require_sending
@@ -26,14 +24,18 @@ from convalesce_relay.state.log import StateLog
 
 if TYPE_CHECKING:
     from convalesce_relay.dead_letters.settling import Settler
-    from convalesce_relay.delivery.prepare import Sender
     from convalesce_relay.events.clock_leads import ClockLeads
     from convalesce_relay.events.reader import EventReader
     from convalesce_relay.kafka.progress_reports import ShowProgress
+    from convalesce_relay.operations.audit import Audit
+    from convalesce_relay.operations.payloads import Payloads, SentPayloads
+    from convalesce_relay.operations.purge import Purge
     from convalesce_relay.operations.trace import Tracer
     from convalesce_relay.receipts.format import Command
     from convalesce_relay.receipts.writer import ReceiptWriter
+    from convalesce_relay.selection import Selection
     from convalesce_relay.service.runner import Service
+    from convalesce_relay.state.sender import GuardedSender
     from convalesce_relay.state.topic_state import SenderState
 
 
@@ -51,10 +53,16 @@ def keyring(config: Config) -> Keyring:
     return FileKeyring(keys, config.seal_keys_file) if config.seal_keys_file else Keyring(keys)
 
 
-def dead_letter_reader(config: Config, cluster: Cluster) -> DeadLetterReader:
+def documents(config: Config) -> Documents:
+    return Documents(partial(keyring, config), schema_lookup(config))
+
+
+def dead_letter_reader(
+    config: Config, cluster: Cluster, shared: Optional[Documents] = None
+) -> DeadLetterReader:
     topics = Topics(config.settings.topic)
     notes = LetterNotes(cluster, topics, StateLog(cluster, topics.events))
-    return DeadLetterReader(cluster, topics, notes, schema_lookup(config))
+    return DeadLetterReader(cluster, topics, notes, shared or documents(config))
 
 
 def dead_letter_writer(config: Config, cluster: Cluster) -> DeadLetterWriter:
@@ -77,27 +85,58 @@ def tracer(config: Config, cluster: Cluster, show: "ShowProgress") -> "Tracer":
     )
 
 
-def preview(config: Config, cluster: Cluster) -> Callable[[Event], list[Any]]:
-    """Gives a function from an event to the observations that a sender would make of it."""
-    from convalesce_relay.convalesce.envelope import ObservationBuilder
+def audit(
+    config: Config, cluster: Cluster, events: "EventReader", selection: "Selection"
+) -> "Audit":
+    from convalesce_relay.operations.audit import Audit
+    from convalesce_relay.receipts.reader import ReceiptReader
+    from convalesce_relay.state.stored import StoredState
+
+    receipts = ReceiptReader(cluster, Topics(config.settings.topic))
+    return Audit(StoredState(config.settings, cluster), events, receipts, selection)
+
+
+def purge(config: Config, cluster: Cluster, events: "EventReader", show: "ShowProgress") -> "Purge":
+    from convalesce_relay.operations.purge import Purge
+    from convalesce_relay.state.stored import StoredState
+
+    letters = dead_letter_reader(config, cluster, events.documents)
+    state = StoredState(config.settings, cluster)
+    return Purge(state, events, letters, settler(config, cluster, show), show)
+
+
+def payloads(config: Config, cluster: Cluster) -> "Payloads":
+    from convalesce_relay.convalesce.preparing import Preparers
+    from convalesce_relay.operations.payloads import Payloads
     from convalesce_relay.state.topic_state import TopicState
 
-    state, keys = TopicState(config, cluster), keyring(config)
+    state = TopicState(config, cluster)
+    preparers = Preparers(schema_lookup(config), keyring(config), config.settings.max_body_bytes)
     state.wait()
+    return Payloads(state, preparers)
 
-    def observations(event: Event) -> list[Any]:
-        rules = state.awaited().rules
-        builder = ObservationBuilder(rules, config.settings.max_body_bytes)
-        return [orjson.loads(each) for each in builder.observations(event, inflate(event, keys))]
 
-    return observations
+def sent_payloads(
+    config: Config, events: "EventReader", selection: "Selection", show: "ShowProgress"
+) -> "SentPayloads":
+    from convalesce_relay.operations.payloads import SentPayloads
+    from convalesce_relay.receipts.reader import ReceiptReader
+    from convalesce_relay.receipts.sendings import Sendings
+
+    # Only the selected results' receipts are held, and they are read after the positions.
+    positions = events.positions()
+    selected = events.select(selection, show, with_purged=True)
+    wanted = IdSet(str(event["observation_id"]) for _, event in selected)
+    receipts = ReceiptReader(events.cluster, Topics(events.topic)).every(show)
+    sendings = Sendings(receipts, wanted.__contains__)
+    return SentPayloads(payloads(config, events.cluster), sendings, positions)
 
 
 def event_reader(config: Config, cluster: Cluster) -> "EventReader":
     from convalesce_relay.events.reader import EventReader
 
     topic, group = config.settings.topic, config.settings.group
-    return EventReader(cluster, topic, group, schema_lookup(config), StateLog(cluster, topic))
+    return EventReader(cluster, topic, group, documents(config), StateLog(cluster, topic))
 
 
 def receipt_writer(config: Config, cluster: Cluster, command: "Command") -> "ReceiptWriter":
@@ -120,7 +159,7 @@ def verify_ingest_key(config: Config) -> None:
     IngestClient(config.settings).verify(key)
 
 
-def sender(config: Config, cluster: Cluster) -> "Sender":
+def sender(config: Config, cluster: Cluster) -> "GuardedSender":
     """Gives what `replay` and `dlq redrive` send with, once the topic's state has been read."""
     from convalesce_relay.state.topic_state import SenderState
 
@@ -146,10 +185,12 @@ def service(config: Config) -> "Service":
     return Service(source, sink, state, Workers())
 
 
-def _sender(config: Config, state: "SenderState") -> "Sender":
-    from convalesce_relay.convalesce.preparing import Preparers
+def _sender(config: Config, state: "SenderState") -> "GuardedSender":
+    from convalesce_relay.convalesce.preparing import BackgroundLookup, Preparers
     from convalesce_relay.state.sender import GuardedSender
 
     require_sending(config.settings)
-    preparers = Preparers(schema_lookup(config), keyring(config), config.settings.max_body_bytes)
+    lookup = schema_lookup(config)
+    background = lookup and BackgroundLookup(lookup)
+    preparers = Preparers(background, keyring(config), config.settings.max_body_bytes)
     return GuardedSender(state, preparers)

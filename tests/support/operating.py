@@ -23,7 +23,7 @@ def refuse(pipeline, events):
 def objects(pipeline, *arguments, code=0, **settings):
     """The lines that a command writes with --json."""
     done = pipeline.run(*arguments, "--json", **settings)
-    assert done.returncode == code, done.stderr
+    assert done.returncode == code, done.stderr + done.stdout[-2_000:]
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 

@@ -15,6 +15,7 @@ from convalesce_events import __version__
 from convalesce_events.errors import SettingsError, SetupProblem
 from convalesce_relay.cli import (
     adopt,
+    audit,
     check,
     demo,
     dev,
@@ -25,6 +26,7 @@ from convalesce_relay.cli import (
     import_results,
     keygen,
     policy,
+    purge,
     replay,
     run,
     status,
@@ -55,6 +57,8 @@ for _module in (
     trace,
     fleet,
     tail,
+    audit,
+    purge,
     keygen,
     adopt,
     flush,

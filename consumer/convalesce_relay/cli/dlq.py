@@ -9,23 +9,28 @@ from convalesce_events.errors import SettingsError
 from convalesce_relay.cli.terminal import (
     AsJson,
     Exit,
+    OptionalSince,
     Payload,
+    Until,
     examples,
     header_of,
     load_config,
     moment,
     on_stop_signal,
     progress_bar,
+    require_all_opened,
     say,
     say_event,
     say_json,
     say_json_lines,
     say_table,
+    with_filters,
 )
 from convalesce_relay.text import counted
 
 if TYPE_CHECKING:
     from convalesce_relay.dead_letters.format import Letter
+    from convalesce_relay.selection import Filters
 
 commands = typer.Typer(help="List, send again or give up events that could not be delivered.")
 
@@ -43,20 +48,27 @@ _JSON_FIELDS = (
 )
 
 
-@commands.command("list", epilog=examples("dlq list", "dlq list --json"))
-def list_letters(as_json: AsJson = False) -> None:
+@commands.command("list", epilog=examples("dlq list", "dlq list --since 2d --asset orders --json"))
+@with_filters
+def list_letters(
+    *, since: OptionalSince = None, until: Until = None, filters: "Filters", as_json: AsJson = False
+) -> None:
     """List the dead letters that have been neither redriven nor discarded."""
     from convalesce_relay import wiring
+    from convalesce_relay.selection import Selection
 
+    selection = Selection.parse(since, until, filters)
     config = load_config()
+    reader = wiring.dead_letter_reader(config, wiring.cluster(config))
     with progress_bar("Reading") as show:
-        letters = wiring.dead_letter_reader(config, wiring.cluster(config)).waiting(show)
+        letters = reader.selected(selection, show)
     if as_json:
         say_json_lines(map(_facts, letters))
     elif letters:
         _say_letters(letters)
     else:
-        say("No dead letters.")
+        say("No dead letters." if selection.is_everything else "No dead letter matches.")
+    require_all_opened(reader.documents)
 
 
 @commands.command(epilog=examples("dlq show 0:17", "dlq show 0:17 --payload"))
@@ -72,7 +84,7 @@ def show(
     cluster = wiring.cluster(config)
     reader = wiring.dead_letter_reader(config, cluster)
     letters = reader.named([name])
-    preview = wiring.preview(config, cluster) if payload else None
+    preview = wiring.payloads(config, cluster).today if payload else None
     for letter, event, observations in reader.opened(letters, preview):
         if as_json:
             details = {"observation": observations[0]} if observations else {}
@@ -89,32 +101,53 @@ def show(
             say_json(observation, indent=2)
 
 
-@commands.command(epilog=examples("dlq redrive", "dlq redrive 0:17 0:18"))
+@commands.command(
+    epilog=examples("dlq redrive", "dlq redrive 0:17 0:18", "dlq redrive --host 'etl-*'")
+)
+@with_filters
 def redrive(
+    *,
     names: Annotated[Optional[list[str]], typer.Argument(metavar="[ID]...", help=_ID_HELP)] = None,
+    since: OptionalSince = None,
+    until: Until = None,
+    filters: "Filters",
     as_json: AsJson = False,
 ) -> None:
     """Send dead letters again, under today's rules. Those that fail stay listed."""
     from convalesce_relay import wiring
     from convalesce_relay.receipts.format import Command
+    from convalesce_relay.selection import Selection
 
+    selection = Selection.parse(since, until, filters)
+    if names and not selection.is_everything:
+        raise SettingsError("give ids or filters, but not both")
     config = load_config()
     cluster = wiring.cluster(config)
     sender = wiring.sender(config, cluster)
     receipts = wiring.receipt_writer(config, cluster, Command.REDRIVE)
     stop = threading.Event()
     on_stop_signal(stop.set)
+    reader = wiring.dead_letter_reader(config, cluster)
     with progress_bar("Sending") as show:
-        outcome = wiring.settler(config, cluster, show).redrive(names or (), sender, receipts, stop)
+        if names:
+            letters = reader.named(names)
+        elif selection.is_everything:
+            letters = reader.scan(show=show).letters
+        else:
+            letters = reader.selected(selection, show)
+        settler = wiring.settler(config, cluster, show)
+        outcome = settler.redrive(letters, sender, receipts, stop, sender.explain)
     failing = outcome.still_failing
     if as_json:
         say_json(vars(outcome))
     else:
         if failing:
-            say_table(("ID", "REASON"), (list(each.values()) for each in failing))
+            rows = ([*each.values()] for each in failing)
+            say_table(("ID", "REASON"), ((name, ": ".join(words)) for name, *words in rows))
         say(f"Delivered {counted(outcome.delivered, 'dead letter')}; {len(failing):,} still fail.")
     if not outcome.finished:
         raise typer.Exit(Exit.INTERRUPTED)
+    require_all_opened(reader.documents)
     if failing:
         raise typer.Exit(Exit.NEEDS_ATTENTION)
 

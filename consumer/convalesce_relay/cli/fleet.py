@@ -15,6 +15,7 @@ from convalesce_relay.cli.terminal import (
     load_config,
     moment,
     progress_bar,
+    require_all_opened,
     say,
     say_json,
     say_table,
@@ -65,6 +66,7 @@ def fleet(
             say_json(_as_json(each, by))
     else:
         _say_fleet(reporters, by.value)
+    require_all_opened(events.documents)
     if any(each.overdue for each in reporters):
         raise typer.Exit(Exit.NEEDS_ATTENTION)
 

@@ -15,6 +15,7 @@ from convalesce_relay.cli.terminal import (
     examples,
     load_config,
     progress_bar,
+    require_all_opened,
     say,
     say_json,
     say_table,
@@ -68,13 +69,15 @@ def diff(
     cluster = wiring.cluster(config)
     state = TopicState(config, cluster)
     is_relays_file = state.own.watches(Path(file))
-    policy_diff = PolicyDiff(state, wiring.event_reader(config, cluster), wiring.keyring(config))
+    events = wiring.event_reader(config, cluster)
+    policy_diff = PolicyDiff(state, events, wiring.keyring(config))
     with progress_bar("Previewing") as show_progress:
         found = policy_diff.run(text, selection, show_progress, is_relays_file)
     if as_json:
         say_preview_json(found, every_row)
     else:
         say_preview(found, file, every_row, is_relays_file)
+    require_all_opened(events.documents)
     if found.unmatched or not found.events:
         raise typer.Exit(Exit.NEEDS_ATTENTION)
 

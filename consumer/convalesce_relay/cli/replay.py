@@ -16,6 +16,7 @@ from convalesce_relay.cli.terminal import (
     load_config,
     on_stop_signal,
     progress_bar,
+    require_all_opened,
     say,
     say_json,
     with_filters,
@@ -54,7 +55,8 @@ def replay(
 ) -> None:
     """Send a time range again, under today's rules.
 
-    The same command resumes an interrupted replay. The running relays are not affected.
+    The same command resumes an interrupted replay, unless it has --contains or --column. The
+    running relays are not affected.
     """
     from convalesce_relay import wiring
     from convalesce_relay.receipts.format import Command
@@ -65,7 +67,8 @@ def replay(
     stop = threading.Event()
     config = load_config()
     cluster = wiring.cluster(config)
-    job = Replay(wiring.event_reader(config, cluster), request, stop)
+    events = wiring.event_reader(config, cluster)
+    job = Replay(events, request, stop)
     on_stop_signal(stop.set)
     with progress_bar("Scanning") as show:
         if dry_run:
@@ -85,11 +88,15 @@ def replay(
         say(f"{verb} {counted(counts.selected, 'event')} of {counts.scanned:,} scanned.")
         if counts.dead_lettered:
             say(f"Dead-lettered {counts.dead_lettered:,}: see `convalesce-relay dlq list`.")
+        if events.hidden:
+            say(f"Left out {counted(events.hidden, 'purged event')}.")
         if counts.unreadable:
             say(f"Passed over {counted(counts.unreadable, 'record')} that could not be decoded.")
         if not counts.finished:
-            say("Interrupted." if dry_run else "Interrupted: the same command resumes it.")
+            resumes = not (dry_run or filters.looks_inside)
+            say("Interrupted: the same command resumes it." if resumes else "Interrupted.")
     if not counts.finished:
         raise typer.Exit(Exit.INTERRUPTED)
+    require_all_opened(events.documents)
     if counts.dead_lettered:
         raise typer.Exit(Exit.NEEDS_ATTENTION)

@@ -15,11 +15,13 @@ from convalesce_relay.cli.terminal import (
     load_config,
     moment,
     progress_bar,
+    require_all_opened,
     say,
     say_json_lines,
     say_table,
     with_filters,
 )
+from convalesce_relay.receipts.format import State
 from convalesce_relay.text import counted
 
 if TYPE_CHECKING:
@@ -33,7 +35,9 @@ _PAGE_ROWS = 10_000
 
 @commands.command(
     epilog=examples(
-        "trace --since 12h --checkpoint 'nightly*'", "trace 0b9e5a52-6f0c-4d5e-9c1b-2f6a7c3d8e41"
+        "trace --since 12h --checkpoint 'nightly*'",
+        "trace --since 7d --state waiting --state unknown",
+        "trace 0b9e5a52-6f0c-4d5e-9c1b-2f6a7c3d8e41",
     )
 )
 @with_filters
@@ -45,6 +49,12 @@ def trace(
     since: OptionalSince = None,
     until: Until = None,
     filters: "Filters",
+    states: Annotated[
+        Optional[list[State]],
+        typer.Option(
+            "--state", case_sensitive=False, help="Only results in this state. May be repeated."
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show whether results were delivered, when, and under which rules."""
@@ -56,6 +66,7 @@ def trace(
     with progress_bar("Reading") as show:
         tracer = wiring.tracer(config, wiring.cluster(config), show)
         traces = tracer.selected(selection) if name is None else tracer.one(name, selection)
+        traces = (each for each in traces if not states or each.state in states)
         if as_json:
             say_json_lines(
                 {**each._asdict(), "deliveries": [one._asdict() for one in each.deliveries]}
@@ -65,6 +76,7 @@ def trace(
             _say_all(traces)
         else:
             _say_one(next(traces, None))
+    require_all_opened(tracer.documents)
 
 
 def _say_all(traces: Iterable["Trace"]) -> None:
@@ -90,7 +102,11 @@ def _say_all(traces: Iterable["Trace"]) -> None:
 
 
 def _detail(found: "Trace") -> Optional[str]:
-    if found.state != "delivered":
+    if found.state is State.PURGED:
+        return (
+            f"was delivered {_delivery(found.deliveries[0], found)}" if found.deliveries else None
+        )
+    if found.state is not State.DELIVERED:
         return found.reason or _chunks(found)
     more = len(found.deliveries) - 1
     return _delivery(found.deliveries[0], found) + (f", and {more:,} more" if more else "")
@@ -101,7 +117,7 @@ def _say_one(found: Optional["Trace"]) -> None:
         say("That result does not match the filters.")
         return
     say(f"{found.observation_id}: {found.state.value}")
-    if found.emitted_at:
+    if found.host is not None:
         outcome = "Passed" if found.success else "Failed"
         subject = f"{found.checkpoint or '(forwarded)'} on {found.host}"
         say(f"  {outcome} at {moment(found.emitted_at)}: {subject}")

@@ -48,7 +48,7 @@ class IngestClient:
         if response.status == _PROXY_LOGIN:
             raise self._proxy_failure(response.status)
         if response.status != _ACCEPTED:
-            raise _failure(response.status, response.headers.get("Retry-After"))
+            raise _failure(response.status, response.headers.get("Retry-After"), response.body)
 
     def verify(self, key: str) -> None:
         """Raises `SetupProblem` unless Convalesce accepts the key now."""
@@ -85,10 +85,10 @@ def _is_passing(status: int) -> bool:
     return status in (408, 425, 429) or status >= 500
 
 
-def _failure(status: int, retry_after: Optional[str]) -> Exception:
+def _failure(status: int, retry_after: Optional[str], body: bytes) -> Exception:
     answered = f"Convalesce answered {status}"
     if status in (400, 413, 422):
-        return Refused(answered)
+        return Refused(answered, body)
     if status == 500:
         return ServerError(answered, _seconds(retry_after))
     if _is_passing(status):

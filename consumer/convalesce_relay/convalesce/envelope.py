@@ -12,6 +12,7 @@ import orjson
 from convalesce_events.document import is_parseable
 from convalesce_events.errors import Unreadable
 from convalesce_events.event import Shippable
+from convalesce_relay.ids import IdSet
 from convalesce_rules import CannotFit, MalformedDocument, Rules
 
 _BODY_START = b'{"observations":['
@@ -23,10 +24,11 @@ _POINTER_BYTES = 100
 
 
 class RulesInForce(NamedTuple):
-    """Is replaced at each change: what was prepared under another is prepared again."""
+    """What may be sent. At each change or purge it is replaced, and all is prepared again."""
 
     revision: int
     rules: Rules
+    purged: IdSet
 
 
 def request_body(observations: Sequence[bytes]) -> Sequence[bytes]:

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import takewhile
 from typing import Optional, TypeVar, Union
 
 from convalesce_events.codec import SchemaLookup, decode_for_shipping
@@ -14,6 +15,7 @@ from convalesce_events.sealing import Keyring
 from convalesce_relay.convalesce.envelope import ObservationBuilder, RulesInForce, declared_reasons
 from convalesce_relay.delivery.prepare import Item, Preparer
 from convalesce_relay.errors import Pending
+from convalesce_relay.ids import IdSet
 from convalesce_relay.kafka.record import Record
 
 Result = TypeVar("Result")
@@ -24,16 +26,26 @@ _REMEMBERED_IDS = 1_000
 
 
 class Preparers:
-    """Makes the preparer for a set of rules."""
+    """Makes the preparer for a set of rules. Every sender and every `--payload` uses one."""
 
     def __init__(self, lookup: Optional[SchemaLookup], keyring: Keyring, max_bytes: int) -> None:
-        self._lookup = lookup and BackgroundLookup(lookup)
+        self._lookup = lookup
         self._keyring = keyring
         self._max_bytes = max_bytes
 
     def under(self, rules: RulesInForce) -> Preparer:
         builder = ObservationBuilder(rules.rules, self._max_bytes)
-        return Preparer(rules.revision, partial(self._prepare, builder))
+        return Preparer(rules.revision, partial(self._unless_purged, builder, rules.purged))
+
+    def _unless_purged(
+        self, builder: ObservationBuilder, purged: IdSet, records: Sequence[Record]
+    ) -> Iterator[list[Item]]:
+        """Gives no items for a purged record, which is not even opened."""
+        if purged:
+            if purged.covers(records[0].value):
+                return iter([[]])
+            records = [*takewhile(lambda record: not purged.covers(record.value), records)]
+        return self._prepare(builder, records)
 
     def _prepare(
         self, builder: ObservationBuilder, records: Sequence[Record]

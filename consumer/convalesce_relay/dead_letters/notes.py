@@ -12,6 +12,7 @@ from convalesce_relay.dead_letters.format import Letter
 from convalesce_relay.kafka.cluster import Cluster, Denied, MissingTopic, Span
 from convalesce_relay.kafka.topics import Topics, ensure_topic
 from convalesce_relay.state.log import StateLog
+from convalesce_relay.state.purges import Purges
 
 _DISCARDED = "discarded/"
 _UNDELETED = "dead-letters-undeleted/"
@@ -26,6 +27,7 @@ class LetterNotes:
         self._cluster = cluster
         self._topics = topics
         self._state = state
+        self.purges = Purges(state)
 
     def note_discarded(self, letters: Sequence[Letter]) -> None:
         ensure_topic(self._cluster, self._topics, self._topics.state)

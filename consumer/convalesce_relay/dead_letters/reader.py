@@ -6,16 +6,19 @@ from collections.abc import Collection, Iterable, Iterator
 from operator import attrgetter
 from typing import Any, Callable, NamedTuple, Optional
 
-from convalesce_events.codec import SchemaLookup, decode
+from convalesce_events.codec import decode
 from convalesce_events.errors import SetupProblem, Unreadable
 from convalesce_events.event import Event
 from convalesce_events.peek import peek_id
 from convalesce_relay.dead_letters.format import Letter, describe, marked_digest, outline
 from convalesce_relay.dead_letters.notes import LetterNotes
+from convalesce_relay.events.contents import Documents, Matcher
+from convalesce_relay.ids import IdSet
 from convalesce_relay.kafka.cluster import Cluster, Span, record_count
 from convalesce_relay.kafka.progress_reports import ShowProgress, show_nothing, shown
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.kafka.topics import Topics
+from convalesce_relay.selection import Filters, Selection
 
 # Reading past this many records takes about as long as asking for another range.
 _WORTH_SKIPPING = 2_000
@@ -31,15 +34,19 @@ class Scan(NamedTuple):
 
 
 class DeadLetterReader:
-    """Lists and opens dead letters. A record that was dead-lettered twice is one letter."""
+    """Lists and opens dead letters. A record that was dead-lettered twice is one letter.
+
+    A letter of a purged result no longer waits, just like one that is settled.
+    """
 
     def __init__(
-        self, cluster: Cluster, topics: Topics, notes: LetterNotes, lookup: Optional[SchemaLookup]
+        self, cluster: Cluster, topics: Topics, notes: LetterNotes, documents: Documents
     ) -> None:
         self.notes = notes
         self._cluster = cluster
         self._topics = topics
-        self._lookup = lookup
+        self._lookup = documents.lookup
+        self.documents = documents
 
     def spans(self) -> dict[int, Span]:
         return self._cluster.spans(self._topics.dead_letters)
@@ -61,6 +68,26 @@ class DeadLetterReader:
         """Finds the letters with these observation ids, or all, without decoding their events."""
         return self._scan(outline, ids, show)
 
+    def selected(self, selection: Selection, show: ShowProgress = show_nothing) -> list[Letter]:
+        """Gives the waiting letters whose events are selected."""
+        letters = self.waiting(show)
+        if selection.is_everything:
+            return letters
+        matcher = self._matcher(selection)
+        # Without `--contains` or `--column`, a letter that has no names simply matches none.
+        is_named = not selection.filters.looks_inside and selection.filters != Filters()
+        tried = [each for each in letters if each.host is not None or not is_named]
+        messages = shown(self.records_of(tried), len(tried), show)
+        found = {outline(each).digest for each in messages if matcher.match_record(Record.of(each))}
+        return [each for each in letters if each.digest in found]
+
+    def matching_records(self, selection: Selection, show: ShowProgress) -> Iterator[Record]:
+        """Yields the selected records that the topic holds, whether or not they still wait."""
+        spans = self.spans()
+        messages = self._cluster.read(self._topics.dead_letters, spans)
+        records = map(Record.of, shown(messages, record_count(spans), show))
+        return filter(self._matcher(selection).match_record, records)
+
     def named(self, names: Iterable[str]) -> list[Letter]:
         """Gives the letters with these ids or places, and the other chunks of their results."""
         wanted = {name.strip().lower() for name in names}
@@ -75,14 +102,14 @@ class DeadLetterReader:
         return _oldest_first(describe(each, self._lookup) for each in self.records_of(chosen))
 
     def opened(
-        self, letters: list[Letter], preview: Optional[Callable[[Event], list[Any]]]
+        self, letters: list[Letter], preview: Optional[Callable[[Record], list[Any]]]
     ) -> Iterator[tuple[Letter, Optional[Event], list[Any]]]:
         """Yields each letter with its event, if it has one, and what `preview` makes of that."""
         for message in self.records_of(letters):
             letter, event, observations = describe(message, self._lookup), None, []
             try:
                 event = decode(Record.of(message).value, self._lookup)
-                observations = preview(event) if preview else []
+                observations = preview(Record.of(message)) if preview else []
             except Unreadable as error:
                 if event:
                     raise SetupProblem(f"{letter.name} has no payload to show: {error}") from None
@@ -115,13 +142,24 @@ class DeadLetterReader:
     def events_topic_id(self) -> Optional[str]:
         return self._cluster.topic_id(self._topics.events)
 
+    def _matcher(self, selection: Selection) -> Matcher:
+        def reread() -> Iterator[Optional[bytes]]:
+            messages = self._cluster.read(self._topics.dead_letters, self.spans())
+            return (message.value() for message in messages)
+
+        return Matcher(selection, self.documents, self.notes.purges.read(), reread)
+
     def _scan(
         self, to_letter: Callable[[Any], Letter], ids: Optional[Collection[str]], show: ShowProgress
     ) -> Scan:
         spans = self.spans()
+        purged = self.notes.purges.read() if record_count(spans) else IdSet()
         while True:
             messages = self._cluster.read(self._topics.dead_letters, spans)
-            letters = _unmarked(shown(messages, record_count(spans), show), to_letter, ids)
+            messages = shown(messages, record_count(spans), show)
+            letters = _unmarked(
+                (m for m in messages if not purged.covers(m.value())), to_letter, ids
+            )
             now = self.spans()
             # Otherwise another command has moved letters past the end that was read.
             if all(now.get(part, span).start == span.start for part, span in spans.items()):

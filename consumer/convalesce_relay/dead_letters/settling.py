@@ -9,6 +9,7 @@ import logging
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Callable
 
 from convalesce_events.errors import SetupProblem
 from convalesce_relay.dead_letters.format import Letter, outline
@@ -17,6 +18,7 @@ from convalesce_relay.dead_letters.writer import DeadLetterWriter
 from convalesce_relay.delivery.bounded_run import BoundedRun
 from convalesce_relay.delivery.prepare import Sender
 from convalesce_relay.delivery.settlement import Settlement
+from convalesce_relay.errors import Refused
 from convalesce_relay.kafka.cluster import record_count
 from convalesce_relay.kafka.progress_reports import ShowProgress, shown
 from convalesce_relay.kafka.record import Record, Rejection
@@ -34,7 +36,7 @@ class RedriveOutcome:
 
     delivered: int = 0
     still_failing: list[dict[str, str]] = field(default_factory=list)
-    """The `id` and `reason` of each."""
+    """The `id` and `reason` of each, and the receiver's `explanation` if it gave one."""
     finished: bool = False
 
 
@@ -58,10 +60,14 @@ class Settler:
         self._show = show
 
     def redrive(
-        self, names: Sequence[str], sender: Sender, receipts: ReceiptWriter, stop: threading.Event
+        self,
+        letters: Sequence[Letter],
+        sender: Sender,
+        receipts: ReceiptWriter,
+        stop: threading.Event,
+        explain: Callable[[bytes], str],
     ) -> RedriveOutcome:
-        """Sends these letters again, or with no names all. Those that fail go on waiting."""
-        letters = self._reader.named(names) if names else self._scan().letters
+        """Sends letters again. Those that fail go on waiting. `explain` makes an answer safe."""
         outcome = RedriveOutcome()
         on_their_way: dict[tuple[int, int], Letter] = {}
         unmarked: list[Letter] = []
@@ -75,7 +81,10 @@ class Settler:
         def leave_waiting(rejections: Sequence[Rejection]) -> None:
             for each in rejections:
                 name = on_their_way.pop(each.record[:2]).name
-                outcome.still_failing.append({"id": name, "reason": str(each.error)})
+                failure = {"id": name, "reason": str(each.error)}
+                if isinstance(each.error, Refused) and (words := explain(each.error.explanation)):
+                    failure["explanation"] = words
+                outcome.still_failing.append(failure)
 
         def settled(settlement: Settlement) -> None:
             receipts.record(settlement._replace(rejected=()))
@@ -104,6 +113,11 @@ class Settler:
         self._reader.notes.note_discarded(letters)
         self._writer.mark_settled(letters)
         return DiscardOutcome(len(letters), self.delete_settled())
+
+    def settle_for_good(self, letters: Sequence[Letter]) -> None:
+        """Deletes these letters, and all others that no longer wait. It keeps no note of them."""
+        self._writer.mark_settled(letters)
+        self.delete_settled()
 
     def delete_settled(self) -> bool:
         """Removes all but the waiting letters from Kafka, or warns and gives False."""

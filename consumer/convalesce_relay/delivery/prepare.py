@@ -30,6 +30,7 @@ class Preparer(NamedTuple):
     prepare: Callable[[Sequence[Record]], Iterator[Sequence[Item]]]
     """Gives the items of each record in turn, and may stop after any. It never waits.
 
+    A record without items is purged, and is never to be sent.
     Raises `Unreadable`, `SetupProblem` or `Pending` in the turn of the record that is the cause.
     """
 

@@ -32,6 +32,7 @@ class PartitionQueue:
         self._waiting: deque[Record] = deque()
         self._prepared: list[Item] = []
         self._rejected: list[Rejection] = []
+        self._purged: list[Record] = []
         self._preparer: Optional[Preparer] = None
         self._read_up_to = start
         self._bytes = 0
@@ -84,7 +85,9 @@ class PartitionQueue:
         while waiting and len(prepared) < most_items and self._prepared_bytes < _FULL_ENOUGH_BYTES:
             try:
                 for items in preparer.prepare([*islice(waiting, most_items - len(prepared))]):
-                    waiting.popleft()
+                    record = waiting.popleft()
+                    if not items:
+                        self._purged.append(record)
                     prepared += items
                     for item in items:
                         self._prepared_bytes += len(item.body)
@@ -105,6 +108,12 @@ class PartitionQueue:
         completing = [item for item in self._take(count) if item.completes_record]
         self._bytes -= _weight(item.record for item in completing)
         return completing
+
+    def settle_purged(self) -> list[Record]:
+        """Forgets and gives the records that `prepare` found to be purged."""
+        purged, self._purged = self._purged, []
+        self._bytes -= _weight(purged)
+        return purged
 
     def reject_first(self, error: Exception) -> None:
         record = self._prepared[0].record

@@ -1,14 +1,14 @@
-"""Defines what the shipper reports once events are delivered or dead-lettered."""
+"""Defines what the shipper reports once events are delivered, dead-lettered or dropped."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Optional
 
 from convalesce_relay.delivery.prepare import Item
-from convalesce_relay.kafka.record import Rejection
+from convalesce_relay.kafka.record import Record, Rejection
 
 
 class Settlement(NamedTuple):
-    """One accepted request, or one confirmed write of dead letters, of one partition."""
+    """One partition's accepted request, confirmed write of dead letters, or purged records."""
 
     partition: int
     time: float
@@ -18,3 +18,4 @@ class Settlement(NamedTuple):
     """One for each record that has now been accepted whole."""
     rejected: Sequence[Rejection]
     topic_id: Optional[str] = None
+    purged: Sequence[Record] = ()

@@ -148,6 +148,8 @@ class Shipper:
                 self._start(partition, write, partial(self._after_rejecting, rejections))
             elif self._breaker.allows(now, self.in_flight) and self._make_room(partition):
                 self._prepare(partition, preparer, in_time)
+                if purged := partition.queue.settle_purged():
+                    self._report(partition, (), (), purged)
                 self._send(partition, preparer)
         # Started last, since a worker that waits for the GIL slows the preparing above.
         while self._starting:
@@ -288,7 +290,18 @@ class Shipper:
     ) -> None:
         partition.retry.reset()
         partition.last_failure = None
+        self._report(partition, delivered, rejected, ())
+
+    def _report(
+        self,
+        partition: _Partition,
+        delivered: Sequence[Item],
+        rejected: Sequence[Rejection],
+        purged: Sequence[Record],
+    ) -> None:
+        if not partition.queue:
+            partition.last_failure = None
         number, revision, topic_id = partition.number, partition.revision, partition.topic_id
         self._callbacks.settled(
-            Settlement(number, time.time(), revision, delivered, rejected, topic_id)
+            Settlement(number, time.time(), revision, delivered, rejected, topic_id, purged)
         )

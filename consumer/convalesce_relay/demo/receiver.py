@@ -62,6 +62,7 @@ class Answer:
     headers: Mapping[str, str] = field(default_factory=dict)
     trickle_seconds: int = 0
     """How long its last header takes, at a byte a second."""
+    body: bytes = b""
 
 
 Observations = list[dict[str, Any]]
@@ -135,7 +136,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         self.send_response(answer.status)
-        for name, value in {"Content-Length": "0", **answer.headers}.items():
+        for name, value in {"Content-Length": str(len(answer.body)), **answer.headers}.items():
             self.send_header(name, value)
         if answer.trickle_seconds:
             self.flush_headers()
@@ -144,6 +145,7 @@ class _Handler(BaseHTTPRequestHandler):
                 time.sleep(1)
             self.wfile.write(b"\r\n")
         self.end_headers()
+        self.wfile.write(answer.body)
 
     def log_message(self, *_: Any, **__: Any) -> None:
         pass

@@ -15,17 +15,20 @@ from datetime import datetime, timezone
 from functools import cache, partial
 from typing import Any, Callable, Optional
 
-from convalesce_events.codec import SchemaLookup, decode_summary
+from convalesce_events.codec import decode_summary
 from convalesce_events.errors import SetupProblem, Unreadable
 from convalesce_events.event import Summary
 from convalesce_events.peek import ID_ENDS_BY, peek_id, peek_time
 from convalesce_relay.events.clock_leads import USUAL_LEAD_SECONDS, ClockLeads
+from convalesce_relay.events.contents import Documents, Matcher
+from convalesce_relay.ids import IdSet
 from convalesce_relay.kafka.cluster import Cluster, Denied, Span, record_count
 from convalesce_relay.kafka.progress_reports import ShowProgress, show_nothing, shown
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.selection import Selection
 from convalesce_relay.state.log import StateLog
 from convalesce_relay.state.progress import Positions
+from convalesce_relay.state.purges import Purges
 
 log = logging.getLogger(__name__)
 
@@ -34,20 +37,26 @@ _RETRY_SECONDS = 3
 
 
 class EventReader:
-    """Searches the events topic. `unreadable` counts the records that it could not decode."""
+    """Searches the events topic. Unless asked for them, it leaves out purged results.
+
+    `unreadable` counts the records that it could not decode, and `hidden` the purged events that
+    would have been selected.
+    """
 
     def __init__(
         self,
         cluster: Cluster,
         topic: str,
         group: str,
-        lookup: Optional[SchemaLookup],
+        documents: Documents,
         state: StateLog,
     ) -> None:
         self.cluster = cluster
         self.topic = topic
-        self.lookup = lookup
-        self.unreadable = 0
+        self.documents = documents
+        self.lookup = documents.lookup
+        self.purges = Purges(state)
+        self.unreadable = self.hidden = 0
         self.on_unreadable: Callable[[Record, Unreadable], None] = self._warn_of_first
         self._clock_leads = ClockLeads(state)
         self._positions = Positions(cluster, state, topic, group)
@@ -93,12 +102,19 @@ class EventReader:
         return False
 
     def select(
-        self, selection: Selection, show: ShowProgress = show_nothing
+        self, selection: Selection, show: ShowProgress = show_nothing, with_purged: bool = False
     ) -> Iterator[tuple[Record, Summary]]:
         """Yields the selected events that are on the topic now."""
-        for record, summary in self.scan(selection, self.spans(selection.since, show), show):
+        spans = self.spans(selection.since, show)
+        for record, summary in self.scan(selection, spans, show, with_purged):
             if summary:
                 yield record, summary
+
+    def matching_records(self, selection: Selection, show: ShowProgress) -> Iterator[Record]:
+        """Yields all that is selected, also what is purged or cannot be decoded."""
+        spans = self.spans(selection.since, show)
+        matcher = self._matcher(selection, spans, self.purges.read())
+        return filter(matcher.match_record, map(Record.of, self._read(spans, show)))
 
     def follow(self, selection: Selection) -> Iterator[tuple[Record, Optional[Summary]]]:
         """Scans for ever, from the selection's start or else from now."""
@@ -127,16 +143,28 @@ class EventReader:
                 time.sleep(_RETRY_SECONDS)
 
     def scan(
-        self, selection: Selection, spans: Mapping[int, Span], show: ShowProgress = show_nothing
+        self,
+        selection: Selection,
+        spans: Mapping[int, Span],
+        show: ShowProgress = show_nothing,
+        with_purged: bool = False,
     ) -> Iterator[tuple[Record, Optional[Summary]]]:
         """Yields every record of these spans, with its summary if it is selected."""
         since = selection.since.timestamp() if selection.since else -math.inf
         until = selection.until.timestamp() if selection.until else math.inf
+        purged = self.purges.read()
+        matcher = self._matcher(selection, spans, purged)
+        inside = matcher if selection.filters.looks_inside else None
         for message in self._read(spans, show):
-            record = Record.of(message)
+            record, summary = Record.of(message), None
             moment = peek_time(record.value)
-            summary = self._decode(record) if moment is None or since <= moment < until else None
-            yield record, summary if summary and selection.match(summary) else None
+            if moment is None or since <= moment < until:
+                summary = self._decode(record, inside)
+            if summary and not matcher.match(record.value, summary):
+                summary = None
+            if summary and not with_purged and purged.covers(record.value):
+                summary, self.hidden = None, self.hidden + 1
+            yield record, summary
 
     def with_id(
         self, observation_id: str, spans: Mapping[int, Span], show: ShowProgress
@@ -150,6 +178,12 @@ class EventReader:
                 if summary := self._decode(record):
                     yield record, summary
 
+    def _matcher(self, selection: Selection, spans: Mapping[int, Span], purged: IdSet) -> Matcher:
+        def reread() -> Iterator[Optional[bytes]]:
+            return (message.value() for message in self.cluster.read(self.topic, spans))
+
+        return Matcher(selection, self.documents, purged, reread)
+
     def _read(self, spans: Mapping[int, Span], show: ShowProgress) -> Iterator[Any]:
         messages = self.cluster.read(self.topic, spans)
         return self._of_one_topic(shown(messages, record_count(spans), show))
@@ -162,12 +196,15 @@ class EventReader:
                 f"topic {self.topic} was recreated while it was being read: run the command again"
             )
 
-    def _decode(self, record: Record) -> Optional[Summary]:
+    def _decode(self, record: Record, matcher: Optional[Matcher] = None) -> Optional[Summary]:
         try:
             return decode_summary(record.value, self.lookup)
         except Unreadable as error:
             self.unreadable += 1
             self.on_unreadable(record, error)
+            if matcher and matcher.match_undecodable(record, error):
+                name = peek_id(record.value) or f"{record.partition}:{record.offset}"
+                self.documents.note_unopened(name, "it holds the text, but cannot be decoded")
             return None
 
     def _warn_of_first(self, record: Record, error: Unreadable) -> None:

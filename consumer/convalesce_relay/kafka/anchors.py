@@ -33,8 +33,21 @@ def broken_partitions(
 ) -> set[int]:
     """Gives the partitions in which any of these anchors no longer holds.
 
-    An anchor also holds if retention has removed its record, and all before its offset.
+    An anchor also holds if retention or a purge has removed its record, and all before its offset.
     """
+    while broken := _broken_within(cluster, topic, spans, anchors):
+        # Records may have been removed since the spans were taken, which breaks nothing.
+        now = cluster.available_spans(topic)
+        cut = {p: span for p in broken if (span := now.get(p)) and span.start > spans[p].start}
+        if not cut:
+            break
+        spans = {**spans, **cut}
+    return broken
+
+
+def _broken_within(
+    cluster: Cluster, topic: str, spans: Mapping[int, Span], anchors: Mapping[int, Sequence[Anchor]]
+) -> set[int]:
     broken = {p for p, some in anchors.items() if any(a.offset > spans[p].end for a in some)}
     ranges = {
         partition: Span(

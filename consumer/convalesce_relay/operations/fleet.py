@@ -8,7 +8,7 @@ from datetime import datetime, timezone
 from typing import NamedTuple, Optional
 
 from convalesce_events.event import Summary
-from convalesce_relay.events.seen import SeenIds
+from convalesce_relay.ids import IdSet
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.telemetry.cadence import Cadence, run_time
 
@@ -77,7 +77,7 @@ def survey(
 ) -> list[Reporter]:
     """List the reporters: the overdue first, then those with a backlog, then the busiest."""
     histories: dict[Source, _History] = defaultdict(_History)
-    seen = SeenIds()
+    seen = IdSet()
     for record, event in events:
         # An import names the machine that ran it, which did not run the checkpoints.
         if by_host and event["labels"].get("imported") == "true":
@@ -85,7 +85,7 @@ def survey(
         # Of a result that the published plugin sent in chunks, only some name what was checked.
         if event["chunk_count"] and not (event["checkpoint"] or event["validations"]):
             continue
-        if seen.is_new(event["observation_id"]):
+        if seen.add(str(event["observation_id"])):
             appended = record.timestamp_ms / 1000
             if dated_by_hosts:
                 # The record's time is then no second opinion.

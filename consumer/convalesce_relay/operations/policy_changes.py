@@ -36,7 +36,7 @@ class PolicyChanges:
     def __init__(self, state: StoredState) -> None:
         self.state = state
         state.read(create=True)
-        self._refuse_another_team()
+        state.refuse_another_team()
         self.relays: Relays = find_relays(state)
         # Asking about the groups takes a while, and the proposal should rest on the latest rules.
         state.read()
@@ -137,14 +137,4 @@ class PolicyChanges:
                 "nothing was stored: these rules fingerprint values, and a relay without a key "
                 f"would stop sending ({', '.join(keyless)}). Restart every relay with the same "
                 "long random secret in CONVALESCE_FINGERPRINT_KEY first"
-            )
-
-    def _refuse_another_team(self) -> None:
-        """Stops a shell that is set up for another team. One with no ingest key may go on."""
-        settings, bindings = self.state.settings, self.state.destination().bindings
-        key = settings.ingest_key
-        if key and bindings and not any(b.key.matches(key.get_secret_value()) for b in bindings):
-            raise SetupProblem(
-                f"topic {settings.topic} is bound to another ingest key, so its rules may be "
-                "another team's: correct CONVALESCE_TOPIC, or unset CONVALESCE_INGEST_KEY"
             )

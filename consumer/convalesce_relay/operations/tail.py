@@ -11,16 +11,19 @@ from convalesce_relay.events.reader import EventReader
 from convalesce_relay.kafka.progress_reports import ShowProgress
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.selection import Selection
+from convalesce_relay.text import counted
 
 log = logging.getLogger(__name__)
 
-Write = Callable[[Event], None]
+Write = Callable[[Record, Event], None]
 
 
 def stored_events(
     events: EventReader, selection: Selection, write: Write, show: ShowProgress
 ) -> None:
     _write_all(events, events.select(selection, show), write)
+    if events.hidden:
+        log.warning("not shown: %s that Kafka still holds", counted(events.hidden, "purged event"))
 
 
 def follow_events(events: EventReader, selection: Selection, write: Write) -> None:
@@ -34,7 +37,7 @@ def _write_all(
     for record, selected in records:
         try:
             if selected:
-                write(decode(record.value, events.lookup))
+                write(record, decode(record.value, events.lookup))
         except Unreadable as error:
             _warn(record, error)
 

@@ -8,14 +8,14 @@ import contextlib
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from uuid import UUID
 
-from convalesce_events.errors import SettingsError, SetupProblem
+from convalesce_events.errors import SetupProblem
 from convalesce_events.event import Summary
 from convalesce_relay.dead_letters.format import Letter
 from convalesce_relay.dead_letters.reader import DeadLetterReader
+from convalesce_relay.events.contents import Matcher
 from convalesce_relay.events.reader import EventReader
-from convalesce_relay.events.seen import SeenIds
+from convalesce_relay.ids import IdSet, parse_id
 from convalesce_relay.kafka.cluster import MissingTopic, Span
 from convalesce_relay.kafka.progress_reports import ShowProgress
 from convalesce_relay.kafka.record import Record
@@ -42,19 +42,20 @@ class Tracer:
         self._receipts = receipts
         self._dead_letters = dead_letters
         self._show = show
+        self.documents = events.documents
 
     def selected(self, selection: Selection) -> Iterator[Trace]:
         """Traces each selected result that is on the topic, in rounds that bound the memory."""
         whole: dict[str, list[StoredEvent]] = {}
         chunked: dict[str, list[StoredEvent]] = defaultdict(list)
-        seen = SeenIds()
-        for record, summary in self._events.select(selection, self._show):
-            name = summary["observation_id"]
+        seen = IdSet()
+        for record, summary in self._events.select(selection, self._show, with_purged=True):
+            name = str(summary["observation_id"])
             if summary["chunk_count"]:
                 # These wait for the last round, by when all their chunks have been seen.
-                chunked[str(name)].append(_stored_event(record, summary))
-            elif seen.is_new(name):
-                whole[str(name)] = [_stored_event(record, summary)]
+                chunked[name].append(_stored_event(record, summary))
+            elif seen.add(name):
+                whole[name] = [_stored_event(record, summary)]
             if len(whole) == ROUND_RESULTS:
                 yield from self._oldest_first(whole)
                 whole = {}
@@ -64,12 +65,14 @@ class Tracer:
 
     def one(self, given: str, selection: Selection) -> Iterator[Trace]:
         """Traces one result, unless the selection rules it out."""
-        name = _observation_id(given)
+        name = parse_id(given)
         evidence = self._evidence({name})
         found = self._records_of(name, evidence)
-        if not all(selection.match(summary) for _, summary in found):
+        values = [record.value for record, _ in found]
+        matcher = Matcher(selection, self._events.documents, evidence.purged, lambda: values)
+        if not all(matcher.match(record.value, summary) for record, summary in found):
             return
-        known = (evidence.receipts, evidence.letters, evidence.discarded)
+        known = (evidence.receipts, evidence.letters, evidence.discarded, evidence.purged)
         if not (found or any(name in each for each in known)):
             raise SetupProblem(
                 f"nothing is known of {name}: topic {self._events.topic} holds no readable "
@@ -91,7 +94,8 @@ class Tracer:
         # After the letters, since a command notes a discard before it removes the letter.
         discarded = self._dead_letters.notes.discarded_ids()
         receipts = self._receipts.find(names, self._show)
-        return Evidence(positions, {each.name: each for each in letters}, discarded, receipts)
+        by_name = {each.name: each for each in letters}
+        return Evidence(positions, by_name, discarded, receipts, self._events.purges.read())
 
     def _records_of(self, name: str, evidence: Evidence) -> list[tuple[Record, Summary]]:
         """Reads one record where a receipt puts the result. Searches the topic otherwise."""
@@ -130,13 +134,3 @@ def _stored_event(record: Record, summary: Summary) -> StoredEvent:
         summary["success"],
         tuple(sys.intern(text) for label in summary["labels"].items() for text in label),
     )
-
-
-def _observation_id(given: str) -> str:
-    try:
-        return str(UUID(given.strip()))
-    except ValueError:
-        raise SettingsError(
-            f"{given!r} is not an observation id: give one as `tail` shows it, "
-            "or search with filters such as --since and --checkpoint"
-        ) from None

@@ -6,6 +6,7 @@ from datetime import datetime, timezone
 from typing import NamedTuple, Optional, Union
 
 from convalesce_relay.dead_letters.format import Letter
+from convalesce_relay.ids import IdSet
 from convalesce_relay.receipts.format import State
 from convalesce_relay.receipts.reader import EventReceipt
 
@@ -35,6 +36,7 @@ class Evidence(NamedTuple):
     letters: dict[str, Letter]
     discarded: set[str]
     receipts: dict[str, list[EventReceipt]]
+    purged: IdSet
 
 
 class Delivery(NamedTuple):
@@ -74,7 +76,11 @@ def judge(name: str, events: Sequence[StoredEvent], evidence: Evidence) -> Trace
     count, delivered = _most_complete(arrived, events)
     letter = evidence.letters.get(name)
     reason = letter.reason if letter else None
-    if delivered == count:
+    replay_of = own[0].replay_of if own else None
+    purged = evidence.purged
+    if purged and (name in purged or replay_of in purged):
+        state = State.PURGED
+    elif delivered == count:
         state = State.DELIVERED
     elif letter:
         state = State.DEAD_LETTERED
@@ -84,11 +90,13 @@ def judge(name: str, events: Sequence[StoredEvent], evidence: Evidence) -> Trace
         state, reason = State.UNKNOWN, _NO_RECEIPT
     else:
         state = State.WAITING
-    replay_of = own[0].replay_of if own else None
     facts = name, state, reason, _deliveries(receipts), replay_of, count, delivered
     if not events:
         return Trace(*facts)
     first = events[0]
+    if state is State.PURGED:
+        # Its names and labels may be what had to go.
+        return Trace(*facts, first.emitted_at)
     labels = dict(zip(first.labels[::2], first.labels[1::2]))
     return Trace(*facts, first.emitted_at, first.checkpoint, first.host, first.success, labels)
 

@@ -14,10 +14,11 @@ _UNNAMED_RELEASE = "0.2.0"
 
 
 class State(str, Enum):
-    """Names what has become of a result. Receipts store the first two, so they are fixed."""
+    """Names what has become of a result. Receipts store the first three, so they are fixed."""
 
     DELIVERED = "delivered"
     DEAD_LETTERED = "dead-lettered"
+    PURGED = "purged"
     DISCARDED = "discarded"
     WAITING = "waiting"
     UNKNOWN = "unknown"

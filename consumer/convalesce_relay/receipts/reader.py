@@ -1,7 +1,7 @@
 """Reads the receipts of given results."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from operator import itemgetter
 from typing import NamedTuple, Optional
 
@@ -42,35 +42,51 @@ class ReceiptReader:
         self, observation_ids: Collection[str], show: ShowProgress
     ) -> dict[str, list[EventReceipt]]:
         """Gives each id's receipts, with those of its `replay --as-new` copies among them."""
+        is_few = len(observation_ids) <= _FEW_IDS
+        texts = [each.encode() for each in observation_ids] if is_few else None
+        found: dict[str, list[EventReceipt]] = defaultdict(list)
+        for each in self._read(texts, show, observation_ids):
+            for name in (each.observation_id, each.replay_of):
+                if name is not None and name in observation_ids:
+                    found[name].append(each)
+        return found
+
+    def every(self, show: ShowProgress) -> Iterator[EventReceipt]:
+        """Yields all receipts, oldest first."""
+        return self._read(None, show, None)
+
+    def originals(self, show: ShowProgress) -> Iterator[tuple[str, str]]:
+        """Yields each id that `replay --as-new` made, with the id that it stands for."""
+        for each in self._read([b'"replay_of":{'], show, None):
+            if each.replay_of:
+                yield each.observation_id, each.replay_of
+
+    def _read(
+        self, texts: Optional[list[bytes]], show: ShowProgress, wanted: Optional[Collection[str]]
+    ) -> Iterator[EventReceipt]:
+        """Reads the records that hold one of these texts. None stands for any text, and any id."""
         topic, topic_id = self._topics.receipts, self._cluster.topic_id(self._topics.events)
         try:
             spans = self._cluster.spans(topic)
         except MissingTopic:
-            return {}
-        if len(observation_ids) <= _FEW_IDS:
-            texts = [each.encode() for each in observation_ids]
-            messages = self._cluster.search(topic, spans, texts, show)
-        else:
+            return
+        if texts is None:
             messages = shown(self._cluster.read(topic, spans), record_count(spans), show)
-        found: dict[str, list[EventReceipt]] = defaultdict(list)
+        else:
+            messages = self._cluster.search(topic, spans, texts, show)
         for message in messages:
             if receipt := parse_receipt(message.value()):
-                _collect(receipt, receipt["topic_id"] == topic_id, observation_ids, found)
-        return found
+                yield from _of_events(receipt, receipt["topic_id"] == topic_id, wanted)
 
 
-def _collect(
-    receipt: Receipt, current: bool, wanted: Collection[str], found: dict[str, list[EventReceipt]]
-) -> None:
+def _of_events(
+    receipt: Receipt, is_current: bool, wanted: Optional[Collection[str]]
+) -> Iterator[EventReceipt]:
     facts: tuple[str, str, float, Optional[int], str] = _FACTS(receipt)
-    partition, originals = receipt["partition"], receipt["replay_of"] or {}
+    partition = receipt["partition"] if is_current else None
+    originals = receipt["replay_of"] or {}
     for offset, name, index, count in receipt["events"]:
-        if name is None:
-            continue
-        original = originals.get(name)
-        for asked in (name, original):
-            if asked is not None and asked in wanted:
-                place = None
-                if current and partition is not None and offset is not None:
-                    place = partition, offset
-                found[asked].append(EventReceipt(*facts, name, original, index, count, place))
+        original = originals.get(name or "")
+        if name is not None and (wanted is None or name in wanted or original in wanted):
+            place = None if partition is None or offset is None else (partition, offset)
+            yield EventReceipt(*facts, name, original, index, count, place)

@@ -35,7 +35,7 @@ class ReceiptWriter:
         return bool(self._pending)
 
     def record(self, settlement: Settlement, replay_of: Optional[dict[str, str]] = None) -> None:
-        """Queues a receipt for what was delivered, and one for what was dead-lettered."""
+        """Queues a receipt for what was delivered, dead-lettered or dropped as purged."""
         delivered: list[EventRef] = []
         for item in settlement.delivered:
             record = item.record
@@ -48,7 +48,11 @@ class ReceiptWriter:
             record = rejection.record
             rejected.append((record.offset, peek_id(record.value), None, None))
             self._clock_leads.note(peek_time(record.value) or 0, record.timestamp_ms / 1000)
-        for state, events in ((State.DELIVERED, delivered), (State.DEAD_LETTERED, rejected)):
+        purged: list[EventRef] = [
+            (record.offset, peek_id(record.value), None, None) for record in settlement.purged
+        ]
+        outcomes = {State.DELIVERED: delivered, State.DEAD_LETTERED: rejected, State.PURGED: purged}
+        for state, events in outcomes.items():
             if events:
                 time, revision = settlement.time, settlement.revision
                 receipt = new_receipt(state, self._command, time, revision, events)

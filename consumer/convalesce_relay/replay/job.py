@@ -15,6 +15,7 @@ from convalesce_relay.delivery.bounded_run import BoundedRun
 from convalesce_relay.delivery.prepare import Sender
 from convalesce_relay.delivery.settlement import Settlement
 from convalesce_relay.events.reader import EventReader
+from convalesce_relay.ids import COPY_LABEL
 from convalesce_relay.kafka.cluster import Span, record_count
 from convalesce_relay.kafka.progress_reports import ShowProgress
 from convalesce_relay.kafka.record import Record
@@ -153,15 +154,17 @@ class Replay:
             log.warning("retention removed %d events of the range before they were read", removed)
 
     def _renamed(self, record: Record, namespace: uuid.UUID) -> Record:
-        """Puts the new id in the bytes themselves, so that a dead letter keeps it too."""
+        """Puts the new id in the bytes themselves, with the original's, which a purge goes by."""
         event = decode(record.value, self._events.lookup)
         original = self._originals[record[:2]] = str(event["observation_id"])
         event["observation_id"] = uuid.uuid5(namespace, original)
+        event["labels"][COPY_LABEL] = original
         return record._replace(value=encode(event))
 
     def _take_originals(self, settlement: Settlement) -> dict[str, str]:
         records = [item.record for item in settlement.delivered]
         records += [rejection.record for rejection in settlement.rejected]
+        records += settlement.purged
         return {
             peek_id(record.value) or "": self._originals.pop(record[:2])
             for record in records

@@ -56,13 +56,17 @@ class _Saved(BaseModel):
     topic_id: Optional[str] = None
 
 
-def progress_group(settings: RelaySettings, request: ReplayRequest) -> str:
+def progress_group(settings: RelaySettings, request: ReplayRequest) -> Optional[str]:
     """Names the group that holds a command's progress.
 
     The keys below are stored, through the hash, and therefore fixed. An option that was not
     given is left out, so that a new one changes the name of no earlier command.
+
+    A command that looks inside events has no group: a hash of its text could be guessed.
     """
     filters = request.filters
+    if filters.looks_inside:
+        return None
     options = {
         "since": request.since,
         "until": request.until,
@@ -81,15 +85,17 @@ def progress_group(settings: RelaySettings, request: ReplayRequest) -> str:
 
 
 class ProgressStore:
-    """Saves a plan in one command's consumer group, and reads it back."""
+    """Saves a plan in one command's consumer group, and reads it back. Without one, nothing."""
 
-    def __init__(self, cluster: Cluster, topic: str, group: str) -> None:
+    def __init__(self, cluster: Cluster, topic: str, group: Optional[str]) -> None:
         self._cluster = cluster
         self._topic = topic
-        self._group = group
-        self._consumer = cluster.consumer(group)
+        self._group = group or ""
+        self._consumer = cluster.consumer(group) if group else None
 
     def unfinished(self) -> Optional[Plan]:
+        if self._consumer is None:
+            return None
         partitions = self._cluster.partitions(self._topic)
         places = self._cluster.committed(self._group, self._topic, partitions)
         try:
@@ -109,6 +115,8 @@ class ProgressStore:
         return Plan(first.since, first.until, first.id_namespace, first.topic_id, remaining)
 
     def save(self, plan: Plan) -> None:
+        if self._consumer is None:
+            return
         places = []
         for partition, (start, end) in plan.remaining.items():
             saved = _Saved(
@@ -125,4 +133,5 @@ class ProgressStore:
             raise self._cluster.problem(failure.args[0], "Read", self._group) from None
 
     def close(self) -> None:
-        self._consumer.close()
+        if self._consumer is not None:
+            self._consumer.close()

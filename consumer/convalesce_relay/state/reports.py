@@ -30,6 +30,8 @@ class Report(StoredRecord):
     partitions: tuple[int, ...] = ()
     revision: Optional[int] = None
     """The newest that it has taken up. None if the topic is not bound to its destination."""
+    purged: int = 0
+    """The number of purged results that it has taken up."""
     hold: Optional[str] = None
     has_fingerprint_key: bool = False
     settings: Layer = Layer()

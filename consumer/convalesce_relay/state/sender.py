@@ -1,6 +1,7 @@
 """Sends to Convalesce only what was prepared under rules that are still in force."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Optional
 
 from convalesce_events.errors import SetupProblem
@@ -9,6 +10,9 @@ from convalesce_relay.convalesce.preparing import Preparers
 from convalesce_relay.delivery.prepare import Limits, Preparer
 from convalesce_relay.errors import Pending
 from convalesce_relay.state.topic_state import SenderState
+from convalesce_rules import MASK_ALL, Rules
+
+_EXPLANATION_CHARACTERS = 300
 
 
 class GuardedSender:
@@ -27,6 +31,20 @@ class GuardedSender:
         if self._latest is None or self._latest[0] is not rules:
             self._latest = rules, self._preparers.under(rules)
         return self._latest[1]
+
+    def explain(self, answer: bytes) -> str:
+        """Makes the body of a refusal fit to show: one line, masked and then cut."""
+        text = answer.decode(errors="replace")
+        for rules in (self._latest[0].rules if self._latest else None, self._strict_rules):
+            text = rules.mask_text(text) if rules else text
+        text = " ".join(text.split())
+        return (
+            text if len(text) <= _EXPLANATION_CHARACTERS else text[:_EXPLANATION_CHARACTERS] + "..."
+        )
+
+    @cached_property
+    def _strict_rules(self) -> Rules:
+        return Rules(mask=MASK_ALL)
 
     def send(self, preparer: Preparer, observations: Sequence[bytes]) -> None:
         def require_current() -> None:

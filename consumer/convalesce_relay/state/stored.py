@@ -1,5 +1,6 @@
 """Opens what is stored for a topic, and writes revisions and bindings to it."""
 
+import contextlib
 import logging
 import math
 import time
@@ -17,7 +18,15 @@ from convalesce_relay.state.destination import Binding, BindingKind, Destination
 from convalesce_relay.state.fingerprint_key import FINGERPRINT_KEY_RECORD
 from convalesce_relay.state.layer import Layer, require_understood
 from convalesce_relay.state.log import BINDINGS, LEASES, REVISIONS, Entry, StateLog, StoredRecord
-from convalesce_relay.state.revisions import UNCONFIRMED, Change, Revision, Upgrade, revisions_of
+from convalesce_relay.state.purges import PURGES, Purges
+from convalesce_relay.state.revisions import (
+    UNCONFIRMED,
+    Change,
+    Revision,
+    StoredRules,
+    Upgrade,
+    revisions_of,
+)
 
 _UPGRADE = "rules-only-add"
 _LATEST_SETTINGS = "relay-settings"
@@ -56,6 +65,7 @@ class StoredState:
         self.cluster = cluster
         self.endpoint = canonical_endpoint(settings.endpoint)
         self.log = StateLog(cluster, settings.topic)
+        self.purges = Purges(self.log)
         self.revision_in_receipts = 0
         """Receipts name their revision, which shows when the state topic has lost that one."""
         self._receipts_read_at = -math.inf
@@ -87,8 +97,10 @@ class StoredState:
             self._read_with_receipts(create=False)
 
     def governing_entries(self) -> list[Entry]:
-        """Gives every entry that bears on the rules or the destination."""
-        return self.log.entries((REVISIONS, BINDINGS, LEASES, _UPGRADE, FINGERPRINT_KEY_RECORD))
+        """Gives every entry that bears on what may be sent, and where."""
+        return self.log.entries(
+            (REVISIONS, BINDINGS, LEASES, PURGES, _UPGRADE, FINGERPRINT_KEY_RECORD)
+        )
 
     def revisions(self) -> list[Revision]:
         """Gives them oldest first, from revision 0."""
@@ -104,6 +116,16 @@ class StoredState:
     def numbered(self, number: int) -> Optional[Revision]:
         """Gives the revision that a receipt or `policy history` names."""
         return next((each for each in self.revisions() if each.number == number), None)
+
+    def rules_by_revision(self) -> dict[int, StoredRules]:
+        """Gives the rules of each revision that is known whole, and that this release can apply."""
+        found = {}
+        for each in self.revisions():
+            with contextlib.suppress(SetupProblem):
+                require_understood(each.rules.layers)
+                if not each.gaps:
+                    found[each.number] = each.rules
+        return found
 
     @property
     def has_lost_revisions(self) -> bool:
@@ -161,6 +183,15 @@ class StoredState:
 
     def destination(self) -> Destination:
         return Destination.of(self.log.entries(BINDINGS))
+
+    def refuse_another_team(self) -> None:
+        """Stops a shell that is set up for another team. One with no ingest key may go on."""
+        key, bindings = self.settings.ingest_key, self.destination().bindings
+        if key and bindings and not any(b.key.matches(key.get_secret_value()) for b in bindings):
+            raise SetupProblem(
+                f"topic {self.settings.topic} is bound to another ingest key, so its rules may be "
+                "another team's: correct CONVALESCE_TOPIC, or unset CONVALESCE_INGEST_KEY"
+            )
 
     def bind(self, kind: BindingKind, key: str) -> Destination:
         """Writes a binding for this process's endpoint, and gives the bindings that then count."""

@@ -39,7 +39,7 @@ from convalesce_relay.state.reports import Report, ReportWriter
 from convalesce_relay.state.revisions import Change
 from convalesce_relay.state.stored import GivenSettings, StoredState
 from convalesce_relay.telemetry.snapshot import RulesReport
-from convalesce_rules import DEFAULT_MASK, Tally
+from convalesce_rules import DEFAULT_MASK, Rules, Tally
 
 _STEP_SECONDS = 0.5
 _CONFIRM_SECONDS = 3
@@ -56,6 +56,8 @@ class _Confirmed(NamedTuple):
 
     rules: RulesInForce
     recipe: Recipe
+    purged: int
+    """How many results had been purged."""
     at: float
 
 
@@ -129,6 +131,10 @@ class TopicState(StoredState):
         """Gives the key for fingerprints, or raises if these layers need one that it lacks."""
         return self._fingerprint_key.for_values(needs_fingerprint_key(layers))
 
+    def build_rules(self, layers: list[Layer]) -> Rules:
+        """Gives other rules than those in force, with this process's keys."""
+        return self._recipe(layers).build(Tally())
+
     def step(self) -> None:
         """Takes up whatever has changed. It waits for Kafka, and raises if nothing may be sent."""
         is_due = time.monotonic() - self.log.confirmed_at >= _CONFIRM_SECONDS
@@ -158,15 +164,18 @@ class TopicState(StoredState):
 
     def _take_up_rules(self, confirmed_at: float) -> None:
         number, layers = self.in_force().number, self.layers()
-        settings_key = self._fingerprint_key.for_settings()
-        recipe = Recipe.of(layers, self.value_key(layers), settings_key, self._secrets)
-        last = self._confirmed
+        recipe, purged, last = self._recipe(layers), self.purges.known(), self._confirmed
         if last and (last.rules.revision, last.recipe) == (number, recipe):
-            self._confirmed = last._replace(at=confirmed_at)
+            # A new object has every sender prepare again what it holds.
+            rules = last.rules if len(purged) == last.purged else last.rules._replace()
         else:
-            rules = RulesInForce(number, recipe.build(self.tally))
-            self._confirmed = _Confirmed(rules, recipe, confirmed_at)
+            rules = RulesInForce(number, recipe.build(self.tally), purged)
             log.info("rules in force: revision %d: %s", number, summary(layers))
+        self._confirmed = _Confirmed(rules, recipe, len(purged), confirmed_at)
+
+    def _recipe(self, layers: list[Layer]) -> Recipe:
+        settings_key = self._fingerprint_key.for_settings()
+        return Recipe.of(layers, self.value_key(layers), settings_key, self._secrets)
 
     def _require_own_key(self) -> None:
         if self._fingerprint_key.value is None and needs_fingerprint_key([self.own.layer]):
@@ -253,6 +262,7 @@ class RelayState(SenderState):
         self._activity: tuple[Optional[str], Optional[str], tuple[int, ...]] = None, None, ()
         self._reports = ReportWriter(self.log)
         self._report: Optional[Report] = None
+        self._report_reads = 0
         self._report_changed = threading.Event()
         self._upkeep = threading.Thread(target=self._keep_up, name="state upkeep", daemon=True)
 
@@ -345,6 +355,7 @@ class RelayState(SenderState):
         # While it holds, a relay is sure to send nothing under an earlier revision either.
         taken_up = self._confirmed and self._confirmed.rules.revision
         revision = self.revision().number if self._problem else taken_up
+        purged = self._confirmed.purged if self._confirmed else 0
         report = Report(
             id=self._reports.id,
             name=self._name,
@@ -353,14 +364,16 @@ class RelayState(SenderState):
             member_id=member_id,
             partitions=partitions,
             revision=revision if is_admitted else None,
+            purged=len(self.purges.known()) if self._problem else purged,
             hold=str(self._problem) if self._problem else hold,
             has_fingerprint_key=self._fingerprint_key.value is not None,
             settings=self.own.layer,
             looser=self._looser,
             warnings=tuple(filter(None, (self.own.problem, self._own_key.warning))),
         )
-        if report != self._report:
-            self._report = report
+        # After a whole read, the topic may have lost the report.
+        if (report, self.log.whole_reads) != (self._report, self._report_reads):
+            self._report, self._report_reads = report, self.log.whole_reads
             self._report_changed.set()
 
     def _keep_up(self) -> None:

@@ -126,5 +126,9 @@ def test_a_redrive_follows_letters_that_another_command_moves(pipeline, reader, 
     interrupt_once(monkeypatch, reader_module.DeadLetterReader, "records_at", discard_another)
     config, cluster = connect(pipeline)
     receipts = wiring.receipt_writer(config, cluster, Command.REDRIVE)
-    settler(pipeline).redrive((), wiring.sender(config, cluster), receipts, threading.Event())
+    letters, sender = (
+        wiring.dead_letter_reader(config, cluster).scan().letters,
+        wiring.sender(config, cluster),
+    )
+    settler(pipeline).redrive(letters, sender, receipts, threading.Event(), sender.explain)
     assert (ids_of(pipeline.receiver.observations), listed(reader)) == (names[::2], [])

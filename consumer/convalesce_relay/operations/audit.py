@@ -1,0 +1,345 @@
+"""Works out what has left for Convalesce, from the stored events and their receipts.
+
+A receipt names the revision of the rules under which its events were sent, so applying that
+revision again gives what was sent. Where that fails, an event counts as if all that it holds had
+left, and the report says so.
+"""
+
+import math
+import secrets
+import time
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple, Optional
+
+from convalesce_events import __version__
+from convalesce_events.errors import SetupProblem, Unreadable
+from convalesce_events.event import Summary
+from convalesce_events.peek import peek_id
+from convalesce_relay.events.reader import EventReader
+from convalesce_relay.kafka.cluster import Span, record_count
+from convalesce_relay.kafka.progress_reports import ShowProgress
+from convalesce_relay.kafka.record import Record
+from convalesce_relay.receipts.format import Command, State
+from convalesce_relay.receipts.reader import EventReceipt, ReceiptReader
+from convalesce_relay.receipts.sendings import Sendings
+from convalesce_relay.selection import Filters, Selection
+from convalesce_relay.state.layer import Layer, Recipe
+from convalesce_relay.state.log import BINDINGS
+from convalesce_relay.state.revisions import StoredRules
+from convalesce_relay.state.stored import StoredState
+from convalesce_rules import Findings, Rules, matches
+from convalesce_rules.policy.selectors import possible_spellings
+
+# A round holds about half a KB for each receipt of an event, and reads both topics whole.
+ROUND_EVENTS = 200_000
+
+
+class Gap(str, Enum):
+    """Why the audit cannot know what left."""
+
+    NO_RECEIPT = "no_receipt"
+    OTHER_RELEASE = "other_release"
+    UNKNOWN_REVISION = "unknown_revision"
+    UNOPENED = "unopened"
+    REMOVED = "removed"
+    UNRECORDED = "unrecorded"
+
+
+class Subject(NamedTuple):
+    """What a row counts: one column's values in one form. None is a name that is not known."""
+
+    datasource: Optional[str]
+    asset: Optional[str]
+    column: Optional[str]
+    content: Optional[str]
+    """The kind of personal data, where the row counts matches that were replaced inside values."""
+    form: str
+
+
+@dataclass
+class Total:
+    """A count, with the times and revisions at which it grew."""
+
+    count: int = 0
+    confirmed: int = 0
+    """How much of the count is certain."""
+    first: float = math.inf
+    last: float = -math.inf
+    revisions: set[int] = field(default_factory=set)
+
+    def add(self, count: int, period: "Period", is_certain: bool = False) -> None:
+        self.count += count
+        self.confirmed += count * is_certain
+        self.first, self.last = min(self.first, period.first), max(self.last, period.last)
+        self.revisions.update(period.revisions)
+
+
+class Period(NamedTuple):
+    """When something was sent, in Unix seconds, and under which revisions."""
+
+    first: float
+    last: float
+    revisions: Sequence[int] = ()
+
+
+@dataclass
+class Report:
+    """What `audit` found. It holds no values."""
+
+    sent: dict[Subject, Total] = field(default_factory=lambda: defaultdict(Total))
+    attempted: dict[Subject, Total] = field(default_factory=lambda: defaultdict(Total))
+    """What requests that failed, were refused or were cut off may have carried besides."""
+    gaps: dict[Gap, Total] = field(default_factory=lambda: defaultdict(Total))
+    """Counts events, or their sendings."""
+    releases: set[str] = field(default_factory=set)
+    """The other releases that sent events."""
+    events: int = 0
+    sendings: int = 0
+    waiting: int = 0
+
+
+class Audit:
+    """One run of the command."""
+
+    def __init__(
+        self, state: StoredState, events: EventReader, receipts: ReceiptReader, selection: Selection
+    ) -> None:
+        self._state = state
+        self._events = events
+        self._receipts = receipts
+        self._filters = selection.filters
+        self._since = selection.since.timestamp() if selection.since else -math.inf
+        self._until = selection.until.timestamp() if selection.until else math.inf
+        self._report = Report()
+        self._counter = _ValueCounter()
+        self._undecodable: Optional[Unreadable] = None
+        self._positions: dict[int, int] = {}
+        self._rules: dict[Optional[int], StoredRules] = {}
+        self._replaced_at: list[tuple[int, float]] = []
+        self._removed_with_receipt: Counter[int] = Counter()
+
+    def run(self, show: ShowProgress) -> Report:
+        events, report = self._events, self._report
+        # In the opposite order to a sender's, so that no event is past without its receipt.
+        self._positions = events.positions()
+        events.on_unreadable = self._note_undecodable
+        spans = events.spans(None)
+        rounds = 1 + record_count(spans) // ROUND_EVENTS
+        for number in range(rounds):
+            self._audit_share(number, rounds, show)
+        self._note_unrecorded(spans)
+        for rows in (report.sent, report.attempted):
+            for subject in [each for each in rows if not _is_asked_for(each, self._filters)]:
+                del rows[subject]
+        return report
+
+    def _audit_share(self, number: int, rounds: int, show: ShowProgress) -> None:
+        def is_wanted(name: Optional[str]) -> bool:
+            return rounds == 1 or zlib.crc32((name or "").encode()) % rounds == number
+
+        events = self._events
+        sendings = Sendings(self._receipts.every(show), is_wanted)
+        self._read_rules()
+        # An old event may have been sent in the range, so all times are read.
+        selection = Selection(None, None, self._filters)
+        for record, event in events.scan(selection, events.spans(None), show, with_purged=True):
+            error, self._undecodable = self._undecodable, None
+            if is_wanted(peek_id(record.value)):
+                receipts = sendings.take(record, event)
+                if event:
+                    self._audit_event(record, event, receipts)
+                elif error and any(each.state == State.DELIVERED for each in receipts):
+                    self._note_unopened(record, error)
+        self._note_removed(sendings.untaken())
+
+    def _read_rules(self) -> None:
+        """Finds until when each revision was in force, of those under which a relay could send."""
+        state = self._state
+        state.read()
+        self._rules = dict(state.rules_by_revision().items())
+        bound_at = min((entry.time for entry in state.log.entries(BINDINGS)), default=math.inf)
+        revisions = state.revisions()
+        ends = [entry.time if (entry := state.log.get(r.key)) else math.inf for r in revisions[1:]]
+        self._replaced_at = [
+            (revision.number, end)
+            for revision, end in zip(revisions, [*ends, time.time()])
+            if end > bound_at
+        ]
+
+    def _audit_event(self, record: Record, event: Summary, receipts: list[EventReceipt]) -> None:
+        appended = record.timestamp_ms / 1000
+        has_turn = any(each.command == Command.RUN for each in receipts)
+        is_waiting = not has_turn and record.offset >= self._positions.get(record.partition, 0)
+        is_of_range = self._in_range(event["emitted_at"].timestamp())
+        if not is_of_range:
+            receipts = [each for each in receipts if self._in_range(each.time)]
+            is_of_range = self._in_range(appended) or (is_waiting and appended < self._until)
+            if not (receipts or is_of_range):
+                return
+        self._report.events += 1
+        self._report.waiting += is_waiting
+        delivered = [each for each in receipts if each.state == State.DELIVERED]
+        is_unaccounted = is_of_range and not (has_turn or is_waiting)
+        try:
+            self._counter.open(self._events.documents.open(event))
+            sent: Counter[Subject] = Counter()
+            for each in delivered:
+                self._add_sending(each, sent)
+            if is_unaccounted:
+                self._add_unknown(Gap.NO_RECEIPT, Period(appended, time.time()), sent)
+            self._add_attempts(appended, receipts, is_waiting, sent)
+        except Unreadable as error:
+            # What is damaged for us was damaged for the relay, but the relay may have had a key.
+            if delivered or event["seal_key_id"]:
+                self._note_unopened(record, error)
+
+    def _add_sending(self, receipt: EventReceipt, sent: Counter[Subject]) -> None:
+        self._report.sendings += 1
+        period = _period(receipt)
+        rules = self._rules.get(receipt.revision)
+        if receipt.release != __version__:
+            self._report.releases.add(receipt.release)
+            self._add_unknown(Gap.OTHER_RELEASE, period, sent)
+        elif rules is None:
+            self._add_unknown(Gap.UNKNOWN_REVISION, period, sent)
+        else:
+            for subject, count in self._counter.under(rules).items():
+                self._report.sent[subject].add(count, period, is_certain=True)
+                sent[subject] += count
+
+    def _add_unknown(self, gap: Gap, period: Period, sent: Counter[Subject]) -> None:
+        counts = self._counter.as_stored()
+        self._report.gaps[gap].add(1, period)
+        for subject, count in counts.items():
+            self._report.sent[subject].add(count, period)
+            sent[subject] += count
+
+    def _add_attempts(
+        self,
+        appended: float,
+        receipts: list[EventReceipt],
+        is_waiting: bool,
+        sent: Counter[Subject],
+    ) -> None:
+        """Counts what more could have left under any revision in force while the event waited."""
+        is_open = is_waiting or any(each.state == State.DEAD_LETTERED for each in receipts)
+        turn = next((each for each in receipts if each.command == Command.RUN), None)
+        numbers = [
+            number
+            for number, replaced_at in self._replaced_at
+            if replaced_at > appended
+            and (is_open or (turn is not None and number <= (turn.revision or 0)))
+        ]
+        most: Counter[Subject] = Counter()
+        under: dict[Subject, list[int]] = defaultdict(list)
+        for number in numbers:
+            rules = self._rules.get(number)
+            counts = self._counter.under(rules) if rules else self._counter.as_stored()
+            for subject, count in counts.items():
+                if count > sent[subject] and subject.form != "count":
+                    most[subject] = max(most[subject], count - sent[subject])
+                    under[subject].append(number)
+        last = turn.time if turn and not is_open else time.time()
+        for subject, count in most.items():
+            self._report.attempted[subject].add(count, Period(appended, last, under[subject]))
+
+    def _note_undecodable(self, _: Record, error: Unreadable) -> None:
+        self._undecodable = error
+
+    def _note_unopened(self, record: Record, error: Unreadable) -> None:
+        self._events.documents.note_unopened(peek_id(record.value) or "", error)
+        self._report.gaps[Gap.UNOPENED].add(1, Period(record.timestamp_ms / 1000, time.time()))
+
+    def _note_removed(self, receipts: Iterable[EventReceipt]) -> None:
+        """Takes the receipts whose events are gone. Nothing says whether the filters match them."""
+        places = set()
+        for each in receipts:
+            places.add(each.place)
+            if each.state != State.PURGED and each.time >= self._since:
+                self._report.gaps[Gap.REMOVED].add(1, _period(each))
+        self._removed_with_receipt.update(place[0] for place in places if place)
+
+    def _note_unrecorded(self, spans: dict[int, Span]) -> None:
+        """Counts the offsets of which Kafka has kept neither the event nor a receipt."""
+        missing = {p: span.start - self._removed_with_receipt[p] for p, span in spans.items()}
+        spans = {part: span for part, span in spans.items() if missing[part] > 0}
+        fronts = self._events.cluster.fronts(self._events.topic, spans)
+        oldest_kept = {each.partition(): each.timestamp()[1] / 1000 for each in fronts}
+        for part in spans:
+            if (before := oldest_kept.get(part, time.time())) >= self._since:
+                self._report.gaps[Gap.UNRECORDED].add(missing[part], Period(before, before))
+
+    def _in_range(self, moment: float) -> bool:
+        return self._since <= moment < self._until
+
+
+class _ValueCounter:
+    """Counts the values that one document shows under each set of rules. It is their observer."""
+
+    counts_values = True
+
+    def __init__(self) -> None:
+        self._document = b""
+        self._rules: dict[Optional[StoredRules], Rules] = {}
+        self._results: dict[Optional[StoredRules], Counter[Subject]] = {}
+        self._counts: Counter[Subject] = Counter()
+        self._has_hidden = False
+        # No fingerprint is shown, so any key will do.
+        self._key = secrets.token_hex(32)
+
+    def open(self, document: bytes) -> None:
+        self._document, self._results = document, {}
+
+    def under(self, rules: StoredRules) -> Counter[Subject]:
+        if rules not in self._results:
+            self._results[rules] = self._survey(rules)
+        return self._results[rules]
+
+    def as_stored(self) -> Counter[Subject]:
+        """Counts as if nothing was hidden but what the host had withheld."""
+        if None not in self._results:
+            counts = self._results[None] = Counter()
+            for subject, count in self._survey(None).items():
+                # No setting turns off the rules for credentials, but another release has others.
+                counts[subject._replace(form="send") if self._has_hidden else subject] += count
+        return self._results[None]
+
+    def observe(self, findings: Findings) -> None:
+        self._has_hidden |= bool(findings.reasons)
+        for place, form, count in findings.values:
+            self._counts[Subject(*place, None, form)] += count
+        for place, kind, form in findings.contents:
+            self._counts[Subject(*place, kind, form)] += 1
+
+    def _survey(self, rules: Optional[StoredRules]) -> Counter[Subject]:
+        self._counts, self._has_hidden = Counter(), False
+        if rules not in self._rules:
+            layers = rules.layers if rules else [Layer(mask=())]
+            self._rules[rules] = Recipe.of(layers, self._key, self._key, []).build(self)
+        try:
+            self._rules[rules].survey(self._document)
+        except (MemoryError, SetupProblem):
+            raise
+        except Exception as error:  # Its text could quote the document.
+            raise Unreadable(f"its document cannot be read ({type(error).__name__})") from None
+        return self._counts
+
+
+def _period(receipt: EventReceipt) -> Period:
+    revisions = () if receipt.revision is None else (receipt.revision,)
+    return Period(receipt.time, receipt.time, revisions)
+
+
+def _is_asked_for(subject: Subject, filters: Filters) -> bool:
+    """Keeps the rows that the filters name, and those whose name is not known."""
+    tables = (filters.datasource, subject.datasource), (filters.asset, subject.asset)
+    if any(glob and name and not matches(glob, name) for glob, name in tables):
+        return False
+    if not (filters.columns and subject.column):
+        return True
+    spellings = possible_spellings(subject.column)
+    return any(matches(glob, name) for glob in filters.columns for name in spellings)

@@ -1,0 +1,88 @@
+"""Shows the observations that an event becomes, through the same preparer that senders use."""
+
+import logging
+from collections.abc import Iterator
+from datetime import datetime, timezone
+from typing import Any
+
+import orjson
+
+from convalesce_events import __version__
+from convalesce_events.errors import Unreadable
+from convalesce_events.event import Event
+from convalesce_relay.convalesce.envelope import RulesInForce
+from convalesce_relay.convalesce.preparing import Preparers
+from convalesce_relay.kafka.record import Record
+from convalesce_relay.receipts.format import State
+from convalesce_relay.receipts.reader import EventReceipt
+from convalesce_relay.receipts.sendings import Sendings
+from convalesce_relay.state.topic_state import TopicState
+from convalesce_rules import Rules
+
+log = logging.getLogger(__name__)
+
+
+class Payloads:
+    """Serves `--payload`. A purged event gives no observation."""
+
+    def __init__(self, state: TopicState, preparers: Preparers) -> None:
+        self.state = state
+        self._preparers = preparers
+
+    def today(self, record: Record) -> list[Any]:
+        return self.under(self.state.awaited(), record)
+
+    def under(self, rules: RulesInForce, record: Record) -> list[Any]:
+        [items] = self._preparers.under(rules).prepare([record])
+        return [orjson.loads(item.body) for item in items]
+
+
+class SentPayloads:
+    """Serves `--as-sent`. `doubts` counts what it could not rebuild for certain."""
+
+    def __init__(self, payloads: Payloads, sendings: Sendings, positions: dict[int, int]) -> None:
+        self.doubts: int = 0
+        self._payloads = payloads
+        self._sendings = sendings
+        self._positions = positions
+        payloads.state.read()
+        self._stored = payloads.state.rules_by_revision()
+        self._built: dict[int, Rules] = {}
+
+    def of(self, record: Record, event: Event) -> Iterator[tuple[str, list[Any]]]:
+        """Yields a description of each delivery of an event, with what it carried."""
+        name, receipts = event["observation_id"], self._sendings.take(record, event)
+        if not receipts and record.offset < self._positions.get(record.partition, 0):
+            self._doubt(name, "the relays are past it without a receipt, so it is not shown")
+        for each in receipts:
+            if each.state != State.DELIVERED:
+                continue
+            if each.revision is None or each.revision not in self._stored:
+                self._doubt(name, f"revision {each.revision} is lost, so it is not shown")
+                continue
+            if each.release != __version__:
+                self._doubt(name, f"release {each.release} sent it, and may have hidden less")
+            try:
+                observations = self._payloads.under(self._rules(each.revision), record)
+            except Unreadable as error:
+                self._doubt(name, f"it was sent, but cannot be shown: {error}")
+                continue
+            for observation in observations:
+                if observation["observation_id"] == str(name):
+                    observation["observation_id"] = each.observation_id
+            yield _described(each), observations
+
+    def _rules(self, number: int) -> RulesInForce:
+        state = self._payloads.state
+        if number not in self._built:
+            self._built[number] = state.build_rules(self._stored[number].layers)
+        return RulesInForce(number, self._built[number], state.awaited().purged)
+
+    def _doubt(self, name: object, cause: str) -> None:
+        self.doubts += 1
+        log.warning("%s: %s", name, cause)
+
+
+def _described(receipt: EventReceipt) -> str:
+    when = datetime.fromtimestamp(receipt.time, timezone.utc)
+    return f"Sent at {when:%Y-%m-%d %H:%M:%SZ} by {receipt.command}, revision {receipt.revision}:"

@@ -1,0 +1,248 @@
+"""Carries out `purge`: blocks results by their ids, and then deletes their records from Kafka.
+
+The ids are stored first, and all the rest follows from what is stored. So the command can stop
+anywhere, and any later run goes on from there.
+"""
+
+import contextlib
+import time
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Optional
+
+from convalesce_events.errors import SetupProblem
+from convalesce_events.peek import peek_id
+from convalesce_relay.dead_letters.format import Letter, outline
+from convalesce_relay.dead_letters.reader import DeadLetterReader
+from convalesce_relay.dead_letters.settling import Settler
+from convalesce_relay.events.reader import EventReader
+from convalesce_relay.ids import IdSet, peek_original_id
+from convalesce_relay.kafka.anchors import Anchor, broken_partitions
+from convalesce_relay.kafka.cluster import MissingTopic, record_count
+from convalesce_relay.kafka.progress_reports import ShowProgress, shown
+from convalesce_relay.kafka.record import Record
+from convalesce_relay.kafka.topics import Topics
+from convalesce_relay.operations.relays import find_relays
+from convalesce_relay.receipts.reader import ReceiptReader
+from convalesce_relay.selection import Selection
+from convalesce_relay.state.log import TRUSTED_SECONDS
+from convalesce_relay.state.reports import recent_reports
+from convalesce_relay.state.stored import StoredState
+from convalesce_relay.text import counted
+
+_LOOK_SECONDS = 0.5
+# A `replay` or `dlq redrive` does not report, and looks at the state topic twice in this time.
+_UNREPORTED_SECONDS = 1
+_PASSING_SECONDS = 5
+
+
+@dataclass
+class Targets:
+    """What one `purge` is about."""
+
+    results: set[str] = field(default_factory=set)
+    copies: set[str] = field(default_factory=set)
+    """The ids under which `replay --as-new` sent the same results."""
+    nameless: set[Optional[bytes]] = field(default_factory=set)
+    """The values of records that hold the text, and are no events. No relay can send them."""
+
+
+class Stored(NamedTuple):
+    """Where Kafka holds the results that are to be deleted."""
+
+    cuts: dict[int, list[Anchor]]
+    """The place just after each of their events, by partition and in order."""
+    dead_letters: int
+    others: int
+    """The number of other results before the last of them, which a cut takes too."""
+
+
+@dataclass
+class Outcome:
+    """What `purge` did."""
+
+    deleted_events: int = 0
+    deleted_dead_letters: int = 0
+    remaining: list[str] = field(default_factory=list)
+    """A sentence for each thing that is not done yet, with what to do about it."""
+
+
+class Purge:
+    """One run of the command. Each method waits for Kafka."""
+
+    def __init__(
+        self,
+        state: StoredState,
+        events: EventReader,
+        letters: DeadLetterReader,
+        settler: Settler,
+        show: ShowProgress,
+    ) -> None:
+        self._state = state
+        self._cluster = state.cluster
+        self._topics = Topics(events.topic)
+        self._events = events
+        self._letters = letters
+        self._settler = settler
+        self._show = show
+        self._cluster.partitions(events.topic)
+        state.read(create=True)
+        state.refuse_another_team()
+
+    def named(self, names: Sequence[str]) -> Targets:
+        return self._with_copies(Targets(set(names)))
+
+    def selected(self, selection: Selection) -> Targets:
+        """Finds the matching results among the events and the dead letters, purged ones too."""
+        targets = Targets()
+        records = self._events.matching_records(selection, self._show)
+        for record in records:
+            _add(targets, record)
+        with contextlib.suppress(MissingTopic):
+            for record in self._letters.matching_records(selection, self._show):
+                _add(targets, record)
+        return self._with_copies(targets)
+
+    def locate(self, targets: Targets) -> Stored:
+        """Finds the records of these results, and of any that an earlier purge has left."""
+        doomed = self._doomed(targets)
+        cuts: dict[int, list[Anchor]] = defaultdict(list)
+        seen, passed = IdSet(), Counter[int]()
+        others: dict[int, int] = {}
+        for message in self._messages(self._topics.events):
+            partition, value = message.partition(), message.value()
+            if doomed.covers(value) or value in targets.nameless:
+                cuts[partition].append(Anchor.after(Record.of(message), message.offset() + 1))
+                others[partition] = passed[partition]
+            elif seen.add(peek_id(value) or ""):
+                passed[partition] += 1
+        letters = len(self._dead_letters(doomed, targets))
+        return Stored(dict(cuts), letters, sum(others.values()))
+
+    def carry_out(self, targets: Targets, delete: bool) -> Outcome:
+        outcome = Outcome()
+        self._state.purges.store(sorted(targets.results | targets.copies), delete)
+        relays_run = self._await_relays()
+        if delete:
+            self._cut(targets, relays_run, outcome)
+            # After the cut, since a relay writes a dead letter before it passes the event.
+            self._delete_dead_letters(targets, outcome)
+        self._state.read()
+        if old := self._relays_that_ignore_purges():
+            outcome.remaining.append(
+                f"Relays before release 0.3.0 do not know of purges, and still send: {old}. "
+                "Upgrade or stop them, and run this again."
+            )
+        return outcome
+
+    def _with_copies(self, targets: Targets) -> Targets:
+        """Adds the originals of copies, and then all copies of those."""
+        receipts, results = ReceiptReader(self._cluster, self._topics), targets.results
+        results |= {first for copy, first in receipts.originals(self._show) if copy in results}
+        targets.copies |= {
+            copy for copy, first in receipts.originals(self._show) if first in results
+        }
+        results -= targets.copies
+        return targets
+
+    def _doomed(self, targets: Targets) -> IdSet:
+        doomed = self._state.purges.to_delete()
+        for name in (*targets.results, *targets.copies):
+            doomed.add(name)
+        return doomed
+
+    def _await_relays(self) -> bool:
+        """Waits until no sender can go on without the purge, and says whether relays run."""
+        state, started = self._state, time.monotonic()
+        count = len(state.purges.known())
+        expected = {each.id for each in find_relays(state).running}
+        while time.monotonic() - started < TRUSTED_SECONDS:
+            state.log.refresh()
+            reports = [each for each in recent_reports(state.log) if each.id in expected]
+            is_late_enough = time.monotonic() - started >= _UNREPORTED_SECONDS
+            if is_late_enough and all(each.purged >= count for each in reports):
+                break
+            time.sleep(_LOOK_SECONDS / 2)
+        return bool(expected)
+
+    def _relays_that_ignore_purges(self) -> str:
+        silent = find_relays(self._state).silent
+        if silent:
+            # A relay that has just joined reports a moment later.
+            time.sleep(2 * _UNREPORTED_SECONDS)
+            self._state.read()
+            silent = find_relays(self._state).silent
+        return ", ".join(map(str, silent))
+
+    def _cut(self, targets: Targets, relays_run: bool, outcome: Outcome) -> None:
+        """Cuts each partition after the last purged event that the relays have passed."""
+        topic, possible = self._topics.events, self.locate(targets).cuts
+        if not possible:
+            return
+        passed = self._passed(possible, _PASSING_SECONDS if relays_run else 0)
+        if waiting := sum(map(len, possible.values())) - sum(passed.values()):
+            outcome.remaining.append(
+                f"No relay has passed {counted(waiting, 'purged event')} yet, and a cut there "
+                "could take results that still wait. Let the relays catch up, and run this again."
+            )
+        cuts = {part: [possible[part][count - 1]] for part, count in passed.items() if count}
+        spans = self._cluster.spans(topic)
+        if cuts.keys() - spans.keys() or broken_partitions(self._cluster, topic, spans, cuts):
+            outcome.remaining.append(f"Topic {topic} was replaced meanwhile. Run this again.")
+        elif cuts:
+            try:
+                self._cluster.delete_before(topic, {p: cut.offset for p, [cut] in cuts.items()})
+                outcome.deleted_events = sum(passed.values())
+            except SetupProblem as problem:
+                outcome.remaining.append(f"The events are blocked, but still in Kafka: {problem}")
+
+    def _passed(self, cuts: dict[int, list[Anchor]], patience: float) -> dict[int, int]:
+        """Counts each partition's cuts that the relays have reached. It waits while they move."""
+        last, deadline = None, 0.0
+        while True:
+            positions = self._events.positions()
+            passed = {p: bisect_left(each, (positions.get(p, 0) + 1,)) for p, each in cuts.items()}
+            if passed != last:
+                last, deadline = passed, time.monotonic() + patience
+            is_all = all(passed[part] == len(each) for part, each in cuts.items())
+            if is_all or time.monotonic() >= deadline:
+                return passed
+            time.sleep(_LOOK_SECONDS)
+
+    def _delete_dead_letters(self, targets: Targets, outcome: Outcome) -> None:
+        doomed = self._doomed(targets)
+        if found := self._dead_letters(doomed, targets):
+            # A purged letter already counts as settled, but one without an id needs a mark.
+            self._settler.settle_for_good([each for each in found if not each.observation_id])
+            left = len(self._dead_letters(doomed, targets))
+            outcome.deleted_dead_letters = max(0, len(found) - left)
+            if left:
+                outcome.remaining.append(
+                    f"Topic {self._topics.dead_letters} still holds "
+                    f"{counted(left, 'purged dead letter')}. Mend the cause, and run this again."
+                )
+
+    def _dead_letters(self, doomed: IdSet, targets: Targets) -> list[Letter]:
+        """Gives the letters to delete, with any that are settled but still on the topic."""
+        found = []
+        with contextlib.suppress(MissingTopic):
+            for message in self._messages(self._topics.dead_letters):
+                value = message.value()
+                if value in targets.nameless or doomed.covers(value):
+                    found.append(outline(message))
+        return found
+
+    def _messages(self, topic: str) -> Iterator[Any]:
+        spans = self._cluster.spans(topic)
+        return shown(self._cluster.read(topic, spans), record_count(spans), self._show)
+
+
+def _add(targets: Targets, record: Record) -> None:
+    name, original = peek_id(record.value), peek_original_id(record.value)
+    if name:
+        targets.results.add(original or name)
+        targets.copies.update([name] if original else [])
+    elif record.value:
+        targets.nameless.add(record.value)

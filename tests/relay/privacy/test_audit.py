@@ -1,0 +1,166 @@
+"""`audit` and `tail --as-sent`, against what a receiver really got."""
+
+import json
+import re
+from collections import Counter
+from random import Random
+
+import pytest
+
+from convalesce_events.sealing import Sealer, generate_keys
+from convalesce_relay import wiring
+from convalesce_relay.demo.receiver import Answer
+from convalesce_relay.kafka.progress_reports import show_nothing
+from convalesce_relay.operations import audit
+from convalesce_relay.selection import Filters, Selection
+from tests.support.events import ids_of
+from tests.support.incidents import chunks, result
+from tests.support.operating import hours_ago, objects, produce, recreate, refuse
+from tests.support.releases import SECOND_RELEASE, EarlierRelease
+from tests.support.state import apply, connect, rule
+
+COLUMNS = ("name", "city", "note")
+
+
+def values(asset, column, count):
+    return [f"{asset} {column} value {number}" for number in range(count)]
+
+
+def received(pipeline):
+    """How many values of each asset and column the receiver got in each form."""
+    found = Counter()
+    for observation in pipeline.receiver.observations:
+        suite = observation["payload"]["kwargs"]["validation_result_suite"]
+        asset = suite["meta"]["active_batch_definition"]["data_asset_name"]
+        for entry in suite["results"]:
+            column = entry["expectation_config"]["kwargs"]["column"]
+            listed = entry["result"]["partial_unexpected_list"]
+            if isinstance(listed, dict):
+                found[asset, column, "count"] += listed["count"]
+                continue
+            for value in listed:
+                is_print = re.search("[0-9a-f]{12}", str(value))
+                form = "send" if "value" in str(value) else "fingerprint" if is_print else "shape"
+                found[asset, column, form] += 1
+    return found
+
+
+def counted(lines, kind="column", field="values"):
+    rows = (each for each in lines if each["type"] == kind)
+    return +Counter({(row["asset"], row["column"], row["form"]): row[field] for row in rows})
+
+
+def causes(lines):
+    return {each["cause"]: each["count"] for each in lines if each["type"] == "unknown"}
+
+
+@pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 3))])
+def test_it_agrees_with_the_receiver_over_a_seeded_history(bare_pipeline, seed, monkeypatch):
+    pipeline, chance = bare_pipeline.create_topics(2), Random(seed)
+    public, private = generate_keys()
+    keys = {"SEAL_PRIVATE_KEYS": private}
+
+    def some_result():
+        asset = chance.choice(("customers", "orders"))
+        fields = {"asset": asset, "sealer": chance.choice((None, Sealer(public)))}
+        parts = [
+            {column: values(asset, column, chance.randint(1, 5))}
+            for column in chance.sample(COLUMNS, chance.randint(1, 3))
+        ]
+        if len(parts) > 1 and chance.random() < 0.5:
+            return chunks(*parts, **fields)
+        return [result({k: v for part in parts for k, v in part.items()}, **fields)]
+
+    for replay in (["--as-new"], [], None):
+        events = [event for _ in range(8) for event in some_result()]
+        pipeline.publish([*events, chance.choice(events)], partition=None)
+        refuse(pipeline, chance.sample(events, 2))
+        pipeline.drain(**keys)
+        if replay is not None:
+            forms = chance.sample(("count", "shape", "fingerprint"), 2)
+            apply(pipeline, "".join(rule(f, column=chance.choice(COLUMNS)) for f in forms))
+            # Some of the copies become dead letters too.
+            pipeline.receiver.intercept = lambda sent: (
+                Answer(422) if "note value 4" in json.dumps(sent) else None
+            )
+            pipeline.run("replay", "--since", "1h", "--asset", "cust*", *replay, **keys)
+        pipeline.receiver.intercept = lambda _: None
+        if replay != []:
+            objects(pipeline, "dlq", "redrive", **keys)
+
+    lines = objects(pipeline, "audit", **keys)
+    assert counted(lines) == counted(lines, field="confirmed") == received(pipeline)
+    assert lines[-1]["sendings"] == len(pipeline.receiver.observations)
+    assert {number for each in lines for number in each.get("revisions", ())} == {0, 1, 2}
+    assert " value " not in json.dumps(lines)
+    rebuilt = objects(pipeline, "tail", "--payload", "--as-sent", **keys)
+    assert sorted(map(json.dumps, rebuilt)) == sorted(
+        map(json.dumps, pipeline.receiver.observations)
+    )
+
+    monkeypatch.setattr(audit, "ROUND_EVENTS", 20)
+    config, cluster = connect(pipeline, **keys)
+    selection = Selection(None, None, Filters(asset="orders", columns=("n*",)))
+    reader = wiring.event_reader(config, cluster)
+    report = wiring.audit(config, cluster, reader, selection).run(show_nothing)
+    assert {(s.asset, s.column, s.form): total.count for s, total in report.sent.items()} == {
+        key: n for key, n in received(pipeline).items() if key[0] == "orders" and key[1] != "city"
+    }
+    assert not report.gaps
+
+
+def test_it_says_what_it_cannot_know_and_never_counts_less(pipeline):
+    public, private = generate_keys()
+    plain = [result({"name": values("customers", "name", count)}) for count in (1, 2)]
+    pipeline.publish([*plain, sealed := result({"name": ["x"]}, sealer=Sealer(public))])
+    pipeline.drain(SEAL_PRIVATE_KEYS=private)
+    apply(pipeline, rule(column="name"))
+    receipts = [json.loads(each.value()) for each in pipeline.records(pipeline.receipts_topic)]
+    name = ("customers", "name", "send")
+
+    lines = objects(pipeline, "audit", code=3)
+    assert (causes(lines), lines[-1]["unopened"]) == ({"unopened": 1}, ids_of([sealed]))
+    for cause, change in (
+        ("other_release", {"release": "9.9.9", "revision": 1}),
+        ("unknown_revision", {"revision": None}),
+        ("no_receipt", {"events": []}),
+    ):
+        recreate(pipeline, pipeline.receipts_topic)
+        changed = [{"value": json.dumps(each | change)} for each in receipts]
+        produce(pipeline, pipeline.receipts_topic, changed)
+        lines = objects(pipeline, "audit", code=3, SEAL_PRIVATE_KEYS=private)
+        assert (causes(lines), counted(lines)) == ({cause: 3}, {name: 4})
+        assert not counted(lines, field="confirmed")
+    done = pipeline.run("tail", "--as-sent", SEAL_PRIVATE_KEYS=private)
+    assert (done.returncode, done.stderr.count("without a receipt")) == (3, 3)
+
+
+@pytest.mark.needs_client("2.15.1")
+def test_events_that_kafka_has_removed_are_reported_with_or_without_their_receipts(pipeline):
+    pipeline.publish([result({"name": ["x"]}) for _ in range(3)])
+    pipeline.drain()
+    connect(pipeline)[1].delete_before(pipeline.topic, {0: 2})
+    assert causes(objects(pipeline, "audit", code=3)) == {"removed": 2}
+    recreate(pipeline, pipeline.receipts_topic)
+    done = pipeline.run("audit")
+    assert "Not counted: 2 events from before" in done.stdout
+    assert re.search(r"warehouse/customers +name +in clear +up to 1 ", done.stdout)
+
+
+def test_a_range_takes_old_results_that_were_sent_in_it_and_refusals_are_set_apart(pipeline):
+    old, refused = result({"name": ["x"]}, emitted_at=hours_ago(72)), result({"city": ["x", "y"]})
+    pipeline.publish([old, refused])
+    refuse(pipeline, [refused])
+    pipeline.drain()
+    lines = objects(pipeline, "audit", "--since", "1h")
+    assert counted(lines) == {("customers", "name", "send"): 1}
+    assert counted(lines, "attempt") == {("customers", "city", "send"): 2}
+    assert not counted(objects(pipeline, "audit", "--since", "48h", "--until", "24h"))
+
+
+@pytest.mark.slow
+def test_what_the_second_release_sent_is_counted_as_stored(pipeline):
+    pipeline.publish([result({"name": values("customers", "name", 3)})])
+    EarlierRelease(SECOND_RELEASE, pipeline).run("run", "--drain")
+    lines = objects(pipeline, "audit", code=3)
+    assert (counted(lines), lines[-1]["other_releases"]) == (received(pipeline), ["0.2.0"])
