@@ -14,6 +14,7 @@ from convalesce_relay.dead_letters.format import Letter, describe, marked_digest
 from convalesce_relay.dead_letters.notes import LetterNotes
 from convalesce_relay.events.contents import Documents, Matcher
 from convalesce_relay.ids import IdSet
+from convalesce_relay.kafka.anchors import Anchor, broken_partitions
 from convalesce_relay.kafka.cluster import Cluster, Span, record_count
 from convalesce_relay.kafka.progress_reports import ShowProgress, show_nothing, shown
 from convalesce_relay.kafka.record import Record
@@ -31,6 +32,8 @@ class Scan(NamedTuple):
 
     letters: list[Letter]
     spans: dict[int, Span]
+    ends: dict[int, Anchor]
+    """Where each partition ended, by the last record that was read."""
 
 
 class DeadLetterReader:
@@ -139,6 +142,16 @@ class DeadLetterReader:
                     if (partition, message.offset()) in wanted:
                         yield message
 
+    def still_holds(self, scan: Scan) -> bool:
+        """Says whether the scanned offsets still mean the same records, as before a deletion."""
+        spans = self.spans()
+        anchors = {
+            part: [scan.ends.get(part, Anchor(end))] for part, (_, end) in scan.spans.items()
+        }
+        if anchors.keys() - spans.keys():
+            return False
+        return not broken_partitions(self._cluster, self._topics.dead_letters, spans, anchors)
+
     def events_topic_id(self) -> Optional[str]:
         return self._cluster.topic_id(self._topics.events)
 
@@ -156,15 +169,23 @@ class DeadLetterReader:
         purged = self.notes.purges.read() if record_count(spans) else IdSet()
         while True:
             messages = self._cluster.read(self._topics.dead_letters, spans)
-            messages = shown(messages, record_count(spans), show)
+            last: dict[int, Any] = {}
+            messages = _noting_last(shown(messages, record_count(spans), show), last)
             letters = _unmarked(
                 (m for m in messages if not purged.covers(m.value())), to_letter, ids
             )
             now = self.spans()
             # Otherwise another command has moved letters past the end that was read.
             if all(now.get(part, span).start == span.start for part, span in spans.items()):
-                return Scan(_oldest_first(self.notes.without_discarded(letters)), spans)
+                ends = {p: Anchor.after(Record.of(m), spans[p].end) for p, m in last.items()}
+                return Scan(_oldest_first(self.notes.without_discarded(letters)), spans, ends)
             spans = now
+
+
+def _noting_last(messages: Iterable[Any], last: dict[int, Any]) -> Iterator[Any]:
+    for message in messages:
+        last[message.partition()] = message
+        yield message
 
 
 def _unmarked(

@@ -154,6 +154,9 @@ class Settler:
             messages = shown(self._reader.records_at(in_the_way), len(in_the_way), self._show)
             if self._writer.copy(messages) < len(in_the_way):
                 return False
+        # If the topic has lost its tail meanwhile, the copies stand at offsets that would go.
+        if not self._reader.still_holds(scan):
+            return False
         self._writer.delete_before(cuts)
         return True
 

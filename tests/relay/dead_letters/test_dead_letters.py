@@ -88,7 +88,8 @@ def test_a_wrong_key_stops_a_redrive_and_loses_nothing(pipeline):
     refuse(pipeline, [event])
     pipeline.publish([event])
     pipeline.drain()
-    done = pipeline.run("dlq", "redrive", INGEST_KEY="wrong")
+    revoked, pipeline.receiver.ingest_key = pipeline.receiver.ingest_key, "another"
+    done = pipeline.run("dlq", "redrive", INGEST_KEY=revoked)
     assert done.returncode == 1
     assert "CONVALESCE_INGEST_KEY" in done.stderr
     assert len(listed(pipeline)) == 1

@@ -14,7 +14,7 @@ from convalesce_relay.kafka.cluster import Cluster, Denied
 from convalesce_relay.kafka.progress_reports import show_nothing
 from convalesce_relay.receipts.format import Command
 from tests.support.events import as_value, ids_of, make_event
-from tests.support.operating import produce
+from tests.support.operating import produce, recreate
 from tests.support.state import connect
 
 
@@ -101,6 +101,20 @@ def test_nothing_is_deleted_while_the_copy_falls_short(pipeline, reader, monkeyp
     names = new_letters(pipeline, 3)
     assert not settler(pipeline).discard(names[1:2]).deleted
     assert listed(reader) == sorted(names[::2])
+
+
+def test_nothing_is_deleted_by_offsets_that_now_mean_other_records(pipeline, reader, monkeypatch):
+    names = new_letters(pipeline, 3)
+
+    def lose_the_topic(writer, messages):
+        read = list(messages)
+        recreate(pipeline, pipeline.dead_letter_topic)
+        names.extend(new_letters(pipeline, 3))
+        return writer, read
+
+    interrupt_once(monkeypatch, DeadLetterWriter, "copy", lose_the_topic)
+    settler(pipeline).discard(names[1:2])
+    assert listed(reader) == sorted([names[0], *names[2:]])
 
 
 def test_a_copy_made_during_another_discard_brings_no_letter_back(pipeline, reader, monkeypatch):

@@ -17,7 +17,7 @@ from convalesce_relay.selection import Filters
 from convalesce_relay.settings import read_config
 from tests.support.events import ids_of, make_document, make_event
 from tests.support.operating import commit, fixture, hours_ago, objects, restore
-from tests.support.state import connect
+from tests.support.state import bind, connect
 
 
 def replay(pipeline, *arguments, **settings):
@@ -198,6 +198,7 @@ def test_progress_from_an_earlier_topic_skips_nothing(pipeline):
 
 def test_a_refused_copy_keeps_its_new_id_through_the_redrive(pipeline):
     pipeline.publish([original := make_event()])
+    bind(pipeline)
     attempts = []
     pipeline.receiver.intercept = lambda sent: attempts.extend(sent) or Answer(422)
     assert pipeline.run("replay", "--since", "1h", "--as-new").returncode == 3
