@@ -22,6 +22,9 @@ _TUNING = {
     # A search empties the prefetch in about this time.
     "fetch.queue.backoff.ms": 2,
 }
+# A relay reads one record of each partition every second, and must not fetch megabytes for that.
+_FEW_RECORDS_EACH = 8
+_TUNING_FOR_FEW = {**_TUNING, "max.partition.fetch.bytes": 32 * 1024, "queued.min.messages": 1}
 
 
 class Span(NamedTuple):
@@ -36,17 +39,20 @@ class Reader:
 
     def __init__(self, clients: Clients) -> None:
         self._clients = clients
-        self._idle: list[Consumer] = []
+        self._idle_for_few: list[Consumer] = []
+        self._idle_for_many: list[Consumer] = []
 
     def batches(self, topic: str, spans: Mapping[int, Span]) -> Iterator[list[Any]]:
         unread = {part: span for part, span in spans.items() if span.start < span.end}
         patience = self._clients.patience
+        is_few = record_count(unread) <= _FEW_RECORDS_EACH * len(unread)
+        idle = self._idle_for_few if is_few else self._idle_for_many
         # A used consumer reports no end twice, and may not know that the topic was recreated.
-        if unread and (used := self._take_idle()) is not None:
-            yield from self._consume(used, topic, unread, patience(_USED_STALL_SECONDS))
+        if unread and (used := _take(idle)) is not None:
+            yield from self._consume(used, idle, topic, unread, patience(_USED_STALL_SECONDS))
         if unread:
-            fresh = self._clients.consumer(None, **_TUNING)
-            yield from self._consume(fresh, topic, unread, patience(_STALL_SECONDS))
+            fresh = self._clients.consumer(None, **(_TUNING_FOR_FEW if is_few else _TUNING))
+            yield from self._consume(fresh, idle, topic, unread, patience(_STALL_SECONDS))
         if unread:
             raise self._clients.problem(KafkaError(KafkaError._TIMED_OUT))
 
@@ -67,16 +73,18 @@ class Reader:
             if found := [text for text in texts if text in joined]:
                 yield from (m for m in batch if any(t in part(m.value() or b"") for t in found))
 
-    def _take_idle(self) -> Optional[Consumer]:
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return None
-
     def _consume(
-        self, consumer: Consumer, topic: str, unread: dict[int, Span], patience: float
+        self,
+        consumer: Consumer,
+        idle: list[Consumer],
+        topic: str,
+        unread: dict[int, Span],
+        patience: float,
     ) -> Iterator[list[Any]]:
-        """Yields messages until `patience` seconds of silence, and takes them off `unread`."""
+        """Yields messages until `patience` seconds of silence, and takes them off `unread`.
+
+        A consumer that has read them all joins `idle`.
+        """
         starts = {part: span.start for part, span in unread.items()}
         ends = {part: span.end for part, span in unread.items()}
         try:
@@ -109,7 +117,7 @@ class Reader:
             if unread:
                 discard(consumer)
             else:
-                self._idle.append(consumer)
+                idle.append(consumer)
 
     def _nothing_follows(self, consumer: Consumer, end_notice: Any, wanted_end: int) -> bool:
         """Asks the leader about an early end, which may be only the end of a follower's copy."""
@@ -133,6 +141,13 @@ class Reader:
 
 def record_count(spans: Mapping[int, Span]) -> int:
     return sum(max(0, end - start) for start, end in spans.values())
+
+
+def _take(idle: list[Consumer]) -> Optional[Consumer]:
+    try:
+        return idle.pop()
+    except IndexError:
+        return None
 
 
 def _next_messages(consumer: Consumer, patience: float) -> list[Any]:
