@@ -3,7 +3,7 @@ import os
 import platform
 import sys
 
-from benchmarks import gateway, history, host, idle, masking, on_call, policy, relay, wide
+from benchmarks import gateway, history, host, idle, masking, on_call, policy, privacy, relay, wide
 from benchmarks.rig import Bench
 from devtools.kafka import Cluster
 
@@ -17,7 +17,7 @@ GROUPS = {
         *(masking.long_errors, masking.linear_time, masking.failing_values),
         gateway.gateway,
         idle.idle,
-        *(policy.preview, policy.following),
+        *(policy.preview, policy.following, privacy.incident),
         *(wide.commands, wide.other_results, wide.outbox, wide.reading, wide.policy),
     )
 }

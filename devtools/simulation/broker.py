@@ -156,6 +156,8 @@ class Broker:
         """The most records of a partition that one fetch gives."""
         self.ever_appended: defaultdict[str, list[Record]] = defaultdict(list)
         """By topic, with what has since been deleted or lost."""
+        self.deleted_on_request: defaultdict[str, list[Record]] = defaultdict(list)
+        """By topic, what clients have deleted."""
         self.readers: dict[Consumer, None] = {}
         self._has_topic_ids = has_topic_ids
         self._links: dict[Process, Link] = {}
@@ -226,13 +228,15 @@ class Broker:
         self._changed(place[0])
         return log.records[-1]
 
-    def delete_before(self, place: Place, offset: int) -> None:
+    def delete_before(self, place: Place, offset: int) -> list[Record]:
         log = self.log(*place)
         if offset > log.end:
             raise refusal(KafkaError.OFFSET_OUT_OF_RANGE)
+        deleted = log.between(log.start, offset)
         log.start = max(log.start, offset)
         log.records = log.between(log.start, log.end)
         self._changed(place[0])
+        return deleted
 
     def lose_tail(self, place: Place, end: int) -> None:
         """Cuts a partition back, as a restore does. Its offsets are then given out again."""

@@ -4,6 +4,7 @@
 2. Every event that Kafka still holds is delivered, dead-lettered, or given up on an order.
 3. `trace` calls delivered only what the receiver has.
 4. Once the faults end everything drains, and health tells the truth meanwhile.
+5. A purged result is not sent 10 s later, is gone if `purge` says so, and takes none that waits.
 
 Steps tell `Checks` what the operator ordered and what Kafka lost. Nothing else excuses a relay.
 """
@@ -25,6 +26,7 @@ from devtools.simulation.world import (
     STATE,
     Published,
     World,
+    marker_of,
     output,
     value_in,
 )
@@ -76,10 +78,31 @@ class Loosening:
         return accepts_loss or (order.layer in self.layers and column in self.columns)
 
 
+@dataclass(eq=False)
+class Purging:
+    """An order to purge one result."""
+
+    author: Process
+    name: str
+    deletes: bool
+    """Whether its records are yet to be found gone."""
+    lost_at: float = math.inf
+    """When the state topic lost it."""
+    remembered_by: set[Process] = field(default_factory=set)
+    """The working senders that had read it by then."""
+
+    def binds(self, request: Request) -> bool:
+        # With 3 only the deletion remains. A search does not find what Kafka no longer holds.
+        is_stored = self.author.exit_code in (0, 3) and self.name in self.author.stdout.getvalue()
+        can_know = request.started_at < self.lost_at or request.sender in self.remembered_by
+        return is_stored and can_know and request.started_at > self.author.ended_at + RULES_SECONDS
+
+
 class Checks:
     def __init__(self, world: World) -> None:
         self.tightenings: list[Tightening] = []
         self.loosenings: list[Loosening] = []
+        self.purgings: list[Purging] = []
         self.own_columns: dict[Process, frozenset[str]] = {}
         """What each relay's own policy file hides, until that is edited."""
         self.given_up: set[EventId] = set()
@@ -92,6 +115,7 @@ class Checks:
         self._lost_letters: set[EventId] = set()
         self._receipts_lost_at = -math.inf
         self._requests_checked = 0
+        self._cuts_may_miss = False
         # The senders that have got to the end of their first read of the state.
         self._at_work: set[Process] = set()
         self._all_ready_since = math.inf
@@ -105,6 +129,9 @@ class Checks:
         world = self._world
         if topic == DEAD_LETTERS:
             self._lost_letters.update(each.id for each in world.events_in(records))
+        elif topic == EVENTS:
+            # Kafka deletes by offset, so a cut that is on its way then hits other records.
+            self._cuts_may_miss |= any(each.author.alive for each in self.purgings)
         elif topic == RECEIPTS:
             self._receipts_lost_at = world.now
         elif topic == STATE and records:
@@ -113,14 +140,18 @@ class Checks:
             for order in self.tightenings:
                 if order.in_force_at >= records[0].appended_at:
                     self._note_lost_order(order)
+            self._note_lost_purges(records)
 
     def unsettled(self) -> list[Published]:
         """Gives the events that Kafka holds, and that still wait for a relay."""
+        return self._unsettled_among(self._world.broker.records(EVENTS))
+
+    def _unsettled_among(self, records: list[Record]) -> list[Published]:
         world = self._world
         lettered = {each.id for each in world.events_in(world.broker.ever_appended[DEAD_LETTERS])}
         return [
             each
-            for each in world.events_in(world.broker.records(EVENTS))
+            for each in world.events_in(records)
             if not (each.id in world.receiver.accepted or each.id in lettered)
             and each.id not in self.given_up
         ]
@@ -150,6 +181,7 @@ class Checks:
                 raise Violation(f"crash: {crashes[0]}")
             self._note_orders_in_force()
             self._check_requests()
+            self._check_deletions()
             self._check_traces()
             self._check_drains()
             self._check_health()
@@ -198,6 +230,7 @@ class Checks:
             if request.events:
                 self._at_work.add(request.sender)
                 self._check_destination(request)
+                self._check_nothing_is_purged(request)
                 for column in COLUMNS:
                     if value_in(column).encode() in request.body:
                         self._check_may_cross(column, request)
@@ -217,6 +250,38 @@ class Checks:
                     f"leak: {_sending(request)} with {column}, which {order.author.name} "
                     f"had hidden by {order.in_force_at:.3f}"
                 )
+
+    # Purges
+
+    def _note_lost_purges(self, lost: list[Record]) -> None:
+        broker = self._world.broker
+        for order in self.purgings:
+            stored = [each for each in lost if order.name.encode() in (each.value or b"")]
+            if stored and order.lost_at == math.inf:
+                order.lost_at = self._world.now
+                order.remembered_by = {
+                    each for each in self._at_work if stored[0] in broker.link(each).records_read
+                }
+
+    def _check_nothing_is_purged(self, request: Request) -> None:
+        for order in self.purgings:
+            if marker_of(order.name).encode() in request.body and order.binds(request):
+                raise Violation(f"purge: {_sending(request)}, after {order.author.name} had ended")
+
+    def _check_deletions(self) -> None:
+        world = self._world
+        cut = world.broker.deleted_on_request[EVENTS]
+        if cut and not self._cuts_may_miss and (waiting := self._unsettled_among(cut)):
+            raise Violation(f"loss: a purge deleted {names([each.id for each in waiting])} unsent")
+        cut.clear()
+        for order in self.purgings:
+            if order.deletes and order.author.exit_code == 0 and not self._cuts_may_miss:
+                order.deletes, name = False, order.name.encode()
+                for topic in (EVENTS, DEAD_LETTERS):
+                    for record in world.broker.records(topic):
+                        is_older = record.appended_at < order.author.started_at
+                        if is_older and name in (record.value or b""):
+                            raise Violation(f"purge: {order.author.name} left a record in {topic}")
 
     # What commands claim
 

@@ -187,7 +187,8 @@ class AdminClient(Client):
 
     def delete_records(self, places, request_timeout=None):
         def delete(place):
-            self._broker.delete_before((place.topic, place.partition), place.offset)
+            deleted = self._broker.delete_before((place.topic, place.partition), place.offset)
+            self._broker.deleted_on_request[place.topic] += deleted
 
         return self._ask_each("delete records", delete, {p: p for p in places}, request_timeout)
 

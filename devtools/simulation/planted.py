@@ -54,6 +54,15 @@ FAULTS = {
     "a-refused-event-gets-a-receipt-of-delivery": Planted(
         "trace", Edit("receipts/writer.py", "State.DEAD_LETTERED", "State.DELIVERED")
     ),
+    "a-purge-misses-what-is-being-retried": Planted(
+        "purge", Edit("state/topic_state.py", "len(purged) == last.purged", "True")
+    ),
+    "a-purge-cuts-past-the-relays": Planted(
+        "loss", Edit("operations/purge.py", "positions.get(p, 0) + 1,", "10**9,")
+    ),
+    "a-purge-leaves-its-last-record": Planted(
+        "purge", Edit("operations/purge.py", "{p: cut.offset for", "{p: cut.offset - 1 for")
+    ),
     "a-stall-is-never-reported": Planted(
         "loss", Edit("telemetry/health.py", " or snapshot.stall", "")
     ),

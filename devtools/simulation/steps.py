@@ -9,7 +9,7 @@ from random import Random
 from typing import Callable, Optional
 
 from devtools.simulation.broker import Commit, Record
-from devtools.simulation.checks import Checks, Loosening, Tightening
+from devtools.simulation.checks import RULES_SECONDS, Checks, Loosening, Purging, Tightening
 from devtools.simulation.network import Trap
 from devtools.simulation.receiver import FAILURES
 from devtools.simulation.scheduler import Process
@@ -22,6 +22,7 @@ from devtools.simulation.world import (
     STATE,
     TOPICS,
     World,
+    marker_of,
     output,
     policy,
 )
@@ -494,6 +495,30 @@ def discard(run: Run) -> None:
         chosen = run.chance.choice(letters).id
         run.checks.given_up.add(chosen)
         run.command("dlq", "discard", chosen[0], "--yes")
+
+
+@step(4)
+def purge(run: Run) -> None:
+    """Purges a result that is sent, dead-lettered or waiting, and often tries to send it again."""
+    world, chance = run.world, run.chance
+    if chance.random() < 0.4:
+        fail_the_receiver(run)
+        publish_many(run)
+    events = list(world.published.values())
+    if not events:
+        return
+    name = chance.choice(chance.choice((events, events[-3:]))).id[0]
+    deletes, moment = chance.random() < 0.7, world.now
+    run.checks.given_up.update(each.id for each in events if each.id[0] == name)
+    which = chance.choice(([name], ["--contains", marker_of(name).upper()]))
+    process = run.command("purge", *which, "--yes", "--json", *["--no-delete"] * (not deletes))
+    run.checks.purgings.append(Purging(process, name, deletes))
+    if chance.random() < 0.6:
+        world.wait_for(lambda: not process.alive, 20)
+        if chance.random() < 0.3 and STATE in world.broker.topics:
+            _restore(run, STATE, moment)
+        world.wait(RULES_SECONDS)
+        chance.choice((replay, redrive))(run)
 
 
 @step(0.5)

@@ -32,6 +32,11 @@ def value_in(column: str) -> str:
     return f"plain {column} value"
 
 
+def marker_of(name: str) -> str:
+    """Gives a text that is sent with one result alone, whatever its id and the rules."""
+    return f"1.{int(name[-6:])}.0-marked"
+
+
 def policy(columns: Collection[str]) -> str:
     """Writes a policy that hides these columns. With none, its one rule matches nothing."""
     return "".join(
@@ -133,6 +138,7 @@ class World:
                 b"damaged" if damaged else _DOCUMENT,
                 observation_id=uuid.UUID(name),
                 emitted_at=datetime.fromtimestamp(int(START_OF_TIME + self.now), timezone.utc),
+                gx_version=marker_of(name),
                 chunk_index=chunk,
                 chunk_count=None if chunk is None else chunks,
             )

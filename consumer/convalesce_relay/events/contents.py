@@ -5,13 +5,13 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any, Callable, Optional
+from typing import Callable, Optional
 from uuid import UUID
 
 from convalesce_events.codec import SchemaLookup, decode, decode_summary
 from convalesce_events.document import inflate
 from convalesce_events.errors import SetupProblem, Unreadable
-from convalesce_events.event import Summary
+from convalesce_events.event import Event, Summary
 from convalesce_events.peek import peek_id, peek_time
 from convalesce_events.sealing import Keyring
 from convalesce_relay.events.text_search import TextSearch
@@ -115,11 +115,14 @@ class Matcher:
 
     def _found(self, value: bytes, event: Summary) -> int:
         """Gives the filters that one event satisfies."""
-        found = 0
-        if self._wanted & _TEXT and self._is_in_header(value, event):
-            found |= _TEXT
-        if self._columns and self._columns.is_in_header(decode(value, self._documents.lookup)):
-            found |= _COLUMN
+        found, lookup = 0, self._documents.lookup
+        # Decoding all fields is slow, and Avro keeps their text as it is. So this is tried first.
+        bare = value.replace(event["document"], b"", 1).decode(errors="replace")
+        if self._wanted & _TEXT and self._text.is_in(bare):
+            texts = _texts([*event["labels"], decode(value, lookup)])
+            found |= _TEXT * any(map(self._text.is_in, texts))
+        if self._columns and self._columns.stems.is_in(bare):
+            found |= _COLUMN * self._columns.is_in_header(decode(value, lookup))
         if found == self._wanted:
             return found
         try:
@@ -134,14 +137,6 @@ class Matcher:
             self._note_unopened(value, str(event["observation_id"]), error)
         return found
 
-    def _is_in_header(self, value: bytes, event: Summary) -> bool:
-        # Decoding all fields is slow, and Avro keeps their text as it is.
-        bare = value.replace(event["document"], b"", 1)
-        if not self._text.is_in(bare.decode(errors="replace")):
-            return False
-        fields = [*event["labels"], decode(value, self._documents.lookup)]
-        return any(map(self._text.is_in, _texts(fields)))
-
     def _note_unopened(self, value: Optional[bytes], name: str, cause: object) -> None:
         if not self._purged.covers(value):
             self._documents.note_unopened(name, cause)
@@ -153,18 +148,23 @@ class _ColumnSearch:
     def __init__(self, globs: tuple[str, ...]) -> None:
         # The rules take longer to import than most commands take to run.
         from convalesce_rules import Policy, Rule, Rules, Tally, matches
+        from convalesce_rules.policy.selectors import stem
 
         self._globs = globs
         self._matches = matches
+        # Only an event that holds a glob's letters is worth the walk.
+        self.stems = TextSearch(map(stem, globs))
         self._tally = Tally()
         policy = Policy(Rule("count", column=glob) for glob in globs)
         self._rules = Rules(mask=(), policies=[policy], observer=self._tally)
 
-    def is_in_header(self, event: Any) -> bool:
+    def is_in_header(self, event: Event) -> bool:
         names = {each["column"] for each in event["expectations"] if each["column"]}
         return any(self._matches(glob, name) for glob in self._globs for name in names)
 
     def is_in(self, document: bytes) -> bool:
+        if not self.stems.is_in_json(document):
+            return False
         self._tally.rules.clear()
         try:
             self._rules.survey(document)
