@@ -5,19 +5,22 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Callable, Optional
+from typing import TYPE_CHECKING, Callable, Optional
 from uuid import UUID
 
 from convalesce_events.codec import SchemaLookup, decode, decode_summary
 from convalesce_events.document import inflate
 from convalesce_events.errors import SetupProblem, Unreadable
-from convalesce_events.event import Event, Summary
+from convalesce_events.event import Summary
 from convalesce_events.peek import peek_id, peek_time
 from convalesce_events.sealing import Keyring
 from convalesce_relay.events.text_search import TextSearch
 from convalesce_relay.ids import IdSet
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.selection import Filters, Selection
+
+if TYPE_CHECKING:
+    from convalesce_relay.events.column_search import ColumnSearch
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +72,7 @@ class Matcher:
         self._purged = purged
         self._reread = reread
         self._text = TextSearch(filters.contains)
-        self._columns = _ColumnSearch(filters.columns) if filters.columns else None
+        self._columns = _column_search(filters.columns) if filters.columns else None
         self._wanted = _TEXT * bool(filters.contains) | _COLUMN * bool(filters.columns)
 
     def match(self, value: Optional[bytes], event: Summary) -> bool:
@@ -142,35 +145,11 @@ class Matcher:
             self._documents.note_unopened(name, cause)
 
 
-class _ColumnSearch:
-    """Finds the columns that a policy rule with the same globs would find."""
+def _column_search(globs: tuple[str, ...]) -> "ColumnSearch":
+    # It needs the rules, which take longer to import than most commands take to run.
+    from convalesce_relay.events.column_search import ColumnSearch
 
-    def __init__(self, globs: tuple[str, ...]) -> None:
-        # The rules take longer to import than most commands take to run.
-        from convalesce_rules import Policy, Rule, Rules, Tally, matches
-        from convalesce_rules.policy.selectors import stem
-
-        self._globs = globs
-        self._matches = matches
-        # Only an event that holds a glob's letters is worth the walk.
-        self.stems = TextSearch(map(stem, globs))
-        self._tally = Tally()
-        policy = Policy(Rule("count", column=glob) for glob in globs)
-        self._rules = Rules(mask=(), policies=[policy], observer=self._tally)
-
-    def is_in_header(self, event: Event) -> bool:
-        names = {each["column"] for each in event["expectations"] if each["column"]}
-        return any(self._matches(glob, name) for glob in self._globs for name in names)
-
-    def is_in(self, document: bytes) -> bool:
-        if not self.stems.is_in_json(document):
-            return False
-        self._tally.rules.clear()
-        try:
-            self._rules.survey(document)
-        except Exception as error:  # Its text could quote the document.
-            raise Unreadable(f"its document cannot be read ({type(error).__name__})") from None
-        return bool(self._tally.rules)
+    return ColumnSearch(globs)
 
 
 def _texts(field: object) -> Iterator[str]:

@@ -6,6 +6,7 @@ left, and the report says so.
 """
 
 import math
+import re
 import secrets
 import time
 import zlib
@@ -19,6 +20,7 @@ from convalesce_events import __version__
 from convalesce_events.errors import SetupProblem, Unreadable
 from convalesce_events.event import Summary
 from convalesce_events.peek import peek_id
+from convalesce_relay.events.column_search import ColumnSearch
 from convalesce_relay.events.reader import EventReader
 from convalesce_relay.kafka.cluster import Span, record_count
 from convalesce_relay.kafka.progress_reports import ShowProgress
@@ -26,16 +28,16 @@ from convalesce_relay.kafka.record import Record
 from convalesce_relay.receipts.format import Command, State
 from convalesce_relay.receipts.reader import EventReceipt, ReceiptReader
 from convalesce_relay.receipts.sendings import Sendings
-from convalesce_relay.selection import Filters, Selection
+from convalesce_relay.selection import Selection
 from convalesce_relay.state.layer import Layer, Recipe
 from convalesce_relay.state.log import BINDINGS
 from convalesce_relay.state.revisions import StoredRules
 from convalesce_relay.state.stored import StoredState
-from convalesce_rules import Findings, Rules, matches
-from convalesce_rules.policy.selectors import possible_spellings
+from convalesce_rules import Findings, Place, Rules, matches
 
 # A round holds about half a KB for each receipt of an event, and reads both topics whole.
 ROUND_EVENTS = 200_000
+_QUERY = re.compile(rb"(?i)select")
 
 
 class Gap(str, Enum):
@@ -114,6 +116,9 @@ class Audit:
         self._filters = selection.filters
         self._since = selection.since.timestamp() if selection.since else -math.inf
         self._until = selection.until.timestamp() if selection.until else math.inf
+        self._columns = ColumnSearch(self._filters.columns) if self._filters.columns else None
+        # Columns that a query made from those that were asked for.
+        self._aliases: set[Place] = set()
         self._report = Report()
         self._counter = _ValueCounter()
         self._undecodable: Optional[Unreadable] = None
@@ -133,7 +138,7 @@ class Audit:
             self._audit_share(number, rounds, show)
         self._note_unrecorded(spans)
         for rows in (report.sent, report.attempted):
-            for subject in [each for each in rows if not _is_asked_for(each, self._filters)]:
+            for subject in [each for each in rows if not self._is_asked_for(each)]:
                 del rows[subject]
         return report
 
@@ -185,7 +190,10 @@ class Audit:
         delivered = [each for each in receipts if each.state == State.DELIVERED]
         is_unaccounted = is_of_range and not (has_turn or is_waiting)
         try:
-            self._counter.open(self._events.documents.open(event))
+            document = self._events.documents.open(event)
+            self._counter.open(document)
+            if self._columns and _QUERY.search(document):
+                self._aliases |= self._columns.covered(document)
             sent: Counter[Subject] = Counter()
             for each in delivered:
                 self._add_sending(each, sent)
@@ -273,6 +281,16 @@ class Audit:
             if (before := oldest_kept.get(part, time.time())) >= self._since:
                 self._report.gaps[Gap.UNRECORDED].add(missing[part], Period(before, before))
 
+    def _is_asked_for(self, subject: Subject) -> bool:
+        """Keeps the rows that the filters name, and those whose name is not known."""
+        filters = self._filters
+        tables = (filters.datasource, subject.datasource), (filters.asset, subject.asset)
+        if any(glob and name and not matches(glob, name) for glob, name in tables):
+            return False
+        if not (self._columns and subject.column):
+            return True
+        return self._columns.names(subject.column) or subject[:3] in self._aliases
+
     def _in_range(self, moment: float) -> bool:
         return self._since <= moment < self._until
 
@@ -332,14 +350,3 @@ class _ValueCounter:
 def _period(receipt: EventReceipt) -> Period:
     revisions = () if receipt.revision is None else (receipt.revision,)
     return Period(receipt.time, receipt.time, revisions)
-
-
-def _is_asked_for(subject: Subject, filters: Filters) -> bool:
-    """Keeps the rows that the filters name, and those whose name is not known."""
-    tables = (filters.datasource, subject.datasource), (filters.asset, subject.asset)
-    if any(glob and name and not matches(glob, name) for glob, name in tables):
-        return False
-    if not (filters.columns and subject.column):
-        return True
-    spellings = possible_spellings(subject.column)
-    return any(matches(glob, name) for glob in filters.columns for name in spellings)

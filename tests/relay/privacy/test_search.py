@@ -107,6 +107,25 @@ def test_a_column_is_found_wherever_a_policy_rule_would_find_it():
     assert matching(events, columns=("home_ph*",)) == [True, True, False]
 
 
+def test_a_column_is_followed_through_a_query(pipeline):
+    def queried(query):
+        document = make_document()
+        [entry] = document["payload"]["kwargs"]["validation_result_suite"]["results"]
+        entry["expectation_config"] = {
+            "type": "unexpected_rows_expectation",
+            "kwargs": {"unexpected_rows_query": query},
+        }
+        entry["result"] = {"details": {"unexpected_rows": [{"n": "Ann", "city": "Oslo"}]}}
+        return make_event(document)
+
+    events = [queried(f"SELECT {name} AS n, city FROM {{batch}}") for name in ("name", "surname")]
+    assert matching(events, columns=("name",)) == [True, False]
+    pipeline.publish(events)
+    pipeline.drain()
+    [row, _] = objects(pipeline, "audit", "--column", "name")
+    assert (row["column"], row["values"]) == ("n", 1)
+
+
 def test_a_result_matches_with_all_its_chunks_or_none():
     events = [*chunks({"name": ["x"]}, {"city": ["Zoë"]}), *chunks({"name": ["x"]}, {"a": ["y"]})]
     assert matching(events, contains=("zoë",), columns=("name",)) == [True, True, False, False]
