@@ -195,6 +195,20 @@ def test_settled_letters_are_deleted_once_the_user_may(hosted, pipeline):
     assert [each.value() for each in pipeline.dead_letters()] == [b"a"]
 
 
+@pytest.mark.needs_client("2.15.1")
+def test_a_purge_only_blocks_until_the_user_may_delete(hosted, pipeline):
+    relay = login(hosted, "relay")
+    pipeline.create_topics()
+    pipeline.publish([make_event()])
+    pipeline.drain()
+    allow_as_documented(pipeline, "relay")
+    done = pipeline.run("purge", "--since", "1h", "--yes", **relay)
+    assert (done.returncode, "Delete on topic" in done.stdout) == (3, True)
+    allow(pipeline, "relay", "DELETE", pipeline.topic)
+    assert pipeline.run("purge", "--since", "1h", "--yes", **relay).returncode == 0
+    assert pipeline.records() == []
+
+
 def test_a_relay_with_the_first_releases_acls_holds_and_names_the_upgrade(hosted, pipeline):
     pipeline.create_topic(pipeline.topic)
     pipeline.create_topic(pipeline.dead_letter_topic)

@@ -136,6 +136,7 @@ def test_a_cut_just_before_a_position_is_checked_does_not_break_it(pipeline):
     assert broken_partitions(cluster, pipeline.topic, spans, {0: [anchor]}) == set()
 
 
+@pytest.mark.slow
 def test_what_cannot_be_searched_remains_and_what_is_no_event_is_deleted_too(pipeline):
     public, private = generate_keys()
     sealed = ann(sealer=Sealer(public))
