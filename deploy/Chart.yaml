@@ -2,5 +2,5 @@ apiVersion: v2
 name: convalesce-relay
 description: Relays Great Expectations results from Kafka to Convalesce
 type: application
-version: 0.2.0
+version: 0.3.0
 kubeVersion: ">=1.27.0-0"

@@ -1,3 +1,3 @@
 """Defines what hosts and relays agree on: the event, its bytes, and how to reach Kafka."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
