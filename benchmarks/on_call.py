@@ -12,12 +12,12 @@ from benchmarks.rig import relay_command
 from convalesce_events.codec import encode
 from convalesce_events.sealing import Sealer, generate_keys
 from convalesce_relay import wiring
-from convalesce_relay.delivery.prepare import Item
-from convalesce_relay.delivery.settlement import Settlement
+from convalesce_relay.delivery.interfaces import Item, Settlement
 from convalesce_relay.demo.receiver import Answer
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.receipts.format import Command
 from convalesce_relay.settings import read_config
+from convalesce_relay.wiring import sending
 from tests.support.operating import commit, produce
 
 SMALL = 100
@@ -45,7 +45,7 @@ def receipts(bench, count=100_000):
         whole = relay_command(pipeline, "run", "--drain")
         requests = len(pipeline.counter.requests)
         config = read_config(pipeline.relay_variables())
-        writer = wiring.receipt_writer(config, wiring.cluster(config), Command.RUN)
+        writer = sending.receipt_writer(config, wiring.cluster(config), Command.RUN)
         now = datetime.now(timezone.utc)
         record = Record(0, 123_456, int(now.timestamp() * 1000), None, None)
         items = [

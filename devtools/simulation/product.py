@@ -40,7 +40,7 @@ class Product:
         self._builtins = {**stdlib.BUILTINS, "__import__": self._import}
         sys.meta_path.insert(0, self)
         self._command_line = typer.main.get_command(self.module("cli").app)
-        self._note_services(self.module("wiring"))
+        self._note_services(self.module("wiring.relay"))
 
     def module(self, name: str) -> ModuleType:
         return importlib.import_module(f"{self._name}.{name}")

@@ -13,7 +13,7 @@ from convalesce_relay import wiring
 from convalesce_relay.demo.receiver import Answer
 from convalesce_relay.settings import read_config
 from convalesce_relay.state.log import StateLog
-from convalesce_relay.state.progress import Positions
+from convalesce_relay.state.positions import Positions
 from tests.support.gateway import Gateway
 from tests.support.waiting import wait_for
 

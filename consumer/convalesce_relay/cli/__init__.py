@@ -1,42 +1,77 @@
 """Assembles the `convalesce-relay` command.
 
-Commands import what they use when they run, so that none pays for another's libraries.
+Each command has a module here, which is imported only when that command is chosen. So no command
+waits for another's libraries, and some run where the Kafka client cannot be imported.
+
+To add a command, write a module whose `commands` is a `typer.Typer`, and list it in `COMMANDS`.
 """
 
 import gc
 import os
 import sys
+from functools import cache
+from importlib import import_module
 from io import TextIOWrapper
-from typing import Annotated, cast
+from typing import Annotated, Any, cast
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from convalesce_events import __version__
 from convalesce_events.errors import SettingsError, SetupProblem
-from convalesce_relay.cli import (
-    adopt,
-    audit,
-    check,
-    demo,
-    dev,
-    dlq,
-    fleet,
-    flush,
-    gateway,
-    import_results,
-    keygen,
-    policy,
-    purge,
-    replay,
-    run,
-    status,
-    tail,
-    topics,
-    trace,
-)
 from convalesce_relay.cli.terminal import Exit, complain, examples
 
+COMMANDS = {
+    "demo": "Run a real checkpoint through a local pipeline, under a policy.",
+    "dev": "Keep a local pipeline up, to try your own checkpoint and policy.",
+    "run": "Relay events to Convalesce. Start as many as you need.",
+    "gateway": "Take results over HTTP, and publish them to Kafka. Start as many as you need.",
+    "replay": "Send a time range again, under today's rules.",
+    "check": "Test this machine's set-up, and name each fix.",
+    "status": "Show lag, running relays, dead letters and the rules in force.",
+    "trace": "Show whether results were delivered, when, and under which rules.",
+    "fleet": "Show who has gone quiet, or has a backlog.",
+    "tail": "Watch verdicts as they are published. Sends nothing.",
+    "audit": "Show how many values of each column have left, in which form and when.",
+    "purge": "Block results for good, and delete them from Kafka.",
+    "keygen": "Make a key pair for sealing events.",
+    "adopt": "Bind the topic to this endpoint and ingest key, after a rotation or a move.",
+    "flush": "Publish all that waits in this host's outbox.",
+    "import": "Publish the results that GX has stored, under this host's rules.",
+    "topics": "The topics for events, dead letters, state and receipts.",
+    "dlq": "List, send again or give up events that could not be delivered.",
+    "policy": "Preview, store and look up the rules that every sender follows.",
+}
+"""Each command, with the first line of its help. Its module has the same name."""
+
+# `import` is a keyword.
+_MODULES = {"import": "import_results"}
+
+
+@cache
+def load_command(name: str) -> Any:
+    """Imports a command's module, and gives the command as typer runs it."""
+    module = import_module(f"{__name__}.{_MODULES.get(name, name)}")
+    parent = typer.Typer(rich_markup_mode=None)
+    parent.add_typer(module.commands)
+    return typer.main.get_group(parent).commands[name]
+
+
+class _LazyGroup(TyperGroup):
+    """The top-level command. It lists placeholders, and loads only the command that is chosen."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        for name, summary in COMMANDS.items():
+            self.add_command(TyperCommand(name, help=summary))
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> tuple[Any, Any, list[str]]:
+        name, _, rest = super().resolve_command(ctx, args)
+        return name, load_command(name) if name else None, rest
+
+
 app = typer.Typer(
+    cls=_LazyGroup,
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -46,28 +81,6 @@ app = typer.Typer(
     + "\n\nSettings come from CONVALESCE_* variables. Exit codes: 0 done, 1 failed, "
     "2 bad settings or usage, 3 done but something needs attention, 130 interrupted.",
 )
-for _module in (
-    demo,
-    dev,
-    run,
-    gateway,
-    replay,
-    check,
-    status,
-    trace,
-    fleet,
-    tail,
-    audit,
-    purge,
-    keygen,
-    adopt,
-    flush,
-    import_results,
-):
-    app.add_typer(_module.commands)
-app.add_typer(topics.commands, name="topics", no_args_is_help=True)
-app.add_typer(dlq.commands, name="dlq", no_args_is_help=True)
-app.add_typer(policy.commands, name="policy", no_args_is_help=True)
 
 
 def _show_version(wanted: bool) -> None:

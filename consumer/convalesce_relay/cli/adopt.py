@@ -4,7 +4,11 @@ from typing import Annotated
 
 import typer
 
+from convalesce_relay import wiring
 from convalesce_relay.cli.terminal import examples, load_config, say
+from convalesce_relay.convalesce.client import IngestClient
+from convalesce_relay.settings import read_ingest_key
+from convalesce_relay.state.stored import StoredState
 from convalesce_relay.text import counted
 
 commands = typer.Typer()
@@ -20,10 +24,6 @@ def adopt(
 
     Convalesce must accept the key. Earlier keys for the same endpoint go on working.
     """
-    from convalesce_relay import wiring
-    from convalesce_relay.convalesce.client import IngestClient
-    from convalesce_relay.settings import read_ingest_key
-    from convalesce_relay.state.stored import StoredState
 
     config = load_config()
     key = read_ingest_key(config)

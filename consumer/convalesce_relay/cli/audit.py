@@ -1,10 +1,12 @@
 """Defines `audit`."""
 
 from datetime import datetime, timezone
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import typer
 
+from convalesce_relay import wiring
+from convalesce_relay.cli.filters import require_all_opened, with_filters
 from convalesce_relay.cli.terminal import (
     AsJson,
     Exit,
@@ -14,17 +16,14 @@ from convalesce_relay.cli.terminal import (
     load_config,
     moment,
     progress_bar,
-    require_all_opened,
     say,
     say_json_lines,
     say_table,
-    with_filters,
 )
+from convalesce_relay.operations.audit import Audit, Report, Subject, Total
+from convalesce_relay.selection import Filters, Selection
+from convalesce_relay.state.stored import StoredState
 from convalesce_relay.text import counted
-
-if TYPE_CHECKING:
-    from convalesce_relay.operations.audit import Report, Subject, Total
-    from convalesce_relay.selection import Filters
 
 commands = typer.Typer()
 
@@ -53,22 +52,21 @@ _GAPS = {
 )
 @with_filters
 def audit(
-    *, since: OptionalSince = None, until: Until = None, filters: "Filters", as_json: AsJson = False
+    *, since: OptionalSince = None, until: Until = None, filters: Filters, as_json: AsJson = False
 ) -> None:
-    """Show how many values of each column have left, in which form and when. Shows no values.
+    """Show how many values of each column have left, in which form and when.
 
-    A time range takes results that were made or sent in it. Exits with 3 if some part of the
-    answer cannot be known.
+    It shows no values. A time range takes results that were made or sent in it. Exits with 3 if
+    some part of the answer cannot be known.
     """
-    from convalesce_relay import wiring
-    from convalesce_relay.selection import Selection
 
     selection = Selection.parse(since, until, filters)
     config = load_config()
     cluster = wiring.cluster(config)
     events = wiring.event_reader(config, cluster)
+    state = StoredState(config.settings, cluster)
     with progress_bar("Auditing") as show:
-        report = wiring.audit(config, cluster, events, selection).run(show)
+        report = Audit(state, events, wiring.receipt_reader(config, cluster), selection).run(show)
     if as_json:
         _say_json(report, sorted(events.documents.unopened))
     else:
@@ -78,7 +76,7 @@ def audit(
         raise typer.Exit(Exit.NEEDS_ATTENTION)
 
 
-def _say_json(report: "Report", unopened: list[str]) -> None:
+def _say_json(report: Report, unopened: list[str]) -> None:
     for kind, rows in (("column", report.sent), ("attempt", report.attempted)):
         say_json_lines(
             {
@@ -99,7 +97,7 @@ def _say_json(report: "Report", unopened: list[str]) -> None:
     say_json_lines([{"type": "summary", **counts, **more}])
 
 
-def _say_report(report: "Report", filters: "Filters") -> None:
+def _say_report(report: Report, filters: Filters) -> None:
     if report.sent:
         _say_rows(report.sent)
     summary = (
@@ -126,7 +124,7 @@ def _say_report(report: "Report", filters: "Filters") -> None:
         say(f"Unknown: {words}")
 
 
-def _say_rows(rows: dict["Subject", "Total"]) -> None:
+def _say_rows(rows: dict[Subject, Total]) -> None:
     lines = []
     for subject, total in _in_order(rows):
         first, last, revisions = _when(total).values()
@@ -143,15 +141,15 @@ def _say_rows(rows: dict["Subject", "Total"]) -> None:
     say()
 
 
-def _in_order(rows: dict["Subject", "Total"]) -> list[tuple["Subject", "Total"]]:
-    def place(row: tuple["Subject", "Total"]) -> tuple[object, ...]:
+def _in_order(rows: dict[Subject, Total]) -> list[tuple[Subject, Total]]:
+    def place(row: tuple[Subject, Total]) -> tuple[object, ...]:
         *names, form = row[0]
         return *((name or "").casefold() for name in names), [*_FORMS].index(form)
 
     return sorted(rows.items(), key=place)
 
 
-def _when(total: "Total") -> dict[str, Any]:
+def _when(total: Total) -> dict[str, Any]:
     first, last = (datetime.fromtimestamp(each, timezone.utc) for each in (total.first, total.last))
     return {"first": first, "last": last, "revisions": sorted(total.revisions)}
 

@@ -7,6 +7,7 @@ from typing import Annotated, Optional
 
 import typer
 
+from convalesce_relay.check.machine import run_checks
 from convalesce_relay.cli.terminal import (
     AsJson,
     Exit,
@@ -34,7 +35,6 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Test this machine's set-up, and name each fix."""
-    from convalesce_relay.operations.check import run_checks
 
     findings = []
     for finding in run_checks(os.environ, role.value if role else None):

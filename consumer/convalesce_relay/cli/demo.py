@@ -6,8 +6,18 @@ import os
 import typer
 
 from convalesce_events.errors import SettingsError, SetupProblem
+from convalesce_relay import wiring
+from convalesce_relay.cli.observation import say_observation
+from convalesce_relay.cli.policy_preview import say_rows
 from convalesce_relay.cli.terminal import AsJson, examples, say
+from convalesce_relay.demo.sandbox import sandbox
+from convalesce_relay.operations.policy_changes import PolicyChanges
+from convalesce_relay.operations.policy_diff import PolicyDiff
+from convalesce_relay.selection import Filters, Selection
+from convalesce_relay.settings import read_config
+from convalesce_relay.state.topic_state import TopicState
 from convalesce_relay.telemetry import logs
+from convalesce_relay.wiring import relay
 
 commands = typer.Typer()
 
@@ -17,21 +27,13 @@ def demo(as_json: AsJson = False) -> None:
     """Run a real checkpoint through a local pipeline, under a policy."""
     if not importlib.util.find_spec("great_expectations"):
         raise SettingsError("the demo runs a checkpoint: install convalesce-relay with [gx]")
-    from convalesce_relay import wiring
-    from convalesce_relay.cli.observation import say_observation
-    from convalesce_relay.cli.policy_preview import say_rows
-    from convalesce_relay.demo.sandbox import sandbox
-    from convalesce_relay.operations.policy_changes import PolicyChanges
-    from convalesce_relay.operations.policy_diff import PolicyDiff
-    from convalesce_relay.selection import Filters, Selection
-    from convalesce_relay.settings import read_config
-    from convalesce_relay.state.topic_state import TopicState
 
     logs.configure("plain", "error")
     narrate = (lambda _: None) if as_json else say
     with sandbox(keep_rules=False) as (receiver, _):
         os.environ["CONVALESCE_PUBLISH_TIMEOUT"] = "20"
         narrate("1. Started an embedded Kafka broker and a stand-in for Convalesce.")
+        # GX reads the sandbox's variables when it is imported.
         from convalesce_relay.demo.checkpoint import POLICY, run_checkpoint
 
         narrate(f"2. Ran a Great Expectations {run_checkpoint()} checkpoint with the action.")
@@ -47,11 +49,11 @@ def demo(as_json: AsJson = False) -> None:
             say_rows(found.changed)
         changes = PolicyChanges(state)
         changes.store(changes.apply(POLICY))
-        relay = wiring.service(config)
-        drained = relay.run(drain=True)
+        service = relay.service(config)
+        drained = service.run(drain=True)
         if not (drained and receiver.observations):
             if not drained:
-                cause = f"the relay stalled: {relay.cause()}"
+                cause = f"the relay stalled: {service.cause()}"
             elif letters := wiring.dead_letter_reader(config, cluster).scan().letters:
                 cause = f"it was dead-lettered: {letters[0].reason}"
             else:

@@ -10,8 +10,12 @@ import typer
 
 from convalesce_events.config.environment import Variables
 from convalesce_gateway import has_extra
+from convalesce_relay.cli.observation import say_observation
 from convalesce_relay.cli.terminal import AsJson, examples, on_stop_signal, say
+from convalesce_relay.demo.sandbox import sandbox
+from convalesce_relay.settings import read_config
 from convalesce_relay.telemetry import logs
+from convalesce_relay.wiring import relay
 
 commands = typer.Typer()
 
@@ -23,10 +27,6 @@ def dev(as_json: AsJson = False) -> None:
     It is an embedded broker, a relay, a stand-in receiver and, with the extra [gateway], a
     gateway. Nothing leaves this machine. Your policy file, seal keys and privacy switches apply.
     """
-    from convalesce_relay import wiring
-    from convalesce_relay.cli.observation import say_observation
-    from convalesce_relay.demo.sandbox import sandbox
-    from convalesce_relay.settings import read_config
 
     def show(observations: list[dict[str, Any]]) -> None:
         for observation in observations:
@@ -34,7 +34,7 @@ def dev(as_json: AsJson = False) -> None:
 
     logs.configure("plain", "info")
     with sandbox(keep_rules=True) as (receiver, variables):
-        service = wiring.service(read_config(os.environ))
+        service = relay.service(read_config(os.environ))
         receiver.accept = show
         on_stop_signal(service.stop)
         say("# Set these where your checkpoint runs. Results appear here; Ctrl-C ends it.")
@@ -51,6 +51,7 @@ def _start_gateway(variables: Variables) -> None:
     if not has_extra():
         say("# To try a gateway too: pip install 'convalesce-relay[gateway]'")
         return
+    # Only now is the extra that it needs known to be installed.
     from convalesce_gateway import wiring
 
     token = secrets.token_hex(16)

@@ -1,11 +1,13 @@
 """Defines `dlq list`, `dlq show`, `dlq redrive` and `dlq discard`."""
 
 import threading
-from typing import TYPE_CHECKING, Annotated, Any, Optional
+from typing import Annotated, Any, Optional
 
 import typer
 
 from convalesce_events.errors import SettingsError
+from convalesce_relay import wiring
+from convalesce_relay.cli.filters import require_all_opened, with_filters
 from convalesce_relay.cli.terminal import (
     AsJson,
     Exit,
@@ -18,21 +20,22 @@ from convalesce_relay.cli.terminal import (
     moment,
     on_stop_signal,
     progress_bar,
-    require_all_opened,
     say,
     say_event,
     say_json,
     say_json_lines,
     say_table,
-    with_filters,
 )
+from convalesce_relay.dead_letters.format import Letter
+from convalesce_relay.receipts.format import Command
+from convalesce_relay.selection import Filters, Selection
 from convalesce_relay.text import counted
 
-if TYPE_CHECKING:
-    from convalesce_relay.dead_letters.format import Letter
-    from convalesce_relay.selection import Filters
-
-commands = typer.Typer(help="List, send again or give up events that could not be delivered.")
+commands = typer.Typer(
+    name="dlq",
+    no_args_is_help=True,
+    help="List, send again or give up events that could not be delivered.",
+)
 
 _ID_HELP = "An ID from `dlq list`. An observation id takes all of its chunks."
 _JSON_FIELDS = (
@@ -51,11 +54,9 @@ _JSON_FIELDS = (
 @commands.command("list", epilog=examples("dlq list", "dlq list --since 2d --asset orders --json"))
 @with_filters
 def list_letters(
-    *, since: OptionalSince = None, until: Until = None, filters: "Filters", as_json: AsJson = False
+    *, since: OptionalSince = None, until: Until = None, filters: Filters, as_json: AsJson = False
 ) -> None:
     """List the dead letters that have been neither redriven nor discarded."""
-    from convalesce_relay import wiring
-    from convalesce_relay.selection import Selection
 
     selection = Selection.parse(since, until, filters)
     config = load_config()
@@ -78,13 +79,17 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show why an event is a dead letter, and its verdicts."""
-    from convalesce_relay import wiring
 
     config = load_config()
     cluster = wiring.cluster(config)
     reader = wiring.dead_letter_reader(config, cluster)
     letters = reader.named([name])
-    preview = wiring.payloads(config, cluster).today if payload else None
+    preview = None
+    if payload:
+        # Only this needs the rules and an HTTP client, which are slow to load.
+        from convalesce_relay.wiring import sending
+
+        preview = sending.payloads(config, cluster).today
     for letter, event, observations in reader.opened(letters, preview):
         if as_json:
             details = {"observation": observations[0]} if observations else {}
@@ -110,21 +115,21 @@ def redrive(
     names: Annotated[Optional[list[str]], typer.Argument(metavar="[ID]...", help=_ID_HELP)] = None,
     since: OptionalSince = None,
     until: Until = None,
-    filters: "Filters",
+    filters: Filters,
     as_json: AsJson = False,
 ) -> None:
     """Send dead letters again, under today's rules. Those that fail stay listed."""
-    from convalesce_relay import wiring
-    from convalesce_relay.receipts.format import Command
-    from convalesce_relay.selection import Selection
 
     selection = Selection.parse(since, until, filters)
     if names and not selection.is_everything:
         raise SettingsError("give ids or filters, but not both")
     config = load_config()
     cluster = wiring.cluster(config)
-    sender = wiring.sender(config, cluster)
-    receipts = wiring.receipt_writer(config, cluster, Command.REDRIVE)
+    # Only this needs the rules and an HTTP client, which are slow to load.
+    from convalesce_relay.wiring import sending
+
+    sender = sending.sender(config, cluster)
+    receipts = sending.receipt_writer(config, cluster, Command.REDRIVE)
     stop = threading.Event()
     on_stop_signal(stop.set)
     reader = wiring.dead_letter_reader(config, cluster)
@@ -159,7 +164,6 @@ def discard(
     as_json: AsJson = False,
 ) -> None:
     """Take dead letters off the list without sending them."""
-    from convalesce_relay import wiring
 
     config = load_config()
     cluster = wiring.cluster(config)
@@ -177,12 +181,12 @@ def discard(
         say(f"Discarded {counted(outcome.discarded, 'dead letter')}.")
 
 
-def _say_letters(letters: list["Letter"]) -> None:
+def _say_letters(letters: list[Letter]) -> None:
     say_table(
         ("ID", "TIME", "CHECKPOINT", "HOST", "REASON"),
         ((one.name, moment(one.time), one.checkpoint, one.host, one.reason) for one in letters),
     )
 
 
-def _facts(letter: "Letter") -> dict[str, Any]:
+def _facts(letter: Letter) -> dict[str, Any]:
     return {"id": letter.name, **{field: getattr(letter, field) for field in _JSON_FIELDS}}

@@ -2,10 +2,12 @@
 
 import time
 from enum import Enum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from convalesce_relay import wiring
+from convalesce_relay.cli.filters import require_all_opened, with_filters
 from convalesce_relay.cli.terminal import (
     AsJson,
     Exit,
@@ -15,17 +17,13 @@ from convalesce_relay.cli.terminal import (
     load_config,
     moment,
     progress_bar,
-    require_all_opened,
     say,
     say_json,
     say_table,
-    with_filters,
 )
+from convalesce_relay.operations.fleet import Reporter, survey
+from convalesce_relay.selection import Filters, Selection
 from convalesce_relay.text import counted
-
-if TYPE_CHECKING:
-    from convalesce_relay.operations.fleet import Reporter
-    from convalesce_relay.selection import Filters
 
 commands = typer.Typer()
 
@@ -43,16 +41,13 @@ def fleet(
     *,
     by: Annotated[By, typer.Option(case_sensitive=False, help="What to list.")] = By.CHECKPOINT,
     since: Since = "30d",
-    filters: "Filters",
+    filters: Filters,
     as_json: AsJson = False,
 ) -> None:
     """Show who has gone quiet, or has a backlog.
 
     Exits with 3 if any has missed two runs at its own usual interval.
     """
-    from convalesce_relay import wiring
-    from convalesce_relay.operations.fleet import survey
-    from convalesce_relay.selection import Selection
 
     selection = Selection.parse(since, None, filters)
     config = load_config()
@@ -71,14 +66,14 @@ def fleet(
         raise typer.Exit(Exit.NEEDS_ATTENTION)
 
 
-def _as_json(reporter: "Reporter", by: By) -> dict[str, object]:
+def _as_json(reporter: Reporter, by: By) -> dict[str, object]:
     facts, source = reporter._asdict(), reporter.source._asdict()
     del facts["source"]
     names = {key: name for key, name in source.items() if name or key == by.value}
     return {**names, "name": reporter.source.name, **facts}
 
 
-def _say_fleet(reporters: list["Reporter"], noun: str) -> None:
+def _say_fleet(reporters: list[Reporter], noun: str) -> None:
     if not reporters:
         say("No results in that range.")
         return

@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
+from convalesce_emit_gx.outbox import flush as outbox
 from convalesce_events.config.environment import Variables
+from convalesce_events.config.names import read_variables_strictly
 from convalesce_events.errors import SettingsError
 from convalesce_relay.cli.terminal import (
     AsJson,
@@ -32,7 +34,6 @@ def flush(
     as_json: AsJson = False,
 ) -> None:
     """Publish all that waits in this host's outbox."""
-    from convalesce_events.config.names import read_variables_strictly
 
     if only_list and adopt:
         raise SettingsError("--list publishes nothing, so it cannot go with --adopt: keep one")
@@ -45,10 +46,9 @@ def flush(
 
 
 def _publish(variables: Variables, adopt: bool, as_json: bool) -> None:
-    from convalesce_emit_gx.outbox import flush as host
 
     with progress_bar("Publishing") as show:
-        report = host.flush(variables, show, adopt=adopt)
+        report = outbox.flush(variables, show, adopt=adopt)
     if as_json:
         say_json(report._asdict())
     else:
@@ -60,9 +60,8 @@ def _publish(variables: Variables, adopt: bool, as_json: bool) -> None:
 
 
 def _list(variables: Variables, as_json: bool) -> None:
-    from convalesce_emit_gx.outbox.flush import list_outbox
 
-    listing = list_outbox(variables)
+    listing = outbox.list_outbox(variables)
     if as_json:
         say_json(listing._asdict())
     else:

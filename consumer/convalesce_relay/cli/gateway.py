@@ -7,6 +7,7 @@ from typing import Annotated, Optional
 
 import typer
 
+from convalesce_gateway import require_extra
 from convalesce_relay.cli.terminal import examples, load_config, on_stop_signal
 
 commands = typer.Typer()
@@ -38,9 +39,9 @@ def gateway(
 
     Senders are the published plugin and our action, with a token from CONVALESCE_GATEWAY_TOKENS.
     """
-    from convalesce_gateway import require_extra
 
     require_extra()
+    # Only now is the extra that it needs known to be installed.
     from convalesce_gateway import wiring
 
     config = load_config()

@@ -8,7 +8,11 @@ from typing import Annotated
 
 import typer
 
+from convalesce_emit_gx.history.bulk import BulkPublisher
+from convalesce_emit_gx.history.job import Import
+from convalesce_emit_gx.history.store import ResultStore
 from convalesce_relay.cli.terminal import AsJson, Exit, Until, examples, progress_bar, say, say_json
+from convalesce_relay.selection import parse_time
 from convalesce_relay.telemetry import logs
 from convalesce_relay.text import counted
 
@@ -28,10 +32,6 @@ def import_results(
 
     Each keeps the time of its run, and has the same id however often it is imported.
     """
-    from convalesce_emit_gx.history.bulk import BulkPublisher
-    from convalesce_emit_gx.history.job import Import
-    from convalesce_emit_gx.history.store import ResultStore
-    from convalesce_relay.selection import parse_time
 
     logs.configure("plain", "info")
     end = None if until is None else parse_time(until, datetime.now(timezone.utc), "--until")

@@ -2,6 +2,7 @@
 
 import typer
 
+from convalesce_events.sealing import generate_keys
 from convalesce_relay.cli.terminal import (
     AsJson,
     examples,
@@ -15,7 +16,6 @@ commands = typer.Typer()
 @commands.command(epilog=examples("keygen", "keygen --json"))
 def keygen(as_json: AsJson = False) -> None:
     """Make a key pair for sealing events."""
-    from convalesce_events.sealing import generate_keys
 
     public_key, private_key = generate_keys()
     if as_json:

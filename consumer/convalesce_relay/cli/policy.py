@@ -1,11 +1,12 @@
 """Defines the `policy` commands, which preview, change and look up the stored rules."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Optional
+from typing import Annotated, Optional
 
 import typer
 
 from convalesce_events.errors import SettingsError
+from convalesce_relay import wiring
+from convalesce_relay.cli.filters import with_filters
 from convalesce_relay.cli.terminal import (
     AsJson,
     Exit,
@@ -14,22 +15,23 @@ from convalesce_relay.cli.terminal import (
     complain,
     examples,
     load_config,
-    progress_bar,
-    require_all_opened,
     say,
     say_json,
     say_table,
-    with_filters,
 )
+from convalesce_relay.operations import policy_history
+from convalesce_relay.operations.policy_changes import PolicyChanges, Proposal, Uptake
+from convalesce_relay.selection import Filters, Selection
+from convalesce_relay.state.layer import Layer
+from convalesce_relay.state.own_settings import read_policy
+from convalesce_relay.state.stored import StoredState
 from convalesce_relay.text import counted
 
-if TYPE_CHECKING:
-    from convalesce_relay.operations.policy_changes import PolicyChanges, Proposal, Uptake
-    from convalesce_relay.selection import Filters
-    from convalesce_relay.state.layer import Layer
-    from convalesce_relay.state.stored import StoredState
-
-commands = typer.Typer(help="Preview, store and look up the rules that every sender follows.")
+commands = typer.Typer(
+    name="policy",
+    no_args_is_help=True,
+    help="Preview, store and look up the rules that every sender follows.",
+)
 
 PolicyFile = Annotated[str, typer.Argument(metavar="FILE", help="A policy, in TOML.")]
 RevisionNumber = Annotated[
@@ -44,7 +46,7 @@ Yes = Annotated[bool, typer.Option("--yes", help="Go ahead even if more could th
 @with_filters
 def diff(
     file: PolicyFile,
-    filters: "Filters",
+    filters: Filters,
     since: OptionalSince = None,
     until: Until = None,
     every_row: Annotated[
@@ -56,30 +58,12 @@ def diff(
 
     Exits with 3 if a rule matches nothing.
     """
-    from convalesce_relay import wiring
-    from convalesce_relay.cli.policy_preview import say_preview, say_preview_json
-    from convalesce_relay.operations.policy_diff import PolicyDiff
-    from convalesce_relay.selection import Selection
-    from convalesce_relay.state.own_settings import read_policy
-    from convalesce_relay.state.topic_state import TopicState
 
     selection = Selection.parse(since, until, filters)
-    text = read_policy(file, "policy file")
-    config = load_config()
-    cluster = wiring.cluster(config)
-    state = TopicState(config, cluster)
-    is_relays_file = state.own.watches(Path(file))
-    events = wiring.event_reader(config, cluster)
-    policy_diff = PolicyDiff(state, events, wiring.keyring(config))
-    with progress_bar("Previewing") as show_progress:
-        found = policy_diff.run(text, selection, show_progress, is_relays_file)
-    if as_json:
-        say_preview_json(found, every_row)
-    else:
-        say_preview(found, file, every_row, is_relays_file)
-    require_all_opened(events.documents)
-    if found.unmatched or not found.events:
-        raise typer.Exit(Exit.NEEDS_ATTENTION)
+    # The other policy commands start sooner without its libraries.
+    from convalesce_relay.cli.policy_preview import preview
+
+    preview(file, selection, every_row, as_json)
 
 
 @commands.command(epilog=examples("policy apply policy.toml", "policy apply looser.toml --yes"))
@@ -88,7 +72,6 @@ def apply(file: PolicyFile, yes: Yes = False, as_json: AsJson = False) -> None:
 
     Exits with 2 if more could then cross, unless given --yes.
     """
-    from convalesce_relay.state.own_settings import read_policy
 
     text = read_policy(file, "policy file")
     changes = _open_changes()
@@ -125,7 +108,6 @@ def clear(as_json: AsJson = False) -> None:
 @commands.command(epilog=examples("policy show", "policy show 3"))
 def show(number: RevisionNumber = None, as_json: AsJson = False) -> None:
     """Show the rules in force, or those of an earlier revision."""
-    from convalesce_relay.operations import policy_history
 
     state = _open_state()
     state.read()
@@ -146,7 +128,6 @@ def show(number: RevisionNumber = None, as_json: AsJson = False) -> None:
 @commands.command(epilog=examples("policy history", "policy history --json"))
 def history(as_json: AsJson = False) -> None:
     """List every revision, oldest first, with who made it and what it changed."""
-    from convalesce_relay.operations import policy_history
 
     state = _open_state()
     state.read()
@@ -161,22 +142,18 @@ def history(as_json: AsJson = False) -> None:
         say("No rules have been stored. `convalesce-relay policy apply FILE` stores the first.")
 
 
-def _open_state() -> "StoredState":
-    from convalesce_relay import wiring
-    from convalesce_relay.state.stored import StoredState
+def _open_state() -> StoredState:
 
     config = load_config()
     return StoredState(config.settings, wiring.cluster(config))
 
 
-def _open_changes() -> "PolicyChanges":
-    from convalesce_relay.operations.policy_changes import PolicyChanges
+def _open_changes() -> PolicyChanges:
 
     return PolicyChanges(_open_state())
 
 
-def _carry_out(changes: "PolicyChanges", proposal: "Proposal", yes: bool, as_json: bool) -> None:
-    from convalesce_relay.operations import policy_history
+def _carry_out(changes: PolicyChanges, proposal: Proposal, yes: bool, as_json: bool) -> None:
 
     if proposal.lifted and not as_json:
         say("This lets more reach Convalesce:")
@@ -206,7 +183,7 @@ def _carry_out(changes: "PolicyChanges", proposal: "Proposal", yes: bool, as_jso
         say(note)
 
 
-def _describe_uptake(uptake: "Uptake") -> str:
+def _describe_uptake(uptake: Uptake) -> str:
     following, behind = uptake
     if not (following or behind):
         return "No relay has reported that it is running. Each reads the rules when it starts."
@@ -219,7 +196,7 @@ def _describe_uptake(uptake: "Uptake") -> str:
     return text
 
 
-def _say_layer(title: str, layer: "Layer") -> None:
+def _say_layer(title: str, layer: Layer) -> None:
     lines = [*layer.assignments(), *(layer.policy or "").expandtabs(4).strip().splitlines()]
     say()
     say(f"{title}:" if lines else f"{title}: nothing.")

@@ -1,15 +1,22 @@
-"""Prints what `policy diff` found."""
+"""Carries out `policy diff`, and prints what it found."""
 
 import shlex
 import sys
+from pathlib import Path
 
+import typer
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from convalesce_relay.cli.terminal import say_json
-from convalesce_relay.operations.policy_diff import Counts, Preview, Row, Unmatched
+from convalesce_relay import wiring
+from convalesce_relay.cli.filters import require_all_opened
+from convalesce_relay.cli.terminal import Exit, load_config, progress_bar, say_json
+from convalesce_relay.operations.policy_diff import Counts, PolicyDiff, Preview, Row, Unmatched
+from convalesce_relay.selection import Selection
+from convalesce_relay.state.own_settings import read_policy
+from convalesce_relay.state.topic_state import TopicState
 from convalesce_relay.text import counted, printable
 
 _WORDS = {"send": "sent", "shape": "shape only", "fingerprint": "fingerprinted"}
@@ -19,7 +26,26 @@ _CHANGES = {"tighter": "green", "looser": "bold red", "none": "dim"}
 _console = Console(width=None if sys.stdout.isatty() else 10_000)
 
 
-def say_preview_json(found: Preview, every_row: bool) -> None:
+def preview(file: str, selection: Selection, every_row: bool, as_json: bool) -> None:
+    text = read_policy(file, "policy file")
+    config = load_config()
+    cluster = wiring.cluster(config)
+    state = TopicState(config, cluster)
+    is_relays_file = state.own.watches(Path(file))
+    events = wiring.event_reader(config, cluster)
+    policy_diff = PolicyDiff(state, events, wiring.keyring(config))
+    with progress_bar("Previewing") as show_progress:
+        found = policy_diff.run(text, selection, show_progress, is_relays_file)
+    if as_json:
+        _say_preview_json(found, every_row)
+    else:
+        _say_preview(found, file, every_row, is_relays_file)
+    require_all_opened(events.documents)
+    if found.unmatched or not found.events:
+        raise typer.Exit(Exit.NEEDS_ATTENTION)
+
+
+def _say_preview_json(found: Preview, every_row: bool) -> None:
     for row in found.rows if every_row else found.changed:
         say_json({"type": "column", **row._asdict(), "change": row.change})
     for each in found.unmatched:
@@ -28,7 +54,7 @@ def say_preview_json(found: Preview, every_row: bool) -> None:
     say_json({"type": "summary", "revision": found.revision, **counts})
 
 
-def say_preview(found: Preview, file: str, every_row: bool, is_relays_file: bool) -> None:
+def _say_preview(found: Preview, file: str, every_row: bool, is_relays_file: bool) -> None:
     if found.unreadable:
         _say(f"Passed over {counted(found.unreadable, 'record')} that cannot be read.", "yellow")
     if not found.events:

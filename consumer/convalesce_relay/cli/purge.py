@@ -1,10 +1,12 @@
 """Defines `purge`."""
 
-from typing import TYPE_CHECKING, Annotated, Optional
+from typing import Annotated, Optional
 
 import typer
 
 from convalesce_events.errors import SettingsError
+from convalesce_relay import wiring
+from convalesce_relay.cli.filters import with_filters
 from convalesce_relay.cli.terminal import (
     AsJson,
     Exit,
@@ -15,13 +17,12 @@ from convalesce_relay.cli.terminal import (
     progress_bar,
     say,
     say_json,
-    with_filters,
 )
+from convalesce_relay.ids import parse_id
+from convalesce_relay.operations.purge import Outcome, Purge, Stored, Targets
+from convalesce_relay.selection import Filters, Selection
+from convalesce_relay.state.stored import StoredState
 from convalesce_relay.text import counted
-
-if TYPE_CHECKING:
-    from convalesce_relay.operations.purge import Outcome, Stored, Targets
-    from convalesce_relay.selection import Filters
 
 commands = typer.Typer()
 
@@ -44,7 +45,7 @@ def purge(
     ] = None,
     since: OptionalSince = None,
     until: Until = None,
-    filters: "Filters",
+    filters: Filters,
     yes: Annotated[bool, typer.Option("--yes", help="Confirm: this cannot be undone.")] = False,
     no_delete: Annotated[
         bool, typer.Option("--no-delete", help="Only block the results, and leave Kafka as it is.")
@@ -56,9 +57,6 @@ def purge(
     Without --yes it says what it would do, and exits with 2. It exits with 3 while something
     remains: run it again. Convalesce's copy is not deleted.
     """
-    from convalesce_relay import wiring
-    from convalesce_relay.ids import parse_id
-    from convalesce_relay.selection import Selection
 
     selection = Selection.parse(since, until, filters)
     if bool(names) != selection.is_everything:
@@ -72,7 +70,9 @@ def purge(
     cluster = wiring.cluster(config)
     events = wiring.event_reader(config, cluster)
     with progress_bar("Purging" if yes else "Searching") as show:
-        job = wiring.purge(config, cluster, events, show)
+        letters = wiring.dead_letter_reader(config, cluster, events.documents)
+        settler = wiring.settler(config, cluster, show)
+        job = Purge(StoredState(config.settings, cluster), events, letters, settler, show)
         targets = job.named(ids) if ids else job.selected(selection)
         outcome = job.carry_out(targets, not no_delete) if yes else None
         stored = None if yes or no_delete else job.locate(targets)
@@ -94,7 +94,7 @@ def purge(
         raise typer.Exit(Exit.NEEDS_ATTENTION)
 
 
-def _counts(stored: Optional["Stored"]) -> dict[str, int]:
+def _counts(stored: Optional[Stored]) -> dict[str, int]:
     return {
         "events": sum(map(len, stored.cuts.values())) if stored else 0,
         "dead_letters": stored.dead_letters if stored else 0,
@@ -102,7 +102,7 @@ def _counts(stored: Optional["Stored"]) -> dict[str, int]:
     }
 
 
-def _say_plan(targets: "Targets", stored: Optional["Stored"], unopened: list[str]) -> None:
+def _say_plan(targets: Targets, stored: Optional[Stored], unopened: list[str]) -> None:
     say(f"Would purge {_results(targets)}.")
     for name in sorted(targets.results)[:_IDS_SHOWN]:
         say(f"  {name}")
@@ -119,7 +119,7 @@ def _say_plan(targets: "Targets", stored: Optional["Stored"], unopened: list[str
         say(_unopened(unopened))
 
 
-def _say_outcome(targets: "Targets", outcome: "Outcome", no_delete: bool) -> None:
+def _say_outcome(targets: Targets, outcome: Outcome, no_delete: bool) -> None:
     if targets.results:
         say(f"Purged {_results(targets)}, which will never be sent or shown again.")
     else:
@@ -137,7 +137,7 @@ def _say_outcome(targets: "Targets", outcome: "Outcome", no_delete: bool) -> Non
         print("".join(f"  {name}\n" for name in names), end="")
 
 
-def _results(targets: "Targets") -> str:
+def _results(targets: Targets) -> str:
     text = counted(len(targets.results), "result")
     if targets.copies:
         text += f", with {len(targets.copies):,} sent under new ids by `replay --as-new`"

@@ -3,10 +3,12 @@
 import math
 import threading
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Optional
+from typing import Annotated, Optional
 
 import typer
 
+from convalesce_relay import wiring
+from convalesce_relay.cli.filters import require_all_opened, with_filters
 from convalesce_relay.cli.terminal import (
     AsJson,
     Exit,
@@ -16,15 +18,15 @@ from convalesce_relay.cli.terminal import (
     load_config,
     on_stop_signal,
     progress_bar,
-    require_all_opened,
     say,
     say_json,
-    with_filters,
 )
+from convalesce_relay.receipts.format import Command
+from convalesce_relay.replay.job import Replay
+from convalesce_relay.replay.plan import ProgressStore, ReplayRequest, progress_group
+from convalesce_relay.selection import Filters
 from convalesce_relay.text import counted
-
-if TYPE_CHECKING:
-    from convalesce_relay.selection import Filters
+from convalesce_relay.wiring import sending
 
 commands = typer.Typer()
 
@@ -40,7 +42,7 @@ def replay(
     since: Since,
     *,
     until: Until = None,
-    filters: "Filters",
+    filters: Filters,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and send nothing.")] = False,
     rate: Annotated[
         Optional[float], typer.Option(min=0.1, metavar="N", help="At most N events a second.")
@@ -58,10 +60,6 @@ def replay(
     The same command resumes an interrupted replay, unless it has --contains or --column. The
     running relays are not affected.
     """
-    from convalesce_relay import wiring
-    from convalesce_relay.receipts.format import Command
-    from convalesce_relay.replay.job import Replay, ReplayOutlets
-    from convalesce_relay.replay.progress import ProgressStore, ReplayRequest, progress_group
 
     request = ReplayRequest(since, until, filters, as_new, rate or math.inf, restart)
     stop = threading.Event()
@@ -75,12 +73,8 @@ def replay(
             counts = job.count(show)
         else:
             group = progress_group(config.settings, request)
-            outlets = ReplayOutlets(
-                wiring.sender(config, cluster),
-                wiring.dead_letter_writer(config, cluster),
-                wiring.receipt_writer(config, cluster, Command.REPLAY),
-            )
-            counts = job.send(ProgressStore(cluster, config.settings.topic, group), outlets, show)
+            sink = sending.sink(config, cluster, sending.sender(config, cluster), Command.REPLAY)
+            counts = job.send(ProgressStore(cluster, config.settings.topic, group), sink, show)
     if as_json:
         say_json({**asdict(counts), "dry_run": dry_run})
     else:

@@ -11,6 +11,8 @@ from convalesce_relay.cli.terminal import (
     load_config,
     on_stop_signal,
 )
+from convalesce_relay.telemetry.server import serve
+from convalesce_relay.wiring import relay
 
 commands = typer.Typer()
 
@@ -34,15 +36,12 @@ def run(
     ] = None,
 ) -> None:
     """Relay events to Convalesce. Start as many as you need."""
-    from convalesce_relay import wiring
 
-    service = wiring.service(load_config())
+    service = relay.service(load_config())
     on_stop_signal(service.stop)
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, lambda *_: service.reload())
     if metrics_port:
-        from convalesce_relay.telemetry.server import serve
-
         serve(lambda: service.snapshot, service.metrics, metrics_host, metrics_port)
     if not service.run(drain):
         raise typer.Exit(Exit.FAILED)

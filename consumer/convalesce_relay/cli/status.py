@@ -2,10 +2,11 @@
 
 from dataclasses import asdict
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated, Optional
+from typing import Annotated, Optional
 
 import typer
 
+from convalesce_relay import wiring
 from convalesce_relay.cli.terminal import (
     AsJson,
     Exit,
@@ -15,10 +16,9 @@ from convalesce_relay.cli.terminal import (
     say_json,
     say_table,
 )
+from convalesce_relay.operations.status import Status, read_status
+from convalesce_relay.state.stored import StoredState
 from convalesce_relay.text import counted
-
-if TYPE_CHECKING:
-    from convalesce_relay.operations.status import Status
 
 commands = typer.Typer()
 
@@ -31,9 +31,6 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show lag, running relays, dead letters and the rules in force."""
-    from convalesce_relay import wiring
-    from convalesce_relay.operations.status import read_status
-    from convalesce_relay.state.stored import StoredState
 
     config = load_config()
     cluster = wiring.cluster(config)
@@ -49,7 +46,7 @@ def status(
         raise typer.Exit(Exit.NEEDS_ATTENTION)
 
 
-def _say_status(found: "Status") -> None:
+def _say_status(found: Status) -> None:
     owners = {part: str(member) for member in found.members or () for part in member.partitions}
     owners |= {part: relay.name for relay in found.relays.running for part in relay.partitions}
     say(f"Topic {found.topic}, group {found.group}")
@@ -80,7 +77,7 @@ def _say_status(found: "Status") -> None:
         say(f"Lost to retention before they were relayed: {counted(lost, 'event')}")
 
 
-def _say_relays(found: "Status") -> None:
+def _say_relays(found: Status) -> None:
     running, silent = found.relays
     if running or silent:
         say(f"Relays: {len(running) + len(silent)}")

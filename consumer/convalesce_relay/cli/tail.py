@@ -1,10 +1,17 @@
 """Defines `tail`."""
 
+import logging
 import sys
-from typing import TYPE_CHECKING, Annotated, Optional
+from collections.abc import Iterable
+from typing import Annotated, Callable, Optional
 
 import typer
 
+from convalesce_events.codec import decode
+from convalesce_events.errors import Unreadable
+from convalesce_events.event import Event, Summary
+from convalesce_relay import wiring
+from convalesce_relay.cli.filters import require_all_opened, with_filters
 from convalesce_relay.cli.terminal import (
     AsJson,
     Exit,
@@ -14,18 +21,19 @@ from convalesce_relay.cli.terminal import (
     header_of,
     load_config,
     progress_bar,
-    require_all_opened,
     say_event,
     say_json,
-    with_filters,
 )
+from convalesce_relay.events.reader import EventReader
+from convalesce_relay.kafka.reader import ShowProgress
+from convalesce_relay.kafka.record import Record
+from convalesce_relay.selection import Filters, Selection
+from convalesce_relay.text import counted
 
-if TYPE_CHECKING:
-    from convalesce_events.event import Event
-    from convalesce_relay.kafka.record import Record
-    from convalesce_relay.selection import Filters
-
+log = logging.getLogger(__name__)
 commands = typer.Typer()
+
+Write = Callable[[Record, Event], None]
 
 
 @commands.command(
@@ -45,7 +53,7 @@ def tail(
             "and --no-follow from the topic's start."
         ),
     ] = True,
-    filters: "Filters",
+    filters: Filters,
     payload: Payload = False,
     as_sent: Annotated[
         bool,
@@ -57,19 +65,20 @@ def tail(
     as_json: AsJson = False,
 ) -> None:
     """Watch verdicts as they are published. Sends nothing."""
-    from convalesce_relay import wiring
-    from convalesce_relay.operations.tail import follow_events, stored_events
-    from convalesce_relay.selection import Selection
 
     selection = Selection.parse(since, until, filters)
     config = load_config()
     cluster = wiring.cluster(config)
     events = wiring.event_reader(config, cluster)
     indent = None if as_json else 2
-    payloads = wiring.payloads(config, cluster) if payload and not as_sent else None
+    if payload or as_sent:
+        # Only this needs the rules and an HTTP client, which are slow to load.
+        from convalesce_relay.wiring import sending
+
+    payloads = sending.payloads(config, cluster) if payload and not as_sent else None
     sent = None
 
-    def write(record: "Record", event: "Event") -> None:
+    def write(record: Record, event: Event) -> None:
         if sent:
             for description, observations in sent.of(record, event):
                 if observations and not as_json:
@@ -85,11 +94,39 @@ def tail(
             say_event(event)
 
     if follow and until is None and not as_sent:
-        follow_events(events, selection, write)
+        _follow_events(events, selection, write)
         return
     with progress_bar("Reading") as show:
-        sent = wiring.sent_payloads(config, events, selection, show) if as_sent else None
-        stored_events(events, selection, write, show)
+        sent = sending.sent_payloads(config, events, selection, show) if as_sent else None
+        _stored_events(events, selection, write, show)
     require_all_opened(events.documents)
     if sent and sent.doubts:
         raise typer.Exit(Exit.NEEDS_ATTENTION)
+
+
+def _stored_events(
+    events: EventReader, selection: Selection, write: Write, show: ShowProgress
+) -> None:
+    _write_all(events, events.select(selection, show), write)
+    if events.hidden:
+        log.warning("not shown: %s that Kafka still holds", counted(events.hidden, "purged event"))
+
+
+def _follow_events(events: EventReader, selection: Selection, write: Write) -> None:
+    _write_all(events, events.follow(selection), write)
+
+
+def _write_all(
+    events: EventReader, records: Iterable[tuple[Record, Optional[Summary]]], write: Write
+) -> None:
+    events.on_unreadable = _warn
+    for record, selected in records:
+        try:
+            if selected:
+                write(record, decode(record.value, events.lookup))
+        except Unreadable as error:
+            _warn(record, error)
+
+
+def _warn(record: Record, error: Unreadable) -> None:
+    log.warning("partition %d offset %d: %s", record.partition, record.offset, error)

@@ -1,7 +1,5 @@
 """Gives commands what they share: options, signals, and output in which users' text stays text."""
 
-import functools
-import inspect
 import json
 import logging
 import os
@@ -11,18 +9,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from enum import IntEnum
-from typing import TYPE_CHECKING, Annotated, Any, Callable, Optional
+from typing import Annotated, Any, Callable, Optional
 
 import typer
 
-from convalesce_events.errors import SettingsError
+from convalesce_events.event import Event
+from convalesce_relay.settings import Config, read_config
 from convalesce_relay.telemetry import logs
-from convalesce_relay.text import counted, printable
-
-if TYPE_CHECKING:
-    from convalesce_events.event import Event
-    from convalesce_relay.events.contents import Documents
-    from convalesce_relay.settings import Config
+from convalesce_relay.text import printable
 
 
 class Exit(IntEnum):
@@ -44,83 +38,6 @@ OptionalSince = Annotated[Optional[str], typer.Option(metavar="T", help=TIME_HEL
 Until = Annotated[Optional[str], typer.Option(metavar="T", help="Up to this time.")]
 
 _UNITS = {"d": 86_400, "h": 3_600, "m": 60}
-_Glob = Annotated[
-    Optional[str], typer.Option(metavar="GLOB", help="Only names that match, in any letter case.")
-]
-_Labels = Annotated[
-    Optional[list[str]],
-    typer.Option("--label", metavar="KEY=GLOB", help="Only results so labelled. May be repeated."),
-]
-_FailedOnly = Annotated[
-    Optional[bool], typer.Option("--failed-only", help="Only results that failed.")
-]
-_Contains = Annotated[
-    Optional[list[str]],
-    typer.Option(
-        metavar="TEXT",
-        help="Only results that hold this text as they are stored, in any letter case. "
-        "- reads it from standard input. If repeated, any one will do.",
-    ),
-]
-_Columns = Annotated[
-    Optional[list[str]],
-    typer.Option("--column", metavar="GLOB", help="Only results that show such a column."),
-]
-# Keyed by the fields of `Filters`.
-_FILTER_OPTIONS = {
-    **dict.fromkeys(("checkpoint", "suite", "datasource", "asset", "host"), _Glob),
-    "labels": _Labels,
-    "columns": _Columns,
-    "contains": _Contains,
-    "failed_only": _FailedOnly,
-}
-
-
-def with_filters(command: Callable[..., None]) -> Callable[..., None]:
-    """Replaces a command's `filters` parameter with the options that make up a `Filters`."""
-
-    @functools.wraps(command)
-    def run(**arguments: Any) -> None:
-        from convalesce_relay.selection import Filters
-
-        given = {name: arguments.pop(name) for name in _FILTER_OPTIONS}
-        given["contains"] = map(_text_to_find, given["contains"] or ())
-        given |= {name: tuple(given[name] or ()) for name in ("labels", "columns", "contains")}
-        filters = Filters(**{name: value for name, value in given.items() if value is not None})
-        command(filters=filters, **arguments)
-
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    options = [
-        inspect.Parameter(name, keyword, default=None, annotation=annotation)
-        for name, annotation in _FILTER_OPTIONS.items()
-    ]
-    parameters: list[inspect.Parameter] = []
-    for parameter in inspect.signature(command).parameters.values():
-        parameters += options if parameter.name == "filters" else [parameter.replace(kind=keyword)]
-    # typer reads both.
-    run.__dict__["__signature__"] = inspect.Signature(parameters)
-    run.__annotations__ = {each.name: each.annotation for each in parameters}
-    return run
-
-
-def _text_to_find(given: str) -> str:
-    if given == "-":
-        data = sys.stdin.buffer.read()
-        # PowerShell writes UTF-16 to a file.
-        encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-        given = data.decode(encoding, "replace").strip()
-        if "\n" in given:
-            logging.getLogger(__name__).warning("--contains takes all its lines as one text")
-    if any(each == "\ufffd" or "\ud800" <= each <= "\udfff" for each in given):
-        raise SettingsError("the text for --contains is not UTF-8, so it would never be found")
-    return given
-
-
-def require_all_opened(documents: "Documents") -> None:
-    """Ends the command with exit code 3 if it could not look inside some results."""
-    if count := len(documents.unopened):
-        complain(f"{counted(count, 'result')}, named above, could not be opened, and may match too")
-        raise typer.Exit(Exit.NEEDS_ATTENTION)
 
 
 @contextmanager
@@ -129,6 +46,7 @@ def progress_bar(label: str) -> Iterator[Callable[[int, Optional[int]], None]]:
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return
+    # It is slow to load, and scripts never need it.
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
@@ -149,8 +67,7 @@ def examples(*commands: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  convalesce-relay {command}" for command in commands)
 
 
-def load_config() -> "Config":
-    from convalesce_relay.settings import read_config
+def load_config() -> Config:
 
     config = read_config(os.environ)
     logs.configure(config.settings.log_format, config.settings.log_level)
@@ -220,11 +137,11 @@ def verdict(word: str, good: bool) -> str:
     return typer.style(word, fg="green" if good else "red")
 
 
-def header_of(event: "Event") -> dict[str, Any]:
+def header_of(event: Event) -> dict[str, Any]:
     return {name: value for name, value in event.items() if name != "document"}
 
 
-def say_event(event: "Event") -> None:
+def say_event(event: Event) -> None:
     """Prints a line for the result, for each validation, and for each failed expectation."""
     facts = f"{event['checkpoint'] or '(forwarded)'} on {event['host']}  {event['observation_id']}"
     if event["chunk_index"] is not None:

@@ -4,13 +4,20 @@ from typing import Annotated, Optional
 
 import typer
 
+from convalesce_events.kafka.registry import Registry
+from convalesce_relay import wiring
 from convalesce_relay.cli.terminal import (
     examples,
     load_config,
     say,
 )
+from convalesce_relay.kafka.topics import Topics, create_topics
 
-commands = typer.Typer(help="The topics for events, dead letters, state and receipts.")
+commands = typer.Typer(
+    name="topics",
+    no_args_is_help=True,
+    help="The topics for events, dead letters, state and receipts.",
+)
 
 
 @commands.command(epilog=examples("topics create", "topics create --partitions 24"))
@@ -32,9 +39,6 @@ def create(
     ] = None,
 ) -> None:
     """Create the topics that are missing. Existing ones are left as they are."""
-    from convalesce_events.kafka.registry import Registry
-    from convalesce_relay import wiring
-    from convalesce_relay.kafka.topics import Topics, create_topics
 
     config = load_config()
     cluster, topics = wiring.cluster(config), Topics(config.settings.topic)

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated, Optional
+from typing import Annotated, Optional
 
 import typer
 
+from convalesce_relay import wiring
+from convalesce_relay.cli.filters import require_all_opened, with_filters
 from convalesce_relay.cli.terminal import (
     AsJson,
     OptionalSince,
@@ -15,18 +17,15 @@ from convalesce_relay.cli.terminal import (
     load_config,
     moment,
     progress_bar,
-    require_all_opened,
     say,
     say_json_lines,
     say_table,
-    with_filters,
 )
+from convalesce_relay.operations.trace import Tracer
+from convalesce_relay.operations.trace_state import Delivery, Trace
 from convalesce_relay.receipts.format import State
+from convalesce_relay.selection import Filters, Selection
 from convalesce_relay.text import counted
-
-if TYPE_CHECKING:
-    from convalesce_relay.operations.trace_state import Delivery, Trace
-    from convalesce_relay.selection import Filters
 
 commands = typer.Typer()
 
@@ -48,7 +47,7 @@ def trace(
     ] = None,
     since: OptionalSince = None,
     until: Until = None,
-    filters: "Filters",
+    filters: Filters,
     states: Annotated[
         Optional[list[State]],
         typer.Option(
@@ -58,13 +57,13 @@ def trace(
     as_json: AsJson = False,
 ) -> None:
     """Show whether results were delivered, when, and under which rules."""
-    from convalesce_relay import wiring
-    from convalesce_relay.selection import Selection
 
     selection = Selection.parse(since, until, filters)
     config = load_config()
+    cluster = wiring.cluster(config)
+    events, receipts = wiring.event_reader(config, cluster), wiring.receipt_reader(config, cluster)
     with progress_bar("Reading") as show:
-        tracer = wiring.tracer(config, wiring.cluster(config), show)
+        tracer = Tracer(events, receipts, wiring.dead_letter_reader(config, cluster), show)
         traces = tracer.selected(selection) if name is None else tracer.one(name, selection)
         traces = (each for each in traces if not states or each.state in states)
         if as_json:
@@ -76,10 +75,10 @@ def trace(
             _say_all(traces)
         else:
             _say_one(next(traces, None))
-    require_all_opened(tracer.documents)
+    require_all_opened(events.documents)
 
 
-def _say_all(traces: Iterable["Trace"]) -> None:
+def _say_all(traces: Iterable[Trace]) -> None:
     rows = (
         (
             each.observation_id,
@@ -101,7 +100,7 @@ def _say_all(traces: Iterable["Trace"]) -> None:
     say(f"{counted(sum(states.values()), 'result')}: {tally}." if states else "No result matches.")
 
 
-def _detail(found: "Trace") -> Optional[str]:
+def _detail(found: Trace) -> Optional[str]:
     if found.state is State.PURGED:
         return (
             f"was delivered {_delivery(found.deliveries[0], found)}" if found.deliveries else None
@@ -112,7 +111,7 @@ def _detail(found: "Trace") -> Optional[str]:
     return _delivery(found.deliveries[0], found) + (f", and {more:,} more" if more else "")
 
 
-def _say_one(found: Optional["Trace"]) -> None:
+def _say_one(found: Optional[Trace]) -> None:
     if found is None:
         say("That result does not match the filters.")
         return
@@ -133,13 +132,13 @@ def _say_one(found: Optional["Trace"]) -> None:
         say(f"  {'Reason' if found.state != 'delivered' else 'Also a dead letter'}: {found.reason}")
 
 
-def _chunks(found: "Trace") -> Optional[str]:
+def _chunks(found: Trace) -> Optional[str]:
     if found.chunk_count == 1:
         return None
     return f"{found.chunks_delivered:,} of {found.chunk_count:,} chunks delivered"
 
 
-def _delivery(delivery: "Delivery", found: "Trace") -> str:
+def _delivery(delivery: Delivery, found: Trace) -> str:
     text = f"at {moment(delivery.time)} by {delivery.command}, rules revision {delivery.revision}"
     is_copy = delivery.observation_id != found.observation_id
     return f"{text}, as {delivery.observation_id}" if is_copy else text

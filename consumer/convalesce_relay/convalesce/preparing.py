@@ -13,7 +13,7 @@ from convalesce_events.errors import SetupProblem, Unreadable
 from convalesce_events.event import Shippable
 from convalesce_events.sealing import Keyring
 from convalesce_relay.convalesce.envelope import ObservationBuilder, RulesInForce, declared_reasons
-from convalesce_relay.delivery.prepare import Item, Preparer
+from convalesce_relay.delivery.interfaces import Item, Preparer
 from convalesce_relay.errors import Pending
 from convalesce_relay.ids import IdSet
 from convalesce_relay.kafka.record import Record

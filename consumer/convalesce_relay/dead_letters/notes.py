@@ -9,7 +9,9 @@ import uuid
 from collections.abc import Mapping, Sequence
 
 from convalesce_relay.dead_letters.format import Letter
-from convalesce_relay.kafka.cluster import Cluster, Denied, MissingTopic, Span
+from convalesce_relay.kafka.clients import Denied, MissingTopic
+from convalesce_relay.kafka.cluster import Cluster
+from convalesce_relay.kafka.reader import Span
 from convalesce_relay.kafka.topics import Topics, ensure_topic
 from convalesce_relay.state.log import StateLog
 from convalesce_relay.state.purges import Purges

@@ -15,8 +15,8 @@ from convalesce_relay.dead_letters.notes import LetterNotes
 from convalesce_relay.events.contents import Documents, Matcher
 from convalesce_relay.ids import IdSet
 from convalesce_relay.kafka.anchors import Anchor, broken_partitions
-from convalesce_relay.kafka.cluster import Cluster, Span, record_count
-from convalesce_relay.kafka.progress_reports import ShowProgress, show_nothing, shown
+from convalesce_relay.kafka.cluster import Cluster
+from convalesce_relay.kafka.reader import ShowProgress, Span, record_count, show_nothing, shown
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.kafka.topics import Topics
 from convalesce_relay.selection import Filters, Selection

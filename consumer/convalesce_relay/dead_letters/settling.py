@@ -16,11 +16,9 @@ from convalesce_relay.dead_letters.format import Letter, outline
 from convalesce_relay.dead_letters.reader import DeadLetterReader, Scan
 from convalesce_relay.dead_letters.writer import DeadLetterWriter
 from convalesce_relay.delivery.bounded_run import BoundedRun
-from convalesce_relay.delivery.prepare import Sender
-from convalesce_relay.delivery.settlement import Settlement
+from convalesce_relay.delivery.interfaces import Sender, Settlement
 from convalesce_relay.errors import Refused
-from convalesce_relay.kafka.cluster import record_count
-from convalesce_relay.kafka.progress_reports import ShowProgress, shown
+from convalesce_relay.kafka.reader import ShowProgress, record_count, shown
 from convalesce_relay.kafka.record import Record, Rejection
 from convalesce_relay.receipts.writer import ReceiptWriter
 

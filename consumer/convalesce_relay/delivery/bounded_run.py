@@ -8,9 +8,8 @@ from itertools import islice
 from typing import Callable, Optional
 
 from convalesce_events.errors import SetupProblem
-from convalesce_relay.delivery.prepare import Sender
+from convalesce_relay.delivery.interfaces import Sender, Settlement
 from convalesce_relay.delivery.retry import RetryLimits
-from convalesce_relay.delivery.settlement import Settlement
 from convalesce_relay.delivery.shipper import STALL_SECONDS, Callbacks, Shipper
 from convalesce_relay.delivery.workers import Workers
 from convalesce_relay.kafka.record import Record, Rejection

@@ -7,7 +7,7 @@ from itertools import accumulate, islice
 from typing import Callable, NamedTuple, Optional
 
 from convalesce_events.errors import Unreadable
-from convalesce_relay.delivery.prepare import Item, Preparer
+from convalesce_relay.delivery.interfaces import Item, Preparer
 from convalesce_relay.kafka.record import Record, Rejection
 
 _RECORD_OVERHEAD_BYTES = 400

@@ -15,10 +15,9 @@ from typing import Callable, NamedTuple, Optional
 
 from convalesce_events.errors import SetupProblem
 from convalesce_relay.delivery.holds import Holds
-from convalesce_relay.delivery.prepare import Item, Preparer, Sender
+from convalesce_relay.delivery.interfaces import Item, Preparer, Sender, Settlement
 from convalesce_relay.delivery.queue import Backlog, PartitionQueue
 from convalesce_relay.delivery.retry import CircuitBreaker, Retry, RetryLimits
-from convalesce_relay.delivery.settlement import Settlement
 from convalesce_relay.delivery.throttle import Throttle
 from convalesce_relay.delivery.workers import Done, Workers
 from convalesce_relay.errors import NotNow, Pending, Refused, ServerError

@@ -22,12 +22,13 @@ from convalesce_events.peek import ID_ENDS_BY, peek_id, peek_time
 from convalesce_relay.events.clock_leads import USUAL_LEAD_SECONDS, ClockLeads
 from convalesce_relay.events.contents import Documents, Matcher
 from convalesce_relay.ids import IdSet
-from convalesce_relay.kafka.cluster import Cluster, Denied, Span, record_count
-from convalesce_relay.kafka.progress_reports import ShowProgress, show_nothing, shown
+from convalesce_relay.kafka.clients import Denied
+from convalesce_relay.kafka.cluster import Cluster
+from convalesce_relay.kafka.reader import ShowProgress, Span, record_count, show_nothing, shown
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.selection import Selection
 from convalesce_relay.state.log import StateLog
-from convalesce_relay.state.progress import Positions
+from convalesce_relay.state.positions import Positions
 from convalesce_relay.state.purges import Purges
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Optional
 
-from convalesce_relay.kafka.cluster import Cluster, Span
+from convalesce_relay.kafka.cluster import Cluster
+from convalesce_relay.kafka.reader import Span
 from convalesce_relay.kafka.record import Record
 
 

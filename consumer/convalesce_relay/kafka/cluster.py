@@ -19,27 +19,11 @@ from convalesce_events.errors import SettingsError, SetupProblem
 from convalesce_events.kafka.settings import KafkaSettings
 from convalesce_events.kafka.versions import require_client
 from convalesce_relay.kafka.clients import (
-    ANSWER_SECONDS,
-    CONSUMER_DEFAULTS,
-    CONSUMER_REQUIRED,
     Clients,
-    Denied,
-    MissingTopic,
     discard,
 )
-from convalesce_relay.kafka.reader import Reader, Span, record_count
+from convalesce_relay.kafka.reader import Reader, Span
 from convalesce_relay.kafka.writer import Writer
-
-__all__ = [
-    "ANSWER_SECONDS",
-    "CONSUMER_DEFAULTS",
-    "CONSUMER_REQUIRED",
-    "Cluster",
-    "Denied",
-    "MissingTopic",
-    "Span",
-    "record_count",
-]
 
 Answer = TypeVar("Answer")
 

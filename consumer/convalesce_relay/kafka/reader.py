@@ -2,14 +2,13 @@
 
 import contextlib
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from operator import itemgetter
-from typing import Any, NamedTuple, Optional
+from typing import Any, Callable, NamedTuple, Optional, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from convalesce_relay.kafka.clients import Clients, discard
-from convalesce_relay.kafka.progress_reports import ShowProgress
 
 # A read has no size limit, so its deadline is on silence. This outlasts a leader election.
 _STALL_SECONDS = 30
@@ -25,6 +24,13 @@ _TUNING = {
 # A relay reads one record of each partition every second, and must not fetch megabytes for that.
 _FEW_RECORDS_EACH = 8
 _TUNING_FOR_FEW = {**_TUNING, "max.partition.fetch.bytes": 32 * 1024, "queued.min.messages": 1}
+
+Thing = TypeVar("Thing")
+
+ShowProgress = Callable[[int, int], None]
+"""Is called with the number of things done, and the number to do in all."""
+
+_SHOW_EVERY = 1_000
 
 
 class Span(NamedTuple):
@@ -158,3 +164,15 @@ def _next_messages(consumer: Consumer, patience: float) -> list[Any]:
         if messages := consumer.consume(_BATCH, 0) or consumer.consume(1, 0.2):
             return messages
     return []
+
+
+def show_nothing(done: int, total: int) -> None:
+    """Stands in for a progress bar."""
+
+
+def shown(things: Iterable[Thing], total: int, show: ShowProgress) -> Iterator[Thing]:
+    """Yields the things, and now and then say how many have gone by."""
+    for done, thing in enumerate(things):
+        if not done % _SHOW_EVERY:
+            show(done, total)
+        yield thing

@@ -11,7 +11,8 @@ from confluent_kafka.admin import NewTopic
 
 from convalesce_events.config.settings import DEAD_LETTER_HEADROOM_BYTES, TOPIC_MAX_MESSAGE_BYTES
 from convalesce_events.errors import SetupProblem
-from convalesce_relay.kafka.cluster import ANSWER_SECONDS, Cluster, Denied, MissingTopic
+from convalesce_relay.kafka.clients import ANSWER_SECONDS, Denied, MissingTopic
+from convalesce_relay.kafka.cluster import Cluster
 
 DAY_MS = 86_400_000
 _MIB = 1024 * 1024

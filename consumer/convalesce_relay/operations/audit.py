@@ -22,12 +22,10 @@ from convalesce_events.event import Summary
 from convalesce_events.peek import peek_id
 from convalesce_relay.events.column_search import ColumnSearch
 from convalesce_relay.events.reader import EventReader
-from convalesce_relay.kafka.cluster import Span, record_count
-from convalesce_relay.kafka.progress_reports import ShowProgress
+from convalesce_relay.kafka.reader import ShowProgress, Span, record_count
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.receipts.format import Command, State
-from convalesce_relay.receipts.reader import EventReceipt, ReceiptReader
-from convalesce_relay.receipts.sendings import Sendings
+from convalesce_relay.receipts.reader import EventReceipt, ReceiptReader, Sendings
 from convalesce_relay.selection import Selection
 from convalesce_relay.state.layer import Layer, Recipe
 from convalesce_relay.state.log import BINDINGS

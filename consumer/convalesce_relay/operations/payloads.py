@@ -14,8 +14,7 @@ from convalesce_relay.convalesce.envelope import RulesInForce
 from convalesce_relay.convalesce.preparing import Preparers
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.receipts.format import State
-from convalesce_relay.receipts.reader import EventReceipt
-from convalesce_relay.receipts.sendings import Sendings
+from convalesce_relay.receipts.reader import EventReceipt, Sendings
 from convalesce_relay.state.topic_state import TopicState
 from convalesce_rules import Rules
 

@@ -1,7 +1,8 @@
 """Runs a policy over stored events, and compares what would cross with what crosses now."""
 
+import secrets
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from itertools import accumulate
 from typing import Literal, NamedTuple, Optional
@@ -10,12 +11,11 @@ from convalesce_events.document import inflate
 from convalesce_events.errors import Unreadable
 from convalesce_events.sealing import Keyring
 from convalesce_relay.events.reader import EventReader
-from convalesce_relay.kafka.progress_reports import ShowProgress, show_nothing
-from convalesce_relay.operations.surveys import survey
+from convalesce_relay.kafka.reader import ShowProgress, show_nothing
 from convalesce_relay.selection import Selection
-from convalesce_relay.state.layer import Layer, parsed, strictest_settings
+from convalesce_relay.state.layer import Layer, Recipe, parsed, strictest_settings
 from convalesce_relay.state.topic_state import TopicState
-from convalesce_rules import Place, Rule, Survey, matches
+from convalesce_rules import MalformedDocument, Place, Rule, Rules, Survey, matches
 
 _TREATMENTS = ("send", "shape", "fingerprint", "count")
 _NEAREST = 3
@@ -166,3 +166,32 @@ def _nearest(rule: Rule, names: dict[str, set[str]]) -> dict[str, list[str]]:
             close = close or get_close_matches(wanted, spelt, _NEAREST, cutoff=0)
             nearest[selector] = [spelt[name] for name in close]
     return nearest
+
+
+class Surveys(NamedTuple):
+    """The counts under the rules in force, and under those that are previewed."""
+
+    now: Survey
+    would: Survey
+    documents: int
+    malformed: int
+
+
+def survey(documents: Iterable[bytes], now: list[Layer], would: list[Layer]) -> Surveys:
+    before, after = Survey(), Survey()
+    both = _rules(now, before), _rules(would, after)
+    counted = malformed = 0
+    for document in documents:
+        try:
+            for rules in both:
+                rules.survey(document)
+            counted += 1
+        except MalformedDocument:
+            malformed += 1
+    return Surveys(before, after, counted, malformed)
+
+
+def _rules(layers: list[Layer], observer: Survey) -> Rules:
+    # No fingerprint is shown, so whoever previews needs no key.
+    key = secrets.token_hex(32)
+    return Recipe.of(layers, key, key, []).build(observer)

@@ -20,8 +20,8 @@ from convalesce_relay.dead_letters.settling import Settler
 from convalesce_relay.events.reader import EventReader
 from convalesce_relay.ids import IdSet, peek_original_id
 from convalesce_relay.kafka.anchors import Anchor, broken_partitions
-from convalesce_relay.kafka.cluster import MissingTopic, record_count
-from convalesce_relay.kafka.progress_reports import ShowProgress, shown
+from convalesce_relay.kafka.clients import MissingTopic
+from convalesce_relay.kafka.reader import ShowProgress, record_count, shown
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.kafka.topics import Topics
 from convalesce_relay.operations.relays import find_relays

@@ -7,10 +7,11 @@ from typing import Optional
 
 from convalesce_events.errors import SetupProblem
 from convalesce_relay.dead_letters.reader import DeadLetterReader
-from convalesce_relay.kafka.cluster import MissingTopic, Span
+from convalesce_relay.kafka.clients import MissingTopic
+from convalesce_relay.kafka.reader import Span
 from convalesce_relay.operations.relays import Member, Relays, describe_group
 from convalesce_relay.state.layer import summary
-from convalesce_relay.state.progress import Positions
+from convalesce_relay.state.positions import Positions
 from convalesce_relay.state.reports import recent_reports
 from convalesce_relay.state.stored import StoredState
 from convalesce_relay.text import counted

@@ -16,8 +16,8 @@ from convalesce_relay.dead_letters.reader import DeadLetterReader
 from convalesce_relay.events.contents import Matcher
 from convalesce_relay.events.reader import EventReader
 from convalesce_relay.ids import IdSet, parse_id
-from convalesce_relay.kafka.cluster import MissingTopic, Span
-from convalesce_relay.kafka.progress_reports import ShowProgress
+from convalesce_relay.kafka.clients import MissingTopic
+from convalesce_relay.kafka.reader import ShowProgress, Span
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.operations.trace_state import Evidence, StoredEvent, Trace, judge
 from convalesce_relay.receipts.format import State
@@ -42,7 +42,6 @@ class Tracer:
         self._receipts = receipts
         self._dead_letters = dead_letters
         self._show = show
-        self.documents = events.documents
 
     def selected(self, selection: Selection) -> Iterator[Trace]:
         """Traces each selected result that is on the topic, in rounds that bound the memory."""

@@ -1,12 +1,17 @@
-"""Reads the receipts of given results."""
+"""Reads the receipts of given results, and pairs stored events with their receipts."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 from operator import itemgetter
-from typing import NamedTuple, Optional
+from typing import Callable, NamedTuple, Optional
 
-from convalesce_relay.kafka.cluster import Cluster, MissingTopic, record_count
-from convalesce_relay.kafka.progress_reports import ShowProgress, shown
+from convalesce_events.event import Summary
+from convalesce_events.peek import peek_id
+from convalesce_relay.kafka.clients import MissingTopic
+from convalesce_relay.kafka.cluster import Cluster
+from convalesce_relay.kafka.reader import ShowProgress, record_count, shown
+from convalesce_relay.kafka.record import Record
 from convalesce_relay.kafka.topics import Topics
 from convalesce_relay.receipts.format import Receipt, parse_receipt
 
@@ -90,3 +95,36 @@ def _of_events(
         if name is not None and (wanted is None or name in wanted or original in wanted):
             place = None if partition is None or offset is None else (partition, offset)
             yield EventReceipt(*facts, name, original, index, count, place)
+
+
+class Sendings:
+    """The receipts of some results, each filed under the id that its event has on the topic."""
+
+    def __init__(self, receipts: Iterable[EventReceipt], is_wanted: Callable[[str], bool]) -> None:
+        self._by_id: dict[str, list[EventReceipt]] = defaultdict(list)
+        # Only the replay's own receipt says what a copy stands for. A redrive's does not.
+        originals: dict[str, str] = {}
+        for each in receipts:
+            if each.replay_of and each.state != "delivered":
+                originals[each.observation_id] = each.replay_of
+            name = each.replay_of or originals.get(each.observation_id, each.observation_id)
+            if is_wanted(name):
+                self._by_id[name].append(each)
+
+    def take(self, record: Record, event: Optional[Summary]) -> list[EventReceipt]:
+        """Removes and gives one record's receipts. Chunks and repeats each have their own."""
+        name = peek_id(record.value) or ""
+        taken: list[EventReceipt] = []
+        rest: list[EventReceipt] = []
+        for each in self._by_id.pop(name, ()):
+            if each.place:
+                is_ours = each.place == record[:2]
+            else:
+                is_ours = event is None or each.chunk_index in (None, event["chunk_index"])
+            (taken if is_ours else rest).append(each)
+        if rest:
+            self._by_id[name] = rest
+        return taken
+
+    def untaken(self) -> Iterator[EventReceipt]:
+        return chain.from_iterable(self._by_id.values())

@@ -5,7 +5,9 @@ from typing import Optional
 
 import orjson
 
-from convalesce_relay.kafka.cluster import Cluster, MissingTopic, Span
+from convalesce_relay.kafka.clients import MissingTopic
+from convalesce_relay.kafka.cluster import Cluster
+from convalesce_relay.kafka.reader import Span
 from convalesce_relay.kafka.topics import Topics, ensure_topic
 from convalesce_relay.receipts.format import Command, State, new_receipt
 

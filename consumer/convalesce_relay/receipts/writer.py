@@ -2,13 +2,12 @@
 
 import threading
 from collections import deque
-from typing import Optional
+from typing import Optional, Protocol
 
 import orjson
 
 from convalesce_events.peek import peek_id, peek_time
-from convalesce_relay.delivery.settlement import Settlement
-from convalesce_relay.events.clock_leads import ClockLeads
+from convalesce_relay.delivery.interfaces import Settlement
 from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.topics import Topics, ensure_topic
 from convalesce_relay.receipts.format import Command, EventRef, State, new_receipt
@@ -16,11 +15,21 @@ from convalesce_relay.receipts.format import Command, EventRef, State, new_recei
 _MOST_PER_WRITE = 1_000
 
 
+class ClockLeadRecorder(Protocol):
+    """Records how far hosts' clocks run ahead. It is flushed before the receipts are."""
+
+    def note(self, emitted: float, appended: float) -> None:
+        """Takes an event's own time and Kafka's, in Unix seconds. Never blocks."""
+
+    def flush(self) -> None:
+        """Blocks until what was noted is stored, or raises `SetupProblem`."""
+
+
 class ReceiptWriter:
     """Collects receipts on one thread without blocking, while any other flushes them."""
 
     def __init__(
-        self, cluster: Cluster, topics: Topics, command: Command, clock_leads: ClockLeads
+        self, cluster: Cluster, topics: Topics, command: Command, clock_leads: ClockLeadRecorder
     ) -> None:
         self._cluster = cluster
         self._topics = topics

@@ -6,23 +6,26 @@ import uuid
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Callable, NamedTuple
+from typing import Callable
 
 from convalesce_events.codec import decode, encode
 from convalesce_events.peek import peek_id
-from convalesce_relay.dead_letters.writer import DeadLetterWriter
 from convalesce_relay.delivery.bounded_run import BoundedRun
-from convalesce_relay.delivery.prepare import Sender
-from convalesce_relay.delivery.settlement import Settlement
+from convalesce_relay.delivery.interfaces import Settlement
 from convalesce_relay.events.reader import EventReader
 from convalesce_relay.ids import COPY_LABEL
-from convalesce_relay.kafka.cluster import Span, record_count
-from convalesce_relay.kafka.progress_reports import ShowProgress
+from convalesce_relay.kafka.reader import ShowProgress, Span, record_count
 from convalesce_relay.kafka.record import Record
-from convalesce_relay.receipts.writer import ReceiptWriter
-from convalesce_relay.replay.planning import new_plan, resumed_plans, warn_of_retention
-from convalesce_relay.replay.progress import Plan, ProgressStore, ReplayRequest
+from convalesce_relay.replay.plan import (
+    Plan,
+    ProgressStore,
+    ReplayRequest,
+    new_plan,
+    resumed_plans,
+    warn_of_retention,
+)
 from convalesce_relay.selection import Selection
+from convalesce_relay.sink import Sink
 
 log = logging.getLogger(__name__)
 
@@ -36,14 +39,6 @@ class ReplayCounts:
     dead_lettered: int = 0
     unreadable: int = 0
     finished: bool = False
-
-
-class ReplayOutlets(NamedTuple):
-    """Where a replay sends its events, and records what became of them."""
-
-    sender: Sender
-    dead_letters: DeadLetterWriter
-    receipts: ReceiptWriter
 
 
 class Replay:
@@ -73,9 +68,7 @@ class Replay:
         counts.unreadable = self._events.unreadable
         return counts
 
-    def send(
-        self, store: ProgressStore, outlets: ReplayOutlets, show: ShowProgress
-    ) -> ReplayCounts:
+    def send(self, store: ProgressStore, sink: Sink, show: ShowProgress) -> ReplayCounts:
         with closing(store):
             begun = None if self._request.restart else store.unfinished()
             if begun:
@@ -83,9 +76,9 @@ class Replay:
             else:
                 plans = [self._first_plan()]
             total = sum(record_count(plan.remaining) for plan in plans)
-            outlets.receipts.flush()
+            sink.receipts.flush()
             self._counts.finished = all(
-                self._send(plan, store, outlets, lambda done: show(done, total))
+                self._send(plan, store, sink, lambda done: show(done, total))
                 for plan in plans
                 if record_count(plan.remaining) or not begun
             )
@@ -97,9 +90,9 @@ class Replay:
         return new_plan(self._events, self._since, self._selection.until, uuid.uuid4())
 
     def _send(
-        self, plan: Plan, store: ProgressStore, outlets: ReplayOutlets, show: Callable[[int], None]
+        self, plan: Plan, store: ProgressStore, sink: Sink, show: Callable[[int], None]
     ) -> bool:
-        sender, dead_letters, receipts = outlets
+        sender, dead_letters, receipts = sink
         counts = self._counts
         scanned_at_end = counts.scanned + record_count(plan.remaining)
 

@@ -21,7 +21,7 @@ from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.service.jobs import Clock
 from convalesce_relay.service.partition import Partition, Phase
-from convalesce_relay.state.progress import Position
+from convalesce_relay.state.positions import Position
 
 log = logging.getLogger(__name__)
 

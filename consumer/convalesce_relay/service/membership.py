@@ -22,8 +22,8 @@ from convalesce_relay.kafka.anchors import Anchor
 from convalesce_relay.kafka.clients import CONSUMER_DEFAULTS, CONSUMER_REQUIRED, Denied
 from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.service.jobs import Clock
-from convalesce_relay.state.progress import commit_metadata
-from convalesce_relay.telemetry.snapshot import Snapshot
+from convalesce_relay.state.positions import commit_metadata
+from convalesce_relay.telemetry.health import Snapshot
 
 log = logging.getLogger(__name__)
 

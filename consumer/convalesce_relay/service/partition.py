@@ -12,9 +12,9 @@ from enum import Enum, auto
 from typing import NamedTuple, Optional
 
 from convalesce_relay.kafka.anchors import Anchor
-from convalesce_relay.kafka.cluster import Span
+from convalesce_relay.kafka.reader import Span
 from convalesce_relay.kafka.record import Record
-from convalesce_relay.state.progress import Position
+from convalesce_relay.state.positions import Position
 
 RESAVE_SECONDS = 5
 """A position is saved this often while events wait, which shows others that it has an owner."""

@@ -10,14 +10,15 @@ from typing import NamedTuple, Optional
 
 from convalesce_relay.delivery.shipper import STALL_SECONDS, Shipper
 from convalesce_relay.delivery.throttle import Throttle
-from convalesce_relay.kafka.cluster import Denied, Span
+from convalesce_relay.kafka.clients import Denied
+from convalesce_relay.kafka.reader import Span
 from convalesce_relay.service.fetcher import Fetcher
 from convalesce_relay.service.jobs import Clock
 from convalesce_relay.service.membership import Membership
 from convalesce_relay.service.partition import Phase
 from convalesce_relay.service.tracker import Tracker
-from convalesce_relay.telemetry.checkpoints import QuietCheckpoints
-from convalesce_relay.telemetry.snapshot import Lag, RulesReport, Snapshot
+from convalesce_relay.telemetry.cadence import QuietCheckpoints
+from convalesce_relay.telemetry.health import Lag, RulesReport, Snapshot
 
 log = logging.getLogger(__name__)
 

@@ -5,29 +5,27 @@ import math
 import threading
 import time
 from functools import partial
-from typing import Callable, NamedTuple, Optional
+from typing import Callable, Optional
 
 from convalesce_events.errors import SetupProblem
-from convalesce_relay.dead_letters.writer import DeadLetterWriter
-from convalesce_relay.delivery.prepare import Sender
+from convalesce_relay.delivery.interfaces import Settlement
 from convalesce_relay.delivery.retry import RetryLimits
-from convalesce_relay.delivery.settlement import Settlement
 from convalesce_relay.delivery.shipper import STALL_SECONDS, Callbacks, Shipper
 from convalesce_relay.delivery.workers import Workers
 from convalesce_relay.errors import Pending
 from convalesce_relay.kafka.topics import require_uncompacted
-from convalesce_relay.receipts.writer import ReceiptWriter
 from convalesce_relay.service.fetcher import Fetcher
 from convalesce_relay.service.jobs import RepeatedCall, Repeater
 from convalesce_relay.service.membership import Membership
 from convalesce_relay.service.partition import Phase
 from convalesce_relay.service.reporter import Reporter
 from convalesce_relay.service.tracker import Source, Tracker
+from convalesce_relay.sink import Sink
 from convalesce_relay.state.destination import WrongDestination
 from convalesce_relay.state.topic_state import RelayState
-from convalesce_relay.telemetry.checkpoints import QuietCheckpoints
+from convalesce_relay.telemetry.cadence import QuietCheckpoints
+from convalesce_relay.telemetry.health import Snapshot
 from convalesce_relay.telemetry.metrics import Metrics
-from convalesce_relay.telemetry.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -42,14 +40,6 @@ _SNAPSHOT_INTERVAL = 0.1
 # Sooner than a position is saved, so that `trace` is right just after a delivery.
 _RECEIPTS_INTERVAL = 0.2
 _CONFIG_INTERVAL = 30
-
-
-class Sink(NamedTuple):
-    """Where a relay sends events, and records what became of them."""
-
-    sender: Sender
-    dead_letters: DeadLetterWriter
-    receipts: ReceiptWriter
 
 
 class Drain:

@@ -11,12 +11,13 @@ from dataclasses import dataclass, field
 from typing import Callable, NamedTuple, Optional
 
 from convalesce_relay.kafka.anchors import anchors_at, broken_partitions
-from convalesce_relay.kafka.cluster import Cluster, Span
+from convalesce_relay.kafka.cluster import Cluster
+from convalesce_relay.kafka.reader import Span
 from convalesce_relay.service.fetcher import Fetcher
 from convalesce_relay.service.jobs import Clock
 from convalesce_relay.service.membership import Membership
 from convalesce_relay.service.partition import RESAVE_SECONDS, Partition, Phase, Progress
-from convalesce_relay.state.progress import Position, Positions, Start
+from convalesce_relay.state.positions import Position, Positions, Start
 from convalesce_relay.telemetry.metrics import Metrics
 
 log = logging.getLogger(__name__)

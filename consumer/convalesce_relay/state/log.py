@@ -12,7 +12,8 @@ from typing import Any, Literal, NamedTuple, Optional, TypeVar, Union
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from convalesce_events.errors import SetupProblem
-from convalesce_relay.kafka.cluster import Cluster, Denied, MissingTopic
+from convalesce_relay.kafka.clients import Denied, MissingTopic
+from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.follower import Diverged, Follower
 from convalesce_relay.kafka.topics import Topics, ensure_topic
 from convalesce_relay.text import counted

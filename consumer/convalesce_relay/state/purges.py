@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Sequence
 
 from convalesce_relay.ids import IdSet
-from convalesce_relay.kafka.cluster import Denied, MissingTopic
+from convalesce_relay.kafka.clients import Denied, MissingTopic
 from convalesce_relay.state.log import Entry, StateLog
 
 PURGES = "purged/"

@@ -7,7 +7,7 @@ from typing import Optional
 from convalesce_events.errors import SetupProblem
 from convalesce_relay.convalesce.envelope import RulesInForce, room_for
 from convalesce_relay.convalesce.preparing import Preparers
-from convalesce_relay.delivery.prepare import Limits, Preparer
+from convalesce_relay.delivery.interfaces import Limits, Preparer
 from convalesce_relay.errors import Pending
 from convalesce_relay.state.topic_state import SenderState
 from convalesce_rules import MASK_ALL, Rules

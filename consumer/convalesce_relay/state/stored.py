@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Optional
 
 from convalesce_events.errors import SetupProblem
-from convalesce_relay.kafka.cluster import Cluster, Denied, MissingTopic
+from convalesce_relay.kafka.clients import Denied, MissingTopic
+from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.topics import Topics
 from convalesce_relay.receipts.revisions import last_revision, mark_revision
 from convalesce_relay.settings import RelaySettings

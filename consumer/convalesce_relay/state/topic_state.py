@@ -38,7 +38,7 @@ from convalesce_relay.state.own_settings import OwnIngestKey, OwnLayer
 from convalesce_relay.state.reports import Report, ReportWriter
 from convalesce_relay.state.revisions import Change
 from convalesce_relay.state.stored import GivenSettings, StoredState
-from convalesce_relay.telemetry.snapshot import RulesReport
+from convalesce_relay.telemetry.health import RulesReport
 from convalesce_rules import DEFAULT_MASK, Rules, Tally
 
 _STEP_SECONDS = 0.5

@@ -1,11 +1,51 @@
-"""Judges a snapshot: whether the relay should be restarted, and whether it is doing its job."""
+"""Defines the snapshot of a running relay, and judges from it whether the relay is healthy.
 
-from typing import Optional
+Metrics, `/healthz`, `/readyz` and `run --drain` all read the same snapshot. Nothing here blocks.
+"""
 
-from convalesce_relay.telemetry.snapshot import Snapshot
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Optional
 
 # Longer than the loop can be away for a good reason, such as a handover.
 _HUNG_SECONDS = 60
+
+
+class Lag(NamedTuple):
+    """How far one partition has been settled, and how much waits in it."""
+
+    is_ours: bool
+    position: Optional[int]
+    end: int
+    events: int
+    waited: float
+    """Seconds since the oldest unsettled event was published."""
+
+
+class RulesReport(NamedTuple):
+    """What the rules have matched, and where this relay's own settings are not what counts."""
+
+    policy_file_broken: bool
+    settings_looser: bool
+    ingest_key_unadopted: bool
+    matches: Mapping[Any, int]
+    """By each policy rule in force, whose text is its label."""
+
+
+class Snapshot(NamedTuple):
+    """The relay at one moment. The loop replaces it, so other threads need no lock."""
+
+    taken_at: float
+    """On the monotonic clock."""
+    started: bool
+    holds: Sequence[str]
+    stall: Optional[str]
+    topic_id: Optional[str]
+    lags: Mapping[int, Lag]
+    requests_in_flight: int
+    rules_revision: Optional[int]
+    rules: RulesReport
+    quiet: Mapping[str, float]
+    """When each overdue checkpoint was last heard from, in Unix seconds."""
 
 
 def why_unhealthy(snapshot: Snapshot, now: float) -> Optional[str]:

@@ -14,10 +14,9 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, Summary
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from convalesce_relay.delivery.settlement import Settlement
+from convalesce_relay.delivery.interfaces import Settlement
 from convalesce_relay.errors import Reason
-from convalesce_relay.telemetry.health import why_unhealthy
-from convalesce_relay.telemetry.snapshot import Snapshot
+from convalesce_relay.telemetry.health import Snapshot, why_unhealthy
 from convalesce_relay.text import printable
 
 NAMESPACE = "convalesce"

@@ -11,9 +11,8 @@ from prometheus_client import CollectorRegistry, ProcessCollector, disable_creat
 from prometheus_client.exposition import choose_encoder
 
 from convalesce_events.errors import SettingsError
-from convalesce_relay.telemetry.health import why_unhealthy, why_unready
+from convalesce_relay.telemetry.health import Snapshot, why_unhealthy, why_unready
 from convalesce_relay.telemetry.metrics import NAMESPACE, Metrics, SnapshotCollector
-from convalesce_relay.telemetry.snapshot import Snapshot
 from convalesce_relay.text import printable
 
 _CHECKS = {"/healthz": why_unhealthy, "/readyz": why_unready}

@@ -10,6 +10,7 @@ import pytest
 
 from convalesce_events import __version__
 from convalesce_relay import wiring
+from convalesce_relay.cli import COMMANDS, load_command
 from convalesce_relay.settings import read_config
 from devtools.kafka import free_port
 from tests.support.events import make_event
@@ -57,10 +58,20 @@ def test_version_help_and_keygen():
     assert keys["public_key"].startswith("cvpub1")
 
 
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_list_of_commands_agrees_with_each_commands_own_help(name):
+    assert load_command(name).help.splitlines()[0] == COMMANDS[name]
+
+
+@pytest.mark.parametrize("command", ["", "check", "flush", "import", "keygen"])
+def test_a_hosts_commands_load_without_the_kafka_client(command):
+    script = "import sys; sys.modules['confluent_kafka'] = None; import convalesce_relay.__main__"
+    arguments = [sys.executable, "-c", script, *command.split(), "--help"]
+    assert "Examples:" in subprocess.check_output(arguments, text=True)
+
+
 def test_the_service_loads_neither_the_producer_nor_gx():
-    script = (
-        "import sys, convalesce_relay.cli, convalesce_relay.service.runner; print(*sys.modules)"
-    )
+    script = "import sys, convalesce_relay.cli.run; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"convalesce_emit_gx", "great_expectations"} & set(loaded)
 

@@ -10,9 +10,11 @@ from convalesce_events.peek import peek_id
 from convalesce_relay import wiring
 from convalesce_relay.dead_letters import reader as reader_module
 from convalesce_relay.dead_letters.writer import DeadLetterWriter
-from convalesce_relay.kafka.cluster import Cluster, Denied
-from convalesce_relay.kafka.progress_reports import show_nothing
+from convalesce_relay.kafka.clients import Denied
+from convalesce_relay.kafka.cluster import Cluster
+from convalesce_relay.kafka.reader import show_nothing
 from convalesce_relay.receipts.format import Command
+from convalesce_relay.wiring import sending
 from tests.support.events import as_value, ids_of, make_event
 from tests.support.operating import produce, recreate
 from tests.support.state import connect
@@ -139,10 +141,10 @@ def test_a_redrive_follows_letters_that_another_command_moves(pipeline, reader, 
 
     interrupt_once(monkeypatch, reader_module.DeadLetterReader, "records_at", discard_another)
     config, cluster = connect(pipeline)
-    receipts = wiring.receipt_writer(config, cluster, Command.REDRIVE)
+    receipts = sending.receipt_writer(config, cluster, Command.REDRIVE)
     letters, sender = (
         wiring.dead_letter_reader(config, cluster).scan().letters,
-        wiring.sender(config, cluster),
+        sending.sender(config, cluster),
     )
     settler(pipeline).redrive(letters, sender, receipts, threading.Event(), sender.explain)
     assert (ids_of(pipeline.receiver.observations), listed(reader)) == (names[::2], [])

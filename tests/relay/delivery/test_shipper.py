@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from convalesce_events.errors import SetupProblem, Unreadable
-from convalesce_relay.delivery.prepare import Item, Limits, Preparer
+from convalesce_relay.delivery.interfaces import Item, Limits, Preparer
 from convalesce_relay.delivery.retry import RetryLimits
 from convalesce_relay.delivery.shipper import Callbacks, Shipper
 from convalesce_relay.delivery.workers import Workers, attempt

@@ -7,8 +7,9 @@ from confluent_kafka import Producer, TopicPartition
 
 from convalesce_events.errors import SetupProblem
 from convalesce_events.kafka.settings import KafkaSettings
-from convalesce_relay.kafka.cluster import Cluster, MissingTopic, Span
-from convalesce_relay.kafka.progress_reports import show_nothing
+from convalesce_relay.kafka.clients import MissingTopic
+from convalesce_relay.kafka.cluster import Cluster
+from convalesce_relay.kafka.reader import Span, show_nothing
 from devtools.kafka import free_port
 from tests.support.operating import hours_ago
 from tests.support.waiting import wait_for

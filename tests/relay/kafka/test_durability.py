@@ -5,10 +5,11 @@ import pytest
 from convalesce_events.errors import Unreadable
 from convalesce_events.kafka.settings import KafkaSettings
 from convalesce_relay import wiring
-from convalesce_relay.delivery.settlement import Settlement
+from convalesce_relay.delivery.interfaces import Settlement
 from convalesce_relay.kafka.record import Record, Rejection
 from convalesce_relay.receipts.format import Command
 from convalesce_relay.state.log import StateLog
+from convalesce_relay.wiring import sending
 from tests.support.state import connect
 
 REJECTION = Rejection(Record(0, 0, 0, None, b"bad"), Unreadable("damaged"))
@@ -19,7 +20,7 @@ def write_letter(config, cluster):
 
 
 def write_receipt(config, cluster):
-    receipts = wiring.receipt_writer(config, cluster, Command.RUN)
+    receipts = sending.receipt_writer(config, cluster, Command.RUN)
     receipts.record(Settlement(0, 0, 1, (), [REJECTION]))
     receipts.flush()
 

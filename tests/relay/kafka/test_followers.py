@@ -3,7 +3,7 @@
 import pytest
 from confluent_kafka.admin import NewTopic
 
-from convalesce_relay.kafka.cluster import Span
+from convalesce_relay.kafka.reader import Span
 from devtools.kafka import QUICK_START, Cluster, free_port
 from tests.support.events import make_document, make_event
 from tests.support.pipeline import Pipeline

@@ -6,9 +6,9 @@ import pytest
 from confluent_kafka.admin import NewTopic
 
 from convalesce_events.kafka.settings import KafkaSettings
+from convalesce_relay.check.kafka import Concern, check_clock, check_events
 from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.topics import Topics, create_topics
-from convalesce_relay.operations.check_kafka import Concern, check_clock, check_events
 from tests.support.events import make_event
 from tests.support.waiting import wait_for
 

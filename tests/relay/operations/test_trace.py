@@ -8,8 +8,9 @@ from confluent_kafka import TopicPartition
 from convalesce_relay import wiring
 from convalesce_relay.cli import trace as trace_command
 from convalesce_relay.demo.receiver import Answer
-from convalesce_relay.kafka.progress_reports import show_nothing
+from convalesce_relay.kafka.reader import show_nothing
 from convalesce_relay.operations import trace
+from convalesce_relay.operations.trace import Tracer
 from convalesce_relay.operations.trace_state import Trace
 from convalesce_relay.receipts.format import Command, State, new_receipt
 from convalesce_relay.selection import Filters, Selection
@@ -226,7 +227,9 @@ def test_a_range_of_several_rounds_gives_each_result_once(pipeline, monkeypatch)
     pipeline.publish([first, *others, others[0], last])
     pipeline.drain()
     config = read_config(pipeline.relay_variables())
-    tracer = wiring.tracer(config, wiring.cluster(config), show_nothing)
+    cluster = wiring.cluster(config)
+    readers = wiring.event_reader, wiring.receipt_reader, wiring.dead_letter_reader
+    tracer = Tracer(*(build(config, cluster) for build in readers), show_nothing)
     found = [
         (each.observation_id, each.state)
         for each in tracer.selected(Selection(None, None, Filters()))

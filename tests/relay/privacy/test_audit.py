@@ -10,9 +10,11 @@ import pytest
 from convalesce_events.sealing import Sealer, generate_keys
 from convalesce_relay import wiring
 from convalesce_relay.demo.receiver import Answer
-from convalesce_relay.kafka.progress_reports import show_nothing
+from convalesce_relay.kafka.reader import show_nothing
 from convalesce_relay.operations import audit
+from convalesce_relay.operations.audit import Audit
 from convalesce_relay.selection import Filters, Selection
+from convalesce_relay.state.stored import StoredState
 from tests.support.events import ids_of
 from tests.support.incidents import chunks, result
 from tests.support.operating import hours_ago, objects, produce, recreate, refuse
@@ -102,7 +104,8 @@ def test_it_agrees_with_the_receiver_over_a_seeded_history(bare_pipeline, seed, 
     config, cluster = connect(pipeline, **keys)
     selection = Selection(None, None, Filters(asset="orders", columns=("n*",)))
     reader = wiring.event_reader(config, cluster)
-    report = wiring.audit(config, cluster, reader, selection).run(show_nothing)
+    state, receipts = StoredState(config.settings, cluster), wiring.receipt_reader(config, cluster)
+    report = Audit(state, reader, receipts, selection).run(show_nothing)
     assert {(s.asset, s.column, s.form): total.count for s, total in report.sent.items()} == {
         key: n for key, n in received(pipeline).items() if key[0] == "orders" and key[1] != "city"
     }

@@ -6,13 +6,13 @@ import uuid
 import pytest
 
 from convalesce_events.sealing import Sealer, generate_keys
-from convalesce_relay import wiring
 from convalesce_relay.demo.receiver import Answer
 from convalesce_relay.errors import Pending
 from convalesce_relay.kafka.anchors import anchors_at, broken_partitions
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.state.log import StateLog
 from convalesce_relay.state.purges import Purges
+from convalesce_relay.wiring import sending
 from tests.support.events import ids_of
 from tests.support.incidents import chunks, everything_stored, result, states
 from tests.support.operating import objects, recreate, refuse
@@ -117,7 +117,7 @@ def test_a_batch_that_was_prepared_before_a_purge_is_not_sent(pipeline):
     pipeline.publish([event := ann()])
     pipeline.drain()
     config, cluster = connect(pipeline)
-    sender, records = wiring.sender(config, cluster), [*map(Record.of, pipeline.records())]
+    sender, records = sending.sender(config, cluster), [*map(Record.of, pipeline.records())]
     before = sender.preparer()
     [[item]] = before.prepare(records)
     Purges(StateLog(cluster, pipeline.topic)).store(ids_of([event]), delete=False)

@@ -9,12 +9,14 @@ from confluent_kafka import TopicPartition
 from convalesce_events.errors import SetupProblem
 from convalesce_relay import wiring
 from convalesce_relay.demo.receiver import Answer
-from convalesce_relay.kafka.progress_reports import show_nothing
+from convalesce_relay.kafka.reader import show_nothing
 from convalesce_relay.receipts.format import Command
-from convalesce_relay.replay.job import Replay, ReplayOutlets
-from convalesce_relay.replay.progress import ProgressStore, ReplayRequest, progress_group
+from convalesce_relay.replay.job import Replay
+from convalesce_relay.replay.plan import ProgressStore, ReplayRequest, progress_group
 from convalesce_relay.selection import Filters
 from convalesce_relay.settings import read_config
+from convalesce_relay.sink import Sink
+from convalesce_relay.wiring import sending
 from tests.support.events import ids_of, make_document, make_event
 from tests.support.operating import commit, fixture, hours_ago, objects, restore
 from tests.support.state import bind, connect
@@ -104,15 +106,15 @@ def test_progress_is_never_saved_past_an_event_that_has_no_receipt(pipeline, mon
 
     monkeypatch.setattr(cluster, "write", refuse_receipts)
     request = ReplayRequest("2020-01-01", None, Filters())
-    outlets = ReplayOutlets(
-        wiring.sender(config, cluster),
+    sink = Sink(
+        sending.sender(config, cluster),
         wiring.dead_letter_writer(config, cluster),
-        wiring.receipt_writer(config, cluster, Command.REPLAY),
+        sending.receipt_writer(config, cluster, Command.REPLAY),
     )
     job = Replay(wiring.event_reader(config, cluster), request, threading.Event())
     group = group_of(pipeline, request)
     with pytest.raises(SetupProblem, match="no receipts today"):
-        job.send(ProgressStore(cluster, pipeline.topic, group), outlets, show_nothing)
+        job.send(ProgressStore(cluster, pipeline.topic, group), sink, show_nothing)
     assert ids_of(pipeline.receiver.observations) == ids_of([event])
     assert cluster.committed(group, pipeline.topic, [0])[0].offset == 0
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from convalesce_relay.replay.progress import ReplayRequest, progress_group
+from convalesce_relay.replay.plan import ReplayRequest, progress_group
 from convalesce_relay.selection import Filters
 from tests.support.events import encode_v1, ids_of, make_event
 from tests.support.operating import commit, fixture, objects, refuse, restore

@@ -8,10 +8,10 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from convalesce_events.sealing import Sealer, generate_keys
-from convalesce_relay import wiring
 from convalesce_relay.demo.receiver import Answer
 from convalesce_relay.errors import Pending
 from convalesce_relay.state.reports import recent_reports
+from convalesce_relay.wiring import sending
 from tests.support.events import encode_v1, ids_of, make_document, make_event
 from tests.support.state import (
     FINGERPRINT_STATE,
@@ -129,7 +129,7 @@ def test_a_busy_relay_that_was_frozen_reads_the_rules_before_it_sends_again(bare
 
 def test_what_was_prepared_under_older_rules_is_not_posted(pipeline):
     config, cluster = connect(pipeline)
-    sender = wiring.sender(config, cluster)
+    sender = sending.sender(config, cluster)
     old = sender.preparer()
     apply(pipeline, HIDE_STATE)
     wait_for(lambda: sender.preparer() is not old, "the new rules")

@@ -1,9 +1,8 @@
 from datetime import datetime, timezone
 
-from convalesce_relay.delivery.prepare import Item
-from convalesce_relay.delivery.settlement import Settlement
+from convalesce_relay.delivery.interfaces import Item, Settlement
 from convalesce_relay.kafka.record import Record
-from convalesce_relay.telemetry.checkpoints import QuietCheckpoints
+from convalesce_relay.telemetry.cadence import QuietCheckpoints
 
 HOUR = 3_600
 

@@ -13,9 +13,9 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from convalesce_relay.telemetry.health import RulesReport, Snapshot
 from convalesce_relay.telemetry.metrics import Metrics, SnapshotCollector
 from convalesce_relay.telemetry.server import serve
-from convalesce_relay.telemetry.snapshot import RulesReport, Snapshot
 from convalesce_relay.text import printable
 from devtools.kafka import free_port
 from tests.support.events import make_event

@@ -1,10 +1,10 @@
-"""Defines the stage that turns records into items to send, and what a receiver must supply."""
+"""Defines what the shipper exchanges with the rest of the relay: items, senders and settlements."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Callable, NamedTuple, Optional, Protocol
 
-from convalesce_relay.kafka.record import Record
+from convalesce_relay.kafka.record import Record, Rejection
 
 
 class Item(NamedTuple):
@@ -58,3 +58,17 @@ class Sender(Protocol):
 
         Raises `Pending`, having sent nothing, if the preparer's rules may no longer be in force.
         """
+
+
+class Settlement(NamedTuple):
+    """One partition's accepted request, confirmed write of dead letters, or purged records."""
+
+    partition: int
+    time: float
+    """Seconds since the epoch."""
+    revision: int
+    delivered: Sequence[Item]
+    """One for each record that has now been accepted whole."""
+    rejected: Sequence[Rejection]
+    topic_id: Optional[str] = None
+    purged: Sequence[Record] = ()

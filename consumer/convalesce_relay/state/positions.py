@@ -11,7 +11,9 @@ from functools import cache, partial
 from typing import Any, Callable, NamedTuple, Optional
 
 from convalesce_relay.kafka.anchors import Anchor, broken_partitions
-from convalesce_relay.kafka.cluster import Cluster, Denied, MissingTopic, Span
+from convalesce_relay.kafka.clients import Denied, MissingTopic
+from convalesce_relay.kafka.cluster import Cluster
+from convalesce_relay.kafka.reader import Span
 from convalesce_relay.state.log import StateLog, StoredRecord
 
 _PREFIX = "position/"

@@ -8,18 +8,20 @@ from typing import Optional
 from convalesce_events.kafka.registry import Registry
 from convalesce_events.kafka.settings import KafkaSettings
 from convalesce_relay import wiring
-from convalesce_relay.kafka.cluster import Cluster, MissingTopic
-from convalesce_relay.kafka.topics import Topics
-from convalesce_relay.operations.check_kafka import (
+from convalesce_relay.check.findings import Checks, Concern, Finding, is_unencrypted, run_check
+from convalesce_relay.check.kafka import (
     check_clock,
     check_companion,
     check_dead_letters,
     check_events,
     check_group,
 )
-from convalesce_relay.operations.findings import Checks, Concern, Finding, is_unencrypted, run_check
+from convalesce_relay.convalesce.client import IngestClient
+from convalesce_relay.kafka.clients import MissingTopic
+from convalesce_relay.kafka.cluster import Cluster
+from convalesce_relay.kafka.topics import Topics
 from convalesce_relay.operations.status import describe_destination, read_status
-from convalesce_relay.settings import Config
+from convalesce_relay.settings import Config, read_ingest_key
 from convalesce_relay.state.layer import summary
 from convalesce_relay.state.own_settings import OwnLayer
 from convalesce_relay.state.stored import StoredState
@@ -77,7 +79,7 @@ def _registry(config: Config, roles: list[str]) -> str:
 
 def _policy(config: Config) -> str:
     """Tests this relay's own rules. Only the `rules` check says which are in force."""
-    _ = OwnLayer(config.settings).layer
+    OwnLayer(config.settings)
     if file := config.settings.policy_file:
         return f"the file is valid; `convalesce-relay policy diff {file}` shows what it matches"
     return "this relay's own settings are valid; `rules` has what is in force"
@@ -110,7 +112,8 @@ def _destination(state: Optional[TopicState]) -> str:
 
 def _ingest_key(config: Config) -> str:
     endpoint = config.settings.endpoint
-    wiring.verify_ingest_key(config)
+    key = read_ingest_key(config)
+    IngestClient(config.settings).verify(key)
     if is_unencrypted(endpoint):
         raise Concern("accepted, but sent unencrypted: use https in CONVALESCE_ENDPOINT")
     return f"accepted by {endpoint}"

@@ -5,6 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.machinery import PathFinder
 from typing import Optional
 
+from convalesce_emit_gx.events import DraftBuilder
+from convalesce_emit_gx.gateway import GatewayPublisher
+from convalesce_emit_gx.outbox.flush import inspect_outbox
 from convalesce_events.config.environment import read_variables
 from convalesce_events.config.fields import load
 from convalesce_events.config.installation import conflict
@@ -13,7 +16,7 @@ from convalesce_events.config.settings import HostSettings, uses_gateway
 from convalesce_events.errors import SettingsError, SetupProblem
 from convalesce_events.sealing import Keyring, Sealer
 from convalesce_gateway import require_extra
-from convalesce_relay.operations.findings import Checks, Concern, Finding, is_unencrypted, run_check
+from convalesce_relay.check.findings import Checks, Concern, Finding, is_unencrypted, run_check
 from convalesce_relay.settings import Config, read_config, require_sending
 from convalesce_relay.text import counted
 
@@ -54,7 +57,7 @@ def run_checks(environ: Mapping[str, str], role: Optional[str]) -> Iterator[Find
     local = pool.map(run_check, checks, checks.values())
     if kafka_roles := [each for each in roles if not (each == "host" and behind_gateway)]:
         # A host behind a gateway may be unable to import the Kafka client.
-        from convalesce_relay.operations.check_pipeline import pipeline_findings
+        from convalesce_relay.check.pipeline import pipeline_findings
 
         yield from pipeline_findings(pool, config, kafka_roles)
     yield from local
@@ -85,8 +88,6 @@ def _settings(config: Config, roles: list[str]) -> str:
     if "relay" in roles:
         require_sending(config.settings)
     if "host" in roles:
-        from convalesce_emit_gx.events import DraftBuilder
-
         if problems := DraftBuilder(load(HostSettings, config.variables), []).problems:
             raise SettingsError("; ".join(problems))
         if problem := conflict():
@@ -117,7 +118,6 @@ def _keys(config: Config, roles: list[str]) -> str:
 
 
 def _outbox(config: Config) -> str:
-    from convalesce_emit_gx.outbox.flush import inspect_outbox
 
     outbox = inspect_outbox(config.variables)
     if outbox.problem:
@@ -131,7 +131,6 @@ def _outbox(config: Config) -> str:
 
 def _gateway_reached(config: Config) -> str:
     """Posts an empty request, which tests the token and the gateway's way to Kafka."""
-    from convalesce_emit_gx.gateway import GatewayPublisher
 
     settings = load(HostSettings, config.variables)
     GatewayPublisher(settings, _GATEWAY_SECONDS).verify()
@@ -142,6 +141,7 @@ def _gateway_reached(config: Config) -> str:
 
 def _gateway_setup(config: Config) -> str:
     require_extra()
+    # Only now is the extra that it needs known to be installed.
     from convalesce_gateway import wiring as gateway
 
     settings = gateway.read_settings(config.variables)
