@@ -25,7 +25,9 @@ FAULTS = {
     ),
     "the-state-is-not-read-to-the-leaders-end": Planted(
         "leak",
-        Edit("kafka/follower.py", "self._arrived or self._position < end", "self.has_news()"),
+        Edit(
+            "kafka/follower.py", "self._arrived or self._position < end", "self.has_new_records()"
+        ),
     ),
     "a-lost-revision-goes-unnoticed": Planted(
         "leak",
@@ -45,7 +47,7 @@ FAULTS = {
         Edit(
             "service/partition.py",
             "anchors, unchecked = self._anchors, []",
-            "anchors, unchecked = (self._frontier, *self._anchors), []",
+            "anchors, unchecked = (self._read_up_to, *self._anchors), []",
         ),
     ),
     "waiting-letters-are-deleted-without-a-copy": Planted(

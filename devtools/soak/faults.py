@@ -13,7 +13,7 @@ from convalesce_relay import wiring
 from convalesce_relay.demo.receiver import Answer
 from convalesce_relay.settings import read_config
 from convalesce_relay.state.log import StateLog
-from convalesce_relay.state.positions import Positions
+from convalesce_relay.state.positions import PositionStore
 from tests.support.gateway import Gateway
 from tests.support.waiting import wait_for
 
@@ -192,7 +192,7 @@ class Chaos:
         pipeline = self._pipeline
         cluster = wiring.cluster(read_config(pipeline.relay_variables()))
         topic, state = pipeline.topic, StateLog(cluster, pipeline.topic)
-        progress = Positions(cluster, state, topic, pipeline.group)
+        progress = PositionStore(cluster, state, topic, pipeline.group)
 
         def seen_by_relays():
             with suppress(SetupProblem):

@@ -21,7 +21,7 @@ MIN_BYTES_PER_SECOND = 20_000
 MAX_SECONDS = 60
 
 
-class Bodies:
+class BodyBudget:
     """Counts the bytes of large bodies, from their arrival until their request is answered."""
 
     def __init__(self) -> None:
@@ -39,9 +39,9 @@ class Bodies:
 class BodyReader:
     """Reads one body. Only bytes that have come are counted, so a promise of more costs nothing."""
 
-    def __init__(self, bodies: Bodies, request: web.BaseRequest, max_bytes: int) -> None:
+    def __init__(self, budget: BodyBudget, request: web.BaseRequest, max_bytes: int) -> None:
         self.held_bytes = 0
-        self._bodies = bodies
+        self._budget = budget
         self._request = request
         self._max_bytes = max_bytes
 
@@ -75,7 +75,7 @@ class BodyReader:
     def _hold(self, size: int) -> None:
         if size <= SMALL_BYTES:
             return
-        self._bodies.held_bytes += size - self.held_bytes
+        self._budget.held_bytes += size - self.held_bytes
         self.held_bytes = size
-        if self._bodies.held_bytes > MAX_HELD_BYTES:
+        if self._budget.held_bytes > MAX_HELD_BYTES:
             raise TryAgain("the gateway is busy with other large requests")

@@ -46,7 +46,7 @@ _ORJSON_MAX_DEPTH = 254
 _UNKNOWN_ORIGIN = {"meta": {"batch_spec": {"query_truncated": True}}}
 
 _Version = Annotated[Optional[str], Field(max_length=200)]
-_Place = Annotated[Optional[int], Field(strict=True, ge=0, lt=2**31)]
+_ChunkNumber = Annotated[Optional[int], Field(strict=True, ge=0, lt=2**31)]
 
 
 class Post(NamedTuple):
@@ -80,8 +80,8 @@ class _Observation(BaseModel):
     emitted_at: AwareDatetime
     payload: dict[str, Any]
     excluded: Optional[list[Any]] = None
-    chunk_index: _Place = None
-    chunk_count: _Place = None
+    chunk_index: _ChunkNumber = None
+    chunk_count: _ChunkNumber = None
 
 
 class Intake:

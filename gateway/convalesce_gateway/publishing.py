@@ -47,7 +47,7 @@ class _Waiting:
     deliveries: Optional[Sequence[Delivery]] = None
 
 
-class Publishing:
+class AsyncPublisher:
     """Wraps a host's publisher. Only the watching thread blocks; the rest is the event loop's."""
 
     def __init__(self, variables: Variables, topic: str, timeout: float) -> None:
@@ -60,7 +60,7 @@ class Publishing:
         self._probed: asyncio.Event
         # Stands in for the topic's limit where Kafka does not tell it.
         self._assumed_limit = min(ASSUMED_LIMIT_BYTES, self._publisher.client_limit)
-        self._limit_in_doubt = False
+        self._limit_is_stale = False
         self.max_record_bytes = self._assumed_limit
 
     def start(self) -> None:
@@ -132,7 +132,7 @@ class Publishing:
             lowered = max(failed.record.size // 2, _SMALLEST_LIMIT_BYTES)
             can_shrink = repackable and lowered < failed.record.size
             self.max_record_bytes = self._assumed_limit = min(self.max_record_bytes, lowered)
-            self._limit_in_doubt = True
+            self._limit_is_stale = True
             return TryAgain(_NOT_ACKNOWLEDGED) if can_shrink else TooLargeForTopic()
         if failed.status is Status.INVALID:
             return Refusal(422, "Kafka refused an event as not valid: see the broker's log")
@@ -150,7 +150,7 @@ class Publishing:
                 publisher.require_ready(Deadline(self._timeout))
                 publisher.probe(self._timeout)
             if not publisher.outage:
-                afresh, self._limit_in_doubt = self._limit_in_doubt, False
+                afresh, self._limit_is_stale = self._limit_is_stale, False
                 limit = publisher.record_limit(Deadline(self._timeout), afresh=afresh)
                 self.max_record_bytes = min(limit or self._assumed_limit, publisher.client_limit)
             with suppress(RuntimeError):  # The loop may have ended meanwhile.

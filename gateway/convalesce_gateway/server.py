@@ -23,12 +23,12 @@ from aiohttp import web
 
 from convalesce_events.config.settings import RECEIVER_MAX_BODY_BYTES
 from convalesce_events.gateway_protocol import EVENTS_PATH, MAX_RECORD_HEADER, MAX_REQUEST_BYTES
-from convalesce_gateway.bodies import SMALL_BYTES, Bodies
+from convalesce_gateway.bodies import SMALL_BYTES, BodyBudget
 from convalesce_gateway.connections import Connection, Connections
 from convalesce_gateway.errors import Refusal, TooLarge, TooLargeForTopic, TryAgain
 from convalesce_gateway.intake import Batch, Intake, Post
 from convalesce_gateway.metrics import Metrics
-from convalesce_gateway.publishing import Publishing
+from convalesce_gateway.publishing import AsyncPublisher
 
 logger = logging.getLogger("convalesce_gateway")
 
@@ -76,7 +76,7 @@ class Listeners(NamedTuple):
 class Gateway:
     """The HTTP server of one gateway. `senders` maps each token to its name, which may be empty."""
 
-    def __init__(self, senders: Mapping[str, str], intake: Intake, kafka: Publishing) -> None:
+    def __init__(self, senders: Mapping[str, str], intake: Intake, kafka: AsyncPublisher) -> None:
         # Looked up by digest, so that the time of a look-up tells nothing about a token.
         self._senders = {_digest(token.encode()): name for token, name in senders.items()}
         self._routes = {
@@ -84,13 +84,13 @@ class Gateway:
             EVENTS_PATH: _Route("events", intake.events, MAX_REQUEST_BYTES),
         }
         self._kafka = kafka
-        self._bodies = Bodies()
+        self._budget = BodyBudget()
         self._connections = Connections()
         self._metrics = Metrics(
             [route.name for route in self._routes.values()],
             ready=lambda: self._why_unready() is None,
             connections=lambda: self._connections.open,
-            body_bytes=lambda: self._bodies.held_bytes,
+            body_bytes=lambda: self._budget.held_bytes,
         )
         self._worker = ThreadPoolExecutor(1, "convalesce-intake")
         self._worker_turn: asyncio.Lock
@@ -192,7 +192,7 @@ class Gateway:
         if encoding not in ("gzip", "identity"):
             raise Refusal(400, "Content-Encoding must be gzip, or absent")
         await self._kafka.wait_for_first_probe()
-        with self._bodies.reading(request, route.max_bytes) as reader:
+        with self._budget.reading(request, route.max_bytes) as reader:
             post = Post(
                 body=await reader.read(),
                 gzipped=encoding == "gzip",

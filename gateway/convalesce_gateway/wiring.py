@@ -17,7 +17,7 @@ from convalesce_events.errors import SettingsError
 from convalesce_events.kafka.client_properties import readable_properties
 from convalesce_events.sealing import Sealer
 from convalesce_gateway.intake import Intake
-from convalesce_gateway.publishing import Publishing
+from convalesce_gateway.publishing import AsyncPublisher
 from convalesce_gateway.server import Gateway, Listeners
 
 logger = logging.getLogger("convalesce_gateway")
@@ -73,7 +73,9 @@ def build_gateway(variables: Variables) -> Gateway:
             "CONVALESCE_HOST_POLICY_FILE applies a policy here, before Kafka"
         )
     senders = {token.get_secret_value(): name for name, token in settings.gateway_tokens}
-    return Gateway(senders, intake, Publishing(variables, settings.topic, settings.publish_timeout))
+    return Gateway(
+        senders, intake, AsyncPublisher(variables, settings.topic, settings.publish_timeout)
+    )
 
 
 def listen(

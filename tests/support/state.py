@@ -95,7 +95,7 @@ def failing_values(observation):
 def sent(state, value=VALUE):
     """What a sender would make of a failing value now, or else why it holds."""
     try:
-        rules = state.awaited().rules
+        rules = state.wait_for_rules().rules
     except SetupProblem as problem:
         return str(problem)
     return failing_values(orjson.loads(rules.apply_json(orjson.dumps(make_document([value])))))

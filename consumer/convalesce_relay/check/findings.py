@@ -9,7 +9,7 @@ from convalesce_events.errors import SettingsError, SetupProblem
 Checks = dict[str, Callable[[], str]]
 
 
-class Concern(Exception):
+class CheckWarning(Exception):
     """It works, but probably not as its owner hopes."""
 
 
@@ -26,8 +26,8 @@ def run_check(check: str, attempt: Callable[[], str]) -> Finding:
     """Runs a check, which gives a summary or raises its fix."""
     try:
         return Finding(check, "ok", attempt())
-    except Concern as concern:
-        return Finding(check, "warn", str(concern))
+    except CheckWarning as warning:
+        return Finding(check, "warn", str(warning))
     except (SettingsError, SetupProblem) as problem:
         return Finding(check, "fail", str(problem))
 

@@ -10,7 +10,7 @@ from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME
 
 from convalesce_events.config.settings import DEAD_LETTER_HEADROOM_BYTES
 from convalesce_events.errors import SetupProblem
-from convalesce_relay.check.findings import Concern
+from convalesce_relay.check.findings import CheckWarning
 from convalesce_relay.kafka.clients import Denied, MissingTopic
 from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.topics import DAY_MS, Topics, require_creatable, require_uncompacted
@@ -25,16 +25,16 @@ def check_events(cluster: Cluster, topics: Topics, roles: list[str]) -> str:
     needs = ["Write"] * ("host" in roles or "gateway" in roles) + ["Read"] * ("relay" in roles)
     summary, config = _inspect(cluster, topics.events, needs)
     require_uncompacted(cluster, topics.events)
-    concerns = []
+    warnings = []
     if 0 <= int(config.get("retention.ms", -1)) < _SHORT_RETENTION_DAYS * DAY_MS:
-        concerns.append("a longer outage loses events: raise its retention.ms")
+        warnings.append("a longer outage loses events: raise its retention.ms")
     if config.get("message.timestamp.type") == "CreateTime":
-        concerns.append(
+        warnings.append(
             "a host's wrong clock can make an event expire unread: "
             "set its message.timestamp.type to LogAppendTime"
         )
-    if concerns:
-        raise Concern("; ".join([summary, *concerns]))
+    if warnings:
+        raise CheckWarning("; ".join([summary, *warnings]))
     return summary
 
 
@@ -50,7 +50,7 @@ def check_dead_letters(cluster: Cluster, topics: Topics) -> str:
             f"raise its max.message.bytes to {largest + DEAD_LETTER_HEADROOM_BYTES}"
         )
     if int(config.get("retention.ms", -1)) >= 0:
-        raise Concern(f"{summary}; dead letters would expire: set its retention.ms to -1")
+        raise CheckWarning(f"{summary}; dead letters would expire: set its retention.ms to -1")
     return summary
 
 
@@ -60,11 +60,15 @@ def check_companion(cluster: Cluster, topics: Topics, name: str) -> str:
         summary, config = _inspect(cluster, name, ["Read", "Write"])
     except MissingTopic:
         require_creatable(cluster, topics, name)
-        raise Concern(f"{name} does not exist yet: the first relay to start creates it") from None
+        raise CheckWarning(
+            f"{name} does not exist yet: the first relay to start creates it"
+        ) from None
     if name == topics.receipts:
         require_uncompacted(cluster, name)
     elif "delete" in config.get("cleanup.policy", "") and int(config.get("retention.ms", -1)) >= 0:
-        raise Concern(f"{summary}; stored rules would expire: set its cleanup.policy to compact")
+        raise CheckWarning(
+            f"{summary}; stored rules would expire: set its cleanup.policy to compact"
+        )
     return summary
 
 
@@ -76,12 +80,12 @@ def check_group(cluster: Cluster, status: Status) -> str:
     if status.members is not None:
         summary += f", {counted(len(status.members), 'relay')} running"
     if warning := status.relays.silence_warning():
-        raise Concern(f"{summary}; {warning}")
+        raise CheckWarning(f"{summary}; {warning}")
     if status.lag and status.members == [] and not status.relays.running:
-        raise Concern(f"{summary}: start `convalesce-relay run`")
+        raise CheckWarning(f"{summary}: start `convalesce-relay run`")
     if status.dead_letters:
         letters = counted(status.dead_letters, "dead letter")
-        raise Concern(f"{summary}, {letters}: see `convalesce-relay dlq list`")
+        raise CheckWarning(f"{summary}, {letters}: see `convalesce-relay dlq list`")
     return summary
 
 
@@ -97,7 +101,7 @@ def check_clock(cluster: Cluster, topics: Topics) -> str:
             seen = f"{_duration(lead)} past the newest event, but " if lead else ""
             return f"{seen}not measured without Write on {topics.state}; the action measures it"
     if abs(lead) > _SKEW_SECONDS:
-        raise Concern(
+        raise CheckWarning(
             f"this machine's clock is {_duration(lead)} {'ahead of' if lead > 0 else 'behind'} "
             "Kafka's: set it right, since results and ages such as --since 2h are dated by it"
         )
@@ -135,7 +139,7 @@ def _inspect(cluster: Cluster, topic: str, needs: list[str]) -> tuple[str, dict[
     try:
         config = cluster.topic_config(topic)
     except SetupProblem as problem:
-        raise Concern(f"{topic} exists, but its limits cannot be read: {problem}") from None
+        raise CheckWarning(f"{topic} exists, but its limits cannot be read: {problem}") from None
     # Not every hosted service shows every config.
     if "max.message.bytes" in config:
         summary += f", records up to {int(config['max.message.bytes']):,} bytes"

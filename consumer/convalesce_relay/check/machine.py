@@ -16,7 +16,7 @@ from convalesce_events.config.settings import HostSettings, uses_gateway
 from convalesce_events.errors import SettingsError, SetupProblem
 from convalesce_events.sealing import Keyring, Sealer
 from convalesce_gateway import require_extra
-from convalesce_relay.check.findings import Checks, Concern, Finding, is_unencrypted, run_check
+from convalesce_relay.check.findings import Checks, CheckWarning, Finding, is_unencrypted, run_check
 from convalesce_relay.settings import Config, read_config, require_sending
 from convalesce_relay.text import counted
 
@@ -79,7 +79,7 @@ def _names(environ: Mapping[str, str]) -> str:
     if any(name.resembles for name in unknown):
         raise SettingsError(advice)
     if unknown:
-        raise Concern(advice)
+        raise CheckWarning(advice)
     given = read_variables(environ)
     return f"{counted(len(given), 'CONVALESCE_* variable')}, all known"
 
@@ -93,7 +93,9 @@ def _settings(config: Config, roles: list[str]) -> str:
         if problem := conflict():
             raise SettingsError(problem)
         if config.settings.dry_run or not config.settings.enabled:
-            raise Concern("nothing is published: unset CONVALESCE_DRY_RUN and CONVALESCE_ENABLED")
+            raise CheckWarning(
+                "nothing is published: unset CONVALESCE_DRY_RUN and CONVALESCE_ENABLED"
+            )
     hint = "--role chooses"
     if "relay" not in roles and config.settings.ingest_key:
         hint = "if a relay runs here too, `--role relay` tests it and the ingest key"
@@ -125,7 +127,9 @@ def _outbox(config: Config) -> str:
     if outbox.waiting:
         waiting = counted(outbox.waiting, "event")
         others = f"; {outbox.for_others:,} for another cluster or topic" * bool(outbox.for_others)
-        raise Concern(f"{waiting} waiting in {outbox.folder}{others}: run `convalesce-relay flush`")
+        raise CheckWarning(
+            f"{waiting} waiting in {outbox.folder}{others}: run `convalesce-relay flush`"
+        )
     return f"{outbox.folder} is writable and empty"
 
 
@@ -135,7 +139,9 @@ def _gateway_reached(config: Config) -> str:
     settings = load(HostSettings, config.variables)
     GatewayPublisher(settings, _GATEWAY_SECONDS).verify()
     if is_unencrypted(settings.gateway_url or ""):
-        raise Concern("accepts the token, but unencrypted: use https in CONVALESCE_GATEWAY_URL")
+        raise CheckWarning(
+            "accepts the token, but unencrypted: use https in CONVALESCE_GATEWAY_URL"
+        )
     return f"{settings.gateway_url} accepts the token, and reaches Kafka"
 
 
@@ -147,6 +153,6 @@ def _gateway_setup(config: Config) -> str:
     settings = gateway.read_settings(config.variables)
     gateway.build_intake(settings, config.variables)
     if advice := gateway.weak_token_advice(settings):
-        raise Concern(advice)
+        raise CheckWarning(advice)
     names = sorted({name for name, _ in settings.gateway_tokens if name})
     return counted(len(settings.gateway_tokens), "token") + f" for {', '.join(names)}" * bool(names)

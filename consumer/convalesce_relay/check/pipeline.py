@@ -8,7 +8,7 @@ from typing import Optional
 from convalesce_events.kafka.registry import Registry
 from convalesce_events.kafka.settings import KafkaSettings
 from convalesce_relay import wiring
-from convalesce_relay.check.findings import Checks, Concern, Finding, is_unencrypted, run_check
+from convalesce_relay.check.findings import Checks, CheckWarning, Finding, is_unencrypted, run_check
 from convalesce_relay.check.kafka import (
     check_clock,
     check_companion,
@@ -115,5 +115,5 @@ def _ingest_key(config: Config) -> str:
     key = read_ingest_key(config)
     IngestClient(config.settings).verify(key)
     if is_unencrypted(endpoint):
-        raise Concern("accepted, but sent unencrypted: use https in CONVALESCE_ENDPOINT")
+        raise CheckWarning("accepted, but sent unencrypted: use https in CONVALESCE_ENDPOINT")
     return f"accepted by {endpoint}"

@@ -20,7 +20,7 @@ from convalesce_relay.cli.terminal import (
     say_json_lines,
     say_table,
 )
-from convalesce_relay.operations.audit import Audit, Report, Subject, Total
+from convalesce_relay.operations.audit import Audit, AuditReport, Subject, Total
 from convalesce_relay.selection import Filters, Selection
 from convalesce_relay.state.stored import StoredState
 from convalesce_relay.text import counted
@@ -35,7 +35,7 @@ _FORMS = {
     "count": "withheld",
 }
 _AS_STORED = "All that Kafka holds of them is counted as having left."
-_GAPS = {
+_CAUSES = {
     "no_receipt": "The relays are past {events} without a receipt. " + _AS_STORED,
     "other_release": "Release {releases} made {sendings}, with detectors of its own. " + _AS_STORED,
     "unknown_revision": "The rules of {sendings} are lost or unreadable. " + _AS_STORED,
@@ -72,11 +72,11 @@ def audit(
     else:
         _say_report(report, filters)
     require_all_opened(events.documents)
-    if report.gaps:
+    if report.unknowns:
         raise typer.Exit(Exit.NEEDS_ATTENTION)
 
 
-def _say_json(report: Report, unopened: list[str]) -> None:
+def _say_json(report: AuditReport, unopened: list[str]) -> None:
     for kind, rows in (("column", report.sent), ("attempt", report.attempted)):
         say_json_lines(
             {
@@ -89,15 +89,15 @@ def _say_json(report: Report, unopened: list[str]) -> None:
             for subject, total in _in_order(rows)
         )
     say_json_lines(
-        {"type": "unknown", "cause": gap.value, "count": total.count, **_when(total)}
-        for gap, total in report.gaps.items()
+        {"type": "unknown", "cause": cause.value, "count": total.count, **_when(total)}
+        for cause, total in report.unknowns.items()
     )
     counts = {"events": report.events, "sendings": report.sendings, "waiting": report.waiting}
     more = {"other_releases": sorted(report.releases), "unopened": unopened}
     say_json_lines([{"type": "summary", **counts, **more}])
 
 
-def _say_report(report: Report, filters: Filters) -> None:
+def _say_report(report: AuditReport, filters: Filters) -> None:
     if report.sent:
         _say_rows(report.sent)
     summary = (
@@ -111,9 +111,9 @@ def _say_report(report: Report, filters: Filters) -> None:
         say("A request that failed, was refused or was cut off leaves no receipt of delivery.")
         say("If there were such requests, they may also have carried these:")
         _say_rows(report.attempted)
-    for gap, total in report.gaps.items():
+    for cause, total in report.unknowns.items():
         first, last, revisions = _when(total).values()
-        words = _GAPS[gap.value].format(
+        words = _CAUSES[cause.value].format(
             events=counted(total.count, "event"),
             sendings=counted(total.count, "sending"),
             releases=", ".join(sorted(report.releases)),
@@ -142,11 +142,11 @@ def _say_rows(rows: dict[Subject, Total]) -> None:
 
 
 def _in_order(rows: dict[Subject, Total]) -> list[tuple[Subject, Total]]:
-    def place(row: tuple[Subject, Total]) -> tuple[object, ...]:
+    def sort_key(row: tuple[Subject, Total]) -> tuple[object, ...]:
         *names, form = row[0]
         return *((name or "").casefold() for name in names), [*_FORMS].index(form)
 
-    return sorted(rows.items(), key=place)
+    return sorted(rows.items(), key=sort_key)
 
 
 def _when(total: Total) -> dict[str, Any]:

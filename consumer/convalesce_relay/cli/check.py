@@ -20,7 +20,7 @@ from convalesce_relay.text import printable
 commands = typer.Typer()
 
 
-class Role(str, Enum):
+class MachineRole(str, Enum):
     HOST = "host"
     GATEWAY = "gateway"
     RELAY = "relay"
@@ -29,7 +29,7 @@ class Role(str, Enum):
 @commands.command(epilog=examples("check", "check --role relay --json"))
 def check(
     role: Annotated[
-        Optional[Role],
+        Optional[MachineRole],
         typer.Option(case_sensitive=False, help="By default, what the settings point to."),
     ] = None,
     as_json: AsJson = False,

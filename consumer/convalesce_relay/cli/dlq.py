@@ -98,7 +98,7 @@ def show(
         source = f"offset {letter.origin}"
         if letter.origin_topic_id not in (None, reader.events_topic_id()):
             source += " of an earlier topic of this name"
-        say(f"Dead letter {letter.place}, {letter.size:,} bytes, from {source}")
+        say(f"Dead letter {letter.location}, {letter.size:,} bytes, from {source}")
         say(f"Reason: {letter.reason}")
         if event:
             say_event(event)

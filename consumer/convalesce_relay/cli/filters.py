@@ -10,7 +10,7 @@ import typer
 
 from convalesce_events.errors import SettingsError
 from convalesce_relay.cli.terminal import Exit, complain
-from convalesce_relay.events.contents import Documents
+from convalesce_relay.events.contents import DocumentOpener
 from convalesce_relay.selection import Filters
 from convalesce_relay.text import counted
 
@@ -85,7 +85,7 @@ def _text_to_find(given: str) -> str:
     return given
 
 
-def require_all_opened(documents: Documents) -> None:
+def require_all_opened(documents: DocumentOpener) -> None:
     """Ends the command with exit code 3 if it could not look inside some results."""
     if count := len(documents.unopened):
         complain(f"{counted(count, 'result')}, named above, could not be opened, and may match too")

@@ -21,7 +21,7 @@ from convalesce_relay.cli.terminal import (
     say_json,
     say_table,
 )
-from convalesce_relay.operations.fleet import Reporter, survey
+from convalesce_relay.operations.fleet import FleetRow, survey
 from convalesce_relay.selection import Filters, Selection
 from convalesce_relay.text import counted
 
@@ -53,28 +53,28 @@ def fleet(
     config = load_config()
     events = wiring.event_reader(config, wiring.cluster(config))
     with progress_bar("Reading") as show:
-        reporters = survey(
+        rows = survey(
             events.select(selection, show), by is By.HOST, time.time(), events.dated_by_hosts()
         )
     if as_json:
-        for each in reporters:
+        for each in rows:
             say_json(_as_json(each, by))
     else:
-        _say_fleet(reporters, by.value)
+        _say_fleet(rows, by.value)
     require_all_opened(events.documents)
-    if any(each.overdue for each in reporters):
+    if any(each.overdue for each in rows):
         raise typer.Exit(Exit.NEEDS_ATTENTION)
 
 
-def _as_json(reporter: Reporter, by: By) -> dict[str, object]:
-    facts, source = reporter._asdict(), reporter.source._asdict()
+def _as_json(row: FleetRow, by: By) -> dict[str, object]:
+    facts, source = row._asdict(), row.source._asdict()
     del facts["source"]
     names = {key: name for key, name in source.items() if name or key == by.value}
-    return {**names, "name": reporter.source.name, **facts}
+    return {**names, "name": row.source.name, **facts}
 
 
-def _say_fleet(reporters: list[Reporter], noun: str) -> None:
-    if not reporters:
+def _say_fleet(rows: list[FleetRow], noun: str) -> None:
+    if not rows:
         say("No results in that range.")
         return
     say_table(
@@ -101,13 +101,13 @@ def _say_fleet(reporters: list[Reporter], noun: str) -> None:
                 ",".join(each.gx_versions),
                 ",".join(each.client_versions),
             )
-            for each in reporters[:_MOST_ROWS]
+            for each in rows[:_MOST_ROWS]
         ),
     )
-    if rest := reporters[_MOST_ROWS:]:
+    if rest := rows[_MOST_ROWS:]:
         results = counted(sum(each.results for each in rest), "result")
         say(f"... and {len(rest):,} more, with {results}. Use a filter, or --json for all.")
-    overdue = sum(each.overdue for each in reporters)
-    backlogs = sum(bool(each.outbox_depth) for each in reporters)
+    overdue = sum(each.overdue for each in rows)
+    backlogs = sum(bool(each.outbox_depth) for each in rows)
     say()
-    say(f"{counted(len(reporters), noun)}: {overdue:,} overdue, {backlogs:,} with a backlog.")
+    say(f"{counted(len(rows), noun)}: {overdue:,} overdue, {backlogs:,} with a backlog.")

@@ -20,7 +20,7 @@ from convalesce_relay.cli.terminal import (
     say_table,
 )
 from convalesce_relay.operations import policy_history
-from convalesce_relay.operations.policy_changes import PolicyChanges, Proposal, Uptake
+from convalesce_relay.operations.policy_changes import PolicyChanges, Proposal, Rollout
 from convalesce_relay.selection import Filters, Selection
 from convalesce_relay.state.layer import Layer
 from convalesce_relay.state.own_settings import read_policy
@@ -170,21 +170,21 @@ def _carry_out(changes: PolicyChanges, proposal: Proposal, yes: bool, as_json: b
         say(f"Stored revision {revision.number} for {state.settings.topic}.")
         for line in stored["changes"] or ["No rule has changed."]:
             say(f"  {line}")
-    uptake = changes.await_relays(revision.number)
-    notes = policy_history.notes_after(state, revision, relays_run=bool(uptake.following))
-    notes += [f"{relay.name} is holding: {relay.hold}" for relay in uptake.following if relay.hold]
+    rollout = changes.await_relays(revision.number)
+    notes = policy_history.notes_after(state, revision, relays_run=bool(rollout.following))
+    notes += [f"{relay.name} is holding: {relay.hold}" for relay in rollout.following if relay.hold]
     if silence := changes.relays.silence_warning():
         notes.append(f"Warning: {silence}.")
     if as_json:
-        relays = {"following": len(uptake.following), "behind": len(uptake.behind)}
+        relays = {"following": len(rollout.following), "behind": len(rollout.behind)}
         say_json({**stored, "looser": proposal.lifted, "relays": relays, "notes": notes})
         return
-    for note in (_describe_uptake(uptake), *notes):
+    for note in (_describe_rollout(rollout), *notes):
         say(note)
 
 
-def _describe_uptake(uptake: Uptake) -> str:
-    following, behind = uptake
+def _describe_rollout(rollout: Rollout) -> str:
+    following, behind = rollout
     if not (following or behind):
         return "No relay has reported that it is running. Each reads the rules when it starts."
     text = (

@@ -19,7 +19,7 @@ from convalesce_relay.cli.terminal import (
     say_json,
 )
 from convalesce_relay.ids import parse_id
-from convalesce_relay.operations.purge import Outcome, Purge, Stored, Targets
+from convalesce_relay.operations.purge import DeletionPlan, Purge, PurgeOutcome, Targets
 from convalesce_relay.selection import Filters, Selection
 from convalesce_relay.state.stored import StoredState
 from convalesce_relay.text import counted
@@ -75,14 +75,14 @@ def purge(
         job = Purge(StoredState(config.settings, cluster), events, letters, settler, show)
         targets = job.named(ids) if ids else job.selected(selection)
         outcome = job.carry_out(targets, not no_delete) if yes else None
-        stored = None if yes or no_delete else job.locate(targets)
+        plan = None if yes or no_delete else job.locate(targets)
     unopened = sorted(events.documents.unopened)
     facts = {"results": sorted(targets.results), "copies": sorted(targets.copies)}
     if outcome is None:
         if as_json:
-            say_json({**facts, **_counts(stored), "unopened": unopened})
+            say_json({**facts, **_counts(plan), "unopened": unopened})
         else:
-            _say_plan(targets, stored, unopened)
+            _say_plan(targets, plan, unopened)
         raise SettingsError("nothing was purged: add --yes to purge these for good")
     if unopened:
         outcome.remaining.append(_unopened(unopened))
@@ -94,22 +94,22 @@ def purge(
         raise typer.Exit(Exit.NEEDS_ATTENTION)
 
 
-def _counts(stored: Optional[Stored]) -> dict[str, int]:
+def _counts(plan: Optional[DeletionPlan]) -> dict[str, int]:
     return {
-        "events": sum(map(len, stored.cuts.values())) if stored else 0,
-        "dead_letters": stored.dead_letters if stored else 0,
-        "other_results": stored.others if stored else 0,
+        "events": sum(map(len, plan.cuts.values())) if plan else 0,
+        "dead_letters": plan.dead_letters if plan else 0,
+        "other_results": plan.others if plan else 0,
     }
 
 
-def _say_plan(targets: Targets, stored: Optional[Stored], unopened: list[str]) -> None:
+def _say_plan(targets: Targets, plan: Optional[DeletionPlan], unopened: list[str]) -> None:
     say(f"Would purge {_results(targets)}.")
     for name in sorted(targets.results)[:_IDS_SHOWN]:
         say(f"  {name}")
     if (more := len(targets.results) - _IDS_SHOWN) > 0:
         say(f"  ... and {more:,} more, which --json lists")
-    if stored:
-        events, letters, others = _counts(stored).values()
+    if plan:
+        events, letters, others = _counts(plan).values()
         say(f"Would delete {counted(events, 'event')} and {counted(letters, 'dead letter')}.")
         say(
             f"Kafka deletes only from a partition's start, so {counted(others, 'other result')} "
@@ -119,7 +119,7 @@ def _say_plan(targets: Targets, stored: Optional[Stored], unopened: list[str]) -
         say(_unopened(unopened))
 
 
-def _say_outcome(targets: Targets, outcome: Outcome, no_delete: bool) -> None:
+def _say_outcome(targets: Targets, outcome: PurgeOutcome, no_delete: bool) -> None:
     if targets.results:
         say(f"Purged {_results(targets)}, which will never be sent or shown again.")
     else:
@@ -141,8 +141,8 @@ def _results(targets: Targets) -> str:
     text = counted(len(targets.results), "result")
     if targets.copies:
         text += f", with {len(targets.copies):,} sent under new ids by `replay --as-new`"
-    if targets.nameless:
-        text += f", and {counted(len(targets.nameless), 'record')} that cannot be decoded"
+    if targets.undecodable:
+        text += f", and {counted(len(targets.undecodable), 'record')} that cannot be decoded"
     return text
 
 

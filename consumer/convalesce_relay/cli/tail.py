@@ -100,7 +100,7 @@ def tail(
         sent = sending.sent_payloads(config, events, selection, show) if as_sent else None
         _stored_events(events, selection, write, show)
     require_all_opened(events.documents)
-    if sent and sent.doubts:
+    if sent and sent.uncertain:
         raise typer.Exit(Exit.NEEDS_ATTENTION)
 
 

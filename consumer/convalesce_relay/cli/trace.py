@@ -23,7 +23,7 @@ from convalesce_relay.cli.terminal import (
 )
 from convalesce_relay.operations.trace import Tracer
 from convalesce_relay.operations.trace_state import Delivery, Trace
-from convalesce_relay.receipts.format import State
+from convalesce_relay.receipts.format import ResultState
 from convalesce_relay.selection import Filters, Selection
 from convalesce_relay.text import counted
 
@@ -49,7 +49,7 @@ def trace(
     until: Until = None,
     filters: Filters,
     states: Annotated[
-        Optional[list[State]],
+        Optional[list[ResultState]],
         typer.Option(
             "--state", case_sensitive=False, help="Only results in this state. May be repeated."
         ),
@@ -101,11 +101,11 @@ def _say_all(traces: Iterable[Trace]) -> None:
 
 
 def _detail(found: Trace) -> Optional[str]:
-    if found.state is State.PURGED:
+    if found.state is ResultState.PURGED:
         return (
             f"was delivered {_delivery(found.deliveries[0], found)}" if found.deliveries else None
         )
-    if found.state is not State.DELIVERED:
+    if found.state is not ResultState.DELIVERED:
         return found.reason or _chunks(found)
     more = len(found.deliveries) - 1
     return _delivery(found.deliveries[0], found) + (f", and {more:,} more" if more else "")

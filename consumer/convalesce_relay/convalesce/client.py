@@ -76,12 +76,12 @@ class IngestClient:
         answered = f"the proxy in {variable} answered {status}"
         if status == _PROXY_LOGIN:
             return SetupProblem(f"{answered}: give it a login, as http://user:password@host:port")
-        if _is_passing(status):
+        if _is_transient(status):
             return NotNow(answered)
         return SetupProblem(f"{answered}: have it allow CONVALESCE_ENDPOINT, or set NO_PROXY")
 
 
-def _is_passing(status: int) -> bool:
+def _is_transient(status: int) -> bool:
     return status in (408, 425, 429) or status >= 500
 
 
@@ -91,7 +91,7 @@ def _failure(status: int, retry_after: Optional[str], body: bytes) -> Exception:
         return Refused(answered, body)
     if status == 500:
         return ServerError(answered, _seconds(retry_after))
-    if _is_passing(status):
+    if _is_transient(status):
         return NotNow(answered, _seconds(retry_after))
     if 300 <= status < 400:
         fix = "redirects are not followed with the key: set CONVALESCE_ENDPOINT to the final URL"

@@ -19,7 +19,7 @@ _BODY_START = b'{"observations":['
 _BODY_END = b"]}"
 _REASON = re.compile(rb'"reason":"([^"\\]*)"')
 # Stands for a chunk's place while it is measured.
-_WIDEST_PLACE = 10**6
+_WIDEST_NUMBER = 10**6
 _POINTER_BYTES = 100
 
 
@@ -81,7 +81,7 @@ class ObservationBuilder:
         if len(whole) <= self._max_bytes:
             return [whole]
         del whole
-        room = self._max_bytes - len(self._head(event, _WIDEST_PLACE, _WIDEST_PLACE))
+        room = self._max_bytes - len(self._head(event, _WIDEST_NUMBER, _WIDEST_NUMBER))
         if event["chunk_count"] is None:
             return self._numbered(event, self._rules.apply_and_split(text, room))
         # A chunk cannot become several: its siblings already state how many there are.

@@ -25,7 +25,7 @@ _FAILURE_SECONDS = 1
 _REMEMBERED_IDS = 1_000
 
 
-class Preparers:
+class PreparerFactory:
     """Makes the preparer for a set of rules. Every sender and every `--payload` uses one."""
 
     def __init__(self, lookup: Optional[SchemaLookup], keyring: Keyring, max_bytes: int) -> None:

@@ -45,13 +45,13 @@ class Letter(NamedTuple):
     labels: Optional[dict[str, str]] = None
 
     @property
-    def place(self) -> str:
+    def location(self) -> str:
         return f"{self.partition}:{self.first_offset}"
 
     @property
     def name(self) -> str:
         """Gives the observation id, or the place of a letter that is too damaged to have one."""
-        return self.observation_id or self.place
+        return self.observation_id or self.location
 
 
 def error_headers(

@@ -14,7 +14,7 @@ from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.reader import Span
 from convalesce_relay.kafka.topics import Topics, ensure_topic
 from convalesce_relay.state.log import StateLog
-from convalesce_relay.state.purges import Purges
+from convalesce_relay.state.purges import PurgeList
 
 _DISCARDED = "discarded/"
 _UNDELETED = "dead-letters-undeleted/"
@@ -29,7 +29,7 @@ class LetterNotes:
         self._cluster = cluster
         self._topics = topics
         self._state = state
-        self.purges = Purges(state)
+        self.purges = PurgeList(state)
 
     def note_discarded(self, letters: Sequence[Letter]) -> None:
         ensure_topic(self._cluster, self._topics, self._topics.state)

@@ -12,11 +12,17 @@ from convalesce_events.event import Event
 from convalesce_events.peek import peek_id
 from convalesce_relay.dead_letters.format import Letter, describe, marked_digest, outline
 from convalesce_relay.dead_letters.notes import LetterNotes
-from convalesce_relay.events.contents import Documents, Matcher
+from convalesce_relay.events.contents import DocumentOpener, Matcher
 from convalesce_relay.ids import IdSet
 from convalesce_relay.kafka.anchors import Anchor, broken_partitions
 from convalesce_relay.kafka.cluster import Cluster
-from convalesce_relay.kafka.reader import ShowProgress, Span, record_count, show_nothing, shown
+from convalesce_relay.kafka.reader import (
+    ShowProgress,
+    Span,
+    record_count,
+    show_nothing,
+    with_progress,
+)
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.kafka.topics import Topics
 from convalesce_relay.selection import Filters, Selection
@@ -24,7 +30,7 @@ from convalesce_relay.selection import Filters, Selection
 # Reading past this many records takes about as long as asking for another range.
 _WORTH_SKIPPING = 2_000
 _MOST_TO_COUNT_BY_READING = 1_000
-_PLACE = re.compile(r"[0-9]+:[0-9]+")
+_LOCATION = re.compile(r"[0-9]+:[0-9]+")
 
 
 class Scan(NamedTuple):
@@ -43,7 +49,7 @@ class DeadLetterReader:
     """
 
     def __init__(
-        self, cluster: Cluster, topics: Topics, notes: LetterNotes, documents: Documents
+        self, cluster: Cluster, topics: Topics, notes: LetterNotes, documents: DocumentOpener
     ) -> None:
         self.notes = notes
         self._cluster = cluster
@@ -80,7 +86,7 @@ class DeadLetterReader:
         # Without `--contains` or `--column`, a letter that has no names simply matches none.
         is_named = not selection.filters.looks_inside and selection.filters != Filters()
         tried = [each for each in letters if each.host is not None or not is_named]
-        messages = shown(self.records_of(tried), len(tried), show)
+        messages = with_progress(self.records_of(tried), len(tried), show)
         found = {outline(each).digest for each in messages if matcher.match_record(Record.of(each))}
         return [each for each in letters if each.digest in found]
 
@@ -88,19 +94,19 @@ class DeadLetterReader:
         """Yields the selected records that the topic holds, whether or not they still wait."""
         spans = self.spans()
         messages = self._cluster.read(self._topics.dead_letters, spans)
-        records = map(Record.of, shown(messages, record_count(spans), show))
+        records = map(Record.of, with_progress(messages, record_count(spans), show))
         return filter(self._matcher(selection).match_record, records)
 
     def named(self, names: Iterable[str]) -> list[Letter]:
         """Gives the letters with these ids or places, and the other chunks of their results."""
         wanted = {name.strip().lower() for name in names}
-        letters = self.scan(None if any(map(_PLACE.fullmatch, wanted)) else wanted).letters
-        if unknown := wanted - {name for each in letters for name in (each.name, each.place)}:
+        letters = self.scan(None if any(map(_LOCATION.fullmatch, wanted)) else wanted).letters
+        if unknown := wanted - {name for each in letters for name in (each.name, each.location)}:
             raise SetupProblem(
                 f"no waiting dead letter is called {min(unknown)!r}: "
                 "see `convalesce-relay dlq list`"
             )
-        wanted |= {each.name for each in letters if each.place in wanted}
+        wanted |= {each.name for each in letters if each.location in wanted}
         chosen = [each for each in letters if each.name in wanted]
         return _oldest_first(describe(each, self._lookup) for each in self.records_of(chosen))
 
@@ -170,7 +176,7 @@ class DeadLetterReader:
         while True:
             messages = self._cluster.read(self._topics.dead_letters, spans)
             last: dict[int, Any] = {}
-            messages = _noting_last(shown(messages, record_count(spans), show), last)
+            messages = _noting_last(with_progress(messages, record_count(spans), show), last)
             letters = _unmarked(
                 (m for m in messages if not purged.covers(m.value())), to_letter, ids
             )

@@ -18,7 +18,7 @@ from convalesce_relay.dead_letters.writer import DeadLetterWriter
 from convalesce_relay.delivery.bounded_run import BoundedRun
 from convalesce_relay.delivery.interfaces import Sender, Settlement
 from convalesce_relay.errors import Refused
-from convalesce_relay.kafka.reader import ShowProgress, record_count, shown
+from convalesce_relay.kafka.reader import ShowProgress, record_count, with_progress
 from convalesce_relay.kafka.record import Record, Rejection
 from convalesce_relay.receipts.writer import ReceiptWriter
 
@@ -149,7 +149,9 @@ class Settler:
         if in_the_way:
             # Deletes nothing. Without the right to delete, copies would only pile up.
             self._writer.delete_before({part: span.start for part, span in scan.spans.items()})
-            messages = shown(self._reader.records_at(in_the_way), len(in_the_way), self._show)
+            messages = with_progress(
+                self._reader.records_at(in_the_way), len(in_the_way), self._show
+            )
             if self._writer.copy(messages) < len(in_the_way):
                 return False
         # If the topic has lost its tail meanwhile, the copies stand at offsets that would go.

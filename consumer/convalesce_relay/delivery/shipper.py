@@ -18,7 +18,7 @@ from convalesce_relay.delivery.holds import Holds
 from convalesce_relay.delivery.interfaces import Item, Preparer, Sender, Settlement
 from convalesce_relay.delivery.queue import Backlog, PartitionQueue
 from convalesce_relay.delivery.retry import CircuitBreaker, Retry, RetryLimits
-from convalesce_relay.delivery.throttle import Throttle
+from convalesce_relay.delivery.throttle import LogThrottle
 from convalesce_relay.delivery.workers import Done, Workers
 from convalesce_relay.errors import NotNow, Pending, Refused, ServerError
 from convalesce_relay.kafka.record import Record, Rejection
@@ -86,7 +86,7 @@ class Shipper:
         self._starting: list[tuple[Callable[[], None], Done]] = []
         self._breaker = CircuitBreaker(retries.refusals_in_a_row, rate)
         self._blamed_since_delivery = 0
-        self._throttle = Throttle(log, clock)
+        self._throttle = LogThrottle(log, clock)
 
     @property
     def has_work(self) -> bool:

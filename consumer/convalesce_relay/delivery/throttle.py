@@ -6,7 +6,7 @@ from typing import Callable
 _REPEAT_SECONDS = 30
 
 
-class Throttle:
+class LogThrottle:
     """Says each warning at most twice a minute."""
 
     def __init__(self, log: logging.Logger, clock: Callable[[], float]) -> None:

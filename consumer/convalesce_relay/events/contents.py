@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 _TEXT, _COLUMN = 1, 2
 
 
-class Documents:
+class DocumentOpener:
     """Opens events' documents for a command, and names each result that it cannot open."""
 
     def __init__(self, keyring: Callable[[], Keyring], lookup: Optional[SchemaLookup]) -> None:
@@ -62,7 +62,7 @@ class Matcher:
     def __init__(
         self,
         selection: Selection,
-        documents: Documents,
+        documents: DocumentOpener,
         purged: IdSet,
         reread: Callable[[], Iterable[Optional[bytes]]],
     ) -> None:

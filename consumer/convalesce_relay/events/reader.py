@@ -20,16 +20,22 @@ from convalesce_events.errors import SetupProblem, Unreadable
 from convalesce_events.event import Summary
 from convalesce_events.peek import ID_ENDS_BY, peek_id, peek_time
 from convalesce_relay.events.clock_leads import USUAL_LEAD_SECONDS, ClockLeads
-from convalesce_relay.events.contents import Documents, Matcher
+from convalesce_relay.events.contents import DocumentOpener, Matcher
 from convalesce_relay.ids import IdSet
 from convalesce_relay.kafka.clients import Denied
 from convalesce_relay.kafka.cluster import Cluster
-from convalesce_relay.kafka.reader import ShowProgress, Span, record_count, show_nothing, shown
+from convalesce_relay.kafka.reader import (
+    ShowProgress,
+    Span,
+    record_count,
+    show_nothing,
+    with_progress,
+)
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.selection import Selection
 from convalesce_relay.state.log import StateLog
-from convalesce_relay.state.positions import Positions
-from convalesce_relay.state.purges import Purges
+from convalesce_relay.state.positions import PositionStore
+from convalesce_relay.state.purges import PurgeList
 
 log = logging.getLogger(__name__)
 
@@ -49,18 +55,18 @@ class EventReader:
         cluster: Cluster,
         topic: str,
         group: str,
-        documents: Documents,
+        documents: DocumentOpener,
         state: StateLog,
     ) -> None:
         self.cluster = cluster
         self.topic = topic
         self.documents = documents
         self.lookup = documents.lookup
-        self.purges = Purges(state)
+        self.purges = PurgeList(state)
         self.unreadable = self.hidden = 0
         self.on_unreadable: Callable[[Record, Unreadable], None] = self._warn_of_first
         self._clock_leads = ClockLeads(state)
-        self._positions = Positions(cluster, state, topic, group)
+        self._positions = PositionStore(cluster, state, topic, group)
 
     def positions(self) -> dict[int, int]:
         """Gives the offset from which the relays go on in each partition."""
@@ -187,7 +193,7 @@ class EventReader:
 
     def _read(self, spans: Mapping[int, Span], show: ShowProgress) -> Iterator[Any]:
         messages = self.cluster.read(self.topic, spans)
-        return self._of_one_topic(shown(messages, record_count(spans), show))
+        return self._of_one_topic(with_progress(messages, record_count(spans), show))
 
     def _of_one_topic(self, messages: Iterator[Any]) -> Iterator[Any]:
         topic_id = self.cluster.topic_id(self.topic)
@@ -216,5 +222,7 @@ class EventReader:
             )
 
     def _oldest(self, kept: Mapping[int, Span]) -> float:
-        times = (message.timestamp()[1] for message in self.cluster.fronts(self.topic, kept))
+        times = (
+            message.timestamp()[1] for message in self.cluster.first_messages(self.topic, kept)
+        )
         return float(min(times, default=math.inf) / 1000)

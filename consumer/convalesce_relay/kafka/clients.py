@@ -13,7 +13,7 @@ from convalesce_events.kafka.settings import KafkaSettings, Role
 Client = TypeVar("Client")
 
 ANSWER_SECONDS = 10
-"""How long a call waits for a nearby cluster. `Clients.patience` adds to it for a distant one."""
+"""How long a call waits for a nearby cluster. `Clients.time_limit` adds to it for a distant one."""
 # A new client needs about this many round trips to connect, log in, find a leader and ask it.
 _ROUND_TRIPS_PER_CALL = 15
 _LONGEST_ROUND_TRIP = 3.0
@@ -75,12 +75,12 @@ class Denied(SetupProblem):
         super().__init__(f"an ACL is missing: allow this Kafka user {operation} on {kind} {name}")
 
 
-def discard(consumer: Consumer) -> None:
+def close_in_background(consumer: Consumer) -> None:
     """Closes it in the background: closing waits for the brokers, which may be the trouble."""
     threading.Thread(target=consumer.close, daemon=True).start()
 
 
-class Clients:
+class ClientFactory:
     """Makes clients for one cluster, and remembers how it last failed and how fast it answers."""
 
     def __init__(self, kafka: KafkaSettings, reader_group: str) -> None:
@@ -91,7 +91,7 @@ class Clients:
         self._refused = False
         self._round_trip = 0.0
 
-    def patience(self, seconds: float = ANSWER_SECONDS) -> float:
+    def time_limit(self, seconds: float = ANSWER_SECONDS) -> float:
         """Gives a time limit for one call: `seconds`, and more the further away the cluster is."""
         return seconds + _ROUND_TRIPS_PER_CALL * min(self._round_trip, _LONGEST_ROUND_TRIP)
 
@@ -125,7 +125,7 @@ class Clients:
 
     def producer(self, **required: Any) -> Producer:
         """Makes a producer whose records are written in order, to every replica in sync."""
-        timeout = {"message.timeout.ms": round(self.patience() * 1000)}
+        timeout = {"message.timeout.ms": round(self.time_limit() * 1000)}
         required = {**_PRODUCER_REQUIRED, **timeout, "error_cb": self._note, **required}
         return self.client(Producer, "producer", {}, required)
 

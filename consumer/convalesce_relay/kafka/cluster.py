@@ -19,8 +19,8 @@ from convalesce_events.errors import SettingsError, SetupProblem
 from convalesce_events.kafka.settings import KafkaSettings
 from convalesce_events.kafka.versions import require_client
 from convalesce_relay.kafka.clients import (
-    Clients,
-    discard,
+    ClientFactory,
+    close_in_background,
 )
 from convalesce_relay.kafka.reader import Reader, Span
 from convalesce_relay.kafka.writer import Writer
@@ -48,7 +48,7 @@ _TRANSIENT = (
 )
 
 
-class Cluster(Clients):
+class Cluster(ClientFactory):
     """The Kafka cluster. Safe to share between threads. Calls block, so the loop makes none."""
 
     def __init__(self, kafka: KafkaSettings, reader_group: str) -> None:
@@ -145,10 +145,10 @@ class Cluster(Clients):
             found = self.ask(call, "Read", group)
         except SetupProblem:
             # It would not tell the same cause twice.
-            discard(consumer)
+            close_in_background(consumer)
             raise
         if self._group_consumers.setdefault(group, consumer) is not consumer:
-            discard(consumer)
+            close_in_background(consumer)
         for each in found:
             if each.error:
                 raise self.problem(each.error, "Describe", topic)
@@ -181,7 +181,7 @@ class Cluster(Clients):
     def read(self, topic: str, spans: Mapping[int, Span]) -> Iterator[Any]:
         return chain.from_iterable(self._reader.batches(topic, spans))
 
-    def fronts(self, topic: str, spans: Mapping[int, Span]) -> Iterator[Any]:
+    def first_messages(self, topic: str, spans: Mapping[int, Span]) -> Iterator[Any]:
         """Yields the first message of each span."""
         firsts = {part: Span(start, min(end, start + 1)) for part, (start, end) in spans.items()}
         return self.read(topic, firsts)
@@ -203,8 +203,8 @@ class Cluster(Clients):
             raise SetupProblem(str(error)) from None
 
         def call(seconds: float) -> None:
-            places = [TopicPartition(topic, part, offset) for part, offset in offsets.items()]
-            for future in self.admin.delete_records(places, request_timeout=seconds).values():
+            targets = [TopicPartition(topic, part, offset) for part, offset in offsets.items()]
+            for future in self.admin.delete_records(targets, request_timeout=seconds).values():
                 future.result()
 
         self.ask(call, "Delete", topic)
@@ -217,14 +217,14 @@ class Cluster(Clients):
 
     def ask(self, call: Callable[[float], Answer], operation: str, name: str) -> Answer:
         """Makes a call, which is given its time limit, and repeats it while leaders move."""
-        started, seconds = time.monotonic(), self.patience(_FIRST_TRY_SECONDS)
+        started, seconds = time.monotonic(), self.time_limit(_FIRST_TRY_SECONDS)
         while True:
             try:
                 answer = call(seconds)
             except KafkaException as failure:
                 self.admin.poll(0)
                 error = failure.args[0]
-                seconds = _left(started + self.patience()) - _RETRY_PAUSE_SECONDS
+                seconds = _left(started + self.time_limit()) - _RETRY_PAUSE_SECONDS
                 # A refusal is final at once; silence gets the rest of the time.
                 if self._refused or seconds < 0.1 or error.code() not in _TRANSIENT:
                     raise self.problem(error, operation, name) from None
@@ -283,7 +283,7 @@ class Cluster(Clients):
 
 
 def _results(futures: Any) -> dict[int, Any]:
-    return {place.partition: future.result() for place, future in futures.items()}
+    return {target.partition: future.result() for target, future in futures.items()}
 
 
 def _left(deadline: float) -> float:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Optional
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
-from convalesce_relay.kafka.clients import ANSWER_SECONDS, discard
+from convalesce_relay.kafka.clients import ANSWER_SECONDS, close_in_background
 from convalesce_relay.kafka.cluster import Cluster
 
 _BATCH = 1_000
@@ -24,7 +24,7 @@ class Diverged(Exception):
     """The topic no longer holds what was read from it: it was cut short, restored or replaced."""
 
 
-class _Landmark(NamedTuple):
+class _LatestRecord(NamedTuple):
     """A record that was read, as a look-up by its time should find it again."""
 
     offset: int
@@ -40,12 +40,14 @@ class Follower:
         self._consumer: Any = None
         self._arrived: list[Any] = []
         self._position = 0
-        self._landmark: Optional[_Landmark] = None
+        self._latest: Optional[_LatestRecord] = None
 
-    def has_news(self) -> bool:
+    def has_new_records(self) -> bool:
         """Tells, without a request, whether the consumer has received anything since `read`."""
         if self._consumer is not None and not self._arrived:
-            self._arrived = [each for each in self._consumer.consume(_BATCH, 0) if _is_news(each)]
+            self._arrived = [
+                each for each in self._consumer.consume(_BATCH, 0) if _needs_handling(each)
+            ]
         return bool(self._arrived)
 
     def read(self) -> list[Any]:
@@ -68,24 +70,26 @@ class Follower:
 
     def close(self) -> None:
         if self._consumer is not None:
-            discard(self._consumer)
+            close_in_background(self._consumer)
             self._consumer = None
 
     def _confirmed_end(self) -> int:
         """Asks the leader for the end, and at the same time for the latest record that was read."""
         # librdkafka's own broker, which the demo runs, cannot look records up by time.
-        landmark = None if self._cluster.is_mock(self._topic) else self._landmark
+        latest = None if self._cluster.is_mock(self._topic) else self._latest
         specs = [OffsetSpec.latest()]
-        if landmark:
-            specs.append(OffsetSpec.for_timestamp(landmark.timestamp_ms))
+        if latest:
+            specs.append(OffsetSpec.for_timestamp(latest.timestamp_ms))
 
         def ask(seconds: float) -> list[Any]:
-            place, admin = TopicPartition(self._topic, 0), self._cluster.admin
-            asked = [admin.list_offsets({place: spec}, request_timeout=seconds) for spec in specs]
+            partition, admin = TopicPartition(self._topic, 0), self._cluster.admin
+            asked = [
+                admin.list_offsets({partition: spec}, request_timeout=seconds) for spec in specs
+            ]
             return [future.result() for futures in asked for future in futures.values()]
 
         end, *found = self._cluster.ask(ask, "Describe", self._topic)
-        if end.offset < self._position or any((f.offset, f.timestamp) != landmark for f in found):
+        if end.offset < self._position or any((f.offset, f.timestamp) != latest for f in found):
             raise Diverged
         return int(end.offset)
 
@@ -97,7 +101,7 @@ class Follower:
             self._consumer.list_topics(self._topic, ANSWER_SECONDS)
 
     def _next_messages(self) -> list[Any]:
-        deadline = time.monotonic() + self._cluster.patience(ANSWER_SECONDS)
+        deadline = time.monotonic() + self._cluster.time_limit(ANSWER_SECONDS)
         # `consume` would wait for a full batch.
         messages = self._consumer.consume(_BATCH, 0)
         while not messages and (left := deadline - time.monotonic()) > 0:
@@ -114,18 +118,18 @@ class Follower:
                 raise Diverged
             self._position = message.offset() + 1
             timestamp_ms = message.timestamp()[1]
-            if timestamp_ms > (self._landmark.timestamp_ms if self._landmark else 0):
-                self._landmark = _Landmark(message.offset(), timestamp_ms)
+            if timestamp_ms > (self._latest.timestamp_ms if self._latest else 0):
+                self._latest = _LatestRecord(message.offset(), timestamp_ms)
         elif error.code() == KafkaError._PARTITION_EOF:
             self._position = max(self._position, message.offset())
         elif error.code() in _NEW_LOG:
             raise Diverged
-        elif _is_news(message):
+        elif _needs_handling(message):
             raise self._cluster.problem(error, "Read", self._topic)
         return error is None
 
 
-def _is_news(message: Any) -> bool:
+def _needs_handling(message: Any) -> bool:
     # librdkafka insists on a group and looks it up, but this needs no right to it.
     harmless = (KafkaError._PARTITION_EOF, KafkaError.GROUP_AUTHORIZATION_FAILED)
     return message.error() is None or message.error().code() not in harmless

@@ -8,7 +8,7 @@ from typing import Any, Callable, NamedTuple, Optional, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from convalesce_relay.kafka.clients import Clients, discard
+from convalesce_relay.kafka.clients import ClientFactory, close_in_background
 
 # A read has no size limit, so its deadline is on silence. This outlasts a leader election.
 _STALL_SECONDS = 30
@@ -43,22 +43,22 @@ class Span(NamedTuple):
 class Reader:
     """Reads from leaders. It keeps its idle consumers, so a later read need not connect."""
 
-    def __init__(self, clients: Clients) -> None:
+    def __init__(self, clients: ClientFactory) -> None:
         self._clients = clients
         self._idle_for_few: list[Consumer] = []
         self._idle_for_many: list[Consumer] = []
 
     def batches(self, topic: str, spans: Mapping[int, Span]) -> Iterator[list[Any]]:
         unread = {part: span for part, span in spans.items() if span.start < span.end}
-        patience = self._clients.patience
+        limit = self._clients.time_limit
         is_few = record_count(unread) <= _FEW_RECORDS_EACH * len(unread)
         idle = self._idle_for_few if is_few else self._idle_for_many
         # A used consumer reports no end twice, and may not know that the topic was recreated.
         if unread and (used := _take(idle)) is not None:
-            yield from self._consume(used, idle, topic, unread, patience(_USED_STALL_SECONDS))
+            yield from self._consume(used, idle, topic, unread, limit(_USED_STALL_SECONDS))
         if unread:
             fresh = self._clients.consumer(None, **(_TUNING_FOR_FEW if is_few else _TUNING))
-            yield from self._consume(fresh, idle, topic, unread, patience(_STALL_SECONDS))
+            yield from self._consume(fresh, idle, topic, unread, limit(_STALL_SECONDS))
         if unread:
             raise self._clients.problem(KafkaError(KafkaError._TIMED_OUT))
 
@@ -85,9 +85,9 @@ class Reader:
         idle: list[Consumer],
         topic: str,
         unread: dict[int, Span],
-        patience: float,
+        max_silence: float,
     ) -> Iterator[list[Any]]:
-        """Yields messages until `patience` seconds of silence, and takes them off `unread`.
+        """Yields messages until `max_silence` seconds of silence, and takes them off `unread`.
 
         A consumer that has read them all joins `idle`.
         """
@@ -98,7 +98,7 @@ class Reader:
             # Left to itself, librdkafka looks for a new topic's leaders once a second.
             with contextlib.suppress(KafkaException):
                 consumer.list_topics(topic, _USED_STALL_SECONDS)
-            while ends and (messages := _next_messages(consumer, patience)):
+            while ends and (messages := _next_messages(consumer, max_silence)):
                 # A search passes over millions of messages, so no Python runs for each of them.
                 ended: set[Any] = set()
                 if any(map(Message.error, messages)):
@@ -121,7 +121,7 @@ class Reader:
             unread.clear()
             unread.update({part: Span(starts[part], end) for part, end in ends.items()})
             if unread:
-                discard(consumer)
+                close_in_background(consumer)
             else:
                 idle.append(consumer)
 
@@ -129,11 +129,11 @@ class Reader:
         """Asks the leader about an early end, which may be only the end of a follower's copy."""
         if end_notice.offset() >= wanted_end:
             return True
-        place = TopicPartition(end_notice.topic(), end_notice.partition())
+        partition = TopicPartition(end_notice.topic(), end_notice.partition())
         try:
-            offsets = consumer.get_watermark_offsets(place, self._clients.patience())
+            offsets = consumer.get_watermark_offsets(partition, self._clients.time_limit())
         except KafkaException as failure:
-            raise self._clients.problem(failure.args[0], "Describe", place.topic) from None
+            raise self._clients.problem(failure.args[0], "Describe", partition.topic) from None
         return offsets is not None and bool(end_notice.offset() >= offsets[1])
 
     def _is_end(self, message: Any, topic: str) -> bool:
@@ -156,9 +156,9 @@ def _take(idle: list[Consumer]) -> Optional[Consumer]:
         return None
 
 
-def _next_messages(consumer: Consumer, patience: float) -> list[Any]:
-    """Gives records and errors; none once `patience` has run out."""
-    deadline = time.monotonic() + patience
+def _next_messages(consumer: Consumer, max_silence: float) -> list[Any]:
+    """Gives records and errors; none once `max_silence` has run out."""
+    deadline = time.monotonic() + max_silence
     while time.monotonic() < deadline:
         # `consume` would wait for a full batch.
         if messages := consumer.consume(_BATCH, 0) or consumer.consume(1, 0.2):
@@ -170,7 +170,7 @@ def show_nothing(done: int, total: int) -> None:
     """Stands in for a progress bar."""
 
 
-def shown(things: Iterable[Thing], total: int, show: ShowProgress) -> Iterator[Thing]:
+def with_progress(things: Iterable[Thing], total: int, show: ShowProgress) -> Iterator[Thing]:
     """Yields the things, and now and then say how many have gone by."""
     for done, thing in enumerate(things):
         if not done % _SHOW_EVERY:

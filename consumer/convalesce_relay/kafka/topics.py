@@ -47,7 +47,7 @@ class Topics(NamedTuple):
         return f"{self.events}.receipts"
 
 
-class Outcome(NamedTuple):
+class TopicOutcome(NamedTuple):
     """What `topics create` did about one topic."""
 
     topic: str
@@ -63,7 +63,7 @@ def create_topics(
     replicas: Optional[int],
     retention_days: int,
     record_bytes: Optional[int],
-) -> Iterator[Outcome]:
+) -> Iterator[TopicOutcome]:
     """Creates every topic that is missing, and leaves the others as they are."""
     replicas = replicas or min(3, len(cluster.metadata(topics.events).brokers))
     retention_ms = retention_days * DAY_MS
@@ -166,11 +166,11 @@ def _companions(topics: Topics, retention_ms: int) -> dict[str, Choices]:
 
 def _create(
     cluster: Cluster, name: str, partitions: int, replicas: int, choices: Choices
-) -> Outcome:
+) -> TopicOutcome:
     """Tries configs, fewest concessions first: no two services word a refusal alike."""
     with contextlib.suppress(MissingTopic, Denied):
         cluster.partitions(name)
-        return Outcome(name, False, {})
+        return TopicOutcome(name, False, {})
     choices = {
         **choices,
         "min.insync.replicas": [2 if replicas >= 3 else 1, None],
@@ -185,7 +185,7 @@ def _create(
         if error is None or error.code() == KafkaError.TOPIC_ALREADY_EXISTS:
             _await_leaders(cluster, name, deadline)
             conceded = {key: config.get(key) for key, rank in zip(choices, ranks) if rank}
-            return Outcome(name, error is None, {} if error else conceded)
+            return TopicOutcome(name, error is None, {} if error else conceded)
         problem = cluster.problem(error, "Create", name)
         if error.code() not in _REFUSED_CONFIG:
             break

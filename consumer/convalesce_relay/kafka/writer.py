@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Optional
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
-from convalesce_relay.kafka.clients import Clients
+from convalesce_relay.kafka.clients import ClientFactory
 
 
-class Report(NamedTuple):
+class DeliveryReport(NamedTuple):
     """The brokers' answer to one record: an error, or the message as it was stored."""
 
     error: Optional[KafkaError]
@@ -19,20 +19,20 @@ class Report(NamedTuple):
 class Writer:
     """A producer that connects at its first write. Safe to share between threads."""
 
-    def __init__(self, clients: Clients, tuning: Mapping[str, Any]) -> None:
+    def __init__(self, clients: ClientFactory, tuning: Mapping[str, Any]) -> None:
         self._clients = clients
         self._tuning = tuning
         self._producer: Optional[Producer] = None
 
-    def write(self, topic: str, records: Sequence[Mapping[str, Any]]) -> list[Report]:
+    def write(self, topic: str, records: Sequence[Mapping[str, Any]]) -> list[DeliveryReport]:
         """Gives a report on each record, which is the keywords of `Producer.produce`."""
         producer = self._producer
         if producer is None:
             producer = self._producer = self._clients.producer(**self._tuning)
-        reports: dict[int, Report] = {}
+        reports: dict[int, DeliveryReport] = {}
 
         def report(number: int, error: Optional[KafkaError], message: Any = None) -> None:
-            reports[number] = Report(error, message)
+            reports[number] = DeliveryReport(error, message)
 
         for number, record in enumerate(records):
             try:

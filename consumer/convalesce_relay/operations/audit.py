@@ -24,10 +24,10 @@ from convalesce_relay.events.column_search import ColumnSearch
 from convalesce_relay.events.reader import EventReader
 from convalesce_relay.kafka.reader import ShowProgress, Span, record_count
 from convalesce_relay.kafka.record import Record
-from convalesce_relay.receipts.format import Command, State
-from convalesce_relay.receipts.reader import EventReceipt, ReceiptReader, Sendings
+from convalesce_relay.receipts.format import Command, ResultState
+from convalesce_relay.receipts.reader import EventReceipt, ReceiptIndex, ReceiptReader
 from convalesce_relay.selection import Selection
-from convalesce_relay.state.layer import Layer, Recipe
+from convalesce_relay.state.layer import Layer, RulesSpec
 from convalesce_relay.state.log import BINDINGS
 from convalesce_relay.state.revisions import StoredRules
 from convalesce_relay.state.stored import StoredState
@@ -38,7 +38,7 @@ ROUND_EVENTS = 200_000
 _QUERY = re.compile(rb"(?i)select")
 
 
-class Gap(str, Enum):
+class UnknownCause(str, Enum):
     """Why the audit cannot know what left."""
 
     NO_RECEIPT = "no_receipt"
@@ -87,13 +87,13 @@ class Period(NamedTuple):
 
 
 @dataclass
-class Report:
+class AuditReport:
     """What `audit` found. It holds no values."""
 
     sent: dict[Subject, Total] = field(default_factory=lambda: defaultdict(Total))
     attempted: dict[Subject, Total] = field(default_factory=lambda: defaultdict(Total))
     """What requests that failed, were refused or were cut off may have carried besides."""
-    gaps: dict[Gap, Total] = field(default_factory=lambda: defaultdict(Total))
+    unknowns: dict[UnknownCause, Total] = field(default_factory=lambda: defaultdict(Total))
     """Counts events, or their sendings."""
     releases: set[str] = field(default_factory=set)
     """The other releases that sent events."""
@@ -117,7 +117,7 @@ class Audit:
         self._columns = ColumnSearch(self._filters.columns) if self._filters.columns else None
         # Columns that a query made from those that were asked for.
         self._aliases: set[Place] = set()
-        self._report = Report()
+        self._report = AuditReport()
         self._counter = _ValueCounter()
         self._undecodable: Optional[Unreadable] = None
         self._positions: dict[int, int] = {}
@@ -125,7 +125,7 @@ class Audit:
         self._replaced_at: list[tuple[int, float]] = []
         self._removed_with_receipt: Counter[int] = Counter()
 
-    def run(self, show: ShowProgress) -> Report:
+    def run(self, show: ShowProgress) -> AuditReport:
         events, report = self._events, self._report
         # In the opposite order to a sender's, so that no event is past without its receipt.
         self._positions = events.positions()
@@ -133,31 +133,31 @@ class Audit:
         spans = events.spans(None)
         rounds = 1 + record_count(spans) // ROUND_EVENTS
         for number in range(rounds):
-            self._audit_share(number, rounds, show)
+            self._audit_round(number, rounds, show)
         self._note_unrecorded(spans)
         for rows in (report.sent, report.attempted):
             for subject in [each for each in rows if not self._is_asked_for(each)]:
                 del rows[subject]
         return report
 
-    def _audit_share(self, number: int, rounds: int, show: ShowProgress) -> None:
+    def _audit_round(self, number: int, rounds: int, show: ShowProgress) -> None:
         def is_wanted(name: Optional[str]) -> bool:
             return rounds == 1 or zlib.crc32((name or "").encode()) % rounds == number
 
         events = self._events
-        sendings = Sendings(self._receipts.every(show), is_wanted)
+        index = ReceiptIndex(self._receipts.every(show), is_wanted)
         self._read_rules()
         # An old event may have been sent in the range, so all times are read.
         selection = Selection(None, None, self._filters)
         for record, event in events.scan(selection, events.spans(None), show, with_purged=True):
             error, self._undecodable = self._undecodable, None
             if is_wanted(peek_id(record.value)):
-                receipts = sendings.take(record, event)
+                receipts = index.take(record, event)
                 if event:
                     self._audit_event(record, event, receipts)
-                elif error and any(each.state == State.DELIVERED for each in receipts):
+                elif error and any(each.state == ResultState.DELIVERED for each in receipts):
                     self._note_unopened(record, error)
-        self._note_removed(sendings.untaken())
+        self._note_removed(index.untaken())
 
     def _read_rules(self) -> None:
         """Finds until when each revision was in force, of those under which a relay could send."""
@@ -175,8 +175,8 @@ class Audit:
 
     def _audit_event(self, record: Record, event: Summary, receipts: list[EventReceipt]) -> None:
         appended = record.timestamp_ms / 1000
-        has_turn = any(each.command == Command.RUN for each in receipts)
-        is_waiting = not has_turn and record.offset >= self._positions.get(record.partition, 0)
+        was_relayed = any(each.command == Command.RUN for each in receipts)
+        is_waiting = not was_relayed and record.offset >= self._positions.get(record.partition, 0)
         is_of_range = self._in_range(event["emitted_at"].timestamp())
         if not is_of_range:
             receipts = [each for each in receipts if self._in_range(each.time)]
@@ -185,8 +185,8 @@ class Audit:
                 return
         self._report.events += 1
         self._report.waiting += is_waiting
-        delivered = [each for each in receipts if each.state == State.DELIVERED]
-        is_unaccounted = is_of_range and not (has_turn or is_waiting)
+        delivered = [each for each in receipts if each.state == ResultState.DELIVERED]
+        is_unaccounted = is_of_range and not (was_relayed or is_waiting)
         try:
             document = self._events.documents.open(event)
             self._counter.open(document)
@@ -196,7 +196,7 @@ class Audit:
             for each in delivered:
                 self._add_sending(each, sent)
             if is_unaccounted:
-                self._add_unknown(Gap.NO_RECEIPT, Period(appended, time.time()), sent)
+                self._add_unknown(UnknownCause.NO_RECEIPT, Period(appended, time.time()), sent)
             self._add_attempts(appended, receipts, is_waiting, sent)
         except Unreadable as error:
             # What is damaged for us was damaged for the relay, but the relay may have had a key.
@@ -209,17 +209,17 @@ class Audit:
         rules = self._rules.get(receipt.revision)
         if receipt.release != __version__:
             self._report.releases.add(receipt.release)
-            self._add_unknown(Gap.OTHER_RELEASE, period, sent)
+            self._add_unknown(UnknownCause.OTHER_RELEASE, period, sent)
         elif rules is None:
-            self._add_unknown(Gap.UNKNOWN_REVISION, period, sent)
+            self._add_unknown(UnknownCause.UNKNOWN_REVISION, period, sent)
         else:
             for subject, count in self._counter.under(rules).items():
                 self._report.sent[subject].add(count, period, is_certain=True)
                 sent[subject] += count
 
-    def _add_unknown(self, gap: Gap, period: Period, sent: Counter[Subject]) -> None:
+    def _add_unknown(self, cause: UnknownCause, period: Period, sent: Counter[Subject]) -> None:
         counts = self._counter.as_stored()
-        self._report.gaps[gap].add(1, period)
+        self._report.unknowns[cause].add(1, period)
         for subject, count in counts.items():
             self._report.sent[subject].add(count, period)
             sent[subject] += count
@@ -232,13 +232,13 @@ class Audit:
         sent: Counter[Subject],
     ) -> None:
         """Counts what more could have left under any revision in force while the event waited."""
-        is_open = is_waiting or any(each.state == State.DEAD_LETTERED for each in receipts)
-        turn = next((each for each in receipts if each.command == Command.RUN), None)
+        is_open = is_waiting or any(each.state == ResultState.DEAD_LETTERED for each in receipts)
+        relayed = next((each for each in receipts if each.command == Command.RUN), None)
         numbers = [
             number
             for number, replaced_at in self._replaced_at
             if replaced_at > appended
-            and (is_open or (turn is not None and number <= (turn.revision or 0)))
+            and (is_open or (relayed is not None and number <= (relayed.revision or 0)))
         ]
         most: Counter[Subject] = Counter()
         under: dict[Subject, list[int]] = defaultdict(list)
@@ -249,7 +249,7 @@ class Audit:
                 if count > sent[subject] and subject.form != "count":
                     most[subject] = max(most[subject], count - sent[subject])
                     under[subject].append(number)
-        last = turn.time if turn and not is_open else time.time()
+        last = relayed.time if relayed and not is_open else time.time()
         for subject, count in most.items():
             self._report.attempted[subject].add(count, Period(appended, last, under[subject]))
 
@@ -258,26 +258,30 @@ class Audit:
 
     def _note_unopened(self, record: Record, error: Unreadable) -> None:
         self._events.documents.note_unopened(peek_id(record.value) or "", error)
-        self._report.gaps[Gap.UNOPENED].add(1, Period(record.timestamp_ms / 1000, time.time()))
+        self._report.unknowns[UnknownCause.UNOPENED].add(
+            1, Period(record.timestamp_ms / 1000, time.time())
+        )
 
     def _note_removed(self, receipts: Iterable[EventReceipt]) -> None:
         """Takes the receipts whose events are gone. Nothing says whether the filters match them."""
-        places = set()
+        locations = set()
         for each in receipts:
-            places.add(each.place)
-            if each.state != State.PURGED and each.time >= self._since:
-                self._report.gaps[Gap.REMOVED].add(1, _period(each))
-        self._removed_with_receipt.update(place[0] for place in places if place)
+            locations.add(each.location)
+            if each.state != ResultState.PURGED and each.time >= self._since:
+                self._report.unknowns[UnknownCause.REMOVED].add(1, _period(each))
+        self._removed_with_receipt.update(each[0] for each in locations if each)
 
     def _note_unrecorded(self, spans: dict[int, Span]) -> None:
         """Counts the offsets of which Kafka has kept neither the event nor a receipt."""
         missing = {p: span.start - self._removed_with_receipt[p] for p, span in spans.items()}
         spans = {part: span for part, span in spans.items() if missing[part] > 0}
-        fronts = self._events.cluster.fronts(self._events.topic, spans)
+        fronts = self._events.cluster.first_messages(self._events.topic, spans)
         oldest_kept = {each.partition(): each.timestamp()[1] / 1000 for each in fronts}
         for part in spans:
             if (before := oldest_kept.get(part, time.time())) >= self._since:
-                self._report.gaps[Gap.UNRECORDED].add(missing[part], Period(before, before))
+                self._report.unknowns[UnknownCause.UNRECORDED].add(
+                    missing[part], Period(before, before)
+                )
 
     def _is_asked_for(self, subject: Subject) -> bool:
         """Keeps the rows that the filters name, and those whose name is not known."""
@@ -335,7 +339,7 @@ class _ValueCounter:
         self._counts, self._has_hidden = Counter(), False
         if rules not in self._rules:
             layers = rules.layers if rules else [Layer(mask=())]
-            self._rules[rules] = Recipe.of(layers, self._key, self._key, []).build(self)
+            self._rules[rules] = RulesSpec.of(layers, self._key, self._key, []).build(self)
         try:
             self._rules[rules].survey(self._document)
         except (MemoryError, SetupProblem):

@@ -13,7 +13,7 @@ from convalesce_relay.kafka.record import Record
 from convalesce_relay.telemetry.cadence import Cadence, run_time
 
 
-class Source(NamedTuple):
+class JobOrHost(NamedTuple):
     """What a row of the survey stands for: a host, a checkpoint, or a suite run on an asset."""
 
     host: Optional[str] = None
@@ -27,10 +27,10 @@ class Source(NamedTuple):
         return "/".join(filter(None, self)) or "(unnamed)"
 
 
-class Reporter(NamedTuple):
+class FleetRow(NamedTuple):
     """One source's results in the surveyed range."""
 
-    source: Source
+    source: JobOrHost
     results: int
     failed: int
     last_seen: datetime
@@ -51,7 +51,7 @@ class _History:
     results: int = 0
     failed: int = 0
     first_seen: float = math.inf
-    jobs: set[Source] = field(default_factory=set)
+    jobs: set[JobOrHost] = field(default_factory=set)
     versions: set[tuple[str, str]] = field(default_factory=set)
     outbox_depth: Optional[int] = None
     labels: dict[str, str] = field(default_factory=dict)
@@ -74,9 +74,9 @@ def survey(
     by_host: bool,
     now: float,
     dated_by_hosts: bool = False,
-) -> list[Reporter]:
+) -> list[FleetRow]:
     """List the reporters: the overdue first, then those with a backlog, then the busiest."""
-    histories: dict[Source, _History] = defaultdict(_History)
+    histories: dict[JobOrHost, _History] = defaultdict(_History)
     seen = IdSet()
     for record, event in events:
         # An import names the machine that ran it, which did not run the checkpoints.
@@ -90,17 +90,17 @@ def survey(
             if dated_by_hosts:
                 # The record's time is then no second opinion.
                 appended = min(event["emitted_at"].timestamp(), now)
-            histories[Source(host=event["host"]) if by_host else _job_of(event)].add(
+            histories[JobOrHost(host=event["host"]) if by_host else _job_of(event)].add(
                 event, appended
             )
     # Results with no name at all come from unrelated jobs, and keep no schedule together.
-    excused = _replaced_hosts(histories) if by_host else {Source()}
-    reporters = [
+    excused = _replaced_hosts(histories) if by_host else {JobOrHost()}
+    rows = [
         _describe(source, history, source not in excused and history.cadence.is_overdue(now))
         for source, history in histories.items()
     ]
     return sorted(
-        reporters,
+        rows,
         key=lambda each: (
             not each.overdue,
             -(each.outbox_depth or 0),
@@ -110,17 +110,17 @@ def survey(
     )
 
 
-def _job_of(event: Summary) -> Source:
+def _job_of(event: Summary) -> JobOrHost:
     if event["checkpoint"] or not event["validations"]:
-        return Source(checkpoint=event["checkpoint"])
+        return JobOrHost(checkpoint=event["checkpoint"])
     first = event["validations"][0]
     asset = event["dataset_name"] or first["asset"]
-    return Source(datasource=first["datasource"], asset=asset, suite=first["suite"])
+    return JobOrHost(datasource=first["datasource"], asset=asset, suite=first["suite"])
 
 
-def _replaced_hosts(histories: dict[Source, _History]) -> set[Source]:
+def _replaced_hosts(histories: dict[JobOrHost, _History]) -> set[JobOrHost]:
     """Find the hosts, such as pods, whose every job has since moved to a new host."""
-    newest_host: dict[Source, float] = defaultdict(float)
+    newest_host: dict[JobOrHost, float] = defaultdict(float)
     for history in histories.values():
         for job in history.jobs:
             newest_host[job] = max(newest_host[job], history.first_seen)
@@ -131,9 +131,9 @@ def _replaced_hosts(histories: dict[Source, _History]) -> set[Source]:
     }
 
 
-def _describe(source: Source, history: _History, overdue: bool) -> Reporter:
+def _describe(source: JobOrHost, history: _History, overdue: bool) -> FleetRow:
     interval = history.cadence.usual_interval
-    return Reporter(
+    return FleetRow(
         source=source,
         results=history.results,
         failed=history.failed,

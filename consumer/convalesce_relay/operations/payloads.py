@@ -11,10 +11,10 @@ from convalesce_events import __version__
 from convalesce_events.errors import Unreadable
 from convalesce_events.event import Event
 from convalesce_relay.convalesce.envelope import RulesInForce
-from convalesce_relay.convalesce.preparing import Preparers
+from convalesce_relay.convalesce.preparing import PreparerFactory
 from convalesce_relay.kafka.record import Record
-from convalesce_relay.receipts.format import State
-from convalesce_relay.receipts.reader import EventReceipt, Sendings
+from convalesce_relay.receipts.format import ResultState
+from convalesce_relay.receipts.reader import EventReceipt, ReceiptIndex
 from convalesce_relay.state.topic_state import TopicState
 from convalesce_rules import Rules
 
@@ -24,12 +24,12 @@ log = logging.getLogger(__name__)
 class Payloads:
     """Serves `--payload`. A purged event gives no observation."""
 
-    def __init__(self, state: TopicState, preparers: Preparers) -> None:
+    def __init__(self, state: TopicState, preparers: PreparerFactory) -> None:
         self.state = state
         self._preparers = preparers
 
     def today(self, record: Record) -> list[Any]:
-        return self.under(self.state.awaited(), record)
+        return self.under(self.state.wait_for_rules(), record)
 
     def under(self, rules: RulesInForce, record: Record) -> list[Any]:
         [items] = self._preparers.under(rules).prepare([record])
@@ -37,12 +37,12 @@ class Payloads:
 
 
 class SentPayloads:
-    """Serves `--as-sent`. `doubts` counts what it could not rebuild for certain."""
+    """Serves `--as-sent`. `uncertain` counts what it could not rebuild for certain."""
 
-    def __init__(self, payloads: Payloads, sendings: Sendings, positions: dict[int, int]) -> None:
-        self.doubts: int = 0
+    def __init__(self, payloads: Payloads, index: ReceiptIndex, positions: dict[int, int]) -> None:
+        self.uncertain: int = 0
         self._payloads = payloads
-        self._sendings = sendings
+        self._index = index
         self._positions = positions
         payloads.state.read()
         self._stored = payloads.state.rules_by_revision()
@@ -50,21 +50,25 @@ class SentPayloads:
 
     def of(self, record: Record, event: Event) -> Iterator[tuple[str, list[Any]]]:
         """Yields a description of each delivery of an event, with what it carried."""
-        name, receipts = event["observation_id"], self._sendings.take(record, event)
+        name, receipts = event["observation_id"], self._index.take(record, event)
         if not receipts and record.offset < self._positions.get(record.partition, 0):
-            self._doubt(name, "the relays are past it without a receipt, so it is not shown")
+            self._note_uncertain(
+                name, "the relays are past it without a receipt, so it is not shown"
+            )
         for each in receipts:
-            if each.state != State.DELIVERED:
+            if each.state != ResultState.DELIVERED:
                 continue
             if each.revision is None or each.revision not in self._stored:
-                self._doubt(name, f"revision {each.revision} is lost, so it is not shown")
+                self._note_uncertain(name, f"revision {each.revision} is lost, so it is not shown")
                 continue
             if each.release != __version__:
-                self._doubt(name, f"release {each.release} sent it, and may have hidden less")
+                self._note_uncertain(
+                    name, f"release {each.release} sent it, and may have hidden less"
+                )
             try:
                 observations = self._payloads.under(self._rules(each.revision), record)
             except Unreadable as error:
-                self._doubt(name, f"it was sent, but cannot be shown: {error}")
+                self._note_uncertain(name, f"it was sent, but cannot be shown: {error}")
                 continue
             for observation in observations:
                 if observation["observation_id"] == str(name):
@@ -75,10 +79,10 @@ class SentPayloads:
         state = self._payloads.state
         if number not in self._built:
             self._built[number] = state.build_rules(self._stored[number].layers)
-        return RulesInForce(number, self._built[number], state.awaited().purged)
+        return RulesInForce(number, self._built[number], state.wait_for_rules().purged)
 
-    def _doubt(self, name: object, cause: str) -> None:
-        self.doubts += 1
+    def _note_uncertain(self, name: object, cause: str) -> None:
+        self.uncertain += 1
         log.warning("%s: %s", name, cause)
 
 

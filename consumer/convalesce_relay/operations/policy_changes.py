@@ -8,8 +8,8 @@ from convalesce_relay.operations.relays import Relays, find_relays
 from convalesce_relay.state.fingerprint_key import FINGERPRINT_KEY_RECORD
 from convalesce_relay.state.layer import Layer, lifted, needs_fingerprint_key, require_understood
 from convalesce_relay.state.log import TRUSTED_SECONDS
-from convalesce_relay.state.reports import Report, recent_reports
-from convalesce_relay.state.revisions import Change, Command, Revision, StoredRules
+from convalesce_relay.state.reports import RelayReport, recent_reports
+from convalesce_relay.state.revisions import Change, ChangeCommand, Revision, StoredRules
 from convalesce_relay.state.stored import StoredState
 
 _LOOK_SECONDS = 0.1
@@ -23,11 +23,11 @@ class Proposal(NamedTuple):
     """What could then cross that cannot now."""
 
 
-class Uptake(NamedTuple):
+class Rollout(NamedTuple):
     """Which of the running relays have reported a revision."""
 
-    following: list[Report]
-    behind: list[Report]
+    following: list[RelayReport]
+    behind: list[RelayReport]
 
 
 class PolicyChanges:
@@ -82,7 +82,7 @@ class PolicyChanges:
             deleting.append(FINGERPRINT_KEY_RECORD)
         return self.state.store(proposal.change, deleting, confirmed)
 
-    def await_relays(self, number: int) -> Uptake:
+    def await_relays(self, number: int) -> Rollout:
         """Waits for the running relays to report a revision.
 
         It gives up when even a relay that is cut off must have stopped sending under older rules.
@@ -93,16 +93,16 @@ class PolicyChanges:
             reports = [report for report in recent_reports(log) if report.id in expected]
             behind = [report for report in reports if (report.revision or 0) < number]
             if not behind or time.monotonic() >= deadline:
-                return Uptake([report for report in reports if report not in behind], behind)
+                return Rollout([report for report in reports if report not in behind], behind)
             time.sleep(_LOOK_SECONDS)
             try:
-                if log.has_news():
+                if log.has_new_records():
                     log.refresh()
             except SetupProblem:
                 deadline = 0  # The revision is stored, so the command has not failed.
 
     def _propose(
-        self, command: Command, given: Layer, returns_to: Optional[StoredRules] = None
+        self, command: ChangeCommand, given: Layer, returns_to: Optional[StoredRules] = None
     ) -> Proposal:
         state = self.state
         latest = state.revision()

@@ -13,7 +13,7 @@ from convalesce_events.sealing import Keyring
 from convalesce_relay.events.reader import EventReader
 from convalesce_relay.kafka.reader import ShowProgress, show_nothing
 from convalesce_relay.selection import Selection
-from convalesce_relay.state.layer import Layer, Recipe, parsed, strictest_settings
+from convalesce_relay.state.layer import Layer, RulesSpec, parsed, strictest_settings
 from convalesce_relay.state.topic_state import TopicState
 from convalesce_rules import MalformedDocument, Place, Rule, Rules, Survey, matches
 
@@ -194,4 +194,4 @@ def survey(documents: Iterable[bytes], now: list[Layer], would: list[Layer]) -> 
 def _rules(layers: list[Layer], observer: Survey) -> Rules:
     # No fingerprint is shown, so whoever previews needs no key.
     key = secrets.token_hex(32)
-    return Recipe.of(layers, key, key, []).build(observer)
+    return RulesSpec.of(layers, key, key, []).build(observer)

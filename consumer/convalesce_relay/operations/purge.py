@@ -21,7 +21,7 @@ from convalesce_relay.events.reader import EventReader
 from convalesce_relay.ids import IdSet, peek_original_id
 from convalesce_relay.kafka.anchors import Anchor, broken_partitions
 from convalesce_relay.kafka.clients import MissingTopic
-from convalesce_relay.kafka.reader import ShowProgress, record_count, shown
+from convalesce_relay.kafka.reader import ShowProgress, record_count, with_progress
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.kafka.topics import Topics
 from convalesce_relay.operations.relays import find_relays
@@ -45,11 +45,11 @@ class Targets:
     results: set[str] = field(default_factory=set)
     copies: set[str] = field(default_factory=set)
     """The ids under which `replay --as-new` sent the same results."""
-    nameless: set[Optional[bytes]] = field(default_factory=set)
+    undecodable: set[Optional[bytes]] = field(default_factory=set)
     """The values of records that hold the text, and are no events. No relay can send them."""
 
 
-class Stored(NamedTuple):
+class DeletionPlan(NamedTuple):
     """Where Kafka holds the results that are to be deleted."""
 
     cuts: dict[int, list[Anchor]]
@@ -60,7 +60,7 @@ class Stored(NamedTuple):
 
 
 @dataclass
-class Outcome:
+class PurgeOutcome:
     """What `purge` did."""
 
     deleted_events: int = 0
@@ -105,24 +105,24 @@ class Purge:
                 _add(targets, record)
         return self._with_copies(targets)
 
-    def locate(self, targets: Targets) -> Stored:
+    def locate(self, targets: Targets) -> DeletionPlan:
         """Finds the records of these results, and of any that an earlier purge has left."""
-        doomed = self._doomed(targets)
+        to_delete = self._ids_to_delete(targets)
         cuts: dict[int, list[Anchor]] = defaultdict(list)
         seen, passed = IdSet(), Counter[int]()
         others: dict[int, int] = {}
         for message in self._messages(self._topics.events):
             partition, value = message.partition(), message.value()
-            if doomed.covers(value) or value in targets.nameless:
+            if to_delete.covers(value) or value in targets.undecodable:
                 cuts[partition].append(Anchor.after(Record.of(message), message.offset() + 1))
                 others[partition] = passed[partition]
             elif seen.add(peek_id(value) or ""):
                 passed[partition] += 1
-        letters = len(self._dead_letters(doomed, targets))
-        return Stored(dict(cuts), letters, sum(others.values()))
+        letters = len(self._dead_letters(to_delete, targets))
+        return DeletionPlan(dict(cuts), letters, sum(others.values()))
 
-    def carry_out(self, targets: Targets, delete: bool) -> Outcome:
-        outcome = Outcome()
+    def carry_out(self, targets: Targets, delete: bool) -> PurgeOutcome:
+        outcome = PurgeOutcome()
         self._state.purges.store(sorted(targets.results | targets.copies), delete)
         relays_run = self._await_relays()
         if delete:
@@ -147,11 +147,11 @@ class Purge:
         results -= targets.copies
         return targets
 
-    def _doomed(self, targets: Targets) -> IdSet:
-        doomed = self._state.purges.to_delete()
+    def _ids_to_delete(self, targets: Targets) -> IdSet:
+        to_delete = self._state.purges.to_delete()
         for name in (*targets.results, *targets.copies):
-            doomed.add(name)
-        return doomed
+            to_delete.add(name)
+        return to_delete
 
     def _await_relays(self) -> bool:
         """Waits until no sender can go on without the purge, and says whether relays run."""
@@ -176,7 +176,7 @@ class Purge:
             silent = find_relays(self._state).silent
         return ", ".join(map(str, silent))
 
-    def _cut(self, targets: Targets, relays_run: bool, outcome: Outcome) -> None:
+    def _cut(self, targets: Targets, relays_run: bool, outcome: PurgeOutcome) -> None:
         """Cuts each partition after the last purged event that the relays have passed."""
         topic, possible = self._topics.events, self.locate(targets).cuts
         if not possible:
@@ -198,25 +198,25 @@ class Purge:
             except SetupProblem as problem:
                 outcome.remaining.append(f"The events are blocked, but still in Kafka: {problem}")
 
-    def _passed(self, cuts: dict[int, list[Anchor]], patience: float) -> dict[int, int]:
+    def _passed(self, cuts: dict[int, list[Anchor]], wait_seconds: float) -> dict[int, int]:
         """Counts each partition's cuts that the relays have reached. It waits while they move."""
         last, deadline = None, 0.0
         while True:
             positions = self._events.positions()
             passed = {p: bisect_left(each, (positions.get(p, 0) + 1,)) for p, each in cuts.items()}
             if passed != last:
-                last, deadline = passed, time.monotonic() + patience
+                last, deadline = passed, time.monotonic() + wait_seconds
             is_all = all(passed[part] == len(each) for part, each in cuts.items())
             if is_all or time.monotonic() >= deadline:
                 return passed
             time.sleep(_LOOK_SECONDS)
 
-    def _delete_dead_letters(self, targets: Targets, outcome: Outcome) -> None:
-        doomed = self._doomed(targets)
-        if found := self._dead_letters(doomed, targets):
+    def _delete_dead_letters(self, targets: Targets, outcome: PurgeOutcome) -> None:
+        to_delete = self._ids_to_delete(targets)
+        if found := self._dead_letters(to_delete, targets):
             # A purged letter already counts as settled, but one without an id needs a mark.
             self._settler.settle_for_good([each for each in found if not each.observation_id])
-            left = len(self._dead_letters(doomed, targets))
+            left = len(self._dead_letters(to_delete, targets))
             outcome.deleted_dead_letters = max(0, len(found) - left)
             if left:
                 outcome.remaining.append(
@@ -224,19 +224,19 @@ class Purge:
                     f"{counted(left, 'purged dead letter')}. Mend the cause, and run this again."
                 )
 
-    def _dead_letters(self, doomed: IdSet, targets: Targets) -> list[Letter]:
+    def _dead_letters(self, to_delete: IdSet, targets: Targets) -> list[Letter]:
         """Gives the letters to delete, with any that are settled but still on the topic."""
         found = []
         with contextlib.suppress(MissingTopic):
             for message in self._messages(self._topics.dead_letters):
                 value = message.value()
-                if value in targets.nameless or doomed.covers(value):
+                if value in targets.undecodable or to_delete.covers(value):
                     found.append(outline(message))
         return found
 
     def _messages(self, topic: str) -> Iterator[Any]:
         spans = self._cluster.spans(topic)
-        return shown(self._cluster.read(topic, spans), record_count(spans), self._show)
+        return with_progress(self._cluster.read(topic, spans), record_count(spans), self._show)
 
 
 def _add(targets: Targets, record: Record) -> None:
@@ -245,4 +245,4 @@ def _add(targets: Targets, record: Record) -> None:
         targets.results.add(original or name)
         targets.copies.update([name] if original else [])
     elif record.value:
-        targets.nameless.add(record.value)
+        targets.undecodable.add(record.value)

@@ -8,7 +8,7 @@ from confluent_kafka import ConsumerGroupState
 
 from convalesce_events.errors import SetupProblem
 from convalesce_relay.kafka.cluster import Cluster
-from convalesce_relay.state.reports import Report, recent_reports
+from convalesce_relay.state.reports import RelayReport, recent_reports
 from convalesce_relay.state.stored import StoredState
 
 
@@ -36,12 +36,12 @@ class Group(NamedTuple):
 class Relays(NamedTuple):
     """Who is relaying a topic."""
 
-    running: list[Report]
+    running: list[RelayReport]
     silent: list[Member]
     """Group members without a report: relays of an earlier release, or other programs."""
 
     @classmethod
-    def of(cls, reports: Sequence[Report], groups: Mapping[str, Optional[Group]]) -> "Relays":
+    def of(cls, reports: Sequence[RelayReport], groups: Mapping[str, Optional[Group]]) -> "Relays":
         stable = {name: group for name, group in groups.items() if group and group.is_stable}
         members = {each.member_id: each for group in stable.values() for each in group.members}
         # A relay that was killed leaves its group well before its report expires.
@@ -80,10 +80,10 @@ def describe_group(cluster: Cluster, name: str, topic: str) -> Optional[Group]:
         return None
     members = []
     for member in described.members:
-        places = member.assignment.topic_partitions
-        ours = sorted(place.partition for place in places if place.topic == topic)
+        assigned = member.assignment.topic_partitions
+        ours = sorted(each.partition for each in assigned if each.topic == topic)
         # Another team may use the same group's name for its own topic.
-        if ours or not places:
+        if ours or not assigned:
             members.append(
                 Member(member.client_id, member.host.lstrip("/"), ours, member.member_id)
             )

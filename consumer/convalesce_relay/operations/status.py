@@ -11,7 +11,7 @@ from convalesce_relay.kafka.clients import MissingTopic
 from convalesce_relay.kafka.reader import Span
 from convalesce_relay.operations.relays import Member, Relays, describe_group
 from convalesce_relay.state.layer import summary
-from convalesce_relay.state.positions import Positions
+from convalesce_relay.state.positions import PositionStore
 from convalesce_relay.state.reports import recent_reports
 from convalesce_relay.state.stored import StoredState
 from convalesce_relay.text import counted
@@ -63,10 +63,10 @@ def read_status(state: StoredState, letters: DeadLetterReader) -> Status:
     summarised = pool.submit(_read_stored, state)
     dead_letters = pool.submit(_count, letters)
     spans = cluster.spans(topic)
-    places = cluster.committed(group, topic, list(spans))
+    commits = cluster.committed(group, topic, list(spans))
     described = describe_group(cluster, group, topic)
     stored = summarised.result()
-    committed = {partition: place.offset for partition, place in places.items()}
+    committed = {partition: commit.offset for partition, commit in commits.items()}
     partitions = _partitions(state, spans, committed)
     ages = [each.oldest_waiting_seconds for each in partitions]
     relays = Relays.of(recent_reports(state.log), {group: described})
@@ -110,7 +110,7 @@ def _partitions(
     state: StoredState, spans: dict[int, Span], committed: dict[int, int]
 ) -> list[PartitionStatus]:
     cluster, topic, group = state.cluster, state.settings.topic, state.settings.group
-    starts = Positions(cluster, state.log, topic, group).locate(spans)
+    starts = PositionStore(cluster, state.log, topic, group).locate(spans)
     resumed = {part: at.offset for part, at in starts.items() if at.offset is not None}
     # Elsewhere the partition's records were replaced, and retention is not the cause.
     intact = {part: offset for part, offset in resumed.items() if not starts[part].is_broken}
@@ -120,7 +120,7 @@ def _partitions(
     }
     ages = {
         message.partition(): round(max(0, time.time() - message.timestamp()[1] / 1000), 1)
-        for message in cluster.fronts(topic, waiting)
+        for message in cluster.first_messages(topic, waiting)
     }
     return [
         PartitionStatus(

@@ -20,7 +20,7 @@ from convalesce_relay.kafka.clients import MissingTopic
 from convalesce_relay.kafka.reader import ShowProgress, Span
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.operations.trace_state import Evidence, StoredEvent, Trace, judge
-from convalesce_relay.receipts.format import State
+from convalesce_relay.receipts.format import ResultState
 from convalesce_relay.receipts.reader import ReceiptReader
 from convalesce_relay.selection import Selection
 
@@ -99,13 +99,13 @@ class Tracer:
     def _records_of(self, name: str, evidence: Evidence) -> list[tuple[Record, Summary]]:
         """Reads one record where a receipt puts the result. Searches the topic otherwise."""
         kept = self._events.spans(None)
-        places = [each.place for each in evidence.receipts.get(name, ()) if each.place]
-        if places and places[0][0] in kept:
-            partition, offset = places[0]
+        locations = [each.location for each in evidence.receipts.get(name, ()) if each.location]
+        if locations and locations[0][0] in kept:
+            partition, offset = locations[0]
             span = Span(max(offset, kept[partition].start), offset + 1)
             found = list(self._events.with_id(name, {partition: span}, self._show))
             whole = any(not summary["chunk_count"] for _, summary in found)
-            if whole or judge(name, [], evidence).state is State.DELIVERED:
+            if whole or judge(name, [], evidence).state is ResultState.DELIVERED:
                 return found
         cuts = {
             part: max(span.start, evidence.positions.get(part, 0)) for part, span in kept.items()

@@ -7,7 +7,7 @@ from typing import NamedTuple, Optional, Union
 
 from convalesce_relay.dead_letters.format import Letter
 from convalesce_relay.ids import IdSet
-from convalesce_relay.receipts.format import State
+from convalesce_relay.receipts.format import ResultState
 from convalesce_relay.receipts.reader import EventReceipt
 
 _NO_RECEIPT = "the relays are past it, and no receipt says that it arrived: replay it to be sure"
@@ -54,7 +54,7 @@ class Trace(NamedTuple):
     """What became of one result."""
 
     observation_id: str
-    state: State
+    state: ResultState
     reason: Optional[str]
     deliveries: list[Delivery]
     replay_of: Optional[str]
@@ -72,29 +72,29 @@ def judge(name: str, events: Sequence[StoredEvent], evidence: Evidence) -> Trace
     """Calls a result delivered only if every chunk has a receipt under the result's own id."""
     receipts = evidence.receipts.get(name, [])
     own = [each for each in receipts if each.observation_id == name]
-    arrived = {_chunk(each) for each in own if each.state == State.DELIVERED}
+    arrived = {_chunk(each) for each in own if each.state == ResultState.DELIVERED}
     count, delivered = _most_complete(arrived, events)
     letter = evidence.letters.get(name)
     reason = letter.reason if letter else None
     replay_of = own[0].replay_of if own else None
     purged = evidence.purged
     if purged and (name in purged or replay_of in purged):
-        state = State.PURGED
+        state = ResultState.PURGED
     elif delivered == count:
-        state = State.DELIVERED
+        state = ResultState.DELIVERED
     elif letter:
-        state = State.DEAD_LETTERED
+        state = ResultState.DEAD_LETTERED
     elif name in evidence.discarded:
-        state = State.DISCARDED
+        state = ResultState.DISCARDED
     elif not events or _was_passed_over(events, arrived, evidence):
-        state, reason = State.UNKNOWN, _NO_RECEIPT
+        state, reason = ResultState.UNKNOWN, _NO_RECEIPT
     else:
-        state = State.WAITING
+        state = ResultState.WAITING
     facts = name, state, reason, _deliveries(receipts), replay_of, count, delivered
     if not events:
         return Trace(*facts)
     first = events[0]
-    if state is State.PURGED:
+    if state is ResultState.PURGED:
         # Its names and labels may be what had to go.
         return Trace(*facts, first.emitted_at)
     labels = dict(zip(first.labels[::2], first.labels[1::2]))
@@ -128,14 +128,14 @@ def _deliveries(receipts: Sequence[EventReceipt]) -> list[Delivery]:
     deliveries: list[Delivery] = []
     latest: dict[object, tuple[int, set[Optional[int]]]] = {}
     for each in receipts:
-        if each.state != State.DELIVERED:
+        if each.state != ResultState.DELIVERED:
             continue
         sending = each.revision, each.command, each.observation_id, each.release
         delivery = Delivery(datetime.fromtimestamp(each.time, timezone.utc), *sending)
         if sending not in latest or each.chunk_index in latest[sending][1]:
             latest[sending] = len(deliveries), set()
             deliveries.append(delivery)
-        place, chunks = latest[sending]
-        deliveries[place] = delivery
+        index, chunks = latest[sending]
+        deliveries[index] = delivery
         chunks.add(each.chunk_index)
     return deliveries

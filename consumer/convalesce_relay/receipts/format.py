@@ -13,7 +13,7 @@ VERSION = 1
 _UNNAMED_RELEASE = "0.2.0"
 
 
-class State(str, Enum):
+class ResultState(str, Enum):
     """Names what has become of a result. Receipts store the first three, so they are fixed."""
 
     DELIVERED = "delivered"
@@ -55,7 +55,11 @@ class Receipt(TypedDict):
 
 
 def new_receipt(
-    state: State, command: Command, time: float, revision: Optional[int], events: list[EventRef]
+    state: ResultState,
+    command: Command,
+    time: float,
+    revision: Optional[int],
+    events: list[EventRef],
 ) -> Receipt:
     return {
         "version": VERSION,

@@ -10,7 +10,7 @@ from convalesce_events.event import Summary
 from convalesce_events.peek import peek_id
 from convalesce_relay.kafka.clients import MissingTopic
 from convalesce_relay.kafka.cluster import Cluster
-from convalesce_relay.kafka.reader import ShowProgress, record_count, shown
+from convalesce_relay.kafka.reader import ShowProgress, record_count, with_progress
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.kafka.topics import Topics
 from convalesce_relay.receipts.format import Receipt, parse_receipt
@@ -32,7 +32,7 @@ class EventReceipt(NamedTuple):
     replay_of: Optional[str]
     chunk_index: Optional[int]
     chunk_count: Optional[int]
-    place: Optional[tuple[int, int]]
+    location: Optional[tuple[int, int]]
     """The partition and offset, if they are of the topic as it is now."""
 
 
@@ -76,7 +76,7 @@ class ReceiptReader:
         except MissingTopic:
             return
         if texts is None:
-            messages = shown(self._cluster.read(topic, spans), record_count(spans), show)
+            messages = with_progress(self._cluster.read(topic, spans), record_count(spans), show)
         else:
             messages = self._cluster.search(topic, spans, texts, show)
         for message in messages:
@@ -93,11 +93,11 @@ def _of_events(
     for offset, name, index, count in receipt["events"]:
         original = originals.get(name or "")
         if name is not None and (wanted is None or name in wanted or original in wanted):
-            place = None if partition is None or offset is None else (partition, offset)
-            yield EventReceipt(*facts, name, original, index, count, place)
+            location = None if partition is None or offset is None else (partition, offset)
+            yield EventReceipt(*facts, name, original, index, count, location)
 
 
-class Sendings:
+class ReceiptIndex:
     """The receipts of some results, each filed under the id that its event has on the topic."""
 
     def __init__(self, receipts: Iterable[EventReceipt], is_wanted: Callable[[str], bool]) -> None:
@@ -117,8 +117,8 @@ class Sendings:
         taken: list[EventReceipt] = []
         rest: list[EventReceipt] = []
         for each in self._by_id.pop(name, ()):
-            if each.place:
-                is_ours = each.place == record[:2]
+            if each.location:
+                is_ours = each.location == record[:2]
             else:
                 is_ours = event is None or each.chunk_index in (None, event["chunk_index"])
             (taken if is_ours else rest).append(each)

@@ -9,7 +9,7 @@ from convalesce_relay.kafka.clients import MissingTopic
 from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.reader import Span
 from convalesce_relay.kafka.topics import Topics, ensure_topic
-from convalesce_relay.receipts.format import Command, State, new_receipt
+from convalesce_relay.receipts.format import Command, ResultState, new_receipt
 
 _LATEST_RECEIPTS = 200
 
@@ -17,7 +17,7 @@ _LATEST_RECEIPTS = 200
 def mark_revision(cluster: Cluster, topics: Topics, revision: int) -> None:
     """Writes a receipt of no events under a revision."""
     ensure_topic(cluster, topics, topics.receipts)
-    receipt = new_receipt(State.DELIVERED, Command.POLICY, time.time(), revision, [])
+    receipt = new_receipt(ResultState.DELIVERED, Command.POLICY, time.time(), revision, [])
     cluster.write(topics.receipts, [(None, orjson.dumps(receipt))])
 
 

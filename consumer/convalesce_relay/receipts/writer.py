@@ -10,7 +10,7 @@ from convalesce_events.peek import peek_id, peek_time
 from convalesce_relay.delivery.interfaces import Settlement
 from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.topics import Topics, ensure_topic
-from convalesce_relay.receipts.format import Command, EventRef, State, new_receipt
+from convalesce_relay.receipts.format import Command, EventRef, ResultState, new_receipt
 
 _MOST_PER_WRITE = 1_000
 
@@ -60,7 +60,11 @@ class ReceiptWriter:
         purged: list[EventRef] = [
             (record.offset, peek_id(record.value), None, None) for record in settlement.purged
         ]
-        outcomes = {State.DELIVERED: delivered, State.DEAD_LETTERED: rejected, State.PURGED: purged}
+        outcomes = {
+            ResultState.DELIVERED: delivered,
+            ResultState.DEAD_LETTERED: rejected,
+            ResultState.PURGED: purged,
+        }
         for state, events in outcomes.items():
             if events:
                 time, revision = settlement.time, settlement.revision
@@ -83,7 +87,7 @@ class ReceiptWriter:
             self._clock_leads.flush()
             left = len(self._pending)
             while left:
-                values = [self._pending[place] for place in range(min(left, _MOST_PER_WRITE))]
+                values = [self._pending[index] for index in range(min(left, _MOST_PER_WRITE))]
                 self._cluster.write(self._topics.receipts, [(None, value) for value in values])
                 for _ in values:
                     self._pending.popleft()

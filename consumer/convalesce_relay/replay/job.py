@@ -17,8 +17,8 @@ from convalesce_relay.ids import COPY_LABEL
 from convalesce_relay.kafka.reader import ShowProgress, Span, record_count
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.replay.plan import (
-    Plan,
     ProgressStore,
+    ReplayPlan,
     ReplayRequest,
     new_plan,
     resumed_plans,
@@ -85,12 +85,12 @@ class Replay:
         self._counts.unreadable = self._events.unreadable
         return self._counts
 
-    def _first_plan(self) -> Plan:
+    def _first_plan(self) -> ReplayPlan:
         warn_of_retention(self._events, self._since)
         return new_plan(self._events, self._since, self._selection.until, uuid.uuid4())
 
     def _send(
-        self, plan: Plan, store: ProgressStore, sink: Sink, show: Callable[[int], None]
+        self, plan: ReplayPlan, store: ProgressStore, sink: Sink, show: Callable[[int], None]
     ) -> bool:
         sender, dead_letters, receipts = sink
         counts = self._counts
@@ -125,7 +125,7 @@ class Replay:
         save(finished)
         return finished
 
-    def _records(self, plan: Plan) -> Iterator[Record]:
+    def _records(self, plan: ReplayPlan) -> Iterator[Record]:
         """Yields every record, so that progress moves on; those not selected have no value."""
         spans = dict(plan.remaining)
         selection = Selection(plan.since, plan.until, self._request.filters)

@@ -40,7 +40,7 @@ class ReplayRequest:
 
 
 @dataclass
-class Plan:
+class ReplayPlan:
     """The times that a replay covers, and the offsets that it has yet to read."""
 
     since: datetime
@@ -99,31 +99,31 @@ class ProgressStore:
         self._group = group or ""
         self._consumer = cluster.consumer(group) if group else None
 
-    def unfinished(self) -> Optional[Plan]:
+    def unfinished(self) -> Optional[ReplayPlan]:
         if self._consumer is None:
             return None
         partitions = self._cluster.partitions(self._topic)
-        places = self._cluster.committed(self._group, self._topic, partitions)
+        commits = self._cluster.committed(self._group, self._topic, partitions)
         try:
             saved = {
-                partition: _Saved.model_validate_json(place.metadata or "")
-                for partition, place in places.items()
+                partition: _Saved.model_validate_json(commit.metadata or "")
+                for partition, commit in commits.items()
             }
         except ValidationError:
             raise SetupProblem(
                 f"group {self._group} holds progress that this release cannot read: "
                 "resume with the release that began it, or pass --restart"
             ) from None
-        remaining = {part: Span(places[part].offset, each.end) for part, each in saved.items()}
+        remaining = {part: Span(commits[part].offset, each.end) for part, each in saved.items()}
         if all(span.start >= span.end for span in remaining.values()):
             return None
         first = saved[min(saved)]
-        return Plan(first.since, first.until, first.id_namespace, first.topic_id, remaining)
+        return ReplayPlan(first.since, first.until, first.id_namespace, first.topic_id, remaining)
 
-    def save(self, plan: Plan) -> None:
+    def save(self, plan: ReplayPlan) -> None:
         if self._consumer is None:
             return
-        places = []
+        commits = []
         for partition, (start, end) in plan.remaining.items():
             saved = _Saved(
                 since=plan.since,
@@ -132,9 +132,9 @@ class ProgressStore:
                 end=end,
                 topic_id=plan.topic_id,
             )
-            places.append(TopicPartition(self._topic, partition, start, saved.model_dump_json()))
+            commits.append(TopicPartition(self._topic, partition, start, saved.model_dump_json()))
         try:
-            self._consumer.commit(offsets=places, asynchronous=False)
+            self._consumer.commit(offsets=commits, asynchronous=False)
         except KafkaException as failure:
             raise self._cluster.problem(failure.args[0], "Read", self._group) from None
 
@@ -145,9 +145,9 @@ class ProgressStore:
 
 def new_plan(
     events: EventReader, since: datetime, until: Optional[datetime], id_namespace: uuid.UUID
-) -> Plan:
+) -> ReplayPlan:
     topic_id = events.cluster.topic_id(events.topic)
-    return Plan(since, until, id_namespace, topic_id, events.spans(since))
+    return ReplayPlan(since, until, id_namespace, topic_id, events.spans(since))
 
 
 def warn_of_retention(events: EventReader, since: datetime) -> None:
@@ -162,8 +162,8 @@ def warn_of_retention(events: EventReader, since: datetime) -> None:
 
 
 def resumed_plans(
-    events: EventReader, begun: Plan, since: datetime, until: Optional[datetime]
-) -> list[Plan]:
+    events: EventReader, begun: ReplayPlan, since: datetime, until: Optional[datetime]
+) -> list[ReplayPlan]:
     """Plans the rest of an interrupted replay, then what its times have come to mean since.
 
     Each plan takes the earlier ones as done, so any of them can be resumed in the same way.

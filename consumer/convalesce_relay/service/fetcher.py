@@ -15,8 +15,13 @@ from confluent_kafka import Consumer, KafkaError, TopicPartition
 
 from convalesce_events.errors import SettingsError, SetupProblem
 from convalesce_relay.delivery.shipper import Shipper
-from convalesce_relay.delivery.throttle import Throttle
-from convalesce_relay.kafka.clients import CONSUMER_DEFAULTS, CONSUMER_REQUIRED, Denied, discard
+from convalesce_relay.delivery.throttle import LogThrottle
+from convalesce_relay.kafka.clients import (
+    CONSUMER_DEFAULTS,
+    CONSUMER_REQUIRED,
+    Denied,
+    close_in_background,
+)
 from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.service.jobs import Clock
@@ -61,7 +66,7 @@ class Fetcher:
         self._paused: set[int] = set()
         self._starved_since: dict[int, float] = {}
         self._largest_record = _QUEUE_BYTES
-        self._throttle = Throttle(log, clock)
+        self._throttle = LogThrottle(log, clock)
 
     def add(self, numbers: Collection[int]) -> None:
         self.partitions.update({number: Partition(number) for number in numbers})
@@ -80,7 +85,7 @@ class Fetcher:
 
     def close(self) -> None:
         if self._consumer is not None:
-            discard(self._consumer)
+            close_in_background(self._consumer)
         self._consumer, self._fetching, self.error = None, set(), None
 
     def read(self, wait: float) -> bool:
@@ -150,7 +155,7 @@ class Fetcher:
             self._paused |= {number for number in wanted if sizes[number] > resume_below}
             self._starved_since.clear()
         for number, seconds in starved.items():
-            if room > 0 and seconds > self._cluster.patience(_STUCK_SECONDS):
+            if room > 0 and seconds > self._cluster.time_limit(_STUCK_SECONDS):
                 log.info("partition %d gives no records: reading it with a new consumer", number)
                 self.partitions[number].finish()
         self._fetch_only(wanted - self._paused)

@@ -32,7 +32,7 @@ class Job(Protocol[Plan, Result]):
         """Applies the result of a run that succeeded."""
 
 
-class Repeater(Generic[Plan, Result]):
+class JobRunner(Generic[Plan, Result]):
     """Runs a job whenever it is due, and never twice at once. A failure is a hold until mended."""
 
     def __init__(
@@ -49,7 +49,7 @@ class Repeater(Generic[Plan, Result]):
     def failing(self) -> bool:
         return self in self._holds
 
-    def hasten(self) -> None:
+    def run_soon(self) -> None:
         self._started = -math.inf
 
     def turn(self) -> None:

@@ -16,7 +16,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from convalesce_events.errors import SetupProblem
 from convalesce_relay.delivery.shipper import STALL_SECONDS
-from convalesce_relay.delivery.throttle import Throttle
+from convalesce_relay.delivery.throttle import LogThrottle
 from convalesce_relay.delivery.workers import Workers
 from convalesce_relay.kafka.anchors import Anchor
 from convalesce_relay.kafka.clients import CONSUMER_DEFAULTS, CONSUMER_REQUIRED, Denied
@@ -90,7 +90,7 @@ class Membership:
         self._assigned: set[int] = set()
         self._topic_id: Optional[str] = None
         self._replaced_at = self._expelled_at = -math.inf
-        self._throttle = Throttle(log, clock)
+        self._throttle = LogThrottle(log, clock)
         self._consumer = self._new_consumer()
 
     @property
@@ -136,18 +136,18 @@ class Membership:
             # librdkafka can lose a pause that comes before it has started the partition.
             self._pause([number for number in self._assigned if number == message.partition()])
         else:
-            self._complain(error)
+            self._note_error(error)
 
     def commit(self, number: int, anchor: Anchor, is_first: bool) -> None:
         """Has a partition's offset committed soon."""
-        place = TopicPartition(self._topic, number, anchor.offset, commit_metadata(anchor))
+        partition = TopicPartition(self._topic, number, anchor.offset, commit_metadata(anchor))
         # Refused when the partition is no longer ours. Its new owner goes by the saved position.
         with contextlib.suppress(KafkaException):
             # librdkafka commits what is stored, and knows when a rebalance makes that unsafe.
-            self._consumer.store_offsets(offsets=[place])
+            self._consumer.store_offsets(offsets=[partition])
             if is_first:
                 # But it never commits an offset that is not beyond the group's.
-                self._consumer.commit(offsets=[place], asynchronous=True)
+                self._consumer.commit(offsets=[partition], asynchronous=True)
 
     def review(self, snapshot: Snapshot) -> None:
         """Replaces a consumer that has outlived its topic, was expelled, or missed a rebalance.
@@ -181,7 +181,7 @@ class Membership:
     def _after_closing(self, *_: Any) -> None:
         self._state = _State.OUTSIDE
 
-    def _complain(self, error: KafkaError) -> None:
+    def _note_error(self, error: KafkaError) -> None:
         about_group = error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED
         self.error = self._cluster.problem(
             error, "Read", self._group if about_group else self._topic
@@ -195,23 +195,23 @@ class Membership:
         elif not isinstance(self.error, Denied):
             self._throttle.warning(str(self.error))
 
-    def _on_assign(self, consumer: Consumer, places: list[TopicPartition]) -> None:
+    def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         if consumer is not self._consumer:
             return
         self.error, self.member_id = None, consumer.memberid()
-        if numbers := sorted({place.partition for place in places} - self._assigned):
+        if numbers := sorted({partition.partition for partition in partitions} - self._assigned):
             self._assigned.update(numbers)
             self._pause(numbers)
             self._owner.take_partitions(numbers)
             log.info("assigned partitions %s", numbers)
 
-    def _on_revoke(self, consumer: Consumer, places: list[TopicPartition]) -> None:
+    def _on_revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         if consumer is self._consumer:
-            self._release({place.partition for place in places}, in_good_order=True)
+            self._release({partition.partition for partition in partitions}, in_good_order=True)
 
-    def _on_lost(self, consumer: Consumer, places: list[TopicPartition]) -> None:
+    def _on_lost(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         if consumer is self._consumer:
-            self._release({place.partition for place in places}, in_good_order=False)
+            self._release({partition.partition for partition in partitions}, in_good_order=False)
 
     def _release(self, given_up: set[int], in_good_order: bool) -> None:
         if numbers := sorted(given_up & self._assigned):

@@ -34,7 +34,7 @@ class Phase(Enum):
     """Its log may have been replaced. It sends what it had read, and is then located again."""
 
 
-class Progress(NamedTuple):
+class PendingSave(NamedTuple):
     """A position that a partition would like to save, and what must be checked first."""
 
     position: Position
@@ -59,7 +59,7 @@ class Partition:
         self._anchors: tuple[Anchor, ...] = (Anchor(0),)
         self._checked_anchors: tuple[Anchor, ...] = self._anchors
         # The offset that the consumer has reached.
-        self._frontier = Anchor(0)
+        self._read_up_to = Anchor(0)
         self._last_time_ms = 0
         self._unsettled: deque[Record] = deque()
         self._unchecked: list[Anchor] = []
@@ -71,20 +71,20 @@ class Partition:
         partition.phase = Phase.READING
         partition.topic_id, partition.end = position.topic_id, position.end
         partition._anchors = partition._checked_anchors = position.anchors
-        partition._frontier = position.anchors[0]
-        partition._unchecked = [partition._frontier]
+        partition._read_up_to = position.anchors[0]
+        partition._unchecked = [partition._read_up_to]
         return partition
 
     @property
     def next_offset(self) -> int:
-        return self._frontier.offset
+        return self._read_up_to.offset
 
     @property
     def settled_offset(self) -> int:
         return self._anchors[0].offset
 
     @property
-    def is_at_rest(self) -> bool:
+    def is_idle(self) -> bool:
         """Whether all that the partition is known to hold is settled, and its position saved."""
         return (
             self.phase is Phase.READING
@@ -102,13 +102,13 @@ class Partition:
         offset, time_ms = self.next_offset, self._last_time_ms
         for index, record in enumerate(records):
             if record.offset != offset or abs(record.timestamp_ms - time_ms) >= _SHORTEST_OUTAGE_MS:
-                self._pass(records[start:index])
+                self._append(records[start:index])
                 self.pause_at(record.offset)
                 if self.phase is not Phase.READING:
                     return records[:index]
                 start = index
             offset, time_ms = record.offset + 1, record.timestamp_ms
-        self._pass(records[start:])
+        self._append(records[start:])
         return records
 
     def pause_at(self, offset: int) -> None:
@@ -119,8 +119,8 @@ class Partition:
             return
         if offset > self.next_offset:
             self._gaps.append(Span(self.next_offset, offset))
-            self._frontier = self._frontier._replace(offset=offset)
-        self._note_frontier()
+            self._read_up_to = self._read_up_to._replace(offset=offset)
+        self._note_read_anchor()
 
     def settle_before(self, offset: int) -> None:
         """Moves the position on, and keeps one earlier anchor for each doubling of the distance."""
@@ -138,12 +138,12 @@ class Partition:
         if self.phase is Phase.READING:
             self.phase = Phase.FINISHING
 
-    def progress(self) -> Progress:
+    def progress(self) -> PendingSave:
         anchors, unchecked = self._anchors, []
         if self.phase is Phase.READING:
             unchecked = list(self._unchecked)
             # For the next check. To check it now would mean reading all up to it again.
-            self._note_frontier()
+            self._note_read_anchor()
         else:
             anchors = self._checked_anchors
             if self.settled_offset > anchors[0].offset:
@@ -152,26 +152,26 @@ class Partition:
         end = max(self.end, self.next_offset if unchecked else 0)
         position = Position(anchors=anchors, end=end, topic_id=self.topic_id)
         gaps = list(self._gaps) if unchecked else []
-        return Progress(position, unchecked, gaps, self._frontier.record_offset)
+        return PendingSave(position, unchecked, gaps, self._read_up_to.record_offset)
 
-    def confirm(self, progress: Progress, end: int) -> None:
+    def confirm(self, progress: PendingSave, end: int) -> None:
         """Takes in that the anchors of this progress held."""
         self._checked_anchors, self.end = progress.position.anchors, end
         # The log could still be replaced at an anchor, unless a later record was read beforehand.
-        spent = sum(each.record_offset < progress.last_read for each in progress.unchecked)
-        del self._unchecked[:spent]
+        done = sum(each.record_offset < progress.last_read for each in progress.unchecked)
+        del self._unchecked[:done]
         del self._gaps[: len(progress.gaps)]
 
-    def _pass(self, records: list[Record]) -> None:
+    def _append(self, records: list[Record]) -> None:
         if not records:
             return
-        if self._frontier.record_offset < 0:
+        if self._read_up_to.record_offset < 0:
             # An anchor without a record cannot tell one topic from the next.
             self._unchecked.append(Anchor.after(records[0], records[0].offset + 1))
         self._unsettled += records
-        self._frontier = Anchor.after(records[-1], records[-1].offset + 1)
+        self._read_up_to = Anchor.after(records[-1], records[-1].offset + 1)
         self._last_time_ms = records[-1].timestamp_ms
 
-    def _note_frontier(self) -> None:
-        if self._frontier != self._unchecked[-1]:
-            self._unchecked.append(self._frontier)
+    def _note_read_anchor(self) -> None:
+        if self._read_up_to != self._unchecked[-1]:
+            self._unchecked.append(self._read_up_to)

@@ -9,7 +9,7 @@ import time
 from typing import NamedTuple, Optional
 
 from convalesce_relay.delivery.shipper import STALL_SECONDS, Shipper
-from convalesce_relay.delivery.throttle import Throttle
+from convalesce_relay.delivery.throttle import LogThrottle
 from convalesce_relay.kafka.clients import Denied
 from convalesce_relay.kafka.reader import Span
 from convalesce_relay.service.fetcher import Fetcher
@@ -17,8 +17,8 @@ from convalesce_relay.service.jobs import Clock
 from convalesce_relay.service.membership import Membership
 from convalesce_relay.service.partition import Phase
 from convalesce_relay.service.tracker import Tracker
-from convalesce_relay.telemetry.cadence import QuietCheckpoints
-from convalesce_relay.telemetry.health import Lag, RulesReport, Snapshot
+from convalesce_relay.telemetry.cadence import CheckpointSchedules
+from convalesce_relay.telemetry.health import Lag, RulesStatus, Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Reporter:
         membership: Membership,
         tracker: Tracker,
         shipper: Shipper,
-        checkpoints: QuietCheckpoints,
+        checkpoints: CheckpointSchedules,
         clock: Clock,
     ) -> None:
         self._fetcher = fetcher
@@ -57,10 +57,10 @@ class Reporter:
         self._started = clock()
         self._moves: dict[int, _Move] = {}
         self._recovered_at = self._held_at = -math.inf
-        self._throttle = Throttle(log, clock)
+        self._throttle = LogThrottle(log, clock)
         self._troubled = False
 
-    def snapshot(self, rules: RulesReport) -> Snapshot:
+    def snapshot(self, rules: RulesStatus) -> Snapshot:
         shipper, now = self._shipper, self._clock()
         lags = self._lags()
         self._report_holds(lags)
@@ -77,7 +77,7 @@ class Reporter:
             requests_in_flight=shipper.in_flight,
             rules_revision=shipper.revision,
             rules=rules,
-            quiet=self._checkpoints.overdue(time.time(), caught_up, self._fetcher.partitions),
+            overdue=self._checkpoints.overdue(time.time(), caught_up, self._fetcher.partitions),
         )
         self._log_trouble(snapshot)
         return snapshot
@@ -121,7 +121,7 @@ class Reporter:
 
     def _stall(self, lags: dict[int, Lag]) -> Optional[str]:
         now, view = self._clock(), self._tracker.view
-        limit = self._tracker.patience(STALL_SECONDS)
+        limit = self._tracker.time_limit(STALL_SECONDS)
         for number, lag in lags.items():
             last = self._moves.get(number)
             if last and lag.events and lag.position in (None, last.position):

@@ -15,7 +15,7 @@ from convalesce_relay.delivery.workers import Workers
 from convalesce_relay.errors import Pending
 from convalesce_relay.kafka.topics import require_uncompacted
 from convalesce_relay.service.fetcher import Fetcher
-from convalesce_relay.service.jobs import RepeatedCall, Repeater
+from convalesce_relay.service.jobs import JobRunner, RepeatedCall
 from convalesce_relay.service.membership import Membership
 from convalesce_relay.service.partition import Phase
 from convalesce_relay.service.reporter import Reporter
@@ -23,7 +23,7 @@ from convalesce_relay.service.tracker import Source, Tracker
 from convalesce_relay.sink import Sink
 from convalesce_relay.state.destination import WrongDestination
 from convalesce_relay.state.topic_state import RelayState
-from convalesce_relay.telemetry.cadence import QuietCheckpoints
+from convalesce_relay.telemetry.cadence import CheckpointSchedules
 from convalesce_relay.telemetry.health import Snapshot
 from convalesce_relay.telemetry.metrics import Metrics
 
@@ -80,7 +80,7 @@ class Service:
         self._drain: Optional[Drain] = None
         self._stop_by = math.inf
         self.metrics = metrics = Metrics()
-        self._checkpoints = QuietCheckpoints()
+        self._checkpoints = CheckpointSchedules()
         self._delivered = self._dead_lettered = 0
         callbacks = Callbacks(sink.dead_letters.write, self._settled, metrics.count_request)
         self._shipper = shipper = Shipper(
@@ -92,11 +92,11 @@ class Service:
         self._reporter = Reporter(
             fetcher, membership, self._tracker, shipper, self._checkpoints, clock
         )
-        self._tracking = Repeater(self._tracker, workers, shipper.holds, clock)
+        self._tracking = JobRunner(self._tracker, workers, shipper.holds, clock)
         write_receipts = RepeatedCall(sink.receipts.flush, _RECEIPTS_INTERVAL)
-        self._writing_receipts = Repeater(write_receipts, workers, shipper.holds, clock)
+        self._writing_receipts = JobRunner(write_receipts, workers, shipper.holds, clock)
         check_config = RepeatedCall(partial(require_uncompacted, cluster, topic), _CONFIG_INTERVAL)
-        self._checking_config = Repeater(check_config, workers, shipper.holds, clock)
+        self._checking_config = JobRunner(check_config, workers, shipper.holds, clock)
         self.snapshot = self._reporter.snapshot(state.describe_rules())
 
     def stop(self) -> None:
@@ -146,16 +146,16 @@ class Service:
 
     def take_partitions(self, numbers: list[int]) -> None:
         self._fetcher.add(numbers)
-        self._tracking.hasten()
+        self._tracking.run_soon()
 
     def release_partitions(self, numbers: list[int], in_good_order: bool) -> None:
         if in_good_order:
             deadline = min(self._stop_by, self._clock() + _HANDOVER_SECONDS)
             self._wait_while(lambda: any(map(self._shipper.is_sending, numbers)), deadline)
-            seconds = min(self._source.cluster.patience(_SAVE_SECONDS), _LONGEST_SAVE_SECONDS)
+            seconds = min(self._source.cluster.time_limit(_SAVE_SECONDS), _LONGEST_SAVE_SECONDS)
             deadline = self._clock() + seconds
             self._wait_while(lambda: self._tracking.running, deadline)
-            self._tracking.hasten()
+            self._tracking.run_soon()
             self._tracking.turn()
             self._wait_while(lambda: self._tracking.running, deadline)
         self._fetcher.remove(numbers)
@@ -189,7 +189,7 @@ class Service:
         if self._drain:
             view = self._tracker.view
             is_whole = view and not view.leaderless and view.spans.keys() <= snapshot.lags.keys()
-            limit = self._source.cluster.patience(STALL_SECONDS)
+            limit = self._source.cluster.time_limit(STALL_SECONDS)
             self._drain.update(snapshot, self._delivered, bool(is_whole), limit)
 
     def _settled(self, settlement: Settlement) -> None:

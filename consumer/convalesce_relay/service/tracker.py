@@ -16,8 +16,8 @@ from convalesce_relay.kafka.reader import Span
 from convalesce_relay.service.fetcher import Fetcher
 from convalesce_relay.service.jobs import Clock
 from convalesce_relay.service.membership import Membership
-from convalesce_relay.service.partition import RESAVE_SECONDS, Partition, Phase, Progress
-from convalesce_relay.state.positions import Position, Positions, Start
+from convalesce_relay.service.partition import RESAVE_SECONDS, Partition, PendingSave, Phase
+from convalesce_relay.state.positions import Position, PositionStore, ResumePoint
 from convalesce_relay.telemetry.metrics import Metrics
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ class Source(NamedTuple):
     topic: str
     group: str
     cluster: Cluster
-    positions: Positions
+    positions: PositionStore
 
 
 class TopicView(NamedTuple):
@@ -54,7 +54,7 @@ class _Plan(NamedTuple):
     made_at: float
     in_group: bool
     partitions: dict[int, Partition]
-    progress: dict[int, Progress]
+    progress: dict[int, PendingSave]
     saved: dict[int, Position]
     """The last saved positions, where it is too soon to save the same again."""
     to_locate: list[int]
@@ -102,13 +102,13 @@ class Tracker:
         self._last_saves: dict[int, tuple[Optional[float], float]] = {}
         self._looked_elsewhere_at = -math.inf
 
-    def patience(self, seconds: float) -> float:
+    def time_limit(self, seconds: float) -> float:
         """Gives a time limit that allows for the distance to the cluster."""
-        return self._cluster.patience(seconds)
+        return self._cluster.time_limit(seconds)
 
     def interval(self) -> float:
         partitions = self._fetcher.partitions.values()
-        if self.watches_all or not all(each.is_at_rest for each in partitions):
+        if self.watches_all or not all(each.is_idle for each in partitions):
             return _BUSY_SECONDS
         least, most = _IDLE_SECONDS
         return min(max(least, _IDLE_SECONDS_PER_BROKER * self._cluster.broker_count), most)
@@ -123,7 +123,7 @@ class Tracker:
         saved = {
             number: each.saved
             for number, each in partitions.items()
-            if each.saved and (each.is_at_rest or now - each.saved_at < RESAVE_SECONDS)
+            if each.saved and (each.is_idle or now - each.saved_at < RESAVE_SECONDS)
         }
         to_locate = [number for number, each in partitions.items() if each.needs_locating]
         return _Plan(now, self._membership.subscribed, partitions, progress, saved, to_locate)
@@ -165,7 +165,7 @@ class Tracker:
             if other.topic_id != position.topic_id:
                 other.finish()
 
-    def _confirm(self, partition: Partition, progress: Progress, result: _Result) -> None:
+    def _confirm(self, partition: Partition, progress: PendingSave, result: _Result) -> None:
         saved = result.saved.get(partition.number)
         if progress.unchecked:
             partition.confirm(progress, result.spans[partition.number].end)
@@ -254,14 +254,14 @@ class Tracker:
         return now - self._last_saves[number][1] > _UNOWNED_SECONDS
 
 
-def _is_of_deleted_topic(start: Start, span: Span, topic_id: Optional[str]) -> bool:
+def _is_of_deleted_topic(start: ResumePoint, span: Span, topic_id: Optional[str]) -> bool:
     """Says so when the topic has another id, unless a record shows it to be a copy."""
     is_proven = start.anchor is not None and start.anchor.record_offset >= span.start
     ids = {topic_id, start.saved and start.saved.topic_id}
     return len(ids - {None}) > 1 and not is_proven
 
 
-def _report_start(number: int, start: Start, span: Span, offset: int) -> int:
+def _report_start(number: int, start: ResumePoint, span: Span, offset: int) -> int:
     """Logs what a partition has lost since it was last saved, and gives the number of events."""
     if start.saved and start.is_broken:
         lost = _unsettled(start.saved)

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from convalesce_events.errors import SetupProblem
 from convalesce_relay.state.identity import KeyDigest, author
-from convalesce_relay.state.log import Entry, StoredRecord
+from convalesce_relay.state.log import StateEntry, StoredRecord
 
 BindingKind = Literal["first", "adopt", "only"]
 
@@ -42,7 +42,7 @@ class Destination(NamedTuple):
     unreadable: bool = False
 
     @classmethod
-    def of(cls, entries: Iterable[Entry]) -> "Destination":
+    def of(cls, entries: Iterable[StateEntry]) -> "Destination":
         found = cls()
         for binding in map(Binding.read, entries):
             if binding is None:

@@ -67,7 +67,7 @@ class Layer(BaseModel):
         ]
 
 
-class Recipe(NamedTuple):
+class RulesSpec(NamedTuple):
     """The arguments of `Rules`. While they stay equal, the rules need not be built again."""
 
     policies: list[Policy]
@@ -83,7 +83,7 @@ class Recipe(NamedTuple):
         value_secret: Optional[str],
         settings_secret: Optional[str],
         own_secrets: list[str],
-    ) -> "Recipe":
+    ) -> "RulesSpec":
         settings = strictest_settings(layers).with_default_mask()
         return cls(policies(layers), settings, value_secret, settings_secret, own_secrets)
 

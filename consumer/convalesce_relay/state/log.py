@@ -40,7 +40,7 @@ _SPARE_RECORDS = 10_000
 log = logging.getLogger(__name__)
 
 
-class Entry(NamedTuple):
+class StateEntry(NamedTuple):
     """The latest value of one key."""
 
     order: tuple[int, int]
@@ -53,7 +53,7 @@ class Entry(NamedTuple):
     """Negative if the topic has lost it."""
 
 
-Stored = TypeVar("Stored", bound="StoredRecord")
+RecordType = TypeVar("RecordType", bound="StoredRecord")
 
 
 class StoredRecord(BaseModel):
@@ -67,7 +67,7 @@ class StoredRecord(BaseModel):
         return self.model_dump_json().encode()
 
     @classmethod
-    def read(cls: type[Stored], entry: Optional[Entry]) -> Optional[Stored]:
+    def read(cls: type[RecordType], entry: Optional[StateEntry]) -> Optional[RecordType]:
         """Gives None for a value that is absent or damaged, or that a later release wrote."""
         try:
             return cls.model_validate_json(entry.value) if entry else None
@@ -92,16 +92,16 @@ class StateLog:
         self.whole_reads = 0
         """How often the topic has been read from its start."""
         # Replaced and never changed, so that readers need no lock.
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, StateEntry] = {}
         self._follower: Optional[Follower] = None
         self._refreshed_at = -math.inf
         self._trimmed_at = 0
         self._reading = threading.Lock()
 
-    def get(self, key: str) -> Optional[Entry]:
+    def get(self, key: str) -> Optional[StateEntry]:
         return self._entries.get(key)
 
-    def entries(self, prefix: Union[str, tuple[str, ...]]) -> list[Entry]:
+    def entries(self, prefix: Union[str, tuple[str, ...]]) -> list[StateEntry]:
         return sorted(entry for key, entry in self._entries.items() if key.startswith(prefix))
 
     def put(self, values: Mapping[str, Optional[bytes]]) -> None:
@@ -109,15 +109,15 @@ class StateLog:
         self._cluster.write(self.topic, [(key.encode(), value) for key, value in values.items()])
 
     @property
-    def has_lapsed(self) -> bool:
+    def is_stale(self) -> bool:
         """Whether the topic has gone unwatched, so that the next refresh reads it whole."""
         unwatched = time.monotonic() - self._refreshed_at
-        return self._follower is None or unwatched > self._cluster.patience(TRUSTED_SECONDS)
+        return self._follower is None or unwatched > self._cluster.time_limit(TRUSTED_SECONDS)
 
-    def has_news(self) -> bool:
+    def has_new_records(self) -> bool:
         """Tells whether records have arrived that `refresh` would take up. Makes no request."""
         with self._reading:
-            return self._follower is None or self._follower.has_news()
+            return self._follower is None or self._follower.has_new_records()
 
     def refresh(self, create: bool = False) -> None:
         """Reads to the end that the leader names. With `create`, makes a missing topic."""
@@ -189,7 +189,7 @@ class StateLog:
         return len(old)
 
     def _catch_up(self) -> None:
-        if self.has_lapsed:
+        if self.is_stale:
             self._drop_follower()
         started = time.monotonic()
         try:
@@ -240,7 +240,7 @@ class StateLog:
         self._follower = None
 
 
-def _updated(entries: Mapping[str, Entry], records: Iterable[Any]) -> dict[str, Entry]:
+def _updated(entries: Mapping[str, StateEntry], records: Iterable[Any]) -> dict[str, StateEntry]:
     updated = dict(entries)
     latest = max((entry.order[0] for entry in entries.values()), default=0)
     for record in records:
@@ -250,12 +250,12 @@ def _updated(entries: Mapping[str, Entry], records: Iterable[Any]) -> dict[str, 
             if value is None:
                 updated.pop(key, None)
             else:
-                updated[key] = Entry((0, offset), key, value, milliseconds / 1000, offset)
+                updated[key] = StateEntry((0, offset), key, value, milliseconds / 1000, offset)
         elif value is not None:
             # Kafka's time also places a lost record among those that were written after the loss.
             order = _first_order(record) or (max(milliseconds, latest + 1), offset)
             order = min(order, known.order) if known else order
-            updated[key] = Entry(order, key, value, milliseconds / 1000, offset)
+            updated[key] = StateEntry(order, key, value, milliseconds / 1000, offset)
             latest = max(latest, order[0])
         elif known:
             updated[key] = known._replace(offset=_LOST)

@@ -45,7 +45,7 @@ class _OldProgress(StoredRecord):
     end: int
 
 
-class Start(NamedTuple):
+class ResumePoint(NamedTuple):
     """Where relays go on in one partition, and why there."""
 
     offset: Optional[int]
@@ -58,7 +58,7 @@ class Start(NamedTuple):
     """Whether the partition no longer holds the record at which the saved position ends."""
 
 
-class Positions:
+class PositionStore:
     """Reads and saves positions. All but `saved` wait for Kafka, and raise `SetupProblem`."""
 
     def __init__(self, cluster: Cluster, log: StateLog, topic: str, group: str) -> None:
@@ -88,19 +88,19 @@ class Positions:
         entry = self._log.get(f"{_PREFIX}{partition}")
         return entry.time if entry else None
 
-    def locate(self, spans: Mapping[int, Span]) -> dict[int, Start]:
+    def locate(self, spans: Mapping[int, Span]) -> dict[int, ResumePoint]:
         """Finds the furthest offset in each partition before which all is known to be settled."""
         commits = self._cluster.committed(self._group, self._topic, list(spans))
         # Without the state topic there are still the group's offsets.
         with contextlib.suppress(MissingTopic, Denied):
             self._log.refresh()
         saved = self.saved()
-        starts: dict[int, Start] = {}
+        starts: dict[int, ResumePoint] = {}
         candidates: dict[int, list[Anchor]] = {}
         for partition, span in spans.items():
             commit, position = commits.get(partition), saved.get(partition)
             if commit and _is_set_by_hand(commit) and commit.offset <= span.end:
-                starts[partition] = Start(commit.offset)
+                starts[partition] = ResumePoint(commit.offset)
             else:
                 anchors = {*(position.anchors if position else ()), *_committed_anchor(commit)}
                 candidates[partition] = sorted(anchors)
@@ -108,14 +108,14 @@ class Positions:
         for partition, anchor in self._furthest_that_hold(spans, candidates).items():
             position = saved.get(partition)
             is_broken = bool(position and (anchor is None or anchor < position.anchors[0]))
-            start = Start(anchor and anchor.offset, anchor, position, is_broken)
+            start = ResumePoint(anchor and anchor.offset, anchor, position, is_broken)
             if not is_broken:
                 old = self._old_offset(partition, commits.get(partition), position, topic_id)
                 if (
                     old is not None
                     and (anchor.offset if anchor else -1) < old <= spans[partition].end
                 ):
-                    start = Start(old)
+                    start = ResumePoint(old)
             starts[partition] = start
         return starts
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from convalesce_relay.ids import IdSet
 from convalesce_relay.kafka.clients import Denied, MissingTopic
-from convalesce_relay.state.log import Entry, StateLog
+from convalesce_relay.state.log import StateEntry, StateLog
 
 PURGES = "purged/"
 # Results that are also to be deleted, so that any later `purge` can finish an interrupted one.
@@ -20,7 +20,7 @@ _IDS_PER_RECORD = 1_000
 _RECORDS_PER_WRITE = 100
 
 
-class Purges:
+class PurgeList:
     """The purged results of one topic. An id that has been read is never forgotten."""
 
     def __init__(self, log: StateLog) -> None:
@@ -61,5 +61,5 @@ class Purges:
         self._log.refresh()
 
 
-def _names(entry: Entry) -> list[str]:
+def _names(entry: StateEntry) -> list[str]:
     return entry.value.decode(errors="replace").split()

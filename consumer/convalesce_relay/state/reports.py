@@ -13,7 +13,7 @@ _REPEAT_SECONDS = 60
 _EXPIRY_SECONDS = 150
 
 
-class Report(StoredRecord):
+class RelayReport(StoredRecord):
     """What one running relay last said of itself."""
 
     # A later release may say more.
@@ -41,10 +41,10 @@ class Report(StoredRecord):
     warnings: tuple[str, ...] = ()
 
 
-def recent_reports(state: StateLog) -> list[Report]:
+def recent_reports(state: StateLog) -> list[RelayReport]:
     """Gives the reports of the last few minutes. A relay that was killed is still among them."""
     recent = (e for e in state.entries(REPORTS) if time.time() - e.time < _EXPIRY_SECONDS)
-    return sorted(filter(None, map(Report.read, recent)), key=lambda report: report.name)
+    return sorted(filter(None, map(RelayReport.read, recent)), key=lambda report: report.name)
 
 
 class ReportWriter:
@@ -54,11 +54,11 @@ class ReportWriter:
         self._state = state
         self.id = uuid.uuid4().hex
         self._key = REPORTS + self.id
-        self._written: Optional[Report] = None
+        self._written: Optional[RelayReport] = None
         self._written_at = 0.0
         self._whole_reads = 0
 
-    def write(self, report: Report) -> None:
+    def write(self, report: RelayReport) -> None:
         """Writes it if it has changed, may have been lost, or is about a minute old."""
         whole_reads, now = self._state.whole_reads, time.monotonic()
         unchanged = (report, whole_reads) == (self._written, self._whole_reads)

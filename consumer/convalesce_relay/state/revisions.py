@@ -8,10 +8,10 @@ from pydantic import BaseModel, ConfigDict
 
 from convalesce_relay.state.identity import KeyDigest, author
 from convalesce_relay.state.layer import Layer, lifted, strictest_settings
-from convalesce_relay.state.log import Entry, StoredRecord
+from convalesce_relay.state.log import StateEntry, StoredRecord
 from convalesce_rules import PolicyError
 
-Command = Literal["apply", "accept", "rollback", "clear", "run"]
+ChangeCommand = Literal["apply", "accept", "rollback", "clear", "run"]
 
 LOST = "lost"
 """Stands in `supersedes` for all revisions that the topic has lost."""
@@ -70,7 +70,7 @@ class Change(StoredRecord):
     version: Literal[1, 2] = 1  # type: ignore[assignment]
     number: int
     """The least that it can have: of two written at once, the later takes the next."""
-    command: Command
+    command: ChangeCommand
     time: datetime
     author: str
     given: Layer
@@ -85,19 +85,19 @@ class Change(StoredRecord):
         return self.model_dump_json(exclude={"returns_to"} if self.version == 1 else None).encode()
 
 
-class OldReading(NamedTuple):
+class LegacyView(NamedTuple):
     """What release 0.2.0 makes of the same changes. There a relay's settings replace the last."""
 
     settings: Layer = Layer()
     unreadable: tuple[str, ...] = ()
     """The keys of the changes at which it holds."""
 
-    def after(self, key: str, change: Optional[Change]) -> "OldReading":
+    def after(self, key: str, change: Optional[Change]) -> "LegacyView":
         if change is None or change.version > 1:
             return self._replace(unreadable=(*self.unreadable, key))
         if change.command == "clear":
-            return OldReading()
-        return OldReading(
+            return LegacyView()
+        return LegacyView(
             self.settings.updated(change.given) if change.command == "run" else self.settings,
             tuple(each for each in self.unreadable if each not in change.supersedes),
         )
@@ -113,14 +113,14 @@ class Revision(NamedTuple):
     rules: StoredRules = StoredRules()
     gaps: tuple[str, ...] = ()
     """The keys of changes that cannot be read, or that follow a missing one. Senders hold."""
-    old_reading: OldReading = OldReading()
+    legacy_view: LegacyView = LegacyView()
 
     def after(self, key: str, change: Optional[Change], adds: bool = True) -> "Revision":
         """Gives the next revision. Without `adds`, a relay's settings replace the last ones."""
         number = max(self.number + 1, change.number if change else 0)
-        rules, old_reading = self.rules, self.old_reading.after(key, change)
+        rules, legacy_view = self.rules, self.legacy_view.after(key, change)
         if change is None:
-            return Revision(number, key, None, rules, (*self.gaps, key), old_reading)
+            return Revision(number, key, None, rules, (*self.gaps, key), legacy_view)
         gaps = tuple(each for each in self.gaps if each not in change.supersedes)
         if number > self.number + 1 and LOST not in change.supersedes:
             gaps += (key,)
@@ -135,12 +135,12 @@ class Revision(NamedTuple):
         elif adds or change.version > 1:
             rules = rules.adding(change.given)
         else:
-            rules = rules.adding_only(old_reading.settings)
-        return Revision(number, key, change, rules, gaps, old_reading)
+            rules = rules.adding_only(legacy_view.settings)
+        return Revision(number, key, change, rules, gaps, legacy_view)
 
     def next_change(
         self,
-        command: Command,
+        command: ChangeCommand,
         given: Layer,
         returns_to: Optional[StoredRules] = None,
         lost_up_to: int = 0,
@@ -164,7 +164,7 @@ class Revision(NamedTuple):
     @property
     def is_looser_to_old_relays(self) -> bool:
         """Whether a relay of release 0.2.0 would go on sending, under looser rules than these."""
-        settings, unreadable = self.old_reading
+        settings, unreadable = self.legacy_view
         theirs = self.rules.adding_only(settings)
         try:
             return not unreadable and bool(lifted(self.rules.layers, theirs.layers))
@@ -178,7 +178,7 @@ class Upgrade(StoredRecord):
     revision: int
 
 
-def revisions_of(entries: Iterable[Entry], upgrade: Optional[Upgrade]) -> list[Revision]:
+def revisions_of(entries: Iterable[StateEntry], upgrade: Optional[Upgrade]) -> list[Revision]:
     """Gives every revision, oldest first, from revision 0.
 
     Changes count in the order of their entries, except that each waits for the numbers below its

@@ -6,7 +6,7 @@ from typing import Optional
 
 from convalesce_events.errors import SetupProblem
 from convalesce_relay.convalesce.envelope import RulesInForce, room_for
-from convalesce_relay.convalesce.preparing import Preparers
+from convalesce_relay.convalesce.preparing import PreparerFactory
 from convalesce_relay.delivery.interfaces import Limits, Preparer
 from convalesce_relay.errors import Pending
 from convalesce_relay.state.topic_state import SenderState
@@ -18,7 +18,7 @@ _EXPLANATION_CHARACTERS = 300
 class GuardedSender:
     """The `Sender` of `run`, `replay` and `dlq redrive`. Every request with events passes here."""
 
-    def __init__(self, state: SenderState, preparers: Preparers) -> None:
+    def __init__(self, state: SenderState, preparers: PreparerFactory) -> None:
         self._state = state
         self._preparers = preparers
         self._latest: Optional[tuple[RulesInForce, Preparer]] = None

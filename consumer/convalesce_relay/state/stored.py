@@ -18,8 +18,15 @@ from convalesce_relay.settings import RelaySettings
 from convalesce_relay.state.destination import Binding, BindingKind, Destination, canonical_endpoint
 from convalesce_relay.state.fingerprint_key import FINGERPRINT_KEY_RECORD
 from convalesce_relay.state.layer import Layer, require_understood
-from convalesce_relay.state.log import BINDINGS, LEASES, REVISIONS, Entry, StateLog, StoredRecord
-from convalesce_relay.state.purges import PURGES, Purges
+from convalesce_relay.state.log import (
+    BINDINGS,
+    LEASES,
+    REVISIONS,
+    StateEntry,
+    StateLog,
+    StoredRecord,
+)
+from convalesce_relay.state.purges import PURGES, PurgeList
 from convalesce_relay.state.revisions import (
     UNCONFIRMED,
     Change,
@@ -31,7 +38,7 @@ from convalesce_relay.state.revisions import (
 
 _UPGRADE = "rules-only-add"
 _LATEST_SETTINGS = "relay-settings"
-_WAY_ON = (
+_REMEDY = (
     "store the policy again with `convalesce-relay policy apply FILE --yes`, or go on with only "
     "the relays' own settings with `convalesce-relay policy clear`"
 )
@@ -66,16 +73,16 @@ class StoredState:
         self.cluster = cluster
         self.endpoint = canonical_endpoint(settings.endpoint)
         self.log = StateLog(cluster, settings.topic)
-        self.purges = Purges(self.log)
+        self.purges = PurgeList(self.log)
         self.revision_in_receipts = 0
         """Receipts name their revision, which shows when the state topic has lost that one."""
         self._receipts_read_at = -math.inf
         self._topics = Topics(settings.topic)
-        self._worked_out: tuple[object, list[Revision]] = None, []
+        self._cached_revisions: tuple[object, list[Revision]] = None, []
 
     def read(self, create: bool = False) -> None:
         """Brings the copy up to date. With `create`, makes the state topic if it is missing."""
-        if not (self.log.has_lapsed or self.has_lost_revisions):
+        if not (self.log.is_stale or self.has_lost_revisions):
             whole_reads = self.log.whole_reads
             self._refresh(create)
             if self.log.whole_reads == whole_reads:
@@ -97,7 +104,7 @@ class StoredState:
         if time.monotonic() - self._receipts_read_at > 1:
             self._read_with_receipts(create=False)
 
-    def governing_entries(self) -> list[Entry]:
+    def governing_entries(self) -> list[StateEntry]:
         """Gives every entry that bears on what may be sent, and where."""
         return self.log.entries(
             (REVISIONS, BINDINGS, LEASES, PURGES, _UPGRADE, FINGERPRINT_KEY_RECORD)
@@ -106,9 +113,9 @@ class StoredState:
     def revisions(self) -> list[Revision]:
         """Gives them oldest first, from revision 0."""
         source = entries, upgrade = self.log.entries(REVISIONS), self.log.get(_UPGRADE)
-        if source != self._worked_out[0]:
-            self._worked_out = source, revisions_of(entries, Upgrade.read(upgrade))
-        return self._worked_out[1]
+        if source != self._cached_revisions[0]:
+            self._cached_revisions = source, revisions_of(entries, Upgrade.read(upgrade))
+        return self._cached_revisions[1]
 
     def revision(self) -> Revision:
         """Gives the latest, whether or not it can be trusted."""
@@ -138,12 +145,12 @@ class StoredState:
         if self.revision_in_receipts > latest.number:
             raise SetupProblem(
                 f"topic {self.log.topic} has lost its rules: revision {self.revision_in_receipts} "
-                f"was in force, and no running relay has restored it. Either {_WAY_ON}"
+                f"was in force, and no running relay has restored it. Either {_REMEDY}"
             )
         if latest.gaps:
             raise SetupProblem(
                 f"topic {self.log.topic} lacks a revision of the rules, or has one that this "
-                f"release cannot read. If a later release wrote it, upgrade. Otherwise {_WAY_ON}"
+                f"release cannot read. If a later release wrote it, upgrade. Otherwise {_REMEDY}"
             )
         require_understood([*latest.rules.layers, *self.leased_layers()])
         return latest
@@ -152,7 +159,7 @@ class StoredState:
         """Gives the applied policy and then what relays have added, or raises like `in_force`."""
         return [*self.in_force().rules.layers, *self.leased_layers()]
 
-    def leases(self) -> list[Entry]:
+    def leases(self) -> list[StateEntry]:
         """Gives the records in which relays of release 0.2.0 keep rules outside any revision."""
         return self.log.entries(f"{LEASES}rules/")
 

@@ -18,7 +18,7 @@ from convalesce_events.errors import SettingsError, SetupProblem
 from convalesce_events.kafka.client_properties import read_client_properties
 from convalesce_relay.convalesce.client import IngestClient
 from convalesce_relay.convalesce.envelope import RulesInForce
-from convalesce_relay.delivery.throttle import Throttle
+from convalesce_relay.delivery.throttle import LogThrottle
 from convalesce_relay.errors import Pending
 from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.settings import Config
@@ -27,7 +27,7 @@ from convalesce_relay.state.fingerprint_key import NO_KEY, FingerprintKey
 from convalesce_relay.state.identity import author
 from convalesce_relay.state.layer import (
     Layer,
-    Recipe,
+    RulesSpec,
     lifted,
     needs_fingerprint_key,
     strictest_settings,
@@ -35,10 +35,10 @@ from convalesce_relay.state.layer import (
 )
 from convalesce_relay.state.log import TRUSTED_SECONDS
 from convalesce_relay.state.own_settings import OwnIngestKey, OwnLayer
-from convalesce_relay.state.reports import Report, ReportWriter
+from convalesce_relay.state.reports import RelayReport, ReportWriter
 from convalesce_relay.state.revisions import Change
 from convalesce_relay.state.stored import GivenSettings, StoredState
-from convalesce_relay.telemetry.health import RulesReport
+from convalesce_relay.telemetry.health import RulesStatus
 from convalesce_rules import DEFAULT_MASK, Rules, Tally
 
 _STEP_SECONDS = 0.5
@@ -55,7 +55,7 @@ class _Confirmed(NamedTuple):
     """Rules, and the time before which no newer ones were stored."""
 
     rules: RulesInForce
-    recipe: Recipe
+    spec: RulesSpec
     purged: int
     """How many results had been purged."""
     at: float
@@ -78,10 +78,10 @@ class TopicState(StoredState):
         self._secrets += read_client_properties(config.variables).secrets
         self._confirmed: Optional[_Confirmed] = None
         self._problem: Optional[SetupProblem] = None
-        self._settled_inputs: Optional[tuple[object, ...]] = None
+        self._applied_inputs: Optional[tuple[object, ...]] = None
         self._step_began = math.inf
         self._stepped = threading.Condition()
-        self._closed = threading.Event()
+        self._stopping = threading.Event()
 
     def start(self) -> None:
         """Begins to follow. Until the first read, `current` raises `Pending`."""
@@ -95,7 +95,7 @@ class TopicState(StoredState):
         self.start()
 
     def close(self) -> None:
-        self._closed.set()
+        self._stopping.set()
 
     def current(self) -> RulesInForce:
         """Gives the same object until the rules change. It never waits.
@@ -115,7 +115,7 @@ class TopicState(StoredState):
             )
         raise Pending
 
-    def awaited(self) -> RulesInForce:
+    def wait_for_rules(self) -> RulesInForce:
         """Gives the current rules, waiting for them to be confirmed if need be."""
         with self._stepped:
             while True:
@@ -133,49 +133,49 @@ class TopicState(StoredState):
 
     def build_rules(self, layers: list[Layer]) -> Rules:
         """Gives other rules than those in force, with this process's keys."""
-        return self._recipe(layers).build(Tally())
+        return self._rules_spec(layers).build(Tally())
 
     def step(self) -> None:
         """Takes up whatever has changed. It waits for Kafka, and raises if nothing may be sent."""
         is_due = time.monotonic() - self.log.confirmed_at >= _CONFIRM_SECONDS
-        if is_due or self.log.has_news():
+        if is_due or self.log.has_new_records():
             self.read(self._creates_topic)
-        self._look_around()
+        self._reread_inputs()
         # Taken first: another thread may refresh the copy meanwhile.
         confirmed_at, inputs = self.log.confirmed_at, self._inputs()
-        if self._confirmed and inputs == self._settled_inputs:
+        if self._confirmed and inputs == self._applied_inputs:
             self._confirmed = self._confirmed._replace(at=confirmed_at)
         else:
-            self._settled_inputs = None
-            self._before_use()
+            self._applied_inputs = None
+            self._prepare_for_use()
             self._take_up_rules(self.log.confirmed_at)
-            self._settled_inputs = inputs
+            self._applied_inputs = inputs
         self._problem = None
 
-    def _look_around(self) -> None:
+    def _reread_inputs(self) -> None:
         """Does what every step must, such as reading files again."""
 
     def _inputs(self) -> tuple[object, ...]:
         """Gives all that the rest of a step depends on. While it stays equal, that is skipped."""
         return self.governing_entries(), self.revision_in_receipts, self.own.layer
 
-    def _before_use(self) -> None:
+    def _prepare_for_use(self) -> None:
         """Does what must succeed, on the state just read, before its rules are put in force."""
 
     def _take_up_rules(self, confirmed_at: float) -> None:
         number, layers = self.in_force().number, self.layers()
-        recipe, purged, last = self._recipe(layers), self.purges.known(), self._confirmed
-        if last and (last.rules.revision, last.recipe) == (number, recipe):
+        spec, purged, last = self._rules_spec(layers), self.purges.known(), self._confirmed
+        if last and (last.rules.revision, last.spec) == (number, spec):
             # A new object has every sender prepare again what it holds.
             rules = last.rules if len(purged) == last.purged else last.rules._replace()
         else:
-            rules = RulesInForce(number, recipe.build(self.tally), purged)
+            rules = RulesInForce(number, spec.build(self.tally), purged)
             log.info("rules in force: revision %d: %s", number, summary(layers))
-        self._confirmed = _Confirmed(rules, recipe, len(purged), confirmed_at)
+        self._confirmed = _Confirmed(rules, spec, len(purged), confirmed_at)
 
-    def _recipe(self, layers: list[Layer]) -> Recipe:
+    def _rules_spec(self, layers: list[Layer]) -> RulesSpec:
         settings_key = self._fingerprint_key.for_settings()
-        return Recipe.of(layers, self.value_key(layers), settings_key, self._secrets)
+        return RulesSpec.of(layers, self.value_key(layers), settings_key, self._secrets)
 
     def _require_own_key(self) -> None:
         if self._fingerprint_key.value is None and needs_fingerprint_key([self.own.layer]):
@@ -183,7 +183,7 @@ class TopicState(StoredState):
 
     def _follow(self) -> None:
         pause = 0.0
-        while not self._closed.wait(pause):
+        while not self._stopping.wait(pause):
             pause, self._step_began = _STEP_SECONDS, time.monotonic()
             try:
                 self.step()
@@ -218,13 +218,13 @@ class SenderState(TopicState):
         self.ingest_key = ""
         """The key to send with, while there are `current` rules."""
 
-    def _look_around(self) -> None:
+    def _reread_inputs(self) -> None:
         self._own_key.reread()
 
     def _inputs(self) -> tuple[object, ...]:
         return *super()._inputs(), self._own_key.in_file
 
-    def _before_use(self) -> None:
+    def _prepare_for_use(self) -> None:
         self._bind(self._admitted_key())
 
     def _admitted_key(self) -> str:
@@ -261,10 +261,12 @@ class RelayState(SenderState):
         self._looser: tuple[str, ...] = ()
         self._activity: tuple[Optional[str], Optional[str], tuple[int, ...]] = None, None, ()
         self._reports = ReportWriter(self.log)
-        self._report: Optional[Report] = None
+        self._report: Optional[RelayReport] = None
         self._report_reads = 0
         self._report_changed = threading.Event()
-        self._upkeep = threading.Thread(target=self._keep_up, name="state upkeep", daemon=True)
+        self._upkeep = threading.Thread(
+            target=self._maintain_topic, name="state upkeep", daemon=True
+        )
 
     def start(self) -> None:
         super().start()
@@ -287,22 +289,22 @@ class RelayState(SenderState):
         """Takes the loop's part of the relay's report. It never waits."""
         self._activity = hold, member_id, tuple(sorted(partitions))
 
-    def describe_rules(self) -> RulesReport:
-        in_force = self._confirmed.recipe.policies if self._confirmed else []
-        return RulesReport(
+    def describe_rules(self) -> RulesStatus:
+        in_force = self._confirmed.spec.policies if self._confirmed else []
+        return RulesStatus(
             policy_file_broken=bool(self.own.problem),
             settings_looser=bool(self._looser),
             ingest_key_unadopted=bool(self._own_key.warning),
             matches={rule: self.tally.rules[rule] for each in in_force for rule in each.rules},
         )
 
-    def _look_around(self) -> None:
-        super()._look_around()
+    def _reread_inputs(self) -> None:
+        super()._reread_inputs()
         at_once, self._reload = self._reload, False
         self.own.reread(at_once)
         self.log.restore()
 
-    def _before_use(self) -> None:
+    def _prepare_for_use(self) -> None:
         # First, since another team's relay must not change the rules of a bound topic.
         key = self._admitted_key()
         self._add_own_rules()
@@ -356,7 +358,7 @@ class RelayState(SenderState):
         taken_up = self._confirmed and self._confirmed.rules.revision
         revision = self.revision().number if self._problem else taken_up
         purged = self._confirmed.purged if self._confirmed else 0
-        report = Report(
+        report = RelayReport(
             id=self._reports.id,
             name=self._name,
             release=__version__,
@@ -376,17 +378,17 @@ class RelayState(SenderState):
             self._report, self._report_reads = report, self.log.whole_reads
             self._report_changed.set()
 
-    def _keep_up(self) -> None:
+    def _maintain_topic(self) -> None:
         """Makes the writes that no request has to wait for."""
         maintain_at = time.monotonic() + _MAINTAIN_SECONDS
-        throttle = Throttle(log, time.monotonic)
-        while not self._closed.is_set():
+        throttle = LogThrottle(log, time.monotonic)
+        while not self._stopping.is_set():
             self._report_changed.wait(max(0, maintain_at - time.monotonic()))
             self._report_changed.clear()
             is_due = time.monotonic() >= maintain_at
             if is_due:
                 maintain_at = time.monotonic() + _MAINTAIN_SECONDS
-            if self._report is None or self.log.has_lapsed or self._closed.is_set():
+            if self._report is None or self.log.is_stale or self._stopping.is_set():
                 continue
             try:
                 self._reports.write(self._report)

@@ -54,12 +54,12 @@ class Cadence:
         self._latest = max(self._latest, emitted)
         if is_retry:
             return
-        place = bisect(self._runs, emitted)
-        for run in self._runs[max(0, place - 1) : place + 1]:
+        index = bisect(self._runs, emitted)
+        for run in self._runs[max(0, index - 1) : index + 1]:
             if abs(emitted - run) < _SAME_RUN_SECONDS:
                 return
-        self._runs.insert(place, emitted)
-        self._delays.insert(place, appended - emitted)
+        self._runs.insert(index, emitted)
+        self._delays.insert(index, appended - emitted)
         del self._runs[:-_RUNS_KEPT], self._delays[:-_RUNS_KEPT]
 
     @property
@@ -119,7 +119,7 @@ class _Checkpoint:
     """None until it is worked out, after each event."""
 
 
-class QuietCheckpoints:
+class CheckpointSchedules:
     """Learns each checkpoint's schedule from delivered events, within a bound on memory."""
 
     def __init__(self) -> None:

@@ -21,7 +21,7 @@ class Lag(NamedTuple):
     """Seconds since the oldest unsettled event was published."""
 
 
-class RulesReport(NamedTuple):
+class RulesStatus(NamedTuple):
     """What the rules have matched, and where this relay's own settings are not what counts."""
 
     policy_file_broken: bool
@@ -43,14 +43,14 @@ class Snapshot(NamedTuple):
     lags: Mapping[int, Lag]
     requests_in_flight: int
     rules_revision: Optional[int]
-    rules: RulesReport
-    quiet: Mapping[str, float]
+    rules: RulesStatus
+    overdue: Mapping[str, float]
     """When each overdue checkpoint was last heard from, in Unix seconds."""
 
 
 def why_unhealthy(snapshot: Snapshot, now: float) -> Optional[str]:
-    away = now - snapshot.taken_at
-    return f"the loop has not turned for {away:.0f} s: restart it" if away > _HUNG_SECONDS else None
+    idle = now - snapshot.taken_at
+    return f"the loop has not turned for {idle:.0f} s: restart it" if idle > _HUNG_SECONDS else None
 
 
 def why_unready(snapshot: Snapshot, now: float) -> Optional[str]:

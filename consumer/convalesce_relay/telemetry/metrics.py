@@ -25,7 +25,7 @@ _OUTCOMES = ("accepted", "not_now", "setup_problem", "refused")
 _DELIVERY_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 900, 3_600, 21_600, 86_400)
 # Hosts choose these labels, and each one is a series.
 _MOST_REASONS = 50
-_MOST_QUIET_CHECKPOINTS = 100
+_MOST_OVERDUE_CHECKPOINTS = 100
 
 
 class Metrics:
@@ -98,7 +98,9 @@ class SnapshotCollector(Collector):
 def _readings(snapshot: Snapshot) -> Iterator[Metric]:
     rules = snapshot.rules
     ours = {partition: lag for partition, lag in snapshot.lags.items() if lag.is_ours}
-    quiet = sorted(snapshot.quiet.items(), key=lambda pair: pair[1])[-_MOST_QUIET_CHECKPOINTS:]
+    overdue = sorted(snapshot.overdue.items(), key=lambda pair: pair[1])[
+        -_MOST_OVERDUE_CHECKPOINTS:
+    ]
     yield _gauge("requests_in_flight", "Requests awaiting an answer.", snapshot.requests_in_flight)
     yield _gauge("holding", "1 while the set-up must be mended.", bool(snapshot.holds))
     yield _gauge(
@@ -142,12 +144,12 @@ def _readings(snapshot: Snapshot) -> Iterator[Metric]:
         "1 while the key file holds a key that the topic is not bound to.",
         rules.ingest_key_unadopted,
     )
-    yield _gauge("checkpoints_overdue", "Checkpoints that have gone quiet.", len(snapshot.quiet))
+    yield _gauge("checkpoints_overdue", "Checkpoints that have gone quiet.", len(snapshot.overdue))
     yield _labelled(
         "checkpoint_quiet_seconds",
-        f"Time since an overdue checkpoint's last result, for at most {_MOST_QUIET_CHECKPOINTS}.",
+        f"Time since an overdue checkpoint's last result, for at most {_MOST_OVERDUE_CHECKPOINTS}.",
         "checkpoint",
-        {name: time.time() - last_seen for name, last_seen in quiet},
+        {name: time.time() - last_seen for name, last_seen in overdue},
     )
 
 

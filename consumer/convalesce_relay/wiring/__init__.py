@@ -17,7 +17,7 @@ from convalesce_relay.dead_letters.notes import LetterNotes
 from convalesce_relay.dead_letters.reader import DeadLetterReader
 from convalesce_relay.dead_letters.settling import Settler
 from convalesce_relay.dead_letters.writer import DeadLetterWriter
-from convalesce_relay.events.contents import Documents
+from convalesce_relay.events.contents import DocumentOpener
 from convalesce_relay.events.reader import EventReader
 from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.reader import ShowProgress
@@ -41,12 +41,12 @@ def keyring(config: Config) -> Keyring:
     return FileKeyring(keys, config.seal_keys_file) if config.seal_keys_file else Keyring(keys)
 
 
-def documents(config: Config) -> Documents:
-    return Documents(partial(keyring, config), schema_lookup(config))
+def documents(config: Config) -> DocumentOpener:
+    return DocumentOpener(partial(keyring, config), schema_lookup(config))
 
 
 def dead_letter_reader(
-    config: Config, cluster: Cluster, shared: Optional[Documents] = None
+    config: Config, cluster: Cluster, shared: Optional[DocumentOpener] = None
 ) -> DeadLetterReader:
     topics = Topics(config.settings.topic)
     notes = LetterNotes(cluster, topics, StateLog(cluster, topics.events))

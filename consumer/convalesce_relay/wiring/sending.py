@@ -1,7 +1,7 @@
 """Builds the parts that send events, and those that show what would be sent or was sent."""
 
 from convalesce_relay import wiring
-from convalesce_relay.convalesce.preparing import BackgroundLookup, Preparers
+from convalesce_relay.convalesce.preparing import BackgroundLookup, PreparerFactory
 from convalesce_relay.events.clock_leads import ClockLeads
 from convalesce_relay.events.reader import EventReader
 from convalesce_relay.ids import IdSet
@@ -10,7 +10,7 @@ from convalesce_relay.kafka.reader import ShowProgress
 from convalesce_relay.kafka.topics import Topics
 from convalesce_relay.operations.payloads import Payloads, SentPayloads
 from convalesce_relay.receipts.format import Command
-from convalesce_relay.receipts.reader import Sendings
+from convalesce_relay.receipts.reader import ReceiptIndex
 from convalesce_relay.receipts.writer import ReceiptWriter
 from convalesce_relay.selection import Selection
 from convalesce_relay.settings import Config, require_sending
@@ -33,7 +33,7 @@ def sender_under(config: Config, state: SenderState) -> GuardedSender:
     require_sending(config.settings)
     lookup = wiring.schema_lookup(config)
     background = lookup and BackgroundLookup(lookup)
-    preparers = Preparers(background, wiring.keyring(config), config.settings.max_body_bytes)
+    preparers = PreparerFactory(background, wiring.keyring(config), config.settings.max_body_bytes)
     return GuardedSender(state, preparers)
 
 
@@ -51,7 +51,7 @@ def payloads(config: Config, cluster: Cluster) -> Payloads:
     """Gives what `--payload` shows events with. Blocks until the rules have been read."""
     state = TopicState(config, cluster)
     lookup, keyring = wiring.schema_lookup(config), wiring.keyring(config)
-    preparers = Preparers(lookup, keyring, config.settings.max_body_bytes)
+    preparers = PreparerFactory(lookup, keyring, config.settings.max_body_bytes)
     state.wait()
     return Payloads(state, preparers)
 
@@ -65,5 +65,5 @@ def sent_payloads(
     selected = events.select(selection, show, with_purged=True)
     wanted = IdSet(str(event["observation_id"]) for _, event in selected)
     receipts = wiring.receipt_reader(config, events.cluster).every(show)
-    sendings = Sendings(receipts, wanted.__contains__)
-    return SentPayloads(payloads(config, events.cluster), sendings, positions)
+    index = ReceiptIndex(receipts, wanted.__contains__)
+    return SentPayloads(payloads(config, events.cluster), index, positions)

@@ -5,7 +5,7 @@ from convalesce_events.document import compress
 from convalesce_events.errors import SetupProblem, Unreadable
 from convalesce_events.sealing import Keyring
 from convalesce_relay.convalesce.envelope import RulesInForce
-from convalesce_relay.convalesce.preparing import Preparers
+from convalesce_relay.convalesce.preparing import PreparerFactory
 from convalesce_relay.ids import IdSet
 from convalesce_relay.kafka.record import Record
 from convalesce_rules import Rules
@@ -13,7 +13,7 @@ from tests.support.events import make_document, make_event
 
 
 def prepare(values):
-    preparer = Preparers(None, Keyring(), 5_000_000).under(RulesInForce(1, Rules(), IdSet()))
+    preparer = PreparerFactory(None, Keyring(), 5_000_000).under(RulesInForce(1, Rules(), IdSet()))
     return preparer.prepare([Record(0, place, 0, None, each) for place, each in enumerate(values)])
 
 

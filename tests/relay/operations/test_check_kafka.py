@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka.admin import NewTopic
 
 from convalesce_events.kafka.settings import KafkaSettings
-from convalesce_relay.check.kafka import Concern, check_clock, check_events
+from convalesce_relay.check.kafka import CheckWarning, check_clock, check_events
 from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.topics import Topics, create_topics
 from tests.support.events import make_event
@@ -37,7 +37,7 @@ def test_a_wrong_clock_is_named(bare_pipeline, cluster, monkeypatch, hours, name
     list(create_topics(cluster, topics, 1, None, 30, None))
     assert check_clock(cluster, topics) == "agrees with Kafka's"
     skew(monkeypatch, hours=hours)
-    with pytest.raises(Concern, match=named):
+    with pytest.raises(CheckWarning, match=named):
         check_clock(cluster, topics)
 
 
@@ -48,7 +48,7 @@ def test_without_writing_a_clock_is_compared_with_the_newest_event(pipeline, clu
     skew(monkeypatch, hours=2)
     assert check_clock(cluster, topics).startswith("2:00:")
     skew(monkeypatch, days=-31)
-    with pytest.raises(Concern, match=r"3[01] days, .* behind"):
+    with pytest.raises(CheckWarning, match=r"3[01] days, .* behind"):
         check_clock(cluster, topics)
 
 
@@ -60,7 +60,7 @@ def test_nothing_is_written_to_learn_the_time_where_a_relay_is_at_work(pipeline,
 
 def test_a_topic_that_trusts_the_hosts_clocks_is_a_concern(bare_pipeline, cluster):
     create(bare_pipeline, {"message.timestamp.type": "CreateTime"})
-    with pytest.raises(Concern, match="LogAppendTime"):
+    with pytest.raises(CheckWarning, match="LogAppendTime"):
         check_events(cluster, Topics(bare_pipeline.topic), ["host"])
 
 

@@ -6,7 +6,7 @@ from confluent_kafka import Consumer
 
 from convalesce_relay.operations.policy_changes import PolicyChanges
 from convalesce_relay.operations.relays import Group, Member, Relays, find_relays
-from convalesce_relay.state.reports import Report, recent_reports
+from convalesce_relay.state.reports import RelayReport, recent_reports
 from tests.support.events import make_document, make_event
 from tests.support.state import (
     FINGERPRINT_STATE,
@@ -131,7 +131,7 @@ def test_status_check_and_apply_name_a_member_that_does_not_report(pipeline):
 
 def test_a_report_counts_unless_its_group_is_known_to_have_lost_that_member():
     alive, killed, starting = (
-        Report(id=name, name=name, release="1", group="g", member_id=member_id)
+        RelayReport(id=name, name=name, release="1", group="g", member_id=member_id)
         for name, member_id in [("alive", "m1"), ("killed", "m2"), ("starting", None)]
     )
     members = [Member("c", "h", [], name) for name in ("m1", "m3")]

@@ -12,7 +12,7 @@ from convalesce_relay.kafka.reader import show_nothing
 from convalesce_relay.operations import trace
 from convalesce_relay.operations.trace import Tracer
 from convalesce_relay.operations.trace_state import Trace
-from convalesce_relay.receipts.format import Command, State, new_receipt
+from convalesce_relay.receipts.format import Command, ResultState, new_receipt
 from convalesce_relay.selection import Filters, Selection
 from convalesce_relay.settings import read_config
 from tests.support.events import ids_of, make_event
@@ -210,8 +210,8 @@ def test_a_letter_written_ahead_of_its_neighbours_does_not_make_them_look_older(
     pipeline.publish([event := make_event(), b"bad"])
     topic_id = wiring.cluster(read_config(pipeline.relay_variables())).topic_id(pipeline.topic)
     receipts = [
-        new_receipt(State.DEAD_LETTERED, Command.RUN, 1, 0, [(1, None, None, None)]),
-        new_receipt(State.DELIVERED, Command.RUN, 2, 0, [(0, *ids_of([event]), None, None)]),
+        new_receipt(ResultState.DEAD_LETTERED, Command.RUN, 1, 0, [(1, None, None, None)]),
+        new_receipt(ResultState.DELIVERED, Command.RUN, 2, 0, [(0, *ids_of([event]), None, None)]),
     ]
     values = [json.dumps({**each, "topic_id": topic_id, "partition": 0}) for each in receipts]
     produce(pipeline, f"{pipeline.topic}.receipts", [{"value": value} for value in values])
@@ -239,7 +239,9 @@ def test_a_range_of_several_rounds_gives_each_result_once(pipeline, monkeypatch)
 
 def test_a_long_table_is_written_in_pages_and_tallied_as_one(monkeypatch, capsys):
     monkeypatch.setattr(trace_command, "_PAGE_ROWS", 2)
-    trace_command._say_all(Trace(f"id-{n}", State.WAITING, None, [], None, 1, 0) for n in range(5))
+    trace_command._say_all(
+        Trace(f"id-{n}", ResultState.WAITING, None, [], None, 1, 0) for n in range(5)
+    )
     output = capsys.readouterr().out
     assert (output.count("STATE"), output.count("id-")) == (3, 5)
     assert output.endswith("5 results: 5 waiting.\n")

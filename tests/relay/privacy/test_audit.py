@@ -109,7 +109,7 @@ def test_it_agrees_with_the_receiver_over_a_seeded_history(bare_pipeline, seed, 
     assert {(s.asset, s.column, s.form): total.count for s, total in report.sent.items()} == {
         key: n for key, n in received(pipeline).items() if key[0] == "orders" and key[1] != "city"
     }
-    assert not report.gaps
+    assert not report.unknowns
 
 
 def test_it_says_what_it_cannot_know_and_never_counts_less(pipeline):

@@ -11,7 +11,7 @@ from convalesce_relay.errors import Pending
 from convalesce_relay.kafka.anchors import anchors_at, broken_partitions
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.state.log import StateLog
-from convalesce_relay.state.purges import Purges
+from convalesce_relay.state.purges import PurgeList
 from convalesce_relay.wiring import sending
 from tests.support.events import ids_of
 from tests.support.incidents import chunks, everything_stored, result, states
@@ -120,7 +120,7 @@ def test_a_batch_that_was_prepared_before_a_purge_is_not_sent(pipeline):
     sender, records = sending.sender(config, cluster), [*map(Record.of, pipeline.records())]
     before = sender.preparer()
     [[item]] = before.prepare(records)
-    Purges(StateLog(cluster, pipeline.topic)).store(ids_of([event]), delete=False)
+    PurgeList(StateLog(cluster, pipeline.topic)).store(ids_of([event]), delete=False)
     wait_for(lambda: sender.preparer() is not before, "the purge")
     with pytest.raises(Pending):
         sender.send(before, [item.body])

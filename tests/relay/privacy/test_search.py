@@ -15,7 +15,7 @@ from convalesce_events.codec import encode
 from convalesce_events.errors import SettingsError
 from convalesce_events.sealing import Keyring, Sealer, generate_keys
 from convalesce_relay.demo.receiver import Answer
-from convalesce_relay.events.contents import Documents, Matcher
+from convalesce_relay.events.contents import DocumentOpener, Matcher
 from convalesce_relay.events.text_search import TextSearch
 from convalesce_relay.ids import IdSet
 from convalesce_relay.selection import Filters, Selection
@@ -74,7 +74,7 @@ def test_spellings_and_numbers(text, cell, found):
 def matching(events, **filters):
     values = [encode(event) for event in events]
     selection = Selection(None, None, Filters(**filters))
-    matcher = Matcher(selection, Documents(Keyring, None), IdSet(), lambda: values)
+    matcher = Matcher(selection, DocumentOpener(Keyring, None), IdSet(), lambda: values)
     return [matcher.match(value, event) for value, event in zip(values, events)]
 
 

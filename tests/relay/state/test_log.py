@@ -37,7 +37,7 @@ def contents(log):
 def test_the_copy_has_each_keys_latest_value_in_the_order_of_writing(pipeline):
     log = opened(pipeline)
     log.put({"b": b"1", "a": b"2", "gone": b"3"})
-    wait_for(log.has_news, "the records to arrive unasked")
+    wait_for(log.has_new_records, "the records to arrive unasked")
     assert len(contents(log)) == 3
     log.put({"b": b"4", "gone": None})
     assert contents(log) == contents(opened(pipeline)) == [("a", b"2"), ("b", b"4")]

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from convalesce_relay.state.layer import Layer, lifted
-from convalesce_relay.state.log import Entry
+from convalesce_relay.state.log import StateEntry
 from convalesce_relay.state.revisions import Change, Revision, Upgrade, revisions_of
 from tests.support.state import HIDE_OTHER, HIDE_STATE, rule
 
@@ -30,7 +30,7 @@ def change(number, minute, command="apply", **given):
 
 def read(changes, upgrade=UPGRADED):
     entries = [
-        Entry((0, offset), f"rules/{each.number}-{each.time}", each.to_bytes(), 0, offset)
+        StateEntry((0, offset), f"rules/{each.number}-{each.time}", each.to_bytes(), 0, offset)
         for offset, each in enumerate(changes)
     ]
     return revisions_of(entries, upgrade)

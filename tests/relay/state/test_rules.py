@@ -36,7 +36,7 @@ KEY = {"FINGERPRINT_KEY": "a long random secret"}
 def settings_sent(state, environ):
     document = make_document()
     document["payload"]["settings"] = collect_settings(environ, secret=None, sealed=True).settings
-    ruled = orjson.loads(state.awaited().rules.apply_json(orjson.dumps(document)))
+    ruled = orjson.loads(state.wait_for_rules().rules.apply_json(orjson.dumps(document)))
     return ruled["payload"]["settings"]
 
 
@@ -67,7 +67,7 @@ def test_only_a_relay_stores_what_it_was_given_and_only_when_that_is_new(pipelin
     path = policy_file(pipeline, HIDE_STATE)
     assert sent(follow(POLICY_FILE=path)) == WITHHELD
     assert sent(follow(relay=True)) == [VALUE]
-    numbers = [follow(relay=True, POLICY_FILE=path).awaited().revision for _ in range(2)]
+    numbers = [follow(relay=True, POLICY_FILE=path).wait_for_rules().revision for _ in range(2)]
     assert numbers == [1, 1]
 
 
@@ -105,14 +105,14 @@ def test_an_edit_reaches_every_sender_and_neither_a_broken_one_nor_a_typo_loosen
     path.write_text(HIDE_STATE)
     comes_to_send(bare, WITHHELD)
     comes_to_send(relay, WITHHELD)
-    in_force = relay.awaited()
+    in_force = relay.wait_for_rules()
     path.write_text(HIDE_STATE + "\n[[rule]]\ncolum = 'x'\n")
     assert "line 6" in wait_for(lambda: relay.own.problem, "the problem")
     path.unlink()
     wait_for(lambda: "cannot read" in relay.own.problem, "the file to be missed")
-    assert relay.awaited() is in_force
+    assert relay.wait_for_rules() is in_force
     path.write_text(rule(column="stat"))
-    wait_for(lambda: relay.awaited().revision == 3, "the mistyped rule to be added")
+    wait_for(lambda: relay.wait_for_rules().revision == 3, "the mistyped rule to be added")
     assert (sent(relay), sent(bare), relay.own.problem) == (WITHHELD, WITHHELD, None)
     change(pipeline, "accept")
     comes_to_send(bare, [VALUE])

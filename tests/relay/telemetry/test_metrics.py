@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from convalesce_relay.telemetry.health import RulesReport, Snapshot
+from convalesce_relay.telemetry.health import RulesStatus, Snapshot
 from convalesce_relay.telemetry.metrics import Metrics, SnapshotCollector
 from convalesce_relay.telemetry.server import serve
 from convalesce_relay.text import printable
@@ -122,7 +122,7 @@ def test_healthz_fails_once_the_loop_stops_turning_on_either_kind_of_address(hos
 
 def test_quiet_checkpoints_have_a_bounded_number_of_series():
     quiet = {f"checkpoint {number}": 0.0 for number in range(2_000)}
-    families = SnapshotCollector(lambda: empty_snapshot()._replace(quiet=quiet)).collect()
+    families = SnapshotCollector(lambda: empty_snapshot()._replace(overdue=quiet)).collect()
     sizes = {family.name: len(family.samples) for family in families}
     assert sizes["convalesce_checkpoint_quiet_seconds"] == 100
 
@@ -134,5 +134,5 @@ def can_bind(host):
 
 
 def empty_snapshot():
-    rules = RulesReport(False, False, False, {})
+    rules = RulesStatus(False, False, False, {})
     return Snapshot(time.monotonic(), True, (), None, None, {}, 0, 0, rules, {})
