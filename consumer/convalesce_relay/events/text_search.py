@@ -1,5 +1,6 @@
 """Finds a text in an event's JSON, in any letter case and however it was escaped."""
 
+import contextlib
 import html
 import math
 import re
@@ -14,7 +15,9 @@ _MOST_ROUNDS = 8
 # A character that no text holds. It stands for an escaped backslash while the rest is undone.
 _BACKSLASH = "\uffff"
 _SHORT_ESCAPES = {"\\" + name: meaning for name, meaning in zip("\"'/bfnrt", "\"'/\b\f\n\r\t")}
-_CODE_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4}|\\U000[0-9a-fA-F]{5}|\\x[0-9a-fA-F]{2})+")
+_CODE_ESCAPE = r"\\(?:u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|x[0-9a-fA-F]{2})"
+# Written so that it starts with a literal, which makes the search many times faster.
+_CODE_ESCAPES = re.compile(f"{_CODE_ESCAPE}(?:{_CODE_ESCAPE})*")
 _PERCENT_ESCAPE = re.compile(r"%[0-9a-fA-F]{2}")
 _ENTITY = re.compile(r"&#?\w+;")
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:e[-+]?\d+)?", re.ASCII)
@@ -80,21 +83,22 @@ def _without_backslashes(text: str) -> str:
     if "\\" not in text:
         return text
     text = text.replace("\\\\", _BACKSLASH)
+    text = _CODE_ESCAPES.sub(_characters, text)
     for escape, meaning in _SHORT_ESCAPES.items():
         if "\\" not in text:
             break
         text = text.replace(escape, meaning)
-    return _CODE_ESCAPES.sub(_characters, text).replace(_BACKSLASH, "\\")
+    return text.replace(_BACKSLASH, "\\")
 
 
 def _characters(escapes: "re.Match[str]") -> str:
     text = escapes[0].encode().decode("unicode_escape")
     if escapes[0][1] == "x":
-        try:
-            return text.encode("latin-1").decode()  # The `repr` of bytes.
-        except UnicodeError:
-            pass
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        with contextlib.suppress(UnicodeError):
+            text = text.encode("latin-1").decode()  # The `repr` of bytes.
+    if len(text) > 1:
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text.replace("\\", _BACKSLASH)
 
 
 def _without_percent_signs(text: str) -> str:
