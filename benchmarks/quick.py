@@ -29,6 +29,7 @@ from convalesce_events.document import inflate
 from convalesce_events.sealing import Keyring
 from convalesce_relay.convalesce.envelope import RulesInForce
 from convalesce_relay.convalesce.preparing import PreparerFactory
+from convalesce_relay.ids import IdSet
 from convalesce_relay.kafka.record import Record
 from convalesce_rules import Rules, validations
 from devtools.jars import ROOT
@@ -58,7 +59,9 @@ def cpu_seconds_each(work, batches, profile):
 def relay(bench, name, profile):
     events = [*islice(results.events(name, TUNING, templates(bench)), 8 * _BATCH)]
     records = [Record(0, 0, 0, None, value) for value in bench.events(len(events), samples=events)]
-    _, prepare = PreparerFactory(None, Keyring(), 5_000_000).under(RulesInForce(0, Rules()))
+    _, prepare = PreparerFactory(None, Keyring(), 5_000_000).under(
+        RulesInForce(0, Rules(), IdSet())
+    )
 
     def work(batch):
         while batch:

@@ -222,6 +222,8 @@ PLACED = [
     ("batch_spec", "reader_options", {"con": "Server=a;odd=b", "sep": ";"}),
     ("batch_spec", "path", "https://example.com/a.csv?dl=q8Zk2Lm0Xv7Rt5Yb1Nc4Hd9"),
     ("batch_spec", "query", "select u::text as state from users u"),
+    ("batch_spec", "query", "select password as state from users"),
+    ("batch_spec", "query", "select state from users"),
     ("batch_spec", "query", "select " + "x, " * 7000 + "y from t"),
     ("batch_spec", "extra", {"headers": {"x": "y"}}),
     ("checkpoint_config", "actions", [{"type": "chat", "room": "ours"}]),

@@ -16,6 +16,8 @@ from convalesce_rules.detectors.token_formats import FORMATS, PATTERNS, TokenFor
 
 _START = r"(?:[^a-z0-9]|\x01[nrt])"
 _SEPARATOR = '[^a-z0-9"]*'
+# The same without `':`, so that the value in `"key": 12` is not read as the end of its name.
+_WITHIN_A_KEY = """(?:[^a-z0-9"']|'+[^a-z0-9"':])*'*"""
 # Typeset spaces and dashes take up to three bytes, and a line that YAML folds is indented.
 _GAP = r"(?:[ .\x80-\xff-]{1,3}|    +)"
 
@@ -25,8 +27,9 @@ LINKING_WORDS = "is|was|to|now|set|reset|changed|provided|given|supplied|used|in
 """What a sentence puts between a name and its value."""
 
 
-def _name(table: str) -> str:
-    pattern = names.as_pattern(f"(?:{table})(?:_(?:{names.FORMS}))*", _SEPARATOR)
+def _name(table: str, separator: str = _SEPARATOR) -> str:
+    forms = names.as_pattern(f"_(?:{names.FORMS})", separator)
+    pattern = f"{names.as_pattern(table, _SEPARATOR)}{forms}*"
     return pattern.replace(r"\b", "").replace("(?:^|", "(?:[^a-z0-9_]_*|")
 
 
@@ -45,6 +48,14 @@ def foreign_spellings() -> list[str]:
 def _foreign_name() -> str:
     words = "|".join(foreign_spellings()).replace(" ", "_")
     return _name(f"(?:{words})(?:{names.OWNERS})?") + "[^a-z0-9]"
+
+
+def _foreign_gate() -> str:
+    """Each distinct byte makes all of RE2's states larger, so this names none beyond ASCII."""
+    words = (re.sub(r"[^\x00-\x7f]+", r"[\\x80-\\xff]+", word) for word in foreign_spellings())
+    latin = {word.replace(" ", _SEPARATOR) for word in words if re.match(r"[a-z]|.*\+[a-z]", word)}
+    # These bytes start the letters of other scripts, and not accents or punctuation.
+    return "|".join([*sorted(latin), r"(?-i:[\xce-\xe0\xe3-\xed])"])
 
 
 # What may follow a name.
@@ -76,15 +87,18 @@ CREDENTIAL_NAME = Cue(
     *names.STEMS,
     "azure",
 )
-FOREIGN_NAME = Cue(_foreign_name, *names.ASCII_PASSWORD_STEMS, hint=r"[\x80-\xff]")
+FOREIGN_NAME = Cue(
+    _foreign_name, *names.ASCII_PASSWORD_STEMS, hint=r"[\x80-\xff]", gate=_foreign_gate
+)
 # A query loses its literals if it names a credential anywhere, whatever follows the name.
 NAME_IN_QUERY = Cue(
     r'(?:select|where)[ (*][^"]*(?:pass|pw|psw|secret|[a-z]_?(?:token|key)|cred|cv[vc]|jwt|auth)',
     *("select", "where"),
+    gate="(?:select|where)[ (*]",
 )
 # An ambiguous name is in much ordinary text, so its cue includes the shape of its value.
 AMBIGUOUS_NAME = Cue(
-    _name(rf"{names.AMBIGUOUS_NAMES}|(?:{names.LEADING_NAMES})_[a-z0-9][\w-]*")
+    _name(rf"{names.AMBIGUOUS_NAMES}|(?:{names.LEADING_NAMES})_[a-z0-9][\w-]*", _WITHIN_A_KEY)
     + f"(?:{_LISTED}|{_IN_CODE}|{_LINK}(?:{_IN_A_SENTENCE}|{_AFTER_A_COLON}))"
     + f"""|{_START}pass{_QUOTE} *:|cookie[^:"]*:[^",]*="""
     + r"|'[ )]*(?:as |[!<>=]+)[ ']*[\w.]*(?:token|key|salt|auth|sig|cookie|cred)",
@@ -94,7 +108,9 @@ ADDRESS_WORDS = "host|server|endpoint|dbname|accountname|driver|uid|data source"
 """An ambiguous name that stands near one of these is an option of a connection."""
 _OPTION = "(?:token|cookies?|credentials?|auth[a-z]*|sig[a-z]*|sas|[a-z]_?key)(?: ?')?:"
 _ADDRESS = f"(?:{ADDRESS_WORDS})(?:=| ?':)"
-OPTION_NAME = Cue(f'{_ADDRESS}[^"]*{_OPTION}|{_OPTION}[^"]*{_ADDRESS}', *ADDRESS_WORDS.split("|"))
+OPTION_NAME = Cue(
+    f'{_ADDRESS}[^"]*{_OPTION}|{_OPTION}[^"]*{_ADDRESS}', *ADDRESS_WORDS.split("|"), gate=_ADDRESS
+)
 NAMES = frozenset({CREDENTIAL_NAME, FOREIGN_NAME, AMBIGUOUS_NAME, OPTION_NAME})
 
 # Syntax that holds a credential.
@@ -109,7 +125,11 @@ SQL_PHRASE = Cue(
     *("identified", "replace", "pragma", "crypt", "hmac", "basic", "sql(", "remote", "insert"),
 )
 STATEMENT = Cue(r"\[sql: ", "[sql: ")
-USERINFO = Cue(r'://[^"]*?@|:[^ "@]+@|@(?://|\(description|[\w.-]+:[0-9])|jdbc:oracle:', "@")
+USERINFO = Cue(
+    r'://[^"]*?@|:[^ "@]+@|@(?://|\(description|[\w.-]+:[0-9])|jdbc:oracle:',
+    "@",
+    gate="@|jdbc:oracle:",
+)
 BASE64 = Cue(rf"[^\w+/-](?-i:{BASE64_STARTS})[\w+/-]{{8}}", "eyj", "ewo", "ew0k", "ls0t")
 PGPASS = Cue(r':(?:543[2-9]|6432|\*):[^ ":]+:[^ ":]+:', ":543", ":6432", ":*:")
 WEBHOOK = Cue(

@@ -45,7 +45,8 @@ class Escaping:
 
 def _read_backslash(escape: str) -> str:
     if escape[1] == "u":
-        return str(json.loads(f'"{escape}"'))
+        is_pair = len(escape) > len(r"\u0000")
+        return str(json.loads(f'"{escape}"')) if is_pair else chr(int(escape[2:], 16))
     if escape[1] == "x":
         return chr(int(escape[2:], 16))
     return _SHORT_ESCAPES.get(escape[1], escape[1])
@@ -145,7 +146,8 @@ def is_percent_encoded(text: str) -> bool:
 
 def blobs(data: bytes) -> list[Range]:
     """Lists the long runs of base 64, in which short words and numbers occur by chance."""
-    if len(data) < _SHORTEST_BLOB:
+    # A look at every eighth byte clears most text.
+    if _START_OF_A_BLOB[::8] not in data[::8].translate(_IN_BASE64):
         return []
     found, end = [], 0
     marked = data.translate(_IN_BASE64) + b"\0"

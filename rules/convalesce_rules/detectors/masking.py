@@ -15,9 +15,10 @@ from convalesce_rules.detectors.names import (
     Secrecy,
     label_of,
     secrecy,
+    without_harmless_names,
     without_surrogate_keys,
 )
-from convalesce_rules.detectors.prefilter import Cue, Prefilter, literal_cue
+from convalesce_rules.detectors.prefilter import ESCAPED, Cue, Prefilter, literal_cue
 from convalesce_rules.detectors.spans import (
     CREDENTIAL,
     DEFAULT_PERSONAL_KINDS,
@@ -61,7 +62,7 @@ _MARGIN = 4_000
 # inside one.
 _LITERALS = lazy(r"""\A[^\n]*['"]|['"][^\n]*['"]|\[parameters: [^\n]*""")
 
-_LONGEST_CLEARED_AT_ONCE = 256
+_LONGEST_CLEARED_AT_ONCE = 40
 _LONGEST_REMEMBERED = 32_768
 _REMEMBERED_CHARACTERS = 1_000_000
 _CHARACTERS_FOR_AN_ENTRY = 128
@@ -159,9 +160,12 @@ class Detectors:
     def _findings(self, text: str, syntax: Syntax, label: str = "") -> _Findings:
         if known := self._known.get((text, syntax, label)):
             return known
-        # JSON cells with surrogate keys are common, and far quicker to clear than to decode.
+        # JSON cells with harmless keys are common, and far quicker to clear than to decode.
         may_have_keys = syntax is Syntax.CELL and not self.has_own_secret(text)
         found = self._prefilter.cues_in(without_surrogate_keys(text) if may_have_keys else text)
+        if may_have_keys and found - {ESCAPED} == {cues.AMBIGUOUS_NAME}:
+            plain = without_harmless_names(without_surrogate_keys(text))
+            found = found if plain == text or self._prefilter.cues_in(plain) else set()
         if syntax is Syntax.MESSAGE and len(text) > LONGEST_DECODED:
             if found <= {cues.STATEMENT}:
                 return _NOTHING
@@ -207,7 +211,7 @@ class Detectors:
     def _is_clean(self, text: str) -> bool:
         if secrecy(text) is not Secrecy.ORDINARY or label_of(text) in self._personal:
             return False
-        # To clear a long text pays only if it comes again, as a query does and a cell does not.
+        # To clear a text pays only if it comes again, as a name or a query does, and a cell not.
         has_come_before = any((text, syntax, "") in self._known for syntax in Syntax)
         if len(text) > _LONGEST_CLEARED_AT_ONCE and not has_come_before:
             return False

@@ -118,6 +118,8 @@ _KEY_NAME = lazy(r"(?i)(?:key|id)(?:[\W_]*(?:[xy]|left|right|old|new|hash|\d{1,2
 _SURROGATE = "[0-9a-f]{32}(?:[0-9a-f]{8}|[0-9a-f]{32})?|[0-9a-f]{8}(?:-[0-9a-f]{4}){4}[0-9a-f]{8}"
 _DIGEST_OR_UUID = lazy(rf"(?i)\{{?(?:{_SURROGATE})\}}?")
 _SURROGATE_FIELD = lazy(rf"""(ey(?<=[kK]ey)['"]: ?['"])(?:{_SURROGATE})(?=['"])""")
+_KEY_OR_TOKEN_FIELD = lazy(r"""(?:key|Key|token|Token)(?=['"]: ?['"]([^'"\\%&+]*)['"][,}])""")
+_END_OF_QUOTED_KEY = lazy("""['"]:""")
 
 # For each kind of personal data: how a label for it ends, and words of which it has one.
 _NUMBER = (
@@ -164,6 +166,11 @@ def without_surrogate_keys(text: str) -> str:
     return _SURROGATE_FIELD().sub(itemgetter(1), text)
 
 
+def without_harmless_names(text: str) -> str:
+    """Drops `key` and `token` in JSON or a repr, wherever their value does not look random."""
+    return _KEY_OR_TOKEN_FIELD().sub(lambda name: name[0] * looks_random(name[1]), text)
+
+
 def as_pattern(table: str, separator: str) -> str:
     """Turns one of the tables into a pattern, with `separator` between its words."""
     return "(?:{})".format("".join(table.split()).replace("_", separator))
@@ -190,6 +197,8 @@ def _secrecy(name: str) -> Secrecy:
     words = " ".join(dotted.replace(".", " ").split())
     if _ending(CREDENTIAL_NAMES).search(words) or _AZURE_SETTING().search(words):
         return Secrecy.AMBIGUOUS if _EVERYDAY_PHRASE().search(words) else Secrecy.CREDENTIAL
+    if _END_OF_QUOTED_KEY().search(name):  # `"key": 12` is a field with its value.
+        return Secrecy.ORDINARY
     last_step = dotted.rpartition(".")[2]
     if _ending(AMBIGUOUS_NAMES).search(words) or last_step in ("key", "key id"):
         return Secrecy.AMBIGUOUS

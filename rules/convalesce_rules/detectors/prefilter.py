@@ -24,13 +24,15 @@ _SPLITTING_SPEEDUP = 20
 _PIECE = 4000
 # A token's marker counts only at the start of a long run of base 64.
 _KEPT_OF_A_BLOB = 48
+_MEMORY_FOR_ALL_CUES = 16 << 20
+_MEMORY_FOR_ONE_CUE = 8 << 20
 
 # Escapes give way to as many plain bytes, so that every `"` that is left delimits a string.
 _ESCAPES = ((b"\\\\", b" \x01"), (b'\\"', b" '"), (b"\\n", b"  "), (b"\\r", b"  "), (b"\\t", b"  "))
 # The same, and back again. JSON holds neither of these two bytes.
 _WITHOUT_QUOTES = ((b"\\\\", b"\\\x01"), (b'\\"', b"\\\x02"))
 _WITH_QUOTES = ((b"\x01", b"\\"), (b"\x02", b'"'))
-_BACKSLASH = ord("\\")
+_BACKSLASH, _STAR, _AT = b"\\*@"
 _CONTROL_ESCAPE = rb"\\u00[01][0-9a-f]|\\[bf]"
 # What may start an escape inside a string, once flattened. A time's offset is no joined word.
 _ESCAPE_STARTS = {
@@ -39,7 +41,18 @@ _ESCAPE_STARTS = {
     ord("&"): rb"&#?\w{2,7};",
     1: rb"\x01[ \x01'/nrtux]",
 }
+# RE2 has no lookaround, and needs only to tell whether there is any.
+_ANY_ESCAPE = {**_ESCAPE_STARTS, ord("+"): rb"[\w\x80-\xff]\+(?:\D|\d\D|\d\d[^:])"}
+# A mask that is a whole value, and the sign before it. The relay meets each mask that a host made.
+_WHOLE_MASK = rb"""\*\*\*(?=["@]| '[,}]| (?!'|[^";=]*;)|[;&]\w+=)"""
+_SIGN_OF_MASK = rb"""(?xi)
+    (?: (?<=or)d | [nty] | (?<=[a-z]) )  # `password` and the like show a cue whatever follows them.
+    (?: (?:=|:[ ]|[ ]':[ ]?[ ]') (?:bearer[ ]|basic[ ])? | (?<=bearer)[ ] ) \Z"""
+_LONGEST_SIGN = 20
 _IN_A_NUMBER = b"0123456789.eE+-"
+
+# Takes flattened JSON and where to start, and gives the first match or None.
+Search = Callable[[bytes, int], Any]
 
 
 class Cue:
@@ -51,21 +64,35 @@ class Cue:
     """
 
     def __init__(
-        self, pattern: str | Callable[[], str], *words: str, lead: str = "", hint: str = ""
+        self,
+        pattern: str | Callable[[], str],
+        *words: str,
+        lead: str = "",
+        hint: str = "",
+        gate: str | Callable[[], str] = "",
     ) -> None:
         """`pattern` may be a function, which is called only once a word or the hint occurs.
 
         `lead` is a start that many cues share: written once, it keeps RE2's states small.
         `hint` is a short pattern, for `re` alone, that shows the matches which have no word.
+        `gate` is a pattern that every match contains. RE2 looks for it first, in place of a cue
+        that would multiply the states of all the others, as one that skips any text does.
         """
         self._pattern = pattern
-        self.lead, self.hint = lead.encode(), hint.encode()
+        self.lead, self.hint, self.gate = lead.encode(), hint.encode(), gate
         self.words = words if words or hint else ("",)
 
     @cached_property
     def rest(self) -> bytes:
         """The pattern after its lead."""
-        return (self._pattern if isinstance(self._pattern, str) else self._pattern()).encode()
+        return _written(self._pattern)
+
+    @cached_property
+    def search(self) -> Search:
+        """Searches for this cue alone, with RE2."""
+        re2, options = _load_re2(_MEMORY_FOR_ONE_CUE)
+        search: Search = re2.compile(self.lead + self.rest, options).search
+        return search
 
 
 def literal_cue(text: str) -> Cue:
@@ -90,6 +117,10 @@ class Prefilter:
 
     def __init__(self, cues: Iterable[Cue]) -> None:
         self._cues = (_RARE_ESCAPE, *cues)
+        # RE2 builds a state in time proportional to its patterns, so the tokens count as one.
+        self._tokens = [cue for cue in self._cues if cue.lead]
+        self._any_token = Cue(lambda: _union(self._tokens).decode())
+        self._first_pass = [self._any_token, *(cue for cue in self._cues if not cue.lead)]
         self._bytes_seen = 0
         self._cleared: set[bytes] = set()
         self._hinted = [cue for cue in self._cues if cue.hint]
@@ -112,7 +143,11 @@ class Prefilter:
     def _written_cues(self, text: str) -> set[Cue]:
         data = _flatten(_as_json(text))
         if self._has_earned_re2(data):
-            found = {self._cues[index] for index in self._re2_set.Match(data) or ()}
+            likely, _ = self._likely(data)
+            found = {cue for cue in likely if not cue.gate or cue.search(data, 0)}
+            if self._any_token in found:
+                found.remove(self._any_token)
+                found.update(self._tokens[index] for index in self._token_set.Match(data))
         else:
             found = set(self._matching(data.lower()))
         return set(self._cues) if _RARE_ESCAPE in found else found
@@ -121,11 +156,15 @@ class Prefilter:
         """Lists each string and number of a JSON document that shows a cue, escaped or not."""
         flat = _flatten(document)
         if self._has_earned_re2(document):
-            values = set(_values(document, flat, self._re2_union.search))
+            likely, marks = self._likely(flat)
+            if not (likely or marks):
+                return []
+            values = {value for cue in likely for value in _values(document, flat, cue.search)}
         else:
             values = set(self._new_values(document))
+            marks = [mark for mark in _ESCAPE_STARTS if mark in flat]
         showing = _parsed(values)
-        if escaped := _parsed(_with_escapes(document, flat) - values):
+        if escaped := _parsed(_with_escapes(document, flat, marks) - values):
             views = {text: plain for text in escaped if (plain := unescaped(text)) != text}
             if views and layer < MOST_LAYERS:
                 shown = set(self.candidates(_as_list(views.values()), layer + 1))
@@ -136,8 +175,10 @@ class Prefilter:
     def cue_lengths(self, text: str) -> Iterator[int]:
         """Yields the length of each match of a cue, roughly: it searches piece by piece."""
         for start in range(0, len(text), _PIECE):
-            for match in self._re2_union.finditer(_flatten(_as_json(text[start : start + _PIECE]))):
-                yield match.end() - match.start()
+            piece, position = _flatten(_as_json(text[start : start + _PIECE])), 0
+            while match := self._any_cue.search(piece, position):
+                position = match.end()
+                yield position - match.start()
 
     def strings_with_cues(self, texts: Iterable[str]) -> set[str]:
         return set(self.candidates(_as_list(texts)))
@@ -171,19 +212,33 @@ class Prefilter:
         likely.update(cue for cue in self._hinted if re.search(cue.hint, lowered))
         return [cue for cue in likely if re.search((cue.lead + cue.rest).lower(), lowered)]
 
-    @cached_property
-    def _re2_union(self) -> Any:
-        re2, options = _load_re2()
-        return re2.compile(_union(self._cues), options)
+    def _likely(self, flat: bytes) -> tuple[list[Cue], list[int]]:
+        """Gives the cues that match or whose gate does, and the marks that may start an escape."""
+        found = self._first_set.Match(flat)
+        if not found:
+            return [], []
+        cues, marks = self._first_pass, [*_ANY_ESCAPE]
+        return (
+            [cues[index] for index in found if index < len(cues)],
+            [marks[index - len(cues)] for index in found if index >= len(cues)],
+        )
 
     @cached_property
-    def _re2_set(self) -> Any:
-        re2, options = _load_re2()
-        patterns = re2.Set.SearchSet(options)
-        for cue in self._cues:
-            patterns.Add(cue.lead + cue.rest)
-        patterns.Compile()
-        return patterns
+    def _first_set(self) -> Any:
+        patterns = (_written(cue.gate) or cue.rest for cue in self._first_pass)
+        return _compiled_set([*patterns, *_ANY_ESCAPE.values()], _MEMORY_FOR_ALL_CUES)
+
+    @cached_property
+    def _token_set(self) -> Any:
+        return _compiled_set([cue.lead + cue.rest for cue in self._tokens], _MEMORY_FOR_ONE_CUE)
+
+    @cached_property
+    def _any_cue(self) -> Cue:
+        return Cue(_union(self._cues).decode())
+
+
+def _written(pattern: str | Callable[[], str]) -> bytes:
+    return (pattern if isinstance(pattern, str) else pattern()).encode()
 
 
 def _union(cues: Iterable[Cue]) -> bytes:
@@ -195,14 +250,23 @@ def _union(cues: Iterable[Cue]) -> bytes:
     )
 
 
-def _load_re2() -> tuple[Any, Any]:
+def _compiled_set(patterns: list[bytes], memory: int) -> Any:
+    re2, options = _load_re2(memory)
+    compiled = re2.Set.SearchSet(options)
+    for pattern in patterns:
+        compiled.Add(pattern)
+    compiled.Compile()
+    return compiled
+
+
+def _load_re2(memory: int) -> tuple[Any, Any]:
     import re2
 
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1
     options.case_sensitive = False
     options.log_errors = False  # Our own secrets are among the patterns.
-    options.max_mem = 16 << 20
+    options.max_mem = memory
     return re2, options
 
 
@@ -219,6 +283,8 @@ def _flatten(data: bytes) -> bytes:
     flat = _replace(data, _ESCAPES)
     if _BACKSLASH in flat:
         flat = re.sub(_CONTROL_ESCAPE, lambda escape: b" " * len(escape[0]), flat)
+    if _STAR in flat:
+        flat = _without_masks(flat)
     # Random letters would make RE2 build a new state at almost every byte.
     if runs := blobs(flat):
         blanked = bytearray(flat)
@@ -226,6 +292,20 @@ def _flatten(data: bytes) -> bytes:
             blanked[start + _KEPT_OF_A_BLOB : end] = b"x" * (end - start - _KEPT_OF_A_BLOB)
         return bytes(blanked)
     return flat
+
+
+def _without_masks(flat: bytes) -> bytes:
+    """Makes `password=***` and `user:***@host` look like words, since they hide nothing more."""
+    blanked = bytearray(flat)
+    for mask in re.finditer(_WHOLE_MASK, flat):
+        start, end = mask.span()
+        if flat.startswith(b":***@", start - 1):
+            blanked[start : end + 1] = b"qqq/"
+        elif flat[end] != _AT and (
+            sign := re.compile(_SIGN_OF_MASK).search(flat, start - _LONGEST_SIGN, start)
+        ):
+            blanked[sign.start() : end] = b"q" * (end - sign.start())
+    return bytes(blanked)
 
 
 def _as_list(texts: Iterable[str]) -> bytes:
@@ -239,25 +319,23 @@ def _parsed(values: set[bytes]) -> list[Any]:
     return parsed
 
 
-def _with_escapes(document: bytes, flat: bytes) -> set[bytes]:
-    """Gives the strings of a document that may hold an escape."""
+def _with_escapes(document: bytes, flat: bytes, marks: list[int]) -> set[bytes]:
+    """Gives the strings of a document that may hold an escape, which starts with one of `marks`."""
     strings: set[bytes] = set()
-    for mark, pattern in _ESCAPE_STARTS.items():
-        if mark in flat:
-            strings.update(_values(document, flat, re.compile(pattern).search, 0))
+    for mark in marks:
+        strings.update(_values(document, flat, re.compile(_ESCAPE_STARTS[mark]).search, 0))
     return {string for string in strings if string.startswith(b'"')}
 
 
 def _replace(data: bytes, pairs: Iterable[tuple[bytes, bytes]]) -> bytes:
-    if _BACKSLASH in data:
-        for old, new in pairs:
-            data = data.replace(old, new)
+    for old, new in pairs:
+        if _BACKSLASH not in data:
+            break
+        data = data.replace(old, new)
     return data
 
 
-def _values(
-    document: bytes, flat: bytes, search: Callable[[bytes, int], Any], inside: int = 1
-) -> Iterator[bytes]:
+def _values(document: bytes, flat: bytes, search: Search, inside: int = 1) -> Iterator[bytes]:
     """Yields each value that holds a match, whose byte at `inside` lies within that value."""
     position = 0
     while match := search(flat, position):

@@ -14,7 +14,9 @@ QUERY_ARGUMENTS = frozenset({"query", "unexpected_rows_query", "base_query", "co
 BOUND_ARGUMENTS = frozenset({"min_value", "max_value", "value", "sum_total"})
 # The arguments in which a built-in expectation takes a name, a pattern or values.
 BUILT_IN_ARGUMENTS = PATTERN_ARGUMENTS.union(
-    COLUMN_ARGUMENTS, BOUND_ARGUMENTS, ("value_set", "value_pairs_set", "column_set")
+    COLUMN_ARGUMENTS,
+    BOUND_ARGUMENTS,
+    ("value_set", "value_pairs_set", "column_set", "type_", "type_list"),
 )
 # The fields of a validation that hold its run-time parameters, on 1.x and on 0.x.
 PARAMETER_FIELDS = ("suite_parameters", "evaluation_parameters")

@@ -109,7 +109,7 @@ def needs_judging(value: Any, kind: Kind) -> bool:
     if not value or kind <= Kind.WRITTEN or is_marker(value):
         return False
     if type(value) is dict and kind < Kind.UNKNOWN:
-        return any(needs_judging(item, kind_under(kind, key)) for key, item in value.items())
+        return any(needs_judging(v, kind_under(kind, key)) for key, v in value.items() if v)
     if type(value) is list and kind < Kind.UNKNOWN:
         return any(needs_judging(item, kind) for item in value)
     if type(value) is str:

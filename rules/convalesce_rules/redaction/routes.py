@@ -7,10 +7,13 @@ the walk, so that a host with clean results never loads that. A property test ho
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any, Callable
 
+from ..detectors import PERSONAL_KINDS
 from ..document.expectations import NOTHING_RAISED, QUERY_ARGUMENTS
 from ..document.markers import Json, is_declaration, is_marker
+from ..document.origins import Origin, readable
 from .options import Kind, needs_judging
 
 # Says whether a field's value, which is not empty, needs the walk.
@@ -74,13 +77,27 @@ def _options(value: Any) -> bool:
     return needs_judging(value, Kind.OPTIONS)
 
 
+def _query(value: Any) -> bool:
+    return readable(value) is None or _concerns_columns(value)
+
+
+@lru_cache(maxsize=256)
+def _concerns_columns(query: str) -> bool:
+    """Whether a query may give a credential or a labelled number a column with another name."""
+    from .decision import Names, decide  # Many hosts have no query.
+
+    return decide((), frozenset(PERSONAL_KINDS), Names(), Origin(query=query)).concerns_columns
+
+
 def _actions(value: Any) -> bool:
     return needs_judging(value, Kind.ACTION)
 
 
 _batch_spec = _object(
     """type data_asset_name table_name schema_name batch_data batch_identifiers reader_method
-    splitter_method splitter_kwargs partitioner_method partitioner_kwargs create_temp_table""",
+    splitter_method splitter_kwargs partitioner_method partitioner_kwargs create_temp_table
+    temp_table_schema_name""",
+    query=_query,
     path=_options,
     reader_options=_options,
 )

@@ -78,7 +78,41 @@ def test_a_cue_hides_nothing_that_its_detector_would_find(detectors):
 
 def test_a_document_that_only_mentions_credentials_is_cleared(detectors):
     harmless = queries.HARMLESS_QUERIES[:3] + personal.ORDINARY
-    assert detectors().suspects(orjson.dumps({"values": harmless, "n": [1e15, 0.25]})) == set()
+    used = detectors()
+    for text in harmless:  # A long text is cleared only when it comes again.
+        used.mask(text)
+    assert used.suspects(orjson.dumps({"values": harmless, "n": [1e15, 0.25]})) == set()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "login failed, password=*** for ann",
+        "postgresql://ann:***@db.example.com/shop",
+        "Authorization: Bearer ***",
+        '{"user": "ann", "api_key": "***"}',
+        '{"key": 1234, "token": "56", "size": 7}',
+    ],
+)
+def test_what_a_host_has_masked_and_plain_fields_show_no_cue(detectors, text):
+    assert detectors()._prefilter.cues_in(text) == set()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "password=***hunter22",
+        "password=*** pwd=hunter22",
+        "UID=ann;PWD=*** hunter22;Server=db",
+        "postgresql://ann:***@hunter22@db.example.com/shop",
+        '{"api_key": "***", "password": "hunter22"}',
+        '{"key": "password", "token": "subscription", "value": "hunter22"}',
+        '{"host": "db", "token": "hunter22"}',
+    ],
+)
+def test_a_mask_or_a_harmless_field_hides_no_cue_beside_it(detectors, text):
+    assert text in detectors().suspects(orjson.dumps([text]))
+    assert "hunter22" not in detectors().mask(text, Syntax.CELL)[0]
 
 
 def test_a_small_clean_document_loads_no_detector_and_no_regex_library():
