@@ -27,7 +27,6 @@ from convalesce_events.kafka.settings import KafkaSettings
 if TYPE_CHECKING:
     from convalesce_events.kafka.registry import Registry
 
-
 # Short, so that the thread soon notices a refused login, or that the process is ending.
 _PROBE_SECONDS = 0.1
 _MAX_PAUSE_SECONDS = 2.0
@@ -62,7 +61,9 @@ class _KafkaDelivery(Delivery):
         self.error = error
         if error is None:
             clock, milliseconds = message.timestamp()
-            self.broker_time = milliseconds / 1000 if clock == TIMESTAMP_LOG_APPEND_TIME else None
+            # The embedded broker of `dev` has no clock, and answers 1234 for every record.
+            if clock == TIMESTAMP_LOG_APPEND_TIME and milliseconds != 1234:
+                self.broker_time = milliseconds / 1000
             self.status = Status.ACKNOWLEDGED
         else:
             self.status = _STATUS_OF_ERROR.get(error.code(), Status.REFUSED)
