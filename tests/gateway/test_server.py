@@ -339,7 +339,7 @@ def test_without_the_extra_the_command_names_it():
 def test_every_metric_is_in_the_guide_and_every_alert_has_its_metric(gateway):
     gateway.post_events(make_event())
     served = set(re.findall(r"# TYPE (convalesce_gateway_\w+)", gateway.get("/metrics").text))
-    guide = (ROOT / "docs/gateway.md").read_text()
+    guide = (ROOT / "docs/monitoring.md").read_text()
     assert [name for name in served if f"`{name}`" not in guide and "_created" not in name] == []
     alerted = set(re.findall(r"convalesce_gateway_\w+", (ROOT / "deploy/alerts.yml").read_text()))
     assert alerted

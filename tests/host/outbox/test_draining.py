@@ -16,7 +16,7 @@ from tests.support.hosts import BAD_KAFKA, checkpoint_document, finish
 from tests.support.loopback import LoadBalancer
 from tests.support.waiting import wait_for
 
-MANUAL = Path(__file__).parents[3] / "docs" / "hosts.md"
+MANUAL = Path(__file__).parents[3] / "docs" / "guides" / "publish-from-a-checkpoint.md"
 
 
 def broker_port(host):
