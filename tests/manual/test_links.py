@@ -53,3 +53,10 @@ def test_every_link_leads_to_a_file_and_its_heading():
 def test_the_readme_lists_every_guide():
     listed = {target for target, _ in links(ROOT / "README.md")}
     assert set((ROOT / "docs/guides").resolve().iterdir()) - listed == set()
+
+
+def test_the_architecture_names_modules_that_exist():
+    named = re.findall(r"`(\w+/\w+)`", prose(ROOT / "docs/contributing/architecture.md"))
+    modules = {f"{file.parent.name}/{file.stem}" for file in project_files()}
+    assert named
+    assert set(named) - modules == set()
