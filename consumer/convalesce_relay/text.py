@@ -1,5 +1,8 @@
 """Formats text for people."""
 
+from datetime import datetime
+from typing import Optional
+
 
 def printable(text: str) -> str:
     if text.isprintable():
@@ -12,3 +15,7 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def moment(when: Optional[datetime]) -> Optional[str]:
+    return None if when is None else f"{when:%Y-%m-%d %H:%M:%SZ}"

@@ -14,7 +14,6 @@ from convalesce_relay.cli.terminal import (
     Until,
     examples,
     load_config,
-    moment,
     progress_bar,
     say,
     say_json_lines,
@@ -23,7 +22,7 @@ from convalesce_relay.cli.terminal import (
 from convalesce_relay.operations.audit import Audit, AuditReport, Subject, Total
 from convalesce_relay.selection import Filters, Selection
 from convalesce_relay.state.stored import StoredState
-from convalesce_relay.text import counted
+from convalesce_relay.text import counted, moment
 
 commands = typer.Typer()
 

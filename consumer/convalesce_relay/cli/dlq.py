@@ -17,7 +17,6 @@ from convalesce_relay.cli.terminal import (
     examples,
     header_of,
     load_config,
-    moment,
     on_stop_signal,
     progress_bar,
     say,
@@ -29,7 +28,7 @@ from convalesce_relay.cli.terminal import (
 from convalesce_relay.dead_letters.format import Letter
 from convalesce_relay.receipts.format import Command
 from convalesce_relay.selection import Filters, Selection
-from convalesce_relay.text import counted
+from convalesce_relay.text import counted, moment
 
 commands = typer.Typer(
     name="dlq",
@@ -141,7 +140,7 @@ def redrive(
         else:
             letters = reader.selected(selection, show)
         settler = wiring.settler(config, cluster, show)
-        outcome = settler.redrive(letters, sender, receipts, stop, sender.explain)
+        outcome = settler.redrive(letters, sender, receipts, stop)
     failing = outcome.still_failing
     if as_json:
         say_json(vars(outcome))

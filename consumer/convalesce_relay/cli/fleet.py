@@ -15,7 +15,6 @@ from convalesce_relay.cli.terminal import (
     duration,
     examples,
     load_config,
-    moment,
     progress_bar,
     say,
     say_json,
@@ -23,7 +22,7 @@ from convalesce_relay.cli.terminal import (
 )
 from convalesce_relay.operations.fleet import FleetRow, survey
 from convalesce_relay.selection import Filters, Selection
-from convalesce_relay.text import counted
+from convalesce_relay.text import counted, moment
 
 commands = typer.Typer()
 

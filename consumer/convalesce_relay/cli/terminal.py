@@ -16,7 +16,7 @@ import typer
 from convalesce_events.event import Event
 from convalesce_relay.settings import Config, read_config
 from convalesce_relay.telemetry import logs
-from convalesce_relay.text import printable
+from convalesce_relay.text import moment, printable
 
 
 class Exit(IntEnum):
@@ -117,10 +117,6 @@ def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     widths = [max(map(len, column)) for column in zip(headings, *lines)]
     for cells in (headings, *lines):
         print("  ".join(cell.ljust(width) for cell, width in zip(cells, widths)).rstrip())
-
-
-def moment(when: Optional[datetime]) -> Optional[str]:
-    return None if when is None else f"{when:%Y-%m-%d %H:%M:%SZ}"
 
 
 def duration(seconds: Optional[float]) -> Optional[str]:

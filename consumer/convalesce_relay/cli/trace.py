@@ -15,7 +15,6 @@ from convalesce_relay.cli.terminal import (
     Until,
     examples,
     load_config,
-    moment,
     progress_bar,
     say,
     say_json_lines,
@@ -25,7 +24,7 @@ from convalesce_relay.operations.trace import Tracer
 from convalesce_relay.operations.trace_state import Delivery, Trace
 from convalesce_relay.receipts.format import ResultState
 from convalesce_relay.selection import Filters, Selection
-from convalesce_relay.text import counted
+from convalesce_relay.text import counted, moment
 
 commands = typer.Typer()
 

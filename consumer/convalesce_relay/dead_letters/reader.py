@@ -92,9 +92,7 @@ class DeadLetterReader:
 
     def matching_records(self, selection: Selection, show: ShowProgress) -> Iterator[Record]:
         """Yields the selected records that the topic holds, whether or not they still wait."""
-        spans = self.spans()
-        messages = self._cluster.read(self._topics.dead_letters, spans)
-        records = map(Record.of, with_progress(messages, record_count(spans), show))
+        records = map(Record.of, self._cluster.scan(self._topics.dead_letters, self.spans(), show))
         return filter(self._matcher(selection).match_record, records)
 
     def named(self, names: Iterable[str]) -> list[Letter]:
@@ -174,9 +172,10 @@ class DeadLetterReader:
         spans = self.spans()
         purged = self.notes.purges.read() if record_count(spans) else IdSet()
         while True:
-            messages = self._cluster.read(self._topics.dead_letters, spans)
             last: dict[int, Any] = {}
-            messages = _noting_last(with_progress(messages, record_count(spans), show), last)
+            messages = _noting_last(
+                self._cluster.scan(self._topics.dead_letters, spans, show), last
+            )
             letters = _unmarked(
                 (m for m in messages if not purged.covers(m.value())), to_letter, ids
             )

@@ -7,9 +7,8 @@ still wait. Two that run at once can leave a redriven letter listed, but cannot 
 import contextlib
 import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Callable
 
 from convalesce_events.errors import SetupProblem
 from convalesce_relay.dead_letters.format import Letter, outline
@@ -63,43 +62,14 @@ class Settler:
         sender: Sender,
         receipts: ReceiptWriter,
         stop: threading.Event,
-        explain: Callable[[bytes], str],
     ) -> RedriveOutcome:
-        """Sends letters again. Those that fail go on waiting. `explain` makes an answer safe."""
-        outcome = RedriveOutcome()
-        on_their_way: dict[tuple[int, int], Letter] = {}
-        unmarked: list[Letter] = []
-
-        def records() -> Iterator[Record]:
-            for message in self._reader.records_of(letters):
-                letter = outline(message)
-                on_their_way[letter.partition, letter.offset] = letter
-                yield Record.of(message)
-
-        def leave_waiting(rejections: Sequence[Rejection]) -> None:
-            for each in rejections:
-                name = on_their_way.pop(each.record[:2]).name
-                failure = {"id": name, "reason": str(each.error)}
-                if isinstance(each.error, Refused) and (words := explain(each.error.explanation)):
-                    failure["explanation"] = words
-                outcome.still_failing.append(failure)
-
-        def settled(settlement: Settlement) -> None:
-            receipts.record(settlement._replace(rejected=()))
-            unmarked.extend(on_their_way.pop(item.record[:2]) for item in settlement.delivered)
-
-        def save() -> None:
-            receipts.flush()
-            self._writer.mark_settled(unmarked)
-            outcome.delivered += len(unmarked)
-            unmarked.clear()
-            self._show(outcome.delivered + len(outcome.still_failing), len(letters))
-
+        """Sends letters again. Those that fail go on waiting."""
+        task = _Redrive(letters, self._reader, self._writer, receipts, sender, self._show)
+        outcome = task.outcome
         receipts.flush()
         starts = dict.fromkeys(letter.partition for letter in letters)
         # Refusals must not keep later letters from their turn.
-        run = BoundedRun(sender, starts, leave_waiting, settled, expect_refusals=True)
-        outcome.finished = run.ship(records(), save, stop)
+        outcome.finished = BoundedRun(sender, task, starts, expect_refusals=True).ship(stop)
         if outcome.finished:
             self.delete_settled()
         else:
@@ -170,3 +140,55 @@ class Settler:
 
     def _scan(self) -> Scan:
         return self._reader.scan(show=self._show)
+
+
+class _Redrive:
+    """The `BoundedTask` of `dlq redrive`. It marks each letter that is delivered as settled."""
+
+    def __init__(
+        self,
+        letters: Sequence[Letter],
+        reader: DeadLetterReader,
+        writer: DeadLetterWriter,
+        receipts: ReceiptWriter,
+        sender: Sender,
+        show: ShowProgress,
+    ) -> None:
+        self.outcome = RedriveOutcome()
+        self._letters = letters
+        self._reader = reader
+        self._writer = writer
+        self._receipts = receipts
+        self._sender = sender
+        self._show = show
+        self._in_flight: dict[tuple[int, int], Letter] = {}
+        self._unmarked: list[Letter] = []
+
+    def records(self) -> Iterator[Record]:
+        for message in self._reader.records_of(self._letters):
+            letter = outline(message)
+            self._in_flight[letter.partition, letter.offset] = letter
+            yield Record.of(message)
+
+    def wants(self, record: Record) -> bool:
+        return True
+
+    def reject(self, rejections: list[Rejection]) -> None:
+        """Only reports them, since they are dead letters already."""
+        for record, error in rejections:
+            failure = {"id": self._in_flight.pop(record[:2]).name, "reason": str(error)}
+            if isinstance(error, Refused) and (words := self._sender.explain(error.explanation)):
+                failure["explanation"] = words
+            self.outcome.still_failing.append(failure)
+
+    def on_settled(self, settlement: Settlement) -> None:
+        self._receipts.record(settlement._replace(rejected=()))
+        self._unmarked += (self._in_flight.pop(item.record[:2]) for item in settlement.delivered)
+
+    def save(self, positions: Mapping[int, int]) -> None:
+        outcome = self.outcome
+        self._receipts.flush()
+        self._writer.mark_settled(self._unmarked)
+        outcome.delivered += len(self._unmarked)
+        self._unmarked.clear()
+        self._show(outcome.delivered + len(outcome.still_failing), len(self._letters))

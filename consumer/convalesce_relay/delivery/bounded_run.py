@@ -5,12 +5,12 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from itertools import islice
-from typing import Callable, Optional
+from typing import Optional, Protocol
 
 from convalesce_events.errors import SetupProblem
 from convalesce_relay.delivery.interfaces import Sender, Settlement
 from convalesce_relay.delivery.retry import RetryLimits
-from convalesce_relay.delivery.shipper import STALL_SECONDS, Callbacks, Shipper
+from convalesce_relay.delivery.shipper import STALL_SECONDS, Shipper
 from convalesce_relay.delivery.workers import Workers
 from convalesce_relay.kafka.record import Record, Rejection
 
@@ -22,39 +22,47 @@ _SAVE_INTERVAL = 0.25
 _FINISH_SECONDS = 10
 
 
+class BoundedTask(Protocol):
+    """The part of a bounded run that differs between `replay` and `dlq redrive`."""
+
+    def records(self) -> Iterator[Record]:
+        """Yields the records, in order within each partition. It blocks on Kafka."""
+
+    def wants(self, record: Record) -> bool:
+        """Says whether to send a record. The position moves past it either way."""
+
+    def reject(self, rejections: list[Rejection]) -> None:
+        """Blocks a worker until these records are safe elsewhere, or raises `SetupProblem`."""
+
+    def on_settled(self, settlement: Settlement) -> None:
+        """Learns that events need nothing more. It must not block."""
+
+    def save(self, positions: Mapping[int, int]) -> None:
+        """Blocks until the progress is stored. All before each partition's position is settled."""
+
+
 class BoundedRun:
-    """Drives a shipper until some records are settled. A hold ends it with `SetupProblem`."""
+    """Drives a shipper until a task's records are settled. A hold ends it with `SetupProblem`."""
 
     def __init__(
         self,
         sender: Sender,
+        task: BoundedTask,
         starts: Mapping[int, Optional[int]],
-        reject: Callable[[list[Rejection]], None],
-        settled: Callable[[Settlement], None],
-        skip: Callable[[Record], bool] = lambda _: False,
         rate: float = math.inf,
         expect_refusals: bool = False,
     ) -> None:
-        def note(settlement: Settlement) -> None:
-            self._moved = time.monotonic()
-            settled(settlement)
-
         retries = _RETRIES._replace(refusals_in_a_row=math.inf) if expect_refusals else _RETRIES
+        self._task = task
         self._moved = time.monotonic()
-        self._skip = skip
         self._workers = Workers()
-        self._shipper = Shipper(sender, Callbacks(reject, note), self._workers, retries, rate)
+        self._shipper = Shipper(sender, self, self._workers, retries, rate)
         for partition, start in starts.items():
             self._shipper.open(partition, start)
 
-    def positions(self) -> dict[int, int]:
-        """Gives, for each partition, the offset before which all is settled."""
-        return {part: each.position or 0 for part, each in self._shipper.backlogs().items()}
-
-    def ship(
-        self, records: Iterator[Record], save: Callable[[], None], stop: threading.Event
-    ) -> bool:
-        """Gives True when all are settled, False when stopped. Saves often, and last of all."""
+    def ship(self, stop: threading.Event) -> bool:
+        """Blocks until all is settled (True) or `stop` is set (False). Saves often, and last."""
+        records = self._task.records()
         shipper, saved = self._shipper, time.monotonic()
         try:
             while not stop.is_set():
@@ -65,14 +73,28 @@ class BoundedRun:
                 self._workers.collect(0 if taken else 0.01)
                 self._require_progress()
                 if time.monotonic() - saved > _SAVE_INTERVAL:
-                    save()
+                    self._save()
                     saved = time.monotonic()
             return False
         finally:
             deadline = time.monotonic() + _FINISH_SECONDS
             while shipper.in_flight and time.monotonic() < deadline:
                 self._workers.collect(0.1)
-            save()
+            self._save()
+
+    def reject(self, rejections: list[Rejection]) -> None:
+        self._task.reject(rejections)
+
+    def on_settled(self, settlement: Settlement) -> None:
+        self._moved = time.monotonic()
+        self._task.on_settled(settlement)
+
+    def on_answer(self, outcome: str, seconds: float) -> None:
+        """Does nothing, since a command has no metrics."""
+
+    def _save(self) -> None:
+        backlogs = self._shipper.backlogs()
+        self._task.save({partition: each.position or 0 for partition, each in backlogs.items()})
 
     def _require_progress(self) -> None:
         if problems := self._shipper.holds.problems:
@@ -91,7 +113,7 @@ class BoundedRun:
             if room <= 0:
                 break
         for partition, added in taken.items():
-            wanted = [record for record in added if not self._skip(record)]
+            wanted = [record for record in added if self._task.wants(record)]
             self._shipper.add(partition, wanted, added[-1].offset + 1)
             self._moved = time.monotonic()
         return bool(taken)

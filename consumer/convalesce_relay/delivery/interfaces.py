@@ -59,6 +59,9 @@ class Sender(Protocol):
         Raises `Pending`, having sent nothing, if the preparer's rules may no longer be in force.
         """
 
+    def explain(self, answer: bytes) -> str:
+        """Makes the body of a refusal, which may quote the data, fit to show."""
+
 
 class Settlement(NamedTuple):
     """One partition's accepted request, confirmed write of dead letters, or purged records."""
@@ -72,3 +75,16 @@ class Settlement(NamedTuple):
     rejected: Sequence[Rejection]
     topic_id: Optional[str] = None
     purged: Sequence[Record] = ()
+
+
+class Callbacks(Protocol):
+    """What the shipper needs from whoever drives it."""
+
+    def reject(self, rejections: list[Rejection]) -> None:
+        """Blocks a worker until these records are safe elsewhere, or raises `SetupProblem`."""
+
+    def on_settled(self, settlement: Settlement) -> None:
+        """Learns that events need nothing more. It runs on the loop, and must not block."""
+
+    def on_answer(self, outcome: str, seconds: float) -> None:
+        """Learns how a request ended. It runs on the loop, and must not block."""

@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
-from typing import Callable, NamedTuple, Optional
+from typing import Callable, Optional
 
 from convalesce_events.errors import SetupProblem
 from convalesce_relay.delivery.holds import Holds
-from convalesce_relay.delivery.interfaces import Item, Preparer, Sender, Settlement
+from convalesce_relay.delivery.interfaces import Callbacks, Item, Preparer, Sender, Settlement
 from convalesce_relay.delivery.queue import Backlog, PartitionQueue
 from convalesce_relay.delivery.retry import CircuitBreaker, Retry, RetryLimits
 from convalesce_relay.delivery.throttle import LogThrottle
@@ -29,15 +29,6 @@ STALL_SECONDS = 60
 _PREPARED_BYTES = 10_000_000
 _PREPARE_SECONDS_A_STEP = 0.1
 _PENDING_SECONDS = 0.02
-
-
-class Callbacks(NamedTuple):
-    """What the shipper calls for records that it gives up, for each settlement and each request."""
-
-    reject: Callable[[list[Rejection]], None]
-    """Returns once the records are safe elsewhere, or raises `SetupProblem`."""
-    settled: Callable[[Settlement], None]
-    answered: Callable[[str, float], None] = lambda _outcome, _seconds: None
 
 
 class _State(Enum):
@@ -220,7 +211,7 @@ class Shipper:
         if isinstance(error, Pending):
             retry.not_before = now + _PENDING_SECONDS
             return
-        self._callbacks.answered(self._note_answer(error, now), now - started)
+        self._callbacks.on_answer(self._note_answer(error, now), now - started)
         if isinstance(error, NotNow):
             partition.last_failure = str(error)
         if batch and isinstance(error, (Refused, ServerError)):
@@ -301,6 +292,6 @@ class Shipper:
         if not partition.queue:
             partition.last_failure = None
         number, revision, topic_id = partition.number, partition.revision, partition.topic_id
-        self._callbacks.settled(
+        self._callbacks.on_settled(
             Settlement(number, time.time(), revision, delivered, rejected, topic_id, purged)
         )

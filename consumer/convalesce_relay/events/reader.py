@@ -27,9 +27,7 @@ from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.reader import (
     ShowProgress,
     Span,
-    record_count,
     show_nothing,
-    with_progress,
 )
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.selection import Selection
@@ -192,8 +190,7 @@ class EventReader:
         return Matcher(selection, self.documents, purged, reread)
 
     def _read(self, spans: Mapping[int, Span], show: ShowProgress) -> Iterator[Any]:
-        messages = self.cluster.read(self.topic, spans)
-        return self._of_one_topic(with_progress(messages, record_count(spans), show))
+        return self._of_one_topic(self.cluster.scan(self.topic, spans, show))
 
     def _of_one_topic(self, messages: Iterator[Any]) -> Iterator[Any]:
         topic_id = self.cluster.topic_id(self.topic)

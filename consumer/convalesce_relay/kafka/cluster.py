@@ -22,7 +22,7 @@ from convalesce_relay.kafka.clients import (
     ClientFactory,
     close_in_background,
 )
-from convalesce_relay.kafka.reader import Reader, Span
+from convalesce_relay.kafka.reader import Reader, ShowProgress, Span, record_count, with_progress
 from convalesce_relay.kafka.writer import Writer
 
 Answer = TypeVar("Answer")
@@ -180,6 +180,10 @@ class Cluster(ClientFactory):
 
     def read(self, topic: str, spans: Mapping[int, Span]) -> Iterator[Any]:
         return chain.from_iterable(self._reader.batches(topic, spans))
+
+    def scan(self, topic: str, spans: Mapping[int, Span], show: ShowProgress) -> Iterator[Any]:
+        """Reads as `read` does, and reports its progress."""
+        return with_progress(self.read(topic, spans), record_count(spans), show)
 
     def first_messages(self, topic: str, spans: Mapping[int, Span]) -> Iterator[Any]:
         """Yields the first message of each span."""

@@ -7,7 +7,6 @@ left, and the report says so.
 
 import math
 import re
-import secrets
 import time
 import zlib
 from collections import Counter, defaultdict
@@ -27,7 +26,7 @@ from convalesce_relay.kafka.record import Record
 from convalesce_relay.receipts.format import Command, ResultState
 from convalesce_relay.receipts.reader import EventReceipt, ReceiptIndex, ReceiptReader
 from convalesce_relay.selection import Selection
-from convalesce_relay.state.layer import Layer, RulesSpec
+from convalesce_relay.state.layer import Layer, counting_rules
 from convalesce_relay.state.log import BINDINGS
 from convalesce_relay.state.revisions import StoredRules
 from convalesce_relay.state.stored import StoredState
@@ -308,8 +307,6 @@ class _ValueCounter:
         self._results: dict[Optional[StoredRules], Counter[Subject]] = {}
         self._counts: Counter[Subject] = Counter()
         self._has_hidden = False
-        # No fingerprint is shown, so any key will do.
-        self._key = secrets.token_hex(32)
 
     def open(self, document: bytes) -> None:
         self._document, self._results = document, {}
@@ -339,7 +336,7 @@ class _ValueCounter:
         self._counts, self._has_hidden = Counter(), False
         if rules not in self._rules:
             layers = rules.layers if rules else [Layer(mask=())]
-            self._rules[rules] = RulesSpec.of(layers, self._key, self._key, []).build(self)
+            self._rules[rules] = counting_rules(layers, self)
         try:
             self._rules[rules].survey(self._document)
         except (MemoryError, SetupProblem):

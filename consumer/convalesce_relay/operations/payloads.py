@@ -16,6 +16,7 @@ from convalesce_relay.kafka.record import Record
 from convalesce_relay.receipts.format import ResultState
 from convalesce_relay.receipts.reader import EventReceipt, ReceiptIndex
 from convalesce_relay.state.topic_state import TopicState
+from convalesce_relay.text import moment
 from convalesce_rules import Rules
 
 log = logging.getLogger(__name__)
@@ -88,4 +89,4 @@ class SentPayloads:
 
 def _described(receipt: EventReceipt) -> str:
     when = datetime.fromtimestamp(receipt.time, timezone.utc)
-    return f"Sent at {when:%Y-%m-%d %H:%M:%SZ} by {receipt.command}, revision {receipt.revision}:"
+    return f"Sent at {moment(when)} by {receipt.command}, revision {receipt.revision}:"

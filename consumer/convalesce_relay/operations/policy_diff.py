@@ -1,6 +1,5 @@
 """Runs a policy over stored events, and compares what would cross with what crosses now."""
 
-import secrets
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
@@ -13,9 +12,9 @@ from convalesce_events.sealing import Keyring
 from convalesce_relay.events.reader import EventReader
 from convalesce_relay.kafka.reader import ShowProgress, show_nothing
 from convalesce_relay.selection import Selection
-from convalesce_relay.state.layer import Layer, RulesSpec, parsed, strictest_settings
+from convalesce_relay.state.layer import Layer, counting_rules, parsed, strictest_settings
 from convalesce_relay.state.topic_state import TopicState
-from convalesce_rules import MalformedDocument, Place, Rule, Rules, Survey, matches
+from convalesce_rules import MalformedDocument, Place, Rule, Survey, matches
 
 _TREATMENTS = ("send", "shape", "fingerprint", "count")
 _NEAREST = 3
@@ -179,7 +178,7 @@ class Surveys(NamedTuple):
 
 def survey(documents: Iterable[bytes], now: list[Layer], would: list[Layer]) -> Surveys:
     before, after = Survey(), Survey()
-    both = _rules(now, before), _rules(would, after)
+    both = counting_rules(now, before), counting_rules(would, after)
     counted = malformed = 0
     for document in documents:
         try:
@@ -189,9 +188,3 @@ def survey(documents: Iterable[bytes], now: list[Layer], would: list[Layer]) -> 
         except MalformedDocument:
             malformed += 1
     return Surveys(before, after, counted, malformed)
-
-
-def _rules(layers: list[Layer], observer: Survey) -> Rules:
-    # No fingerprint is shown, so whoever previews needs no key.
-    key = secrets.token_hex(32)
-    return RulesSpec.of(layers, key, key, []).build(observer)

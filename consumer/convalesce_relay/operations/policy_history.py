@@ -6,6 +6,7 @@ from convalesce_relay.state.fingerprint_key import FINGERPRINT_KEY_RECORD
 from convalesce_relay.state.layer import Layer, needs_fingerprint_key, policies, summary
 from convalesce_relay.state.revisions import UNCONFIRMED, Change, Revision, StoredRules
 from convalesce_relay.state.stored import StoredState
+from convalesce_relay.text import moment
 from convalesce_rules import PolicyError
 
 
@@ -21,7 +22,7 @@ def as_json(state: StoredState, revision: Revision) -> dict[str, Any]:
 
 def rows(described: dict[str, Any]) -> list[tuple[object, ...]]:
     """Gives a revision as table rows, one for each change."""
-    time = described["time"] and f"{described['time']:%Y-%m-%d %H:%M:%SZ}"
+    time = moment(described["time"])
     first, *rest = described["changes"] or ["none" if time else "cannot be read by this release"]
     head = (described["revision"], time, described["author"], described["command"], first)
     return [head, *(("", "", "", "", line) for line in rest)]
@@ -31,7 +32,7 @@ def origin(revision: Revision) -> str:
     change = revision.change
     if change is None:
         return "cannot be read by this release" if revision.number else "nothing has been stored"
-    return f"`{_command(change)}` by {change.author}, {change.time:%Y-%m-%d %H:%M:%SZ}"
+    return f"`{_command(change)}` by {change.author}, {moment(change.time)}"
 
 
 def notes_after(state: StoredState, revision: Revision, relays_run: bool) -> list[str]:

@@ -21,7 +21,7 @@ from convalesce_relay.events.reader import EventReader
 from convalesce_relay.ids import IdSet, peek_original_id
 from convalesce_relay.kafka.anchors import Anchor, broken_partitions
 from convalesce_relay.kafka.clients import MissingTopic
-from convalesce_relay.kafka.reader import ShowProgress, record_count, with_progress
+from convalesce_relay.kafka.reader import ShowProgress
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.kafka.topics import Topics
 from convalesce_relay.operations.relays import find_relays
@@ -235,8 +235,7 @@ class Purge:
         return found
 
     def _messages(self, topic: str) -> Iterator[Any]:
-        spans = self._cluster.spans(topic)
-        return with_progress(self._cluster.read(topic, spans), record_count(spans), self._show)
+        return self._cluster.scan(topic, self._cluster.spans(topic), self._show)
 
 
 def _add(targets: Targets, record: Record) -> None:

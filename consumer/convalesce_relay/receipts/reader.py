@@ -10,7 +10,7 @@ from convalesce_events.event import Summary
 from convalesce_events.peek import peek_id
 from convalesce_relay.kafka.clients import MissingTopic
 from convalesce_relay.kafka.cluster import Cluster
-from convalesce_relay.kafka.reader import ShowProgress, record_count, with_progress
+from convalesce_relay.kafka.reader import ShowProgress
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.kafka.topics import Topics
 from convalesce_relay.receipts.format import Receipt, parse_receipt
@@ -76,7 +76,7 @@ class ReceiptReader:
         except MissingTopic:
             return
         if texts is None:
-            messages = with_progress(self._cluster.read(topic, spans), record_count(spans), show)
+            messages = self._cluster.scan(topic, spans, show)
         else:
             messages = self._cluster.search(topic, spans, texts, show)
         for message in messages:

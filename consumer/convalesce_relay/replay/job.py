@@ -3,7 +3,7 @@
 import logging
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Callable
@@ -15,7 +15,7 @@ from convalesce_relay.delivery.interfaces import Settlement
 from convalesce_relay.events.reader import EventReader
 from convalesce_relay.ids import COPY_LABEL
 from convalesce_relay.kafka.reader import ShowProgress, Span, record_count
-from convalesce_relay.kafka.record import Record
+from convalesce_relay.kafka.record import Record, Rejection
 from convalesce_relay.replay.plan import (
     ProgressStore,
     ReplayPlan,
@@ -52,8 +52,6 @@ class Replay:
         assert self._selection.since
         self._since = self._selection.since
         self._counts = ReplayCounts()
-        # The original id of each record on its way under a new one.
-        self._originals: dict[tuple[int, int], str] = {}
 
     def count(self, show: ShowProgress) -> ReplayCounts:
         """Does the dry run, which sends nothing, and neither reads nor leaves progress."""
@@ -77,11 +75,20 @@ class Replay:
                 plans = [self._first_plan()]
             total = sum(record_count(plan.remaining) for plan in plans)
             sink.receipts.flush()
-            self._counts.finished = all(
-                self._send(plan, store, sink, lambda done: show(done, total))
+            tasks = (
+                _PlanTask(
+                    plan,
+                    self._request,
+                    self._events,
+                    store,
+                    sink,
+                    self._counts,
+                    lambda done: show(done, total),
+                )
                 for plan in plans
                 if record_count(plan.remaining) or not begun
             )
+            self._counts.finished = all(task.run(self._stop) for task in tasks)
         self._counts.unreadable = self._events.unreadable
         return self._counts
 
@@ -89,45 +96,65 @@ class Replay:
         warn_of_retention(self._events, self._since)
         return new_plan(self._events, self._since, self._selection.until, uuid.uuid4())
 
-    def _send(
-        self, plan: ReplayPlan, store: ProgressStore, sink: Sink, show: Callable[[int], None]
-    ) -> bool:
-        sender, dead_letters, receipts = sink
-        counts = self._counts
-        scanned_at_end = counts.scanned + record_count(plan.remaining)
 
-        def settled(settlement: Settlement) -> None:
-            counts.selected += len(settlement.delivered)
-            counts.dead_lettered += len(settlement.rejected)
-            replay_of = self._take_originals(settlement) if self._request.as_new else None
-            receipts.record(settlement._replace(topic_id=plan.topic_id), replay_of)
+class _PlanTask:
+    """The `BoundedTask` of `replay`: the sending of one plan. It adds to the replay's counts."""
 
-        def save(finished: bool = False) -> None:
-            for partition, position in run.positions().items():
-                end = plan.remaining[partition].end
-                plan.remaining[partition] = Span(end if finished else position, end)
-            receipts.flush()
-            store.save(plan)
-            counts.scanned = scanned_at_end - record_count(plan.remaining)
-            show(counts.scanned)
+    def __init__(
+        self,
+        plan: ReplayPlan,
+        request: ReplayRequest,
+        events: EventReader,
+        store: ProgressStore,
+        sink: Sink,
+        counts: ReplayCounts,
+        show: Callable[[int], None],
+    ) -> None:
+        self._plan = plan
+        self._request = request
+        self._events = events
+        self._store = store
+        self._sink = sink
+        self._counts = counts
+        self._show = show
+        self._scanned_at_end = counts.scanned + record_count(plan.remaining)
+        # The original id of each record on its way under a new one.
+        self._originals: dict[tuple[int, int], str] = {}
 
-        starts = {partition: span.start for partition, span in plan.remaining.items()}
-        run = BoundedRun(
-            sender,
-            starts,
-            dead_letters.write,
-            settled,
-            lambda record: record.value is None,
-            self._request.rate,
-        )
-        store.save(plan)
-        finished = run.ship(self._records(plan), save, self._stop)
-        save(finished)
+    def run(self, stop: threading.Event) -> bool:
+        """Blocks until the plan is sent (True) or `stop` is set (False)."""
+        remaining = self._plan.remaining
+        starts = {partition: span.start for partition, span in remaining.items()}
+        self._store.save(self._plan)
+        finished = BoundedRun(self._sink.sender, self, starts, self._request.rate).ship(stop)
+        if finished:
+            self.save({partition: span.end for partition, span in remaining.items()})
         return finished
 
-    def _records(self, plan: ReplayPlan) -> Iterator[Record]:
+    def wants(self, record: Record) -> bool:
+        return record.value is not None
+
+    def reject(self, rejections: list[Rejection]) -> None:
+        self._sink.dead_letters.write(rejections)
+
+    def on_settled(self, settlement: Settlement) -> None:
+        self._counts.selected += len(settlement.delivered)
+        self._counts.dead_lettered += len(settlement.rejected)
+        replay_of = self._take_originals(settlement) if self._request.as_new else None
+        self._sink.receipts.record(settlement._replace(topic_id=self._plan.topic_id), replay_of)
+
+    def save(self, positions: Mapping[int, int]) -> None:
+        remaining = self._plan.remaining
+        for partition, position in positions.items():
+            remaining[partition] = Span(position, remaining[partition].end)
+        self._sink.receipts.flush()
+        self._store.save(self._plan)
+        self._counts.scanned = self._scanned_at_end - record_count(remaining)
+        self._show(self._counts.scanned)
+
+    def records(self) -> Iterator[Record]:
         """Yields every record, so that progress moves on; those not selected have no value."""
-        spans = dict(plan.remaining)
+        plan, spans = self._plan, dict(self._plan.remaining)
         selection = Selection(plan.since, plan.until, self._request.filters)
         expected = {partition: span.start for partition, span in spans.items()}
         skipped: list[tuple[int, Span]] = []

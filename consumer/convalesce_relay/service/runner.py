@@ -10,9 +10,10 @@ from typing import Callable, Optional
 from convalesce_events.errors import SetupProblem
 from convalesce_relay.delivery.interfaces import Settlement
 from convalesce_relay.delivery.retry import RetryLimits
-from convalesce_relay.delivery.shipper import STALL_SECONDS, Callbacks, Shipper
+from convalesce_relay.delivery.shipper import STALL_SECONDS, Shipper
 from convalesce_relay.delivery.workers import Workers
 from convalesce_relay.errors import Pending
+from convalesce_relay.kafka.record import Rejection
 from convalesce_relay.kafka.topics import require_uncompacted
 from convalesce_relay.service.fetcher import Fetcher
 from convalesce_relay.service.jobs import JobRunner, RepeatedCall
@@ -82,13 +83,10 @@ class Service:
         self.metrics = metrics = Metrics()
         self._checkpoints = CheckpointSchedules()
         self._delivered = self._dead_lettered = 0
-        callbacks = Callbacks(sink.dead_letters.write, self._settled, metrics.count_request)
-        self._shipper = shipper = Shipper(
-            sink.sender, callbacks, workers, RetryLimits(), clock=clock
-        )
+        self._shipper = shipper = Shipper(sink.sender, self, workers, RetryLimits(), clock=clock)
         self._fetcher = fetcher = Fetcher(cluster, topic, group, shipper, clock)
         self._membership = membership = Membership(cluster, topic, group, self, workers, clock)
-        self._tracker = Tracker(source, fetcher, membership, sink.receipts.flush, metrics, clock)
+        self._tracker = Tracker(source, fetcher, membership, sink.receipts, metrics, clock)
         self._reporter = Reporter(
             fetcher, membership, self._tracker, shipper, self._checkpoints, clock
         )
@@ -160,6 +158,22 @@ class Service:
             self._wait_while(lambda: self._tracking.running, deadline)
         self._fetcher.remove(numbers)
 
+    def reject(self, rejections: list[Rejection]) -> None:
+        self._sink.dead_letters.write(rejections)
+
+    def on_answer(self, outcome: str, seconds: float) -> None:
+        self.metrics.count_request(outcome, seconds)
+
+    def on_settled(self, settlement: Settlement) -> None:
+        self._sink.receipts.record(settlement)
+        self.metrics.count_settlement(settlement)
+        self._checkpoints.observe(settlement)
+        self._delivered += len(settlement.delivered)
+        self._dead_lettered += len(settlement.rejected)
+        partition = self._fetcher.partitions.get(settlement.partition)
+        if partition and partition.phase is not Phase.LOCATING:
+            partition.settle_before(self._shipper.position(partition.number) or 0)
+
     def _follow_destination(self) -> None:
         """Stays out of the group while the topic is bound elsewhere, and so holds no partition."""
         try:
@@ -191,16 +205,6 @@ class Service:
             is_whole = view and not view.leaderless and view.spans.keys() <= snapshot.lags.keys()
             limit = self._source.cluster.time_limit(STALL_SECONDS)
             self._drain.update(snapshot, self._delivered, bool(is_whole), limit)
-
-    def _settled(self, settlement: Settlement) -> None:
-        self._sink.receipts.record(settlement)
-        self.metrics.count_settlement(settlement)
-        self._checkpoints.observe(settlement)
-        self._delivered += len(settlement.delivered)
-        self._dead_lettered += len(settlement.rejected)
-        partition = self._fetcher.partitions.get(settlement.partition)
-        if partition and partition.phase is not Phase.LOCATING:
-            partition.settle_before(self._shipper.position(partition.number) or 0)
 
     def _wait_while(self, busy: Callable[[], bool], deadline: float) -> None:
         """Takes in workers' outcomes until a deadline, which a stop signal can bring forward."""

@@ -8,11 +8,12 @@ the partitions' ends, since a consumer is silent about a lost broker or a replac
 import logging
 import math
 from dataclasses import dataclass, field
-from typing import Callable, NamedTuple, Optional
+from typing import NamedTuple, Optional
 
 from convalesce_relay.kafka.anchors import anchors_at, broken_partitions
 from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.reader import Span
+from convalesce_relay.receipts.writer import ReceiptWriter
 from convalesce_relay.service.fetcher import Fetcher
 from convalesce_relay.service.jobs import Clock
 from convalesce_relay.service.membership import Membership
@@ -82,7 +83,7 @@ class Tracker:
         source: Source,
         fetcher: Fetcher,
         membership: Membership,
-        flush_receipts: Callable[[], None],
+        receipts: ReceiptWriter,
         metrics: Metrics,
         clock: Clock,
     ) -> None:
@@ -94,7 +95,7 @@ class Tracker:
         self._topic, _, self._cluster, self._positions = source
         self._fetcher = fetcher
         self._membership = membership
-        self._flush_receipts = flush_receipts
+        self._receipts = receipts
         self._metrics = metrics
         self._clock = clock
         self._recreated_as: Optional[str] = None
@@ -131,7 +132,7 @@ class Tracker:
     def run(self, plan: _Plan) -> _Result:
         # A relay outside the group may be another team's, and writes nothing.
         if plan.in_group or plan.progress:
-            self._flush_receipts()
+            self._receipts.flush()
         available = self._cluster.available_spans(self._topic)
         spans = {number: span for number, span in available.items() if span is not None}
         result = _Result(spans, sorted(available.keys() - spans.keys()))

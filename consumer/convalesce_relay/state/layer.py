@@ -3,6 +3,7 @@
 A sender goes by the strictest of its layers, so no layer can lift what another restricts.
 """
 
+import secrets
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, Optional
@@ -101,6 +102,12 @@ class RulesSpec(NamedTuple):
             own_secrets=self.own_secrets,
             observer=observer,
         )
+
+
+def counting_rules(layers: list[Layer], observer: Observer) -> Rules:
+    """Builds rules whose output is only counted. No fingerprint is shown, so any key will do."""
+    key = secrets.token_hex(32)
+    return RulesSpec.of(layers, key, key, []).build(observer)
 
 
 def policies(layers: Iterable[Layer]) -> list[Policy]:

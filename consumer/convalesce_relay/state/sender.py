@@ -1,8 +1,8 @@
 """Sends to Convalesce only what was prepared under rules that are still in force."""
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Optional
+from functools import cached_property, partial
+from typing import NamedTuple, Optional
 
 from convalesce_events.errors import SetupProblem
 from convalesce_relay.convalesce.envelope import RulesInForce, room_for
@@ -15,27 +15,34 @@ from convalesce_rules import MASK_ALL, Rules
 _EXPLANATION_CHARACTERS = 300
 
 
+class _LatestPreparer(NamedTuple):
+    """A preparer, and the rules that it was made for."""
+
+    in_force: RulesInForce
+    preparer: Preparer
+
+
 class GuardedSender:
     """The `Sender` of `run`, `replay` and `dlq redrive`. Every request with events passes here."""
 
     def __init__(self, state: SenderState, preparers: PreparerFactory) -> None:
         self._state = state
         self._preparers = preparers
-        self._latest: Optional[tuple[RulesInForce, Preparer]] = None
+        self._latest: Optional[_LatestPreparer] = None
         settings = state.settings
         room = room_for(settings.batch_size, settings.max_body_bytes)
         self.limits = Limits(settings.batch_size, room, settings.max_in_flight)
 
     def preparer(self) -> Preparer:
         rules = self._state.current()
-        if self._latest is None or self._latest[0] is not rules:
-            self._latest = rules, self._preparers.under(rules)
-        return self._latest[1]
+        if self._latest is None or self._latest.in_force is not rules:
+            self._latest = _LatestPreparer(rules, self._preparers.under(rules))
+        return self._latest.preparer
 
     def explain(self, answer: bytes) -> str:
         """Makes the body of a refusal fit to show: one line, masked and then cut."""
         text = answer.decode(errors="replace")
-        for rules in (self._latest[0].rules if self._latest else None, self._strict_rules):
+        for rules in (self._latest.in_force.rules if self._latest else None, self._strict_rules):
             text = rules.mask_text(text) if rules else text
         text = " ".join(text.split())
         return (
@@ -47,13 +54,19 @@ class GuardedSender:
         return Rules(mask=MASK_ALL)
 
     def send(self, preparer: Preparer, observations: Sequence[bytes]) -> None:
-        def require_current() -> None:
-            try:
-                rules, latest = self._state.current(), self._latest
-            except SetupProblem:
-                raise Pending from None  # `preparer` reports it.
-            if latest is None or latest[0] is not rules or latest[1] is not preparer:
-                raise Pending
+        """Posts observations, and blocks until the answer.
 
+        The rules are checked again before each write, since connecting can take long.
+        """
+        require_current = partial(self._require_current, preparer)
         require_current()
         self._state.client.post(observations, self._state.ingest_key, require_current)
+
+    def _require_current(self, preparer: Preparer) -> None:
+        """Raises `Pending` unless this preparer's rules are confirmed to be in force."""
+        try:
+            rules, latest = self._state.current(), self._latest
+        except SetupProblem:
+            raise Pending from None  # The next call of `preparer` reports the problem.
+        if latest is None or latest.in_force is not rules or latest.preparer is not preparer:
+            raise Pending

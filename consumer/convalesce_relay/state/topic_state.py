@@ -61,6 +61,14 @@ class _Confirmed(NamedTuple):
     at: float
 
 
+class _Activity(NamedTuple):
+    """The part of a relay's report that the loop supplies."""
+
+    hold: Optional[str] = None
+    member_id: Optional[str] = None
+    partitions: tuple[int, ...] = ()
+
+
 class TopicState(StoredState):
     """The rules in force for this process: the strictest of the stored ones and its own.
 
@@ -259,7 +267,7 @@ class RelayState(SenderState):
         self._reload = False
         self._recorded: Optional[Layer] = None
         self._looser: tuple[str, ...] = ()
-        self._activity: tuple[Optional[str], Optional[str], tuple[int, ...]] = None, None, ()
+        self._activity = _Activity()
         self._reports = ReportWriter(self.log)
         self._report: Optional[RelayReport] = None
         self._report_reads = 0
@@ -287,7 +295,7 @@ class RelayState(SenderState):
         self, hold: Optional[str], member_id: Optional[str], partitions: Sequence[int]
     ) -> None:
         """Takes the loop's part of the relay's report. It never waits."""
-        self._activity = hold, member_id, tuple(sorted(partitions))
+        self._activity = _Activity(hold, member_id, tuple(sorted(partitions)))
 
     def describe_rules(self) -> RulesStatus:
         in_force = self._confirmed.spec.policies if self._confirmed else []

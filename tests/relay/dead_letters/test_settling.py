@@ -146,5 +146,5 @@ def test_a_redrive_follows_letters_that_another_command_moves(pipeline, reader, 
         wiring.dead_letter_reader(config, cluster).scan().letters,
         sending.sender(config, cluster),
     )
-    settler(pipeline).redrive(letters, sender, receipts, threading.Event(), sender.explain)
+    settler(pipeline).redrive(letters, sender, receipts, threading.Event())
     assert (ids_of(pipeline.receiver.observations), listed(reader)) == (names[::2], [])

@@ -12,7 +12,7 @@ import pytest
 from convalesce_events.errors import SetupProblem, Unreadable
 from convalesce_relay.delivery.interfaces import Item, Limits, Preparer
 from convalesce_relay.delivery.retry import RetryLimits
-from convalesce_relay.delivery.shipper import Callbacks, Shipper
+from convalesce_relay.delivery.shipper import Shipper
 from convalesce_relay.delivery.workers import Workers, attempt
 from convalesce_relay.errors import NotNow, Pending, Refused, ServerError
 from convalesce_relay.kafka.record import Record
@@ -65,8 +65,10 @@ class Rig:
             preparer=lambda: self.preparer, send=self.send, limits=LIMITS._replace(**limits)
         )
         self.outcomes = []
-        callbacks = Callbacks(
-            self.reject, self.settlements.append, lambda outcome, _: self.outcomes.append(outcome)
+        callbacks = SimpleNamespace(
+            reject=self.reject,
+            on_settled=self.settlements.append,
+            on_answer=lambda outcome, _: self.outcomes.append(outcome),
         )
         self.shipper = Shipper(sender, callbacks, self.workers, RetryLimits(), rate, self.clock)
         for partition, size in enumerate(sizes):
