@@ -1,11 +1,14 @@
-"""Names each way that delivery can fail, for what the sender must do. See also `SetupProblem`."""
+"""Names each way that delivery can fail, after what the sender must then do.
+
+A failure that a person must mend is a `SetupProblem`, which `convalesce_events` defines.
+"""
 
 from enum import Enum
 from typing import Optional
 
 
 class Reason(Enum):
-    """Says why an event is a dead letter. The values are stored, and never change."""
+    """Why an event is a dead letter. The values are stored, and never change."""
 
     UNREADABLE = "Unreadable"
     REFUSED = "Refused"
@@ -13,7 +16,7 @@ class Reason(Enum):
 
 
 class NotNow(Exception):
-    """Send the same again later."""
+    """A temporary failure. The sender should make the same request again later."""
 
     def __init__(self, cause: str, retry_after: Optional[float] = None) -> None:
         super().__init__(cause)
@@ -21,11 +24,11 @@ class NotNow(Exception):
 
 
 class ServerError(NotNow):
-    """A 500: the service's own trouble, or else one event that it chokes on."""
+    """A 500 from Convalesce. The cause is its own trouble, or one event that it cannot handle."""
 
 
 class Refused(Exception):
-    """Something in this body will never be accepted."""
+    """A permanent refusal: something in the request's body will never be accepted."""
 
     def __init__(self, cause: str, explanation: bytes = b"") -> None:
         super().__init__(cause)
@@ -34,4 +37,4 @@ class Refused(Exception):
 
 
 class Pending(Exception):
-    """An answer that is needed is on its way: ask again in a moment."""
+    """Rules or a schema are still being fetched. The caller should try again in a moment."""

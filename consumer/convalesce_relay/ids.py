@@ -1,4 +1,4 @@
-"""Sets of observation ids, in a quarter of a `set`'s room, since there may be millions."""
+"""Reads observation ids, and keeps sets of them in a quarter of the memory of a `set`."""
 
 import re
 from collections import defaultdict
@@ -38,7 +38,7 @@ class IdSet:
         return start >= 0 and len(packed) == _ID_BYTES
 
     def add(self, name: str) -> bool:
-        """Adds an id, and says whether it is new. Chunks and repeats share one."""
+        """Adds an id, and says whether it is new. A result's chunks and repeats share one id."""
         packed = _packed(name)
         if is_new := len(packed) == _ID_BYTES and name not in self:
             self._buckets[hash(packed) % _BUCKETS] += packed

@@ -92,7 +92,7 @@ class Filters:
 
 @dataclass(frozen=True)
 class Selection:
-    """A range of times, with filters."""
+    """The events that a command is about: a range of times, and filters."""
 
     since: Optional[datetime]
     until: Optional[datetime]

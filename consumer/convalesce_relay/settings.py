@@ -1,4 +1,4 @@
-"""Reads the relay's variables."""
+"""Reads the relay's settings from its CONVALESCE_* variables and its files of secrets."""
 
 from collections.abc import Mapping
 from typing import NamedTuple, Optional

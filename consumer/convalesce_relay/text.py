@@ -1,10 +1,11 @@
-"""Formats text for people."""
+"""Formats names, counts and times for terminals, logs and metric labels."""
 
 from datetime import datetime
 from typing import Optional
 
 
 def printable(text: str) -> str:
+    """Escapes control characters, so that a user's text cannot start a line or move the cursor."""
     if text.isprintable():
         return text
     return "".join(

@@ -22,7 +22,7 @@ MAX_SECONDS = 60
 
 
 class BodyBudget:
-    """Counts the bytes of large bodies, from their arrival until their request is answered."""
+    """The memory that large bodies take, from their arrival until their request is answered."""
 
     def __init__(self) -> None:
         self.held_bytes = 0
@@ -37,7 +37,7 @@ class BodyBudget:
 
 
 class BodyReader:
-    """Reads one body. Only bytes that have come are counted, so a promise of more costs nothing."""
+    """Reads one body. It counts the bytes that have arrived, whatever Content-Length claims."""
 
     def __init__(self, budget: BodyBudget, request: web.BaseRequest, max_bytes: int) -> None:
         self.held_bytes = 0

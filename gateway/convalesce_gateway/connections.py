@@ -71,7 +71,7 @@ class Connections:
             listener.close()
 
     def _add(self, connection: Connection) -> None:
-        """Makes room by closing the one that has waited longest, so that nobody is locked out."""
+        """Adds a connection. At the limit, the one that has waited longest is closed for it."""
         self.open += 1
         self.deadlines[connection] = time.monotonic() + HEADER_SECONDS
         if self.open > self._limit:
@@ -83,7 +83,7 @@ class Connections:
             connection.abort()
 
     def shorten_deadlines(self, seconds: float) -> None:
-        """Applies to connections on which no request has begun."""
+        """Brings forward the deadline of each connection on which no request has begun."""
         latest = time.monotonic() + seconds
         for connection, end in self.deadlines.items():
             if latest < end < math.inf:
@@ -145,7 +145,7 @@ class Connection(web.RequestHandler):
         super().data_received(data)
 
     def begin_request(self) -> None:
-        """Leaves the time limit to the body's reader. The connection may still make room."""
+        """Lifts the deadline, since the body's reader has one. It may still be closed for room."""
         self._wait_for_sender(math.inf)
 
     def begin_work(self) -> None:

@@ -2,7 +2,7 @@
 
 
 class Refusal(Exception):
-    """Ends a request. Its text goes to the sender and the log, so it never quotes the request."""
+    """An HTTP error answer. Its text goes to the sender and the log, and never quotes a request."""
 
     def __init__(self, status: int, text: str) -> None:
         super().__init__(text)
@@ -10,21 +10,21 @@ class Refusal(Exception):
 
 
 class TooLarge(Refusal):
-    """Says that the request is past a limit on its size."""
+    """A 413: the request is past a limit on its size."""
 
     def __init__(self, text: str) -> None:
         super().__init__(413, text)
 
 
 class TooLargeForTopic(TooLarge):
-    """Says that an event is past the topic's limit on a record."""
+    """A 413: an event is past the topic's limit on a record."""
 
     def __init__(self) -> None:
         super().__init__("an event is too large for the topic: raise its max.message.bytes")
 
 
 class TryAgain(Refusal):
-    """Says that the request is fine, and can succeed later."""
+    """A 503: the request is fine, and can succeed later."""
 
     def __init__(self, text: str) -> None:
         super().__init__(503, text)

@@ -50,7 +50,7 @@ _ChunkNumber = Annotated[Optional[int], Field(strict=True, ge=0, lt=2**31)]
 
 
 class Post(NamedTuple):
-    """Holds a request from a sender whose token is known."""
+    """A request from a sender whose token is known."""
 
     body: bytes
     gzipped: bool
@@ -62,14 +62,14 @@ class Post(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Holds a request's records, and the number of observations or events that they came from."""
+    """A request's records, and the number of observations or events that they came from."""
 
     records: list[Record]
     results: int
 
 
 class _Observation(BaseModel):
-    """Holds one observation of the published plugin. Unknown fields are dropped."""
+    """One observation of the published plugin. Unknown fields are dropped."""
 
     tool: Literal["great_expectations"]
     event: Literal["validation_result"]

@@ -14,7 +14,7 @@ _BUCKETS = (0.005, 0.025, 0.1, 0.5, 2, 10)
 
 
 class Metrics:
-    """Holds one gateway's metrics. The gauges are read when they are scraped."""
+    """One gateway's metrics. The gauges are read when they are scraped."""
 
     def __init__(
         self,

@@ -48,7 +48,10 @@ class _Waiting:
 
 
 class AsyncPublisher:
-    """Wraps a host's publisher. Only the watching thread blocks; the rest is the event loop's."""
+    """A host's Kafka publisher, adapted for the event loop.
+
+    A thread of its own makes the calls that block. All public methods run on the loop.
+    """
 
     def __init__(self, variables: Variables, topic: str, timeout: float) -> None:
         self._publisher = KafkaPublisher(variables, topic, timeout, _TUNING)

@@ -47,13 +47,13 @@ _REFUSAL_HEADERS = {
 
 
 class Converter(Protocol):
-    """One of `Intake`'s two methods."""
+    """Turns a request's body into records, or raises `Refusal`. `Intake` has one for each route."""
 
     def __call__(self, post: Post, max_bytes: int) -> Batch: ...
 
 
 class _Route(NamedTuple):
-    """Describes one of the two paths that take results."""
+    """One of the two paths that take results."""
 
     name: str
     convert: Converter
@@ -61,7 +61,7 @@ class _Route(NamedTuple):
 
 
 class Listeners(NamedTuple):
-    """Holds the bound sockets. With one for metrics, the other does not serve /metrics."""
+    """The gateway's bound sockets. If `metrics` is set, `main` does not serve /metrics."""
 
     main: socket.socket
     tls: Optional[ssl.SSLContext] = None

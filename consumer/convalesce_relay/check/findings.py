@@ -10,7 +10,7 @@ Checks = dict[str, Callable[[], str]]
 
 
 class CheckWarning(Exception):
-    """It works, but probably not as its owner hopes."""
+    """A check's warning: the part works, but probably not as its owner intends."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Tries everything that this machine is set up for, and names each fix."""
+"""Works out a machine's roles, and runs their checks. This needs no Kafka client."""
 
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor

@@ -1,4 +1,4 @@
-"""Defines `audit`."""
+"""Defines `audit`, which counts the values that have left for Convalesce."""
 
 from datetime import datetime, timezone
 from typing import Any

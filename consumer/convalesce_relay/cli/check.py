@@ -1,4 +1,4 @@
-"""Defines `check`."""
+"""Defines `check`, which tests a machine's set-up and names each fix."""
 
 import os
 from dataclasses import asdict
@@ -21,6 +21,8 @@ commands = typer.Typer()
 
 
 class MachineRole(str, Enum):
+    """The part that a machine plays in the pipeline, as `--role` names it."""
+
     HOST = "host"
     GATEWAY = "gateway"
     RELAY = "relay"

@@ -1,4 +1,4 @@
-"""Defines `demo`."""
+"""Defines `demo`, which takes one real checkpoint through a pipeline on this machine."""
 
 import importlib.util
 import os

@@ -1,4 +1,4 @@
-"""Defines `fleet`."""
+"""Defines `fleet`, which lists the checkpoints or hosts that report, and flags overdue ones."""
 
 import time
 from enum import Enum
@@ -30,6 +30,8 @@ _MOST_ROWS = 30
 
 
 class By(str, Enum):
+    """What each row of `fleet` stands for, as `--by` names it."""
+
     CHECKPOINT = "checkpoint"
     HOST = "host"
 

@@ -1,4 +1,4 @@
-"""Defines `import`."""
+"""Defines `import`, which publishes the results that GX has stored on a host."""
 
 import os
 from dataclasses import asdict

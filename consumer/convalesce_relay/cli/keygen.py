@@ -1,4 +1,4 @@
-"""Defines `keygen`."""
+"""Defines `keygen`, which makes a key pair for sealing events."""
 
 import typer
 

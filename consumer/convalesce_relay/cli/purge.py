@@ -1,4 +1,4 @@
-"""Defines `purge`."""
+"""Defines `purge`, which blocks results for good and deletes them from Kafka."""
 
 from typing import Annotated, Optional
 

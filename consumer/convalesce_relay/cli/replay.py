@@ -1,4 +1,4 @@
-"""Defines `replay`."""
+"""Defines `replay`, which sends a time range again."""
 
 import math
 import threading

@@ -1,4 +1,4 @@
-"""Defines `run`."""
+"""Defines `run`, which starts a relay."""
 
 import signal
 from typing import Annotated, Optional

@@ -1,4 +1,4 @@
-"""Defines `tail`."""
+"""Defines `tail`, which prints the topic's events, or the observations that they become."""
 
 import logging
 import sys

@@ -1,4 +1,7 @@
-"""Gives commands what they share: options, signals, and output in which users' text stays text."""
+"""Gives commands what they share: options, signals, and output in which users' text stays text.
+
+Every command imports this, so it must load quickly and without the Kafka client.
+"""
 
 import json
 import logging
@@ -75,7 +78,7 @@ def load_config() -> Config:
 
 
 def on_stop_signal(stop: Callable[[], None]) -> None:
-    """Calls `stop` at the first signal, and let a second one end the process."""
+    """Calls `stop` at the first signal, and lets a second one end the process."""
 
     def handle(number: int, _: object) -> None:
         signal.signal(number, signal.SIG_DFL)
@@ -90,6 +93,7 @@ def say(line: str = "") -> None:
 
 
 def complain(line: str) -> None:
+    """Prints an error to standard error, as a log line if logs are JSON."""
     if logs.is_json():
         logging.getLogger("convalesce_relay").error("%s", line)
     else:

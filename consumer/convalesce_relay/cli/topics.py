@@ -1,4 +1,4 @@
-"""Defines `topics create`."""
+"""Defines `topics create`, which makes the pipeline's four topics."""
 
 from typing import Annotated, Optional
 

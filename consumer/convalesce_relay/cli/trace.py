@@ -1,4 +1,4 @@
-"""Defines `trace`."""
+"""Defines `trace`, which says what became of each result."""
 
 from collections import Counter
 from collections.abc import Iterable

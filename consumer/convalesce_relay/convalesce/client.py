@@ -25,7 +25,7 @@ _FIXES = {
 
 
 class IngestClient:
-    """Talks to one endpoint. Safe to share between threads."""
+    """The HTTP client for one endpoint. Each call blocks, and threads may share the client."""
 
     def __init__(self, settings: RelaySettings) -> None:
         url = settings.endpoint.rstrip("/") + "/v1/observations"

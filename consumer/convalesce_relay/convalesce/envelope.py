@@ -24,7 +24,10 @@ _POINTER_BYTES = 100
 
 
 class RulesInForce(NamedTuple):
-    """What may be sent. At each change or purge it is replaced, and all is prepared again."""
+    """One revision of the rules, compiled, with the ids of the purged results.
+
+    Each change or purge makes a new object, which tells senders to prepare their events again.
+    """
 
     revision: int
     rules: Rules
@@ -47,6 +50,8 @@ def declared_reasons(observation: bytes) -> Sequence[bytes]:
 
 
 class ObservationBuilder:
+    """Applies one set of rules to events, and splits any observation that a request cannot hold."""
+
     def __init__(self, rules: Rules, max_body_bytes: int) -> None:
         self._rules = rules
         self._max_bytes = room_for(1, max_body_bytes)

@@ -1,4 +1,4 @@
-"""Gives the engine its items: each event's observations, under the rules now in force."""
+"""Turns records into the shipper's items: each event's observations, under the rules in force."""
 
 import threading
 import time

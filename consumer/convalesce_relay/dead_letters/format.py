@@ -25,7 +25,7 @@ _MAX_REASON_CHARACTERS = 500
 
 
 class Letter(NamedTuple):
-    """What is known of a dead letter, short of its bytes."""
+    """What is known of a dead letter, without its bytes."""
 
     partition: int
     offset: int

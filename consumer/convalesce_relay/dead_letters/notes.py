@@ -23,7 +23,7 @@ _DIGEST_CHARACTERS = 16
 
 
 class LetterNotes:
-    """Reads and writes the notes. Each call waits for Kafka."""
+    """Notes in the state topic on discarded and undeleted letters. Each call blocks on Kafka."""
 
     def __init__(self, cluster: Cluster, topics: Topics, state: StateLog) -> None:
         self._cluster = cluster

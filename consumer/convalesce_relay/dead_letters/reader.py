@@ -43,9 +43,10 @@ class Scan(NamedTuple):
 
 
 class DeadLetterReader:
-    """Lists and opens dead letters. A record that was dead-lettered twice is one letter.
+    """Lists and opens dead letters. Each call blocks on Kafka.
 
-    A letter of a purged result no longer waits, just like one that is settled.
+    A record that was dead-lettered twice is one letter. A letter of a purged result no longer
+    waits, just like one that is settled.
     """
 
     def __init__(
@@ -147,7 +148,7 @@ class DeadLetterReader:
                         yield message
 
     def still_holds(self, scan: Scan) -> bool:
-        """Says whether the scanned offsets still mean the same records, as before a deletion."""
+        """Says whether the scanned offsets still have the same records. A deletion must ask."""
         spans = self.spans()
         anchors = {
             part: [scan.ends.get(part, Anchor(end))] for part, (_, end) in scan.spans.items()

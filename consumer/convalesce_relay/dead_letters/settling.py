@@ -47,7 +47,7 @@ class DiscardOutcome:
 
 
 class Settler:
-    """Takes letters off the list, and then out of Kafka."""
+    """Redrives or discards dead letters, and then deletes them. Each call blocks on Kafka."""
 
     def __init__(
         self, reader: DeadLetterReader, writer: DeadLetterWriter, show: ShowProgress

@@ -72,7 +72,7 @@ class DeadLetterWriter:
             self._raise_first(self._produce(self._writer, marks))
 
     def copy(self, messages: Iterable[Any]) -> int:
-        """Writes letters again at the end of their partitions, and give their number."""
+        """Writes letters again at the end of their partitions, and gives their number."""
         writer, size, count = Writer(self._cluster, _IN_BULK), 0, 0
         copies: list[dict[str, Any]] = []
         for message in messages:

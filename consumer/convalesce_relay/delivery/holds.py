@@ -5,7 +5,10 @@ from typing import Optional
 
 
 class Holds:
-    """The current holds. Each is kept under its source, which alone replaces or clears it."""
+    """The problems that stop a relay until a person mends them. Each is called a hold.
+
+    A hold is kept under the part that reported it, and only that part replaces or clears it.
+    """
 
     def __init__(self) -> None:
         self._problems: dict[Hashable, str] = {}

@@ -24,7 +24,10 @@ class Item(NamedTuple):
 
 
 class Preparer(NamedTuple):
-    """Prepares records under one revision of the rules. Its items stand until it is replaced."""
+    """Turns records into items under one revision of the rules.
+
+    Its items may be sent only while it is the sender's current preparer.
+    """
 
     revision: int
     prepare: Callable[[Sequence[Record]], Iterator[Sequence[Item]]]
@@ -36,7 +39,7 @@ class Preparer(NamedTuple):
 
 
 class Limits(NamedTuple):
-    """The most that one request may hold, and how many requests may run at once."""
+    """The most that one request may contain, and how many requests may run at once."""
 
     batch_items: int
     batch_bytes: int

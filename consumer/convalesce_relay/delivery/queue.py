@@ -26,7 +26,7 @@ class Backlog(NamedTuple):
 
 
 class PartitionQueue:
-    """Moves records from waiting to prepared or rejected, and forgets them once settled."""
+    """One partition's unsettled records. Each waits, is prepared or rejected, and then settles."""
 
     def __init__(self, start: Optional[int]) -> None:
         self._waiting: deque[Record] = deque()

@@ -11,7 +11,7 @@ _REFUSAL_PROBE_SECONDS = 60.0
 
 
 class RetryLimits(NamedTuple):
-    """When a failure stops being put down to chance."""
+    """How often a failure may repeat before the shipper stops treating it as temporary."""
 
     refusals_in_a_row: float = 100
     """After this many, the set-up is more likely wrong than the data."""
@@ -26,7 +26,7 @@ def backoff(failures: int) -> float:
 
 
 class Retry:
-    """Remembers one partition's failures since it last moved on."""
+    """One partition's failures since it last made progress, with its backoff and batch size."""
 
     def __init__(self, batch_items: int) -> None:
         self.not_before = 0.0

@@ -54,7 +54,10 @@ class _Partition:
 
 
 class Shipper:
-    """Sends each partition's oldest records, one call at a time, so that they stay in order."""
+    """Sends each partition's oldest records, one call at a time, so that they stay in order.
+
+    No method blocks. Requests and writes of dead letters run on the workers.
+    """
 
     def __init__(
         self,

@@ -7,7 +7,7 @@ _REPEAT_SECONDS = 30
 
 
 class LogThrottle:
-    """Says each warning at most twice a minute."""
+    """Logs each distinct warning at most twice a minute."""
 
     def __init__(self, log: logging.Logger, clock: Callable[[], float]) -> None:
         self._clock = clock

@@ -1,1 +1,1 @@
-"""The whole pipeline in one process, for `demo` and `dev`."""
+"""Runs the whole pipeline in one process, for `demo` and `dev`."""

@@ -37,7 +37,7 @@ _EXPECTATIONS: dict[str, dict[str, Any]] = {
 
 
 def run_checkpoint() -> str:
-    """Gives the version of GX that ran it."""
+    """Runs the checkpoint, and gives the version of GX that ran it."""
     run = _on_0x if gx.__version__.startswith("0.") else _on_1x
     context = gx.get_context(mode="ephemeral")
     # GX draws its progress bars there.

@@ -19,15 +19,21 @@ _GZIP_WINDOW = 31
 
 
 class _Strict(BaseModel):
+    """A model that refuses unknown fields."""
+
     model_config = ConfigDict(extra="forbid")
 
 
 class _Exclusion(_Strict):
+    """An observation's note of one thing that was left out of it."""
+
     path: str
     reason: str
 
 
 class _Observation(_Strict):
+    """One observation, as the ingest API requires it."""
+
     tool: Literal["great_expectations"]
     event: Literal["validation_result"]
     envelope_version: Literal[2]
@@ -51,12 +57,14 @@ class _Observation(_Strict):
 
 
 class _Body(_Strict):
+    """The body of one request."""
+
     observations: list[_Observation] = Field(max_length=50)
 
 
 @dataclass(frozen=True)
 class Answer:
-    """A status of None closes the connection without answering."""
+    """An HTTP response. A status of None closes the connection without answering."""
 
     status: Optional[int]
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -69,7 +77,10 @@ Observations = list[dict[str, Any]]
 
 
 class StandInReceiver:
-    """`intercept` sees each well-formed request, and may answer in place of accepting it."""
+    """A stand-in for Convalesce's ingest API, which serves inside a `with` block.
+
+    `intercept` sees each well-formed request, and may answer in place of accepting it.
+    """
 
     def __init__(self, ingest_key: str = "stand-in-key", port: int = 0) -> None:
         self.ingest_key = ingest_key
@@ -114,11 +125,15 @@ class StandInReceiver:
 
 
 class _Server(ThreadingHTTPServer):
+    """The HTTP server of one stand-in."""
+
     request_queue_size = 128
     receiver: StandInReceiver
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Passes one connection's requests to the stand-in, and writes its answers."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: _Server

@@ -25,6 +25,8 @@ _CONNECTION_VARIABLES = (
 
 
 class Sandbox(NamedTuple):
+    """A running stand-in receiver, and the variables that point to it and to the broker."""
+
     receiver: StandInReceiver
     variables: dict[str, str]
 

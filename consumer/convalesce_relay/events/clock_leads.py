@@ -31,7 +31,7 @@ class ClockLeads:
             self._noted.add(f"{_PREFIX}{int(appended // _DAY_SECONDS)}/{lead}")
 
     def flush(self) -> None:
-        """Stores what was noted, or raise `SetupProblem`."""
+        """Blocks until what was noted is stored, or raises `SetupProblem`."""
         if new := self._noted - self._stored:
             self._state.put(dict.fromkeys(new, b"1"))
             self._stored |= new
@@ -39,7 +39,7 @@ class ClockLeads:
     def earliest_append(self, since: float, oldest: Callable[[], float]) -> float:
         """Gives the earliest time at which Kafka appended a noted event dated `since` or later.
 
-        `oldest` gives the time of the topic's oldest record. Notes from before then are spent.
+        `oldest` gives the time of the topic's oldest record. Notes from before then are ignored.
         """
         earliest = since - USUAL_LEAD_SECONDS
         self._state.refresh()

@@ -55,8 +55,9 @@ class DocumentOpener:
 class Matcher:
     """Decides which records of one read a selection is about.
 
-    A result matches whole, whichever of its chunks holds the text or the column. So at the first
-    chunk it calls `reread`, which must give the values of all the records of the read.
+    A result matches whole, whichever of its chunks contains the text or the column. So at the first
+    chunk the matcher calls `reread`, which must give the values of all the records of the read, and
+    which may block on Kafka.
     """
 
     def __init__(

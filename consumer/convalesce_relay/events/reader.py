@@ -42,7 +42,7 @@ _RETRY_SECONDS = 3
 
 
 class EventReader:
-    """Searches the events topic. Unless asked for them, it leaves out purged results.
+    """Searches the events topic, and blocks on Kafka. It leaves out purged results unless asked.
 
     `unreadable` counts the records that it could not decode, and `hidden` the purged events that
     would have been selected.
@@ -79,7 +79,8 @@ class EventReader:
         if since is None:
             return kept
         earliest, settled = since.timestamp() - USUAL_LEAD_SECONDS, {}
-        # Without these, all is unsettled. In this order: a lead is stored before its commit.
+        # If either read fails, all counts as unsettled. Positions come first, since a relay stores
+        # a clock's lead before the position that passes it.
         with contextlib.suppress(SetupProblem):
             offsets = self.positions()
             oldest = cache(partial(self._oldest, kept))
@@ -88,7 +89,7 @@ class EventReader:
         if earliest <= 0:
             return kept
         spans = self.cluster.since(self.topic, kept, datetime.fromtimestamp(earliest, timezone.utc))
-        # No relay has noted the leads of these.
+        # No relay has seen these events, so their clocks' leads are not noted yet.
         unsettled = {
             part: Span(max(kept[part].start, settled.get(part, 0)), span.start)
             for part, span in spans.items()

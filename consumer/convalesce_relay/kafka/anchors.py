@@ -1,7 +1,7 @@
 """Ties an offset to the record before it, so that it cannot be mistaken for one in another log.
 
 Kafka gives offsets out again after a topic is recreated, restored or loses its tail, and a copy on
-another cluster has offsets of its own. The bytes of the record before an offset tell all of these.
+another cluster has offsets of its own. A checksum of the record before an offset detects each case.
 """
 
 import zlib
@@ -32,9 +32,9 @@ class Anchor(NamedTuple):
 def broken_partitions(
     cluster: Cluster, topic: str, spans: Mapping[int, Span], anchors: Mapping[int, Sequence[Anchor]]
 ) -> set[int]:
-    """Gives the partitions in which any of these anchors no longer holds.
+    """Gives the partitions in which any of these anchors no longer matches its record.
 
-    An anchor also holds if retention or a purge has removed its record, and all before its offset.
+    An anchor stays valid if retention or a purge has removed its record, and all before its offset.
     """
     while broken := _broken_within(cluster, topic, spans, anchors):
         # Records may have been removed since the spans were taken, which breaks nothing.

@@ -38,7 +38,7 @@ _PRODUCER_REQUIRED = {
     # Keeps retries in order without idempotence, which not every hosted service has.
     "max.in.flight": 1,
     "enable.idempotence": False,
-    # A topic's limit applies to a batch, so no record may be refused for its company.
+    # A topic's limit applies to a batch, so batches stay small enough never to exceed it.
     "batch.size": DEAD_LETTER_HEADROOM_BYTES,
     # Each write waits for its own records, so a host's small queue would only refuse them.
     "queue.buffering.max.messages": 100_000,
@@ -76,7 +76,7 @@ class Denied(SetupProblem):
 
 
 def close_in_background(consumer: Consumer) -> None:
-    """Closes it in the background: closing waits for the brokers, which may be the trouble."""
+    """Closes a consumer on another thread, since closing waits for brokers that may be down."""
     threading.Thread(target=consumer.close, daemon=True).start()
 
 
@@ -130,7 +130,7 @@ class ClientFactory:
         return self.client(Producer, "producer", {}, required)
 
     def problem(self, error: KafkaError, operation: str = "", name: str = "") -> SetupProblem:
-        """Explains an error. `operation` is the ACL that the call needs on the topic or group."""
+        """Explains an error. `operation` is the ACL needed on the topic or group called `name`."""
         code = error.code()
         if name and code in _DENIED_ON:
             return Denied(operation, _DENIED_ON[code], name)

@@ -1,4 +1,7 @@
-"""Asks the Kafka cluster. Each call answers within one deadline, or raises `SetupProblem`."""
+"""Wraps the requests that the relay makes of Kafka: offsets, configs, groups, reads and writes.
+
+Each call blocks. It answers within a time limit, or raises `SetupProblem`.
+"""
 
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -55,7 +58,7 @@ class Cluster(ClientFactory):
         super().__init__(kafka, reader_group)
         self.admin = self.client(AdminClient, "admin", {}, {"error_cb": self._note})
         self.broker_count = 1
-        """As of the cluster's last answer."""
+        """The number of brokers in the cluster's last answer."""
         self._reader = Reader(self)
         self.search = self._reader.search
         self._group_consumers: dict[str, Consumer] = {}
@@ -144,7 +147,7 @@ class Cluster(ClientFactory):
         try:
             found = self.ask(call, "Read", group)
         except SetupProblem:
-            # It would not tell the same cause twice.
+            # A consumer reports a cause only once, so the next call needs a new one.
             close_in_background(consumer)
             raise
         if self._group_consumers.setdefault(group, consumer) is not consumer:
@@ -220,7 +223,10 @@ class Cluster(ClientFactory):
         return self._cluster_id.startswith("mockCluster")
 
     def ask(self, call: Callable[[float], Answer], operation: str, name: str) -> Answer:
-        """Makes a call, which is given its time limit, and repeats it while leaders move."""
+        """Runs `call` with its time limit in seconds, and retries it while leaders move.
+
+        `operation` and `name` are the ACL that the call needs, for the message if it is denied.
+        """
         started, seconds = time.monotonic(), self.time_limit(_FIRST_TRY_SECONDS)
         while True:
             try:

@@ -25,14 +25,14 @@ class Diverged(Exception):
 
 
 class _LatestRecord(NamedTuple):
-    """A record that was read, as a look-up by its time should find it again."""
+    """The newest record that was read. If a look-up by its time misses it, the log has changed."""
 
     offset: int
     timestamp_ms: int
 
 
 class Follower:
-    """Reads each record once, in order. It connects at the first read. For one thread at a time."""
+    """A reader of one partition that gives each record once, in order. For one thread at a time."""
 
     def __init__(self, cluster: Cluster, topic: str) -> None:
         self._cluster = cluster

@@ -1,4 +1,4 @@
-"""Reads ranges of a topic, outside any consumer group."""
+"""Reads ranges of a topic outside any consumer group, and reports how far a long read is."""
 
 import contextlib
 import time
@@ -41,7 +41,7 @@ class Span(NamedTuple):
 
 
 class Reader:
-    """Reads from leaders. It keeps its idle consumers, so a later read need not connect."""
+    """Reads ranges from their leaders, and blocks meanwhile. It keeps idle consumers for reuse."""
 
     def __init__(self, clients: ClientFactory) -> None:
         self._clients = clients
@@ -53,7 +53,7 @@ class Reader:
         limit = self._clients.time_limit
         is_few = record_count(unread) <= _FEW_RECORDS_EACH * len(unread)
         idle = self._idle_for_few if is_few else self._idle_for_many
-        # A used consumer reports no end twice, and may not know that the topic was recreated.
+        # A reused consumer may stay silent at an end or on a recreated topic, so it gets less time.
         if unread and (used := _take(idle)) is not None:
             yield from self._consume(used, idle, topic, unread, limit(_USED_STALL_SECONDS))
         if unread:
@@ -171,7 +171,7 @@ def show_nothing(done: int, total: int) -> None:
 
 
 def with_progress(things: Iterable[Thing], total: int, show: ShowProgress) -> Iterator[Thing]:
-    """Yields the things, and now and then say how many have gone by."""
+    """Yields the things, and now and then reports how many have gone by."""
     for done, thing in enumerate(things):
         if not done % _SHOW_EVERY:
             show(done, total)

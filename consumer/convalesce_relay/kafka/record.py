@@ -27,7 +27,7 @@ class Record(NamedTuple):
 
     @classmethod
     def all_of(cls, messages: Sequence[Any]) -> list["Record"]:
-        """Does what `of` does, in half the time for many messages."""
+        """Converts many messages, in half the time that `of` would take."""
         new = tuple.__new__
         return [
             new(cls, (m.partition(), m.offset(), m.timestamp()[1], m.key(), m.value()))

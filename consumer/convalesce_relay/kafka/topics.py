@@ -167,7 +167,10 @@ def _companions(topics: Topics, retention_ms: int) -> dict[str, Choices]:
 def _create(
     cluster: Cluster, name: str, partitions: int, replicas: int, choices: Choices
 ) -> TopicOutcome:
-    """Tries configs, fewest concessions first: no two services word a refusal alike."""
+    """Creates a topic, trying ever more fallback configs until the cluster takes one.
+
+    Hosted services word their refusals differently, so the refused config cannot be told.
+    """
     with contextlib.suppress(MissingTopic, Denied):
         cluster.partitions(name)
         return TopicOutcome(name, False, {})

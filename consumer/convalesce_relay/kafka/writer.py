@@ -25,7 +25,7 @@ class Writer:
         self._producer: Optional[Producer] = None
 
     def write(self, topic: str, records: Sequence[Mapping[str, Any]]) -> list[DeliveryReport]:
-        """Gives a report on each record, which is the keywords of `Producer.produce`."""
+        """Blocks until each record has its report. A record is keywords for `Producer.produce`."""
         producer = self._producer
         if producer is None:
             producer = self._producer = self._clients.producer(**self._tuning)

@@ -1,1 +1,1 @@
-"""Answers an operator's questions about the pipeline."""
+"""Does the work of the operators' commands. Their options and output are in `cli`."""

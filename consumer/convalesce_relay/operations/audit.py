@@ -61,7 +61,7 @@ class Subject(NamedTuple):
 
 @dataclass
 class Total:
-    """A count, with the times and revisions at which it grew."""
+    """A count of values or events, with the times and revisions at which they were sent."""
 
     count: int = 0
     confirmed: int = 0
@@ -102,7 +102,7 @@ class AuditReport:
 
 
 class Audit:
-    """One run of the command."""
+    """One run of `audit`. It blocks while it reads the events and the receipts."""
 
     def __init__(
         self, state: StoredState, events: EventReader, receipts: ReceiptReader, selection: Selection

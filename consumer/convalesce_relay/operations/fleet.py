@@ -1,4 +1,4 @@
-"""Says which jobs or hosts report, which have gone quiet, and which have a backlog."""
+"""Works out which jobs or hosts report, which are overdue, and which have a backlog."""
 
 import math
 from collections import defaultdict
@@ -28,7 +28,7 @@ class JobOrHost(NamedTuple):
 
 
 class FleetRow(NamedTuple):
-    """One source's results in the surveyed range."""
+    """One job's or host's results in the surveyed range."""
 
     source: JobOrHost
     results: int
@@ -75,7 +75,7 @@ def survey(
     now: float,
     dated_by_hosts: bool = False,
 ) -> list[FleetRow]:
-    """List the reporters: the overdue first, then those with a backlog, then the busiest."""
+    """Gives a row for each job or host: the overdue first, then any backlog, then the busiest."""
     histories: dict[JobOrHost, _History] = defaultdict(_History)
     seen = IdSet()
     for record, event in events:
@@ -88,7 +88,7 @@ def survey(
         if seen.add(str(event["observation_id"])):
             appended = record.timestamp_ms / 1000
             if dated_by_hosts:
-                # The record's time is then no second opinion.
+                # The record's time then comes from the host's clock too.
                 appended = min(event["emitted_at"].timestamp(), now)
             histories[JobOrHost(host=event["host"]) if by_host else _job_of(event)].add(
                 event, appended
@@ -119,7 +119,7 @@ def _job_of(event: Summary) -> JobOrHost:
 
 
 def _replaced_hosts(histories: dict[JobOrHost, _History]) -> set[JobOrHost]:
-    """Find the hosts, such as pods, whose every job has since moved to a new host."""
+    """Finds the hosts, such as pods, whose every job has since moved to a new host."""
     newest_host: dict[JobOrHost, float] = defaultdict(float)
     for history in histories.values():
         for job in history.jobs:

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class Payloads:
-    """Serves `--payload`. A purged event gives no observation."""
+    """Builds the observations that `--payload` shows. A purged event gives none."""
 
     def __init__(self, state: TopicState, preparers: PreparerFactory) -> None:
         self.state = state
@@ -38,7 +38,7 @@ class Payloads:
 
 
 class SentPayloads:
-    """Serves `--as-sent`. `uncertain` counts what it could not rebuild for certain."""
+    """Rebuilds past deliveries for `--as-sent`. `uncertain` counts those that it cannot prove."""
 
     def __init__(self, payloads: Payloads, index: ReceiptIndex, positions: dict[int, int]) -> None:
         self.uncertain: int = 0

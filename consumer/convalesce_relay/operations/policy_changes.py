@@ -31,7 +31,7 @@ class Rollout(NamedTuple):
 
 
 class PolicyChanges:
-    """Reads the state, proposes one change to the rules, and stores it."""
+    """Proposes one change to the rules, and stores it. It blocks on Kafka, also when it is made."""
 
     def __init__(self, state: StoredState) -> None:
         self.state = state

@@ -24,6 +24,8 @@ Counts = dict[str, int]
 
 
 class Row(NamedTuple):
+    """One column's values by treatment, under the rules in force and under the previewed ones."""
+
     datasource: Optional[str]
     asset: Optional[str]
     column: Optional[str]
@@ -42,6 +44,8 @@ class Row(NamedTuple):
 
 
 class Unmatched(NamedTuple):
+    """A rule of the previewed policy that matched nothing, with its line in the file."""
+
     line: int
     rule: Rule
     nearest: dict[str, list[str]]
@@ -49,6 +53,8 @@ class Unmatched(NamedTuple):
 
 
 class Preview(NamedTuple):
+    """All that `policy diff` found."""
+
     revision: int
     events: int
     unreadable: int
@@ -61,6 +67,8 @@ class Preview(NamedTuple):
 
 
 class PolicyDiff:
+    """One run of `policy diff`. It blocks while it reads the events, and writes nothing."""
+
     def __init__(self, state: TopicState, events: EventReader, keyring: Keyring) -> None:
         self._state = state
         self._events = events
@@ -140,7 +148,7 @@ def _rows(before: Survey, after: Survey) -> list[Row]:
 
 
 def _as_cell(counted: Survey, place: Place, other: Counts) -> Counts:
-    """A key inside a cell is counted only where it is treated otherwise than the cell."""
+    """Gives a nested key the treatment of its cell, since it is counted only where they differ."""
     datasource, asset, column = place
     while column := (column or "").rpartition(".")[0]:
         for treatment in _TREATMENTS:

@@ -40,7 +40,7 @@ _PASSING_SECONDS = 5
 
 @dataclass
 class Targets:
-    """What one `purge` is about."""
+    """The results and records that one `purge` is to remove."""
 
     results: set[str] = field(default_factory=set)
     copies: set[str] = field(default_factory=set)
@@ -70,7 +70,7 @@ class PurgeOutcome:
 
 
 class Purge:
-    """One run of the command. Each method waits for Kafka."""
+    """One run of `purge`. Each method blocks on Kafka."""
 
     def __init__(
         self,

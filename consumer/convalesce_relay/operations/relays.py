@@ -34,7 +34,7 @@ class Group(NamedTuple):
 
 
 class Relays(NamedTuple):
-    """Who is relaying a topic."""
+    """The relays that are working on a topic."""
 
     running: list[RelayReport]
     silent: list[Member]

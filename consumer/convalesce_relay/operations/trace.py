@@ -29,7 +29,7 @@ ROUND_RESULTS = 80_000
 
 
 class Tracer:
-    """Answers `trace`."""
+    """Collects the evidence on results for `trace`. Each method blocks on Kafka."""
 
     def __init__(
         self,

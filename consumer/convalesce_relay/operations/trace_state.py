@@ -14,7 +14,7 @@ _NO_RECEIPT = "the relays are past it, and no receipt says that it arrived: repl
 
 
 class StoredEvent(NamedTuple):
-    """One record of a result on the topic, in little room, since there may be millions."""
+    """The facts of one record on the topic. It is kept small, since there may be millions."""
 
     partition: int
     offset: int

@@ -14,7 +14,7 @@ _UNNAMED_RELEASE = "0.2.0"
 
 
 class ResultState(str, Enum):
-    """Names what has become of a result. Receipts store the first three, so they are fixed."""
+    """What has become of a result. Receipts store the first three values, so they are fixed."""
 
     DELIVERED = "delivered"
     DEAD_LETTERED = "dead-lettered"
@@ -25,7 +25,7 @@ class ResultState(str, Enum):
 
 
 class Command(str, Enum):
-    """Names what wrote a receipt. The values are stored."""
+    """The command that wrote a receipt. The values are stored."""
 
     RUN = "run"
     REPLAY = "replay"

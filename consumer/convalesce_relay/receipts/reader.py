@@ -37,7 +37,7 @@ class EventReceipt(NamedTuple):
 
 
 class ReceiptReader:
-    """Searches the receipts topic."""
+    """Searches the receipts topic. Each method blocks on Kafka."""
 
     def __init__(self, cluster: Cluster, topics: Topics) -> None:
         self._cluster = cluster

@@ -42,7 +42,7 @@ class ReplayCounts:
 
 
 class Replay:
-    """One run of the `replay` command."""
+    """One run of `replay`. Its methods block until it is done or `stop` is set."""
 
     def __init__(self, events: EventReader, request: ReplayRequest, stop: threading.Event) -> None:
         self._events = events

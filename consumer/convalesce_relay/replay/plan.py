@@ -91,7 +91,10 @@ def progress_group(settings: RelaySettings, request: ReplayRequest) -> Optional[
 
 
 class ProgressStore:
-    """Saves a plan in one command's consumer group, and reads it back. Without one, nothing."""
+    """Saves a plan in one command's consumer group, and reads it back. Calls block on Kafka.
+
+    A command without a group saves nothing, and cannot be resumed.
+    """
 
     def __init__(self, cluster: Cluster, topic: str, group: Optional[str]) -> None:
         self._cluster = cluster

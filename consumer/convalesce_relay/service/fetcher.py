@@ -30,7 +30,7 @@ from convalesce_relay.state.positions import Position
 
 log = logging.getLogger(__name__)
 
-# Half of what paused partitions leave of this is for the partitions that are being read.
+# The memory for queued records. Partitions being read get half of what paused ones leave.
 _QUEUE_BYTES = 24_000_000
 _MOST_BYTES = 48_000_000
 _MOST_PER_TURN = 1_000
@@ -39,20 +39,20 @@ _IDLE_FETCH_MS_PER_BROKER = 1_000
 _LONGEST_FETCH_MS = 15_000
 # How long a partition with unread events may get none, before others are paused to make room.
 _CROWDED_OUT_SECONDS = 1
-# The same while there is room, before its consumer is taken to be stuck.
+# How long it may get none while there is room, before its consumer is replaced.
 _STUCK_SECONDS = 20
 _RECONNECT_SECONDS = 3
 
 
 class Fetcher:
-    """Holds this relay's partitions, and reads them. Only `read` waits, as long as it is told."""
+    """The reader of this relay's partitions. Only `read` blocks, for as long as it is told to."""
 
     def __init__(
         self, cluster: Cluster, topic: str, group: str, shipper: Shipper, clock: Clock
     ) -> None:
         self.partitions: dict[int, Partition] = {}
         self.error: Optional[SetupProblem] = None
-        """The consumer's last complaint since it last worked."""
+        """The consumer's last error since it last worked."""
         self.hold: Optional[str] = None
         """Why no consumer could be made."""
         self._connect_again_at = -math.inf

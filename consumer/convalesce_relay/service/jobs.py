@@ -33,7 +33,7 @@ class Job(Protocol[Plan, Result]):
 
 
 class JobRunner(Generic[Plan, Result]):
-    """Runs a job whenever it is due, and never twice at once. A failure is a hold until mended."""
+    """Runs a job whenever it is due, never twice at once. A failed run is reported as a hold."""
 
     def __init__(
         self, job: Job[Plan, Result], workers: Workers, holds: Holds, clock: Clock

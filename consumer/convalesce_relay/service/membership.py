@@ -47,13 +47,13 @@ _EXPELLED = "This relay keeps trying to join: if that lasts, check CONVALESCE_KA
 
 
 class PartitionOwner(Protocol):
-    """What the group's decisions are passed on to. Each call runs on the loop's thread."""
+    """The part of the relay that acts on the group's assignments. Calls run on the loop."""
 
     def take_partitions(self, numbers: list[int]) -> None:
         """Starts work on partitions that the group has assigned."""
 
     def release_partitions(self, numbers: list[int], in_good_order: bool) -> None:
-        """Ends work on them. In good order there is still time to save, and this may wait."""
+        """Ends work on partitions. With `in_good_order`, it may block to save their positions."""
 
 
 class _State(Enum):
@@ -66,7 +66,7 @@ class _State(Enum):
 
 
 class Membership:
-    """This relay's place in the group. Only `poll` and a handover wait."""
+    """This relay's membership of its consumer group. Only `poll`, `close` and a handover block."""
 
     def __init__(
         self,
@@ -78,7 +78,7 @@ class Membership:
         clock: Clock,
     ) -> None:
         self.error: Optional[SetupProblem] = None
-        """The consumer's last complaint since it last worked."""
+        """The consumer's last error since it last worked."""
         self.member_id: Optional[str] = None
         self._cluster = cluster
         self._topic = topic
@@ -152,8 +152,8 @@ class Membership:
     def review(self, snapshot: Snapshot) -> None:
         """Replaces a consumer that has outlived its topic, was expelled, or missed a rebalance.
 
-        One that knew an earlier topic of this name can fail for good to commit. One that missed a
-        rebalance keeps its old partitions, and leaves its new ones to nobody.
+        A consumer that knew an earlier topic of this name may never commit again. A consumer that
+        missed a rebalance keeps its old partitions, and leaves its new ones unowned.
         """
         now = snapshot.taken_at
         self._topic_id = self._topic_id or snapshot.topic_id

@@ -97,7 +97,7 @@ class Partition:
         return self.phase is not Phase.READING and not self._unsettled
 
     def add(self, records: list[Record]) -> list[Record]:
-        """Takes in records as the consumer gave them, and gives those that are to be sent."""
+        """Notes records as the consumer gave them, and gives those that are to be sent."""
         start = 0
         offset, time_ms = self.next_offset, self._last_time_ms
         for index, record in enumerate(records):
@@ -112,7 +112,7 @@ class Partition:
         return records
 
     def pause_at(self, offset: int) -> None:
-        """Takes in that nothing more came before this offset, and that time passed there."""
+        """Notes a gap in offsets or in time before this offset, where the log may have changed."""
         if offset < self.next_offset:
             # A consumer goes backwards only in a log that was replaced.
             self.finish()
@@ -142,12 +142,12 @@ class Partition:
         anchors, unchecked = self._anchors, []
         if self.phase is Phase.READING:
             unchecked = list(self._unchecked)
-            # For the next check. To check it now would mean reading all up to it again.
+            # Noted for the next check: checking it now would read all up to it again.
             self._note_read_anchor()
         else:
             anchors = self._checked_anchors
             if self.settled_offset > anchors[0].offset:
-                # This anchor cannot hold. It only keeps what was sent from counting as lost.
+                # This anchor is invalid on purpose. It keeps what was sent from counting as lost.
                 anchors = (anchors[0]._replace(offset=self.settled_offset), *anchors)
         end = max(self.end, self.next_offset if unchecked else 0)
         position = Position(anchors=anchors, end=end, topic_id=self.topic_id)
@@ -155,7 +155,7 @@ class Partition:
         return PendingSave(position, unchecked, gaps, self._read_up_to.record_offset)
 
     def confirm(self, progress: PendingSave, end: int) -> None:
-        """Takes in that the anchors of this progress held."""
+        """Notes that the anchors of a pending save were checked, and still match their records."""
         self._checked_anchors, self.end = progress.position.anchors, end
         # The log could still be replaced at an anchor, unless a later record was read beforehand.
         done = sum(each.record_offset < progress.last_read for each in progress.unchecked)

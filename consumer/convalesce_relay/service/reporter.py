@@ -29,7 +29,7 @@ _UNKNOWN_CAUSE = "run `convalesce-relay check`, and restart this relay if that f
 
 
 class _Move(NamedTuple):
-    """A partition's position, when it got there, and when it was last seen there."""
+    """A partition's position, when it reached it, and when it was last seen there with a lag."""
 
     position: Optional[int]
     at: float
@@ -37,7 +37,7 @@ class _Move(NamedTuple):
 
 
 class Reporter:
-    """Looks at the parts of the service, and changes none of them but for their holds."""
+    """Builds snapshots from the service's parts, and reports those parts' holds. Never blocks."""
 
     def __init__(
         self,

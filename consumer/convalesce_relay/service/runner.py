@@ -55,7 +55,7 @@ class Drain:
     def update(
         self, snapshot: Snapshot, delivered: int, is_whole: bool, stall_seconds: float
     ) -> None:
-        """Takes in a snapshot, which is whole if it has the lag of every partition."""
+        """Judges a snapshot. `is_whole` says that the snapshot has the lag of every partition."""
         lags = snapshot.lags
         # An end goes back when the topic is recreated or loses its tail.
         self._ends |= {n: min(lag.end, self._ends.get(n, lag.end)) for n, lag in lags.items()}
@@ -70,7 +70,10 @@ class Drain:
 
 
 class Service:
-    """A relay. It does everything on one thread; others read `snapshot`, and may call `stop`."""
+    """A running relay. Its loop has one thread; others may read `snapshot` and call `stop`.
+
+    It is the `PartitionOwner` of its group membership, and the `Callbacks` of its shipper.
+    """
 
     def __init__(self, source: Source, sink: Sink, state: RelayState, workers: Workers) -> None:
         topic, group, cluster, _ = self._source = source

@@ -46,7 +46,7 @@ class TopicView(NamedTuple):
     spans: dict[int, Span]
     leaderless: list[int]
     elsewhere: dict[int, Optional[int]]
-    """The position in those other partitions that this relay answers for."""
+    """The position in other partitions that this relay watches, such as unowned ones."""
 
 
 class _Plan(NamedTuple):
@@ -76,7 +76,7 @@ class _Result:
 
 
 class Tracker:
-    """The `Job` that does this, each second while events flow and seldom otherwise."""
+    """The `Job` that checks and saves positions: each second while events flow, else seldom."""
 
     def __init__(
         self,
@@ -162,7 +162,7 @@ class Tracker:
             self._metrics.topic_recreations.inc()
         self._fetcher.begin(number, position)
         for other in self._fetcher.partitions.values():
-            # One that was empty has no anchor that could break.
+            # A partition that was empty has no anchor that could reveal a new topic.
             if other.topic_id != position.topic_id:
                 other.finish()
 
@@ -175,7 +175,7 @@ class Tracker:
         if saved:
             partition.saved, partition.saved_at = saved, self._clock()
 
-    # The rest runs on a worker.
+    # The methods below run on a worker, and block on Kafka.
 
     def _check_and_save(self, plan: _Plan, result: _Result) -> None:
         spans = result.spans

@@ -1,5 +1,6 @@
 """Keeps what governs a topic: its rules, its destination, and how far it has been relayed.
 
-`log` copies the state topic. `revisions`, `destination` and `reports` are pure readings of that
-copy. `stored` joins them for commands, and `topic_state` keeps them current for a sender.
+`log` keeps a copy of the state topic. `revisions`, `destination`, `positions`, `purges` and
+`reports` each interpret one kind of record in it. `stored` offers these to commands, `topic_state`
+keeps them current on a thread, and `sender` sends only under current rules.
 """

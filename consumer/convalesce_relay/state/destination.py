@@ -19,7 +19,7 @@ class WrongDestination(SetupProblem):
 
 
 class Binding(StoredRecord):
-    """Ties the topic to an endpoint and one ingest key."""
+    """A stored record that ties the topic to an endpoint and one ingest key."""
 
     kind: BindingKind
     """`first` counts only on an unbound topic. `adopt` adds a key, and `only` retires the rest."""
@@ -35,7 +35,7 @@ class Binding(StoredRecord):
 
 
 class Destination(NamedTuple):
-    """The bindings that count."""
+    """The endpoint and ingest keys that a topic is bound to now."""
 
     bindings: tuple[Binding, ...] = ()
     """One for each key that works. All have the same endpoint."""

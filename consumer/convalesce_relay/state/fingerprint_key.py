@@ -1,4 +1,4 @@
-"""Chooses the keys for fingerprints, and keeps every sender of a topic to the relays' key."""
+"""Chooses the keys for fingerprints, and makes every sender of a topic use the relays' key."""
 
 import logging
 import secrets
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class KeyInUse(StoredRecord):
-    """Identifies the key that a topic's relays fingerprint with."""
+    """A stored record that identifies the key with which a topic's relays fingerprint."""
 
     key: KeyDigest
     explicit: bool
@@ -27,7 +27,7 @@ class KeyInUse(StoredRecord):
 
 
 class FingerprintKey:
-    """This process's key, compared with the one that the relays have stored."""
+    """This process's fingerprint key, checked against the stored one. Only `announce` blocks."""
 
     def __init__(self, state: StateLog, settings: RelaySettings) -> None:
         self._state = state

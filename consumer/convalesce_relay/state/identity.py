@@ -1,4 +1,4 @@
-"""Says whose a stored record is: its author, and a key that it recognises but does not hold."""
+"""Identifies people and keys in stored records: by `user@host`, and by a salted digest."""
 
 import getpass
 import hashlib

@@ -1,6 +1,7 @@
 """Describes one source of rules, such as a relay's variables, and combines and compares several.
 
-A sender goes by the strictest of its layers, so no layer can lift what another restricts.
+Each source is called a layer. A sender obeys the strictest of its layers, so no layer can lift what
+another restricts.
 """
 
 import secrets
@@ -69,7 +70,7 @@ class Layer(BaseModel):
 
 
 class RulesSpec(NamedTuple):
-    """The arguments of `Rules`. While they stay equal, the rules need not be built again."""
+    """The arguments from which `Rules` are built. Equal specs need no second build."""
 
     policies: list[Policy]
     settings: Layer
@@ -111,7 +112,7 @@ def counting_rules(layers: list[Layer], observer: Observer) -> Rules:
 
 
 def policies(layers: Iterable[Layer]) -> list[Policy]:
-    """Raises `PolicyError` for text that only a later release understands."""
+    """Parses the layers' policies. Raises `PolicyError` for one that needs a later release."""
     return [parsed(text) for text in dict.fromkeys(each.policy for each in layers) if text]
 
 

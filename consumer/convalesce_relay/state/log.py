@@ -32,7 +32,7 @@ _TRANSIENT = (REPORTS, LEASES)
 
 _ORDER_HEADER = "convalesce.order"
 _ORDER = struct.Struct(">qq")
-# Makes the header's time negative: release 0.2.0 then sorts it before what is written later too.
+# The header stores its time minus this. Release 0.2.0 needs a negative number to sort it first.
 _ORDER_BIAS = 2**62
 _LOST = -1
 _SPARE_RECORDS = 10_000
@@ -41,16 +41,16 @@ log = logging.getLogger(__name__)
 
 
 class StateEntry(NamedTuple):
-    """The latest value of one key."""
+    """The latest value of one key of the state topic."""
 
     order: tuple[int, int]
-    """Sorts entries of one kind as they were first written. For history, it starts with a time."""
+    """A sort key, in the order of first writing. For revisions and bindings: time and offset."""
     key: str
     value: bytes
     time: float
-    """When Kafka took it, in Unix seconds."""
+    """When Kafka appended the record, in Unix seconds."""
     offset: int
-    """Negative if the topic has lost it."""
+    """Negative if the topic has lost the record."""
 
 
 RecordType = TypeVar("RecordType", bound="StoredRecord")
@@ -110,7 +110,7 @@ class StateLog:
 
     @property
     def is_stale(self) -> bool:
-        """Whether the topic has gone unwatched, so that the next refresh reads it whole."""
+        """Whether the last refresh was so long ago that the next must read the topic whole."""
         unwatched = time.monotonic() - self._refreshed_at
         return self._follower is None or unwatched > self._cluster.time_limit(TRUSTED_SECONDS)
 
@@ -227,7 +227,7 @@ class StateLog:
             if not (key in found or key in deleted or key.startswith(_TRANSIENT))
         }
         entries = {**found, **lost}
-        # A backup's records have new times and offsets, but the places that we knew them in.
+        # A backup's records have new times and offsets, but keep the order that they had.
         for entry in self.entries(_HISTORY):
             now = entries[entry.key]
             entries[entry.key] = now._replace(order=min(entry.order, now.order))
@@ -263,7 +263,7 @@ def _updated(entries: Mapping[str, StateEntry], records: Iterable[Any]) -> dict[
 
 
 def _first_order(record: Any) -> Optional[tuple[int, int]]:
-    """Gives the place that a record had before it was written back, if it was."""
+    """Gives the order that a record had before it was written back, if it was."""
     header = dict(record.headers() or ()).get(_ORDER_HEADER) or b""
     if len(header) != _ORDER.size:
         return None

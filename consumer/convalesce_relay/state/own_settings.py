@@ -54,9 +54,10 @@ class OwnLayer:
         return watched is not None and Path(watched).expanduser().samefile(path.expanduser())
 
     def reread(self, at_once: bool) -> None:
-        """Takes up an edited policy file.
+        """Reads the policy file again, and uses it if it has been edited.
 
-        An edit counts when it is seen twice, since half of a file can be a valid policy.
+        Unless `at_once`, an edit counts only when it is seen twice, since a half-written file can
+        be a valid policy.
         """
         if self._watched is None:
             return

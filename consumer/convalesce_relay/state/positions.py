@@ -27,7 +27,7 @@ class Position(StoredRecord):
     """How far the relays are in one partition."""
 
     anchors: tuple[Anchor, ...]
-    """All before the first is settled. The others lie ever further back, in case it breaks."""
+    """All before the first anchor is settled. The others are earlier, as fallbacks."""
     end: int
     """The partition's end when it was last seen, by which a loss is counted."""
     topic_id: Optional[str]
@@ -46,10 +46,10 @@ class _OldProgress(StoredRecord):
 
 
 class ResumePoint(NamedTuple):
-    """Where relays go on in one partition, and why there."""
+    """The offset from which relays resume in one partition, with the evidence for it."""
 
     offset: Optional[int]
-    """None if no relay has read the partition, or none of what it now holds."""
+    """None if no relay has read any of the records that the partition now has."""
     anchor: Optional[Anchor] = None
     """The anchor that proved the offset, unless it is taken on trust."""
     saved: Optional[Position] = None
@@ -59,7 +59,7 @@ class ResumePoint(NamedTuple):
 
 
 class PositionStore:
-    """Reads and saves positions. All but `saved` wait for Kafka, and raise `SetupProblem`."""
+    """Reads and saves positions. `save` and `locate` block on Kafka, and raise `SetupProblem`."""
 
     def __init__(self, cluster: Cluster, log: StateLog, topic: str, group: str) -> None:
         self._cluster = cluster
@@ -105,7 +105,7 @@ class PositionStore:
                 anchors = {*(position.anchors if position else ()), *_committed_anchor(commit)}
                 candidates[partition] = sorted(anchors)
         topic_id = cache(partial(self._cluster.topic_id, self._topic))
-        for partition, anchor in self._furthest_that_hold(spans, candidates).items():
+        for partition, anchor in self._furthest_valid(spans, candidates).items():
             position = saved.get(partition)
             is_broken = bool(position and (anchor is None or anchor < position.anchors[0]))
             start = ResumePoint(anchor and anchor.offset, anchor, position, is_broken)
@@ -119,10 +119,10 @@ class PositionStore:
             starts[partition] = start
         return starts
 
-    def _furthest_that_hold(
+    def _furthest_valid(
         self, spans: Mapping[int, Span], candidates: dict[int, list[Anchor]]
     ) -> dict[int, Optional[Anchor]]:
-        """Tries each partition's anchors from the last, and takes those that fail off its list."""
+        """Gives each partition's furthest valid anchor, and drops invalid ones from the lists."""
         trying = {partition: some[-1:] for partition, some in candidates.items()}
         while broken := broken_partitions(self._cluster, self._topic, spans, trying):
             for partition in broken:
@@ -164,7 +164,10 @@ def _committed_anchor(commit: Any) -> list[Anchor]:
 
 
 def _is_set_by_hand(commit: Any) -> bool:
-    """Kafka's tools drop an offset's metadata, and some others keep that of the earlier offset."""
+    """Says whether an operator set this offset, which then lacks a relay's matching metadata.
+
+    Kafka's own tools drop the metadata. Some others keep that of the earlier offset.
+    """
     if (commit.metadata or "").startswith(_OLD_METADATA):
         return False
     return [anchor.offset for anchor in _committed_anchor(commit)] != [commit.offset]

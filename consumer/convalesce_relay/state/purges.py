@@ -38,7 +38,10 @@ class PurgeList:
         return self._ids
 
     def read(self) -> IdSet:
-        """Asks Kafka first. Listings can be made without the state topic, but nothing is sent."""
+        """Blocks to refresh the state, and gives the purged ids. A missing topic gives none.
+
+        That lets listings work without the state topic. Senders do not use this method.
+        """
         with contextlib.suppress(MissingTopic, Denied):
             self._log.refresh()
         return self.known()

@@ -29,15 +29,15 @@ class RelayReport(StoredRecord):
     """Kafka's name for it in its group, once it has joined."""
     partitions: tuple[int, ...] = ()
     revision: Optional[int] = None
-    """The newest that it has taken up. None if the topic is not bound to its destination."""
+    """The newest revision that it obeys. None if the topic is bound to another destination."""
     purged: int = 0
-    """The number of purged results that it has taken up."""
+    """The number of purged results that it knows of."""
     hold: Optional[str] = None
     has_fingerprint_key: bool = False
     settings: Layer = Layer()
     """The rules that it was given."""
     looser: tuple[str, ...] = ()
-    """What its own settings would let cross, but what relays added earlier does not."""
+    """What its own settings would let cross, and the stored rules still withhold."""
     warnings: tuple[str, ...] = ()
 
 

@@ -62,14 +62,15 @@ class StoredRules(BaseModel):
 
 
 class Change(StoredRecord):
-    """One revision as stored. Each has a key of its own, so that compaction drops none.
+    """One stored change to the rules. Each has a key of its own, so that compaction drops none.
 
-    Release 0.2.0 holds at version 2, which is written only where it would misread version 1.
+    Release 0.2.0 reads only version 1, and stops sending at version 2. So version 2 is written only
+    for a change that it would misread.
     """
 
     version: Literal[1, 2] = 1  # type: ignore[assignment]
     number: int
-    """The least that it can have: of two written at once, the later takes the next."""
+    """The revision number that its author expected. If two race, the later gets the next one."""
     command: ChangeCommand
     time: datetime
     author: str
@@ -77,7 +78,7 @@ class Change(StoredRecord):
     supersedes: tuple[str, ...] = ()
     """The `gaps` that its author chose to go on with, or `LOST`."""
     claimant: Optional[KeyDigest] = None
-    """Only release 0.2.0 sets it, and nothing reads it."""
+    """A field that release 0.2.0 stored. It is declared only so that those records load."""
     returns_to: Optional[StoredRules] = None
     """The rules that `rollback` restores. Only in version 2."""
 
@@ -86,11 +87,11 @@ class Change(StoredRecord):
 
 
 class LegacyView(NamedTuple):
-    """What release 0.2.0 makes of the same changes. There a relay's settings replace the last."""
+    """How release 0.2.0 reads the same stored changes: a relay's settings replace the last ones."""
 
     settings: Layer = Layer()
     unreadable: tuple[str, ...] = ()
-    """The keys of the changes at which it holds."""
+    """The keys of the changes that it cannot read, and that stop it from sending."""
 
     def after(self, key: str, change: Optional[Change]) -> "LegacyView":
         if change is None or change.version > 1:
@@ -109,10 +110,10 @@ class Revision(NamedTuple):
     number: int = 0
     key: str = ""
     change: Optional[Change] = None
-    """None if it cannot be read."""
+    """None if the change cannot be read."""
     rules: StoredRules = StoredRules()
     gaps: tuple[str, ...] = ()
-    """The keys of changes that cannot be read, or that follow a missing one. Senders hold."""
+    """The keys of changes that are unreadable or follow a missing one. Any gap stops senders."""
     legacy_view: LegacyView = LegacyView()
 
     def after(self, key: str, change: Optional[Change], adds: bool = True) -> "Revision":
@@ -173,7 +174,7 @@ class Revision(NamedTuple):
 
 
 class Upgrade(StoredRecord):
-    """Marks the revision after which what a relay is given only adds to the rules."""
+    """A stored mark. After its revision, a relay's settings can only add to the rules."""
 
     revision: int
 

@@ -23,7 +23,7 @@ class _LatestPreparer(NamedTuple):
 
 
 class GuardedSender:
-    """The `Sender` of `run`, `replay` and `dlq redrive`. Every request with events passes here."""
+    """The `Sender` of `run`, `replay` and `dlq redrive`, through which every event leaves."""
 
     def __init__(self, state: SenderState, preparers: PreparerFactory) -> None:
         self._state = state

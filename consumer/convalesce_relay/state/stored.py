@@ -47,7 +47,7 @@ log = logging.getLogger(__name__)
 
 
 class NoState(MissingTopic):
-    """The state topic is missing, and this process is not one that creates it."""
+    """The state topic is missing, and this command does not create it."""
 
     def __init__(self, topic: str) -> None:
         SetupProblem.__init__(
@@ -100,7 +100,7 @@ class StoredState:
         self.revision_in_receipts, self._receipts_read_at = named.result(), time.monotonic()
 
     def recheck_receipts(self) -> None:
-        """Keeps a relay's next revision from taking the number of a lost one, and hiding it."""
+        """Looks for lost revisions again, so that a new one cannot reuse a lost one's number."""
         if time.monotonic() - self._receipts_read_at > 1:
             self._read_with_receipts(create=False)
 
@@ -111,14 +111,14 @@ class StoredState:
         )
 
     def revisions(self) -> list[Revision]:
-        """Gives them oldest first, from revision 0."""
+        """Gives every revision, oldest first, from revision 0."""
         source = entries, upgrade = self.log.entries(REVISIONS), self.log.get(_UPGRADE)
         if source != self._cached_revisions[0]:
             self._cached_revisions = source, revisions_of(entries, Upgrade.read(upgrade))
         return self._cached_revisions[1]
 
     def revision(self) -> Revision:
-        """Gives the latest, whether or not it can be trusted."""
+        """Gives the latest revision, even if some before it are lost. `in_force` checks that."""
         return self.revisions()[-1]
 
     def numbered(self, number: int) -> Optional[Revision]:
@@ -140,7 +140,7 @@ class StoredState:
         return self.revision_in_receipts > self.revision().number
 
     def in_force(self) -> Revision:
-        """Gives the latest, or raises if rules that belong in it are lost or unreadable."""
+        """Gives the latest revision, or raises if any of its rules are lost or unreadable."""
         latest = self.revision()
         if self.revision_in_receipts > latest.number:
             raise SetupProblem(

@@ -52,7 +52,7 @@ log = logging.getLogger(__name__)
 
 
 class _Confirmed(NamedTuple):
-    """Rules, and the time before which no newer ones were stored."""
+    """Compiled rules, and the last time at which they were known to be the newest."""
 
     rules: RulesInForce
     spec: RulesSpec
@@ -97,7 +97,7 @@ class TopicState(StoredState):
         threading.Thread(target=self._follow, name="state", daemon=True).start()
 
     def wait(self) -> None:
-        """Reads the state now, or raises; and follows it from then on."""
+        """Blocks to read the state once, or raises. Then follows it in the background."""
         self._require_own_key()
         self.step()
         self.start()
@@ -144,7 +144,7 @@ class TopicState(StoredState):
         return self._rules_spec(layers).build(Tally())
 
     def step(self) -> None:
-        """Takes up whatever has changed. It waits for Kafka, and raises if nothing may be sent."""
+        """Applies whatever has changed. It blocks on Kafka, and raises if nothing may be sent."""
         is_due = time.monotonic() - self.log.confirmed_at >= _CONFIRM_SECONDS
         if is_due or self.log.has_new_records():
             self.read(self._creates_topic)
@@ -161,14 +161,14 @@ class TopicState(StoredState):
         self._problem = None
 
     def _reread_inputs(self) -> None:
-        """Does what every step must, such as reading files again."""
+        """Lets a subclass read its files again, at every step."""
 
     def _inputs(self) -> tuple[object, ...]:
         """Gives all that the rest of a step depends on. While it stays equal, that is skipped."""
         return self.governing_entries(), self.revision_in_receipts, self.own.layer
 
     def _prepare_for_use(self) -> None:
-        """Does what must succeed, on the state just read, before its rules are put in force."""
+        """Lets a subclass check and write the state. If it raises, no rules come into force."""
 
     def _take_up_rules(self, confirmed_at: float) -> None:
         number, layers = self.in_force().number, self.layers()
@@ -216,7 +216,7 @@ class TopicState(StoredState):
 
 
 class SenderState(TopicState):
-    """Has no `current` rules unless the topic is bound to this process's endpoint and key."""
+    """A sender's state, which gives no rules unless the topic is bound to its endpoint and key."""
 
     def __init__(self, config: Config, cluster: Cluster) -> None:
         super().__init__(config, cluster)
@@ -257,7 +257,7 @@ class SenderState(TopicState):
 
 
 class RelayState(SenderState):
-    """Also adds the relay's own rules to the stored ones, restores the topic, and reports."""
+    """A relay's state, which also stores its own rules, restores lost records, and reports."""
 
     _creates_topic = True
 
@@ -387,7 +387,7 @@ class RelayState(SenderState):
             self._report_changed.set()
 
     def _maintain_topic(self) -> None:
-        """Makes the writes that no request has to wait for."""
+        """Writes the relay's report and repairs the topic, on a thread that delays no request."""
         maintain_at = time.monotonic() + _MAINTAIN_SECONDS
         throttle = LogThrottle(log, time.monotonic)
         while not self._stopping.is_set():

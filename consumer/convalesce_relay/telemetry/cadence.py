@@ -34,7 +34,7 @@ def run_time(emitted: float, appended: float) -> float:
 
 
 class Cadence:
-    """Keeps the times of the latest runs. All times are Unix seconds."""
+    """The schedule of one checkpoint or host, learned from its runs. Times are Unix seconds."""
 
     def __init__(self) -> None:
         self._runs: list[float] = []
@@ -142,7 +142,7 @@ class CheckpointSchedules:
     def overdue(
         self, now: float, caught_up: Container[int], assigned: Container[int]
     ) -> dict[str, float]:
-        """Gives when each was last heard from. In a partition that lags, nobody is overdue yet."""
+        """Gives when each overdue checkpoint last ran. None in a lagging partition is overdue."""
         if abs(now - self._reviewed) >= _REVIEW_INTERVAL:
             self._reviewed = now
             self._forget(now, assigned)

@@ -6,7 +6,7 @@ Metrics, `/healthz`, `/readyz` and `run --drain` all read the same snapshot. Not
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Optional
 
-# Longer than the loop can be away for a good reason, such as a handover.
+# Longer than the loop can block for a good reason, such as a handover.
 _HUNG_SECONDS = 60
 
 
@@ -28,7 +28,7 @@ class RulesStatus(NamedTuple):
     settings_looser: bool
     ingest_key_unadopted: bool
     matches: Mapping[Any, int]
-    """By each policy rule in force, whose text is its label."""
+    """The validations that each policy rule in force has matched. The rule's text is its label."""
 
 
 class Snapshot(NamedTuple):

@@ -154,7 +154,7 @@ def _readings(snapshot: Snapshot) -> Iterator[Metric]:
 
 
 def _gauge(name: str, meaning: str, value: Optional[float]) -> Metric:
-    """A value of None gives no sample."""
+    """Builds a gauge without labels. A value of None gives no sample."""
     return GaugeMetricFamily(f"{NAMESPACE}_{name}", meaning, value)
 
 

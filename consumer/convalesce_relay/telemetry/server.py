@@ -1,4 +1,4 @@
-"""Serves /metrics, /healthz and /readyz."""
+"""Serves /metrics, /healthz and /readyz, on threads that never wait for the relay's loop."""
 
 import socket
 import threading
@@ -67,7 +67,7 @@ class _Handler(BaseHTTPRequestHandler):
 def serve(
     latest: Callable[[], Snapshot], metrics: Metrics, host: Optional[str], port: int
 ) -> ThreadingTCPServer:
-    """With no host, listens on every address, IPv4 and IPv6."""
+    """Starts the server in the background. With no host, it listens on all of IPv4 and IPv6."""
     host = (host or ("::" if socket.has_dualstack_ipv6() else "0.0.0.0")).strip("[]")
     try:
         listener = socket.create_server(
