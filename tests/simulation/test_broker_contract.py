@@ -126,6 +126,8 @@ class Kafka:
         return next(iter(self.admin.list_offsets({self.place(): spec}).values())).result()
 
     def span(self):
+        # Otherwise the client goes on using a leader's epoch from before a restart.
+        self.admin.list_topics(self.topic, 30)
         return tuple(
             self.offset_for(s).offset for s in (OffsetSpec.earliest(), OffsetSpec.latest())
         )
