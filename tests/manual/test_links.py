@@ -1,8 +1,10 @@
-"""Every link to a page, a heading or a file of this project leads somewhere."""
+"""Every link leads somewhere, and the manual's lists agree with the project."""
 
 import os
 import re
 from pathlib import Path
+
+from convalesce_relay.cli import COMMANDS
 
 ROOT = Path(__file__).parents[2]
 CODE_BLOCK = re.compile(r"^ *```.*?^ *```", re.DOTALL | re.MULTILINE)
@@ -60,3 +62,8 @@ def test_the_architecture_names_modules_that_exist():
     modules = {f"{file.parent.name}/{file.stem}" for file in project_files()}
     assert named
     assert set(named) - modules == set()
+
+
+def test_the_reference_lists_every_command():
+    table = prose(ROOT / "docs/commands.md")
+    assert set(COMMANDS) - set(re.findall(r"^\| \[?`(\w+)", table, re.MULTILINE)) == set()
