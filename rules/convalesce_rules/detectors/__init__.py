@@ -11,7 +11,6 @@ To add a detector, give it a cue in `cues`, and call it from `credentials` or `p
 from convalesce_rules.detectors.escapes import has_escapes
 from convalesce_rules.detectors.masking import Detectors, binds_credential, ids_among, names_in
 from convalesce_rules.detectors.names import Context, Secrecy, is_credential, label_of, secrecy
-from convalesce_rules.detectors.neighbours import Named, is_name_field, is_value_field, neighbours
 from convalesce_rules.detectors.randomness import looks_random
 from convalesce_rules.detectors.spans import (
     CREDENTIAL,
@@ -33,7 +32,6 @@ __all__ = [
     "UNREAD",
     "Context",
     "Detectors",
-    "Named",
     "Secrecy",
     "Span",
     "Syntax",
@@ -41,11 +39,8 @@ __all__ = [
     "has_escapes",
     "ids_among",
     "is_credential",
-    "is_name_field",
-    "is_value_field",
     "label_of",
     "looks_random",
     "names_in",
-    "neighbours",
     "secrecy",
 ]

@@ -16,10 +16,12 @@ from typing import Any
 
 from convalesce_rules.detectors.escapes import MOST_LAYERS, blobs, unescaped
 
-# RE2 takes about as long to import and compile as `re` takes over this many bytes.
+# To compile all the cues with RE2 takes about as long as to search this many bytes without it.
 _BYTES_BEFORE_RE2 = 100_000
 _BYTES_FOR_A_CALL = 150
 _SPLITTING_SPEEDUP = 20
+# `re` takes longer over a longer pattern than it takes to import RE2.
+_LONGEST_FOR_RE = 1_500
 # A search may read to the end before it settles on an early match.
 _PIECE = 4000
 # A token's marker counts only at the start of a long run of base 64.
@@ -58,9 +60,9 @@ Search = Callable[[bytes, int], Any]
 class Cue:
     """A pattern that both `re` and RE2 read, and words of which every match contains one.
 
-    The pattern ignores letter case; RE2 alone heeds a `(?-i:...)` in it. It sees a line end or a
-    tab as two spaces, `"` inside a string as ` '`, and a backslash as a space and `\\x01`. The
-    second byte of a match must lie within the value.
+    The pattern ignores letter case, except inside `(?-i:...)`. It sees a line end or a tab as two
+    spaces, `"` inside a string as ` '`, and a backslash as a space and `\\x01`. The second byte of
+    a match must lie within the value.
     """
 
     def __init__(
@@ -94,6 +96,13 @@ class Cue:
         search: Search = re2.compile(self.lead + self.rest, options).search
         return search
 
+    @cached_property
+    def early_search(self) -> Search:
+        """Does the same for a process that has searched little, and may never need RE2."""
+        if len(self.rest) > _LONGEST_FOR_RE:
+            return self.search
+        return re.compile(self.lead + self.rest, re.IGNORECASE).search
+
 
 def literal_cue(text: str) -> Cue:
     """Makes the cue of one fixed text, such as a secret of ours."""
@@ -111,8 +120,8 @@ ESCAPED = Cue("")
 class Prefilter:
     """Searches for a set of cues.
 
-    At first it uses `re`, on the cues whose words occur. RE2 is far quicker but slow to load, so
-    it takes over once a process has searched enough to pay for that.
+    At first it searches for each cue whose words occur. One pass of RE2 over all the cues is far
+    quicker but slow to compile, so it takes over once a process has searched enough to pay for it.
     """
 
     def __init__(self, cues: Iterable[Cue]) -> None:
@@ -149,7 +158,7 @@ class Prefilter:
                 found.remove(self._any_token)
                 found.update(self._tokens[index] for index in self._token_set.Match(data))
         else:
-            found = set(self._matching(data.lower()))
+            found = {cue for cue in self._with_words(data) if cue.early_search(data, 0)}
         return set(self._cues) if _RARE_ESCAPE in found else found
 
     def candidates(self, document: bytes, layer: int = 0) -> list[Any]:
@@ -161,7 +170,7 @@ class Prefilter:
                 return []
             values = {value for cue in likely for value in _values(document, flat, cue.search)}
         else:
-            values = set(self._new_values(document))
+            values = self._new_values(document)
             marks = [mark for mark in _ESCAPE_STARTS if mark in flat]
         showing = _parsed(values)
         if escaped := _parsed(_with_escapes(document, flat, marks) - values):
@@ -188,29 +197,30 @@ class Prefilter:
             self._bytes_seen += len(data)
         return self._bytes_seen > _BYTES_BEFORE_RE2
 
-    def _new_values(self, document: bytes) -> list[bytes]:
+    def _new_values(self, document: bytes) -> set[bytes]:
         """Reads each part once: results repeat their own and each other's, and no cue spans two."""
         self._bytes_seen += len(document) // _SPLITTING_SPEEDUP
         parts = _replace(document, _WITHOUT_QUOTES).split(b'"')
         strings, between = set(parts[1::2]) - self._cleared, set(parts[::2]) - self._cleared
         unseen = b'"%b"%b""' % (b'","'.join(strings), b'""'.join(between))
         unseen = _replace(unseen, _WITH_QUOTES)
-        data = _flatten(unseen).lower()
-        union = _union(self._matching(data)).lower()
-        values = [*_values(unseen, data, re.compile(union).search)] if union else []
+        flat = _flatten(unseen)
+        searches = [cue.early_search for cue in self._with_words(flat)]
+        values = {value for search in searches for value in _values(unseen, flat, search)}
         showing = {_replace(value, _WITHOUT_QUOTES).strip(b'"') for value in values}
         are_strings = all(value.startswith(b'"') for value in values)
         self._cleared |= (strings | between if are_strings else strings) - showing
         return values
 
-    def _matching(self, lowered: bytes) -> list[Cue]:
-        """Searches with `re`, and compiles only the cues whose word or hint occurs."""
+    def _with_words(self, flat: bytes) -> set[Cue]:
+        """Gives the cues whose word or hint occurs, so that no other needs to be compiled."""
+        lowered = flat.lower()
         self._bytes_seen += len(lowered) + _BYTES_FOR_A_CALL
         # As text, in which Python finds a word several times sooner than in bytes.
         words = filter(lowered.decode(errors="ignore").__contains__, self._by_word)
         likely = {cue for word in words for cue in self._by_word[word]}
         likely.update(cue for cue in self._hinted if re.search(cue.hint, lowered))
-        return [cue for cue in likely if re.search((cue.lead + cue.rest).lower(), lowered)]
+        return likely
 
     def _likely(self, flat: bytes) -> tuple[list[Cue], list[int]]:
         """Gives the cues that match or whose gate does, and the marks that may start an escape."""

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ..detectors import ids_among, is_name_field, is_value_field
+from ..detectors import ids_among
+from ..detectors.neighbours import is_name_field, is_value_field
 from ..document.expectations import (
     COLUMN_ARGUMENTS,
     OBSERVED,

@@ -16,9 +16,9 @@ from convalesce_rules.detectors import (
     has_escapes,
     ids_among,
     names_in,
-    neighbours,
 )
 from convalesce_rules.detectors.escapes import LONGEST_DECODED, MOST_LAYERS
+from convalesce_rules.detectors.neighbours import neighbours
 from tests.rules.detectors.cases import as_json, grouped, iban, with_check_digit
 from tests.rules.detectors.encoders import RECORD_WRITERS, TEXT_WRITERS, shows, wrapped
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import orjson
 
-from ...detectors import MASK, PERSONAL_KINDS, has_escapes, names_in, neighbours
+from ...detectors import MASK, PERSONAL_KINDS, has_escapes, names_in
+from ...detectors.neighbours import neighbours
 from ...document import markers
 from ...document.levels import COUNT, FINGERPRINT, SECRET, SHAPE, unhashed
 from ...document.markers import Json, is_marker, marker_for, text_of

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...detectors import is_name_field, is_value_field, neighbours
+from ...detectors.neighbours import is_name_field, is_value_field, neighbours
 from ...document import markers
 from ...document.levels import COUNT, FINGERPRINT, SECRET, SEND
 from ...document.markers import Json, is_marker

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ...detectors import MASK, Syntax, looks_random, neighbours
+from ...detectors import MASK, Syntax, looks_random
+from ...detectors.neighbours import neighbours
 from ...document import markers
 from ...document.levels import SECRET
 from ...document.markers import Json, is_marker, marker_for
