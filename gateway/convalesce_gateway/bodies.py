@@ -1,4 +1,4 @@
-"""Reads requests' bodies within limits on size, time, and the memory that all of them hold."""
+"""Reads requests' bodies within limits on size, time, and the memory that all of them take."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Counts what a gateway does, for Prometheus. No label holds anything that a request chose."""
+"""Counts what a gateway does, for Prometheus. No label has anything that a request chose."""
 
 from __future__ import annotations
 

@@ -217,7 +217,7 @@ class Gateway:
             try:
                 return _guarded(route.convert, post, SMALL_BYTES)
             except TooLarge:
-                pass  # It holds more than it seemed to.
+                pass  # It contains more than it seemed to.
         queued = time.monotonic()
         async with self._worker_turn:
             if time.monotonic() - queued > _MAX_TURN_WAIT_SECONDS:
@@ -245,7 +245,7 @@ def _guarded(convert: Converter, post: Post, max_bytes: int) -> Batch:
     try:
         return convert(post, max_bytes)
     except Refusal as refusal:
-        # Its frames hold the parsed body, which would stay in memory until a collection.
+        # Its frames keep the parsed body, which would stay in memory until a collection.
         refusal.__context__ = None
         raise refusal.with_traceback(None) from None
     except MemoryError:

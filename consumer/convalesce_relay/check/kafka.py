@@ -10,7 +10,7 @@ from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME
 
 from convalesce_events.config.settings import DEAD_LETTER_HEADROOM_BYTES
 from convalesce_events.errors import SetupProblem
-from convalesce_relay.check.findings import CheckWarning
+from convalesce_relay.check.results import CheckWarning
 from convalesce_relay.kafka.clients import Denied, MissingTopic
 from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.topics import DAY_MS, Topics, require_creatable, require_uncompacted

@@ -5,18 +5,18 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.machinery import PathFinder
 from typing import Optional
 
-from convalesce_emit_gx.events import DraftBuilder
-from convalesce_emit_gx.gateway import GatewayPublisher
-from convalesce_emit_gx.outbox.flush import inspect_outbox
 from convalesce_events.config.environment import read_variables
-from convalesce_events.config.fields import load
-from convalesce_events.config.installation import conflict
 from convalesce_events.config.names import unknown_names
-from convalesce_events.config.settings import HostSettings, uses_gateway
-from convalesce_events.errors import SettingsError, SetupProblem
+from convalesce_events.config.settings import uses_gateway
+from convalesce_events.errors import SettingsError
 from convalesce_events.sealing import Keyring, Sealer
 from convalesce_gateway import require_extra
-from convalesce_relay.check.findings import Checks, CheckWarning, Finding, is_unencrypted, run_check
+from convalesce_relay.check.results import (
+    CheckResult,
+    Checks,
+    CheckWarning,
+    run_check,
+)
 from convalesce_relay.settings import Config, read_config, require_sending
 from convalesce_relay.text import counted
 
@@ -31,25 +31,26 @@ _HOST_SIGNS = (
     "gateway_token",
 )
 
-_GATEWAY_SECONDS = 10
 
-
-def run_checks(environ: Mapping[str, str], role: Optional[str]) -> Iterator[Finding]:
+def run_checks(environ: Mapping[str, str], role: Optional[str]) -> Iterator[CheckResult]:
     yield run_check("names", lambda: _names(environ))
     reported = {name.variable for name in unknown_names(environ)}
     try:
         config = read_config({name: environ[name] for name in environ.keys() - reported})
     except SettingsError as error:
-        yield Finding("settings", "fail", str(error))
+        yield CheckResult("settings", "fail", str(error))
         return
     roles = [role] if role else _roles(config)
     yield run_check("settings", lambda: _settings(config, roles))
     checks: Checks = {"keys": lambda: _keys(config, roles)}
     behind_gateway = "host" in roles and uses_gateway(config.variables)
-    if behind_gateway:
-        checks["gateway"] = lambda: _gateway_reached(config)
     if "host" in roles:
-        checks["outbox"] = lambda: _outbox(config)
+        # A relay's check starts sooner without the host's code.
+        from convalesce_relay.check import host
+
+        if behind_gateway:
+            checks["gateway"] = lambda: host.check_gateway(config)
+        checks["outbox"] = lambda: host.check_outbox(config)
     if "gateway" in roles:
         checks["tokens"] = lambda: _gateway_setup(config)
     # Side by side, so that the waits for slow or silent services do not add up.
@@ -57,9 +58,9 @@ def run_checks(environ: Mapping[str, str], role: Optional[str]) -> Iterator[Find
     local = pool.map(run_check, checks, checks.values())
     if kafka_roles := [each for each in roles if not (each == "host" and behind_gateway)]:
         # A host behind a gateway may be unable to import the Kafka client.
-        from convalesce_relay.check.pipeline import pipeline_findings
+        from convalesce_relay.check.pipeline import pipeline_results
 
-        yield from pipeline_findings(pool, config, kafka_roles)
+        yield from pipeline_results(pool, config, kafka_roles)
     yield from local
 
 
@@ -88,14 +89,10 @@ def _settings(config: Config, roles: list[str]) -> str:
     if "relay" in roles:
         require_sending(config.settings)
     if "host" in roles:
-        if problems := DraftBuilder(load(HostSettings, config.variables), []).problems:
-            raise SettingsError("; ".join(problems))
-        if problem := conflict():
-            raise SettingsError(problem)
-        if config.settings.dry_run or not config.settings.enabled:
-            raise CheckWarning(
-                "nothing is published: unset CONVALESCE_DRY_RUN and CONVALESCE_ENABLED"
-            )
+        # A relay's check starts sooner without the host's code.
+        from convalesce_relay.check import host
+
+        host.check_settings(config)
     hint = "--role chooses"
     if "relay" not in roles and config.settings.ingest_key:
         hint = "if a relay runs here too, `--role relay` tests it and the ingest key"
@@ -117,32 +114,6 @@ def _keys(config: Config, roles: list[str]) -> str:
                 "CONVALESCE_SEAL_PRIVATE_KEYS: add its private key"
             )
     return "; ".join(facts)
-
-
-def _outbox(config: Config) -> str:
-
-    outbox = inspect_outbox(config.variables)
-    if outbox.problem:
-        raise SetupProblem(outbox.problem)
-    if outbox.waiting:
-        waiting = counted(outbox.waiting, "event")
-        others = f"; {outbox.for_others:,} for another cluster or topic" * bool(outbox.for_others)
-        raise CheckWarning(
-            f"{waiting} waiting in {outbox.folder}{others}: run `convalesce-relay flush`"
-        )
-    return f"{outbox.folder} is writable and empty"
-
-
-def _gateway_reached(config: Config) -> str:
-    """Posts an empty request, which tests the token and the gateway's way to Kafka."""
-
-    settings = load(HostSettings, config.variables)
-    GatewayPublisher(settings, _GATEWAY_SECONDS).verify()
-    if is_unencrypted(settings.gateway_url or ""):
-        raise CheckWarning(
-            "accepts the token, but unencrypted: use https in CONVALESCE_GATEWAY_URL"
-        )
-    return f"{settings.gateway_url} accepts the token, and reaches Kafka"
 
 
 def _gateway_setup(config: Config) -> str:

@@ -8,13 +8,19 @@ from typing import Optional
 from convalesce_events.kafka.registry import Registry
 from convalesce_events.kafka.settings import KafkaSettings
 from convalesce_relay import wiring
-from convalesce_relay.check.findings import Checks, CheckWarning, Finding, is_unencrypted, run_check
 from convalesce_relay.check.kafka import (
     check_clock,
     check_companion,
     check_dead_letters,
     check_events,
     check_group,
+)
+from convalesce_relay.check.results import (
+    CheckResult,
+    Checks,
+    CheckWarning,
+    is_unencrypted,
+    run_check,
 )
 from convalesce_relay.convalesce.client import IngestClient
 from convalesce_relay.kafka.clients import MissingTopic
@@ -28,7 +34,7 @@ from convalesce_relay.state.stored import StoredState
 from convalesce_relay.state.topic_state import TopicState
 
 
-def pipeline_findings(pool: Executor, config: Config, roles: list[str]) -> Iterator[Finding]:
+def pipeline_results(pool: Executor, config: Config, roles: list[str]) -> Iterator[CheckResult]:
     checks: Checks = {"registry": lambda: _registry(config, roles)}
     if "relay" in roles:
         checks["policy"] = lambda: _policy(config)

@@ -116,6 +116,6 @@ def main() -> None:
     except SystemExit as finished:
         code = int(finished.code or 0)
     sys.stdout.flush()
-    # Tearing down a Kafka client whose broker is away can take minutes, and nothing is left
+    # Tearing down a Kafka client whose broker is down can take minutes, and nothing is left
     # to write.
     os._exit(code)

@@ -24,7 +24,6 @@ def adopt(
 
     Convalesce must accept the key. Earlier keys for the same endpoint go on working.
     """
-
     config = load_config()
     key = read_ingest_key(config)
     state = StoredState(config.settings, wiring.cluster(config))

@@ -58,7 +58,6 @@ def audit(
     It shows no values. A time range takes results that were made or sent in it. Exits with 3 if
     some part of the answer cannot be known.
     """
-
     selection = Selection.parse(since, until, filters)
     config = load_config()
     cluster = wiring.cluster(config)

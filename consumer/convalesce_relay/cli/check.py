@@ -37,15 +37,14 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Test this machine's set-up, and name each fix."""
-
-    findings = []
-    for finding in run_checks(os.environ, role.value if role else None):
-        findings.append(finding)
+    results = []
+    for each in run_checks(os.environ, role.value if role else None):
+        results.append(each)
         if not as_json:
-            result = verdict(finding.result.ljust(4), finding.result == "ok")
-            print(f"{result}  {finding.check:<12}  {printable(finding.detail)}", flush=True)
-    passed = all(finding.result != "fail" for finding in findings)
+            result = verdict(each.result.ljust(4), each.result == "ok")
+            print(f"{result}  {each.check:<12}  {printable(each.detail)}", flush=True)
+    passed = all(each.result != "fail" for each in results)
     if as_json:
-        say_json({"ok": passed, "checks": [asdict(finding) for finding in findings]})
+        say_json({"ok": passed, "checks": [asdict(each) for each in results]})
     if not passed:
         raise typer.Exit(Exit.FAILED)

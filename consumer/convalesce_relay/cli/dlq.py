@@ -56,7 +56,6 @@ def list_letters(
     *, since: OptionalSince = None, until: Until = None, filters: Filters, as_json: AsJson = False
 ) -> None:
     """List the dead letters that have been neither redriven nor discarded."""
-
     selection = Selection.parse(since, until, filters)
     config = load_config()
     reader = wiring.dead_letter_reader(config, wiring.cluster(config))
@@ -78,7 +77,6 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show why an event is a dead letter, and its verdicts."""
-
     config = load_config()
     cluster = wiring.cluster(config)
     reader = wiring.dead_letter_reader(config, cluster)
@@ -118,7 +116,6 @@ def redrive(
     as_json: AsJson = False,
 ) -> None:
     """Send dead letters again, under today's rules. Those that fail stay listed."""
-
     selection = Selection.parse(since, until, filters)
     if names and not selection.is_everything:
         raise SettingsError("give ids or filters, but not both")
@@ -163,7 +160,6 @@ def discard(
     as_json: AsJson = False,
 ) -> None:
     """Take dead letters off the list without sending them."""
-
     config = load_config()
     cluster = wiring.cluster(config)
     if not yes:

@@ -51,7 +51,6 @@ def with_filters(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-
         given = {name: arguments.pop(name) for name in _FILTER_OPTIONS}
         given["contains"] = map(_text_to_find, given["contains"] or ())
         given |= {name: tuple(given[name] or ()) for name in ("labels", "columns", "contains")}

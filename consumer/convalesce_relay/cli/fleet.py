@@ -49,7 +49,6 @@ def fleet(
 
     Exits with 3 if any has missed two runs at its own usual interval.
     """
-
     selection = Selection.parse(since, None, filters)
     config = load_config()
     events = wiring.event_reader(config, wiring.cluster(config))

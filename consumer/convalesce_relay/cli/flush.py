@@ -34,7 +34,6 @@ def flush(
     as_json: AsJson = False,
 ) -> None:
     """Publish all that waits in this host's outbox."""
-
     if only_list and adopt:
         raise SettingsError("--list publishes nothing, so it cannot go with --adopt: keep one")
     logs.configure("plain", "info")
@@ -46,7 +45,6 @@ def flush(
 
 
 def _publish(variables: Variables, adopt: bool, as_json: bool) -> None:
-
     with progress_bar("Publishing") as show:
         report = outbox.flush(variables, show, adopt=adopt)
     if as_json:
@@ -60,7 +58,6 @@ def _publish(variables: Variables, adopt: bool, as_json: bool) -> None:
 
 
 def _list(variables: Variables, as_json: bool) -> None:
-
     listing = outbox.list_outbox(variables)
     if as_json:
         say_json(listing._asdict())

@@ -39,7 +39,6 @@ def gateway(
 
     Senders are the published plugin and our action, with a token from CONVALESCE_GATEWAY_TOKENS.
     """
-
     require_extra()
     # Only now is the extra that it needs known to be installed.
     from convalesce_gateway import wiring

@@ -32,7 +32,6 @@ def import_results(
 
     Each keeps the time of its run, and has the same id however often it is imported.
     """
-
     logs.configure("plain", "info")
     end = None if until is None else parse_time(until, datetime.now(timezone.utc), "--until")
     store = ResultStore(path)

@@ -16,7 +16,6 @@ commands = typer.Typer()
 @commands.command(epilog=examples("keygen", "keygen --json"))
 def keygen(as_json: AsJson = False) -> None:
     """Make a key pair for sealing events."""
-
     public_key, private_key = generate_keys()
     if as_json:
         say_json({"public_key": public_key, "private_key": private_key})

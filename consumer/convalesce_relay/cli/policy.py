@@ -58,7 +58,6 @@ def diff(
 
     Exits with 3 if a rule matches nothing.
     """
-
     selection = Selection.parse(since, until, filters)
     # The other policy commands start sooner without its libraries.
     from convalesce_relay.cli.policy_preview import preview
@@ -72,7 +71,6 @@ def apply(file: PolicyFile, yes: Yes = False, as_json: AsJson = False) -> None:
 
     Exits with 2 if more could then cross, unless given --yes.
     """
-
     text = read_policy(file, "policy file")
     changes = _open_changes()
     _carry_out(changes, changes.apply(text), yes, as_json)
@@ -108,7 +106,6 @@ def clear(as_json: AsJson = False) -> None:
 @commands.command(epilog=examples("policy show", "policy show 3"))
 def show(number: RevisionNumber = None, as_json: AsJson = False) -> None:
     """Show the rules in force, or those of an earlier revision."""
-
     state = _open_state()
     state.read()
     revision = state.in_force() if number is None else state.numbered(number)
@@ -128,7 +125,6 @@ def show(number: RevisionNumber = None, as_json: AsJson = False) -> None:
 @commands.command(epilog=examples("policy history", "policy history --json"))
 def history(as_json: AsJson = False) -> None:
     """List every revision, oldest first, with who made it and what it changed."""
-
     state = _open_state()
     state.read()
     revisions = policy_history.history(state)
@@ -143,18 +139,15 @@ def history(as_json: AsJson = False) -> None:
 
 
 def _open_state() -> StoredState:
-
     config = load_config()
     return StoredState(config.settings, wiring.cluster(config))
 
 
 def _open_changes() -> PolicyChanges:
-
     return PolicyChanges(_open_state())
 
 
 def _carry_out(changes: PolicyChanges, proposal: Proposal, yes: bool, as_json: bool) -> None:
-
     if proposal.lifted and not as_json:
         say("This lets more reach Convalesce:")
         for line in proposal.lifted:

@@ -57,7 +57,6 @@ def purge(
     Without --yes it says what it would do, and exits with 2. It exits with 3 while something
     remains: run it again. Convalesce's copy is not deleted.
     """
-
     selection = Selection.parse(since, until, filters)
     if bool(names) != selection.is_everything:
         raise SettingsError(

@@ -60,7 +60,6 @@ def replay(
     The same command resumes an interrupted replay, unless it has --contains or --column. The
     running relays are not affected.
     """
-
     request = ReplayRequest(since, until, filters, as_new, rate or math.inf, restart)
     stop = threading.Event()
     config = load_config()

@@ -36,7 +36,6 @@ def run(
     ] = None,
 ) -> None:
     """Relay events to Convalesce. Start as many as you need."""
-
     service = relay.service(load_config())
     on_stop_signal(service.stop)
     if hasattr(signal, "SIGHUP"):

@@ -31,7 +31,6 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show lag, running relays, dead letters and the rules in force."""
-
     config = load_config()
     cluster = wiring.cluster(config)
     state = StoredState(config.settings, cluster)

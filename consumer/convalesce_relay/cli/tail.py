@@ -65,7 +65,6 @@ def tail(
     as_json: AsJson = False,
 ) -> None:
     """Watch verdicts as they are published. Sends nothing."""
-
     selection = Selection.parse(since, until, filters)
     config = load_config()
     cluster = wiring.cluster(config)

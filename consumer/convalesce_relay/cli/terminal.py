@@ -71,7 +71,6 @@ def examples(*commands: str) -> str:
 
 
 def load_config() -> Config:
-
     config = read_config(os.environ)
     logs.configure(config.settings.log_format, config.settings.log_level)
     return config

@@ -39,7 +39,6 @@ def create(
     ] = None,
 ) -> None:
     """Create the topics that are missing. Existing ones are left as they are."""
-
     config = load_config()
     cluster, topics = wiring.cluster(config), Topics(config.settings.topic)
     for topic, created, concessions in create_topics(

@@ -56,7 +56,6 @@ def trace(
     as_json: AsJson = False,
 ) -> None:
     """Show whether results were delivered, when, and under which rules."""
-
     selection = Selection.parse(since, until, filters)
     config = load_config()
     cluster = wiring.cluster(config)

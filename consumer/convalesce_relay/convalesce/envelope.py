@@ -18,7 +18,7 @@ from convalesce_rules import CannotFit, MalformedDocument, Rules
 _BODY_START = b'{"observations":['
 _BODY_END = b"]}"
 _REASON = re.compile(rb'"reason":"([^"\\]*)"')
-# Stands for a chunk's place while it is measured.
+# Stands for a chunk's index and count while it is measured.
 _WIDEST_NUMBER = 10**6
 _POINTER_BYTES = 100
 
@@ -50,7 +50,7 @@ def declared_reasons(observation: bytes) -> Sequence[bytes]:
 
 
 class ObservationBuilder:
-    """Applies one set of rules to events, and splits any observation that a request cannot hold."""
+    """Applies one set of rules to events, and splits any observation that a request cannot take."""
 
     def __init__(self, rules: Rules, max_body_bytes: int) -> None:
         self._rules = rules

@@ -1,4 +1,4 @@
-"""Defines what the dead-letter topic holds: original bytes, with Kafka Connect's error headers.
+"""Defines what the dead-letter topic contains: original bytes, with Kafka Connect's error headers.
 
 A letter that is redriven or discarded is *settled*, and is followed on the topic by a *mark*.
 Unlike a consumer group's offset, a mark never expires and can settle letters in any order.
@@ -50,7 +50,7 @@ class Letter(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Gives the observation id, or the place of a letter that is too damaged to have one."""
+        """Gives the observation id, or the location of a letter too damaged to have one."""
         return self.observation_id or self.location
 
 
@@ -98,7 +98,7 @@ def outline(message: Any) -> Letter:
         first_offset=first_offset,
         digest=_digest(headers, value),
         time=datetime.fromtimestamp(first_ms / 1000, timezone.utc),
-        # Interned, since a listing holds the same few texts many times.
+        # Interned, since a listing has the same few texts many times.
         reason=intern(headers.get(_CONNECT + "exception.message", "")),
         origin=_origin(headers),
         origin_topic_id=intern(headers.get(_TOPIC_ID_HEADER, "")) or None,

@@ -92,12 +92,12 @@ class DeadLetterReader:
         return [each for each in letters if each.digest in found]
 
     def matching_records(self, selection: Selection, show: ShowProgress) -> Iterator[Record]:
-        """Yields the selected records that the topic holds, whether or not they still wait."""
+        """Yields the selected records that the topic has, whether or not they still wait."""
         records = map(Record.of, self._cluster.scan(self._topics.dead_letters, self.spans(), show))
         return filter(self._matcher(selection).match_record, records)
 
     def named(self, names: Iterable[str]) -> list[Letter]:
-        """Gives the letters with these ids or places, and the other chunks of their results."""
+        """Gives the letters with these ids or locations, and the other chunks of their results."""
         wanted = {name.strip().lower() for name in names}
         letters = self.scan(None if any(map(_LOCATION.fullmatch, wanted)) else wanted).letters
         if unknown := wanted - {name for each in letters for name in (each.name, each.location)}:
@@ -197,7 +197,7 @@ def _noting_last(messages: Iterable[Any], last: dict[int, Any]) -> Iterator[Any]
 def _unmarked(
     messages: Iterable[Any], to_letter: Callable[[Any], Letter], ids: Optional[Collection[str]]
 ) -> list[Letter]:
-    """Gives the latest copy of each letter, unless a mark follows the place that it first had."""
+    """Gives the latest copy of each letter, unless a mark follows the offset that it first had."""
     letters: dict[str, Letter] = {}
     marks: dict[tuple[int, str], int] = {}
     for message in messages:

@@ -1,4 +1,4 @@
-"""Holds one partition's records between reading and settling."""
+"""Keeps one partition's records between reading and settling."""
 
 from bisect import bisect_right
 from collections import deque
@@ -92,7 +92,7 @@ class PartitionQueue:
                     for item in items:
                         self._prepared_bytes += len(item.body)
             except Unreadable as error:
-                # A fresh error, since this one's frames hold the whole document.
+                # A fresh error, since this one's frames keep the whole document.
                 self._reject(Rejection(waiting.popleft(), Unreadable(str(error))))
             if len(self._rejected) >= _MOST_REJECTIONS or not in_time():
                 return

@@ -74,7 +74,7 @@ class EventReader:
     def spans(
         self, since: Optional[datetime], show: ShowProgress = show_nothing
     ) -> dict[int, Span]:
-        """Gives the offsets that hold every event dated `since` or later."""
+        """Gives the offsets that contain every event dated `since` or later."""
         kept = self.cluster.spans(self.topic)
         if since is None:
             return kept

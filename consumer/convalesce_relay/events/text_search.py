@@ -12,7 +12,7 @@ import orjson
 
 # JSON in a cell of JSON in a cell, and so on. Each round undoes one level.
 _MOST_ROUNDS = 8
-# A character that no text holds. It stands for an escaped backslash while the rest is undone.
+# A character that no text has. It stands for an escaped backslash while the rest is undone.
 _BACKSLASH = "\uffff"
 _SHORT_ESCAPES = {"\\" + name: meaning for name, meaning in zip("\"'/bfnrt", "\"'/\b\f\n\r\t")}
 _CODE_ESCAPE = r"\\(?:u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|x[0-9a-fA-F]{2})"

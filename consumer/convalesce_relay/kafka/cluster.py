@@ -88,7 +88,7 @@ class Cluster(ClientFactory):
         return {operation.name for operation in operations} if operations else None
 
     def spans(self, topic: str) -> dict[int, Span]:
-        """Gives the offsets that each partition holds, as its leader knows them."""
+        """Gives the offsets that each partition has, as its leader knows them."""
 
         def call(seconds: float) -> dict[int, Span]:
             deadline = time.monotonic() + seconds

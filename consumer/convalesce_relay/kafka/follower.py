@@ -21,7 +21,7 @@ _NEW_LOG = (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE)
 
 
 class Diverged(Exception):
-    """The topic no longer holds what was read from it: it was cut short, restored or replaced."""
+    """The topic no longer has what was read from it: it was cut short, restored or replaced."""
 
 
 class _LatestRecord(NamedTuple):

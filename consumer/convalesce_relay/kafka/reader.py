@@ -70,7 +70,7 @@ class Reader:
         show: ShowProgress,
         first_bytes: Optional[int] = None,
     ) -> Iterator[Any]:
-        """Yields the messages whose value, or else its first bytes, holds one of a few texts."""
+        """Yields the messages whose value, or else its first bytes, contains one of a few texts."""
         done, total, part = 0, record_count(spans), itemgetter(slice(first_bytes))
         for batch in self.batches(topic, spans):
             show(done, total)

@@ -36,7 +36,7 @@ class Record(NamedTuple):
 
 
 class Rejection(NamedTuple):
-    """A record that will never be delivered as things stand. The error holds no values."""
+    """A record that will never be delivered as things stand. The error has no values."""
 
     record: Record
     error: Exception

@@ -43,6 +43,6 @@ class Writer:
         while len(reports) < len(records):
             producer.flush(1)
         if any(each.error for each in reports.values()):
-            # A producer remembers for minutes that a topic was missing or closed to it.
+            # A producer remembers for minutes that a topic was missing or denied to it.
             self._producer = None
         return [reports[number] for number in range(len(records))]

@@ -1,7 +1,7 @@
 """Works out what has left for Convalesce, from the stored events and their receipts.
 
 A receipt names the revision of the rules under which its events were sent, so applying that
-revision again gives what was sent. Where that fails, an event counts as if all that it holds had
+revision again gives what was sent. Where that fails, an event counts as if all that it contains had
 left, and the report says so.
 """
 
@@ -32,7 +32,7 @@ from convalesce_relay.state.revisions import StoredRules
 from convalesce_relay.state.stored import StoredState
 from convalesce_rules import Findings, Place, Rules, matches
 
-# A round holds about half a KB for each receipt of an event, and reads both topics whole.
+# A round takes about half a KB for each receipt of an event, and reads both topics whole.
 ROUND_EVENTS = 200_000
 _QUERY = re.compile(rb"(?i)select")
 
@@ -87,7 +87,7 @@ class Period(NamedTuple):
 
 @dataclass
 class AuditReport:
-    """What `audit` found. It holds no values."""
+    """What `audit` found. It has no values."""
 
     sent: dict[Subject, Total] = field(default_factory=lambda: defaultdict(Total))
     attempted: dict[Subject, Total] = field(default_factory=lambda: defaultdict(Total))

@@ -118,7 +118,7 @@ class PolicyDiff:
 def _exposure(counts: Counts) -> list[float]:
     """Gives the shares that show at least as much as each treatment does.
 
-    Shares, since a cell that is withheld whole counts once, however many values it holds.
+    Shares, since a cell that is withheld whole counts once, however many values it has.
     """
     total = sum(counts.values()) or 1
     return [n / total for n in accumulate(counts.get(each, 0) for each in _TREATMENTS[:-1])]

@@ -46,14 +46,14 @@ class Targets:
     copies: set[str] = field(default_factory=set)
     """The ids under which `replay --as-new` sent the same results."""
     undecodable: set[Optional[bytes]] = field(default_factory=set)
-    """The values of records that hold the text, and are no events. No relay can send them."""
+    """The values of records that contain the text, and are no events. No relay can send them."""
 
 
 class DeletionPlan(NamedTuple):
-    """Where Kafka holds the results that are to be deleted."""
+    """Where Kafka keeps the results that are to be deleted."""
 
     cuts: dict[int, list[Anchor]]
-    """The place just after each of their events, by partition and in order."""
+    """The offset just after each of their events, by partition and in order."""
     dead_letters: int
     others: int
     """The number of other results before the last of them, which a cut takes too."""

@@ -31,7 +31,7 @@ class PartitionStatus:
 
 @dataclass(frozen=True)
 class StoredSummary:
-    """What the state topic holds. The texts are for people."""
+    """What the state topic contains. The texts are for people."""
 
     revision: Optional[int]
     rules: str

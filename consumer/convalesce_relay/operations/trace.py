@@ -24,7 +24,7 @@ from convalesce_relay.receipts.format import ResultState
 from convalesce_relay.receipts.reader import ReceiptReader
 from convalesce_relay.selection import Selection
 
-# A round holds about 1 KB for each result, and reads all the receipts.
+# A round takes about 1 KB for each result, and reads all the receipts.
 ROUND_RESULTS = 80_000
 
 

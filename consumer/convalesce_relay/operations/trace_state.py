@@ -60,7 +60,7 @@ class Trace(NamedTuple):
     replay_of: Optional[str]
     chunk_count: int
     chunks_delivered: int
-    # These are None when the topic does not hold the event.
+    # These are None when the topic does not have the event.
     emitted_at: Optional[datetime] = None
     checkpoint: Optional[str] = None
     host: Optional[str] = None

@@ -69,7 +69,7 @@ class ReceiptReader:
     def _read(
         self, texts: Optional[list[bytes]], show: ShowProgress, wanted: Optional[Collection[str]]
     ) -> Iterator[EventReceipt]:
-        """Reads the records that hold one of these texts. None stands for any text, and any id."""
+        """Reads the records with one of these texts. None stands for any text, and any id."""
         topic, topic_id = self._topics.receipts, self._cluster.topic_id(self._topics.events)
         try:
             spans = self._cluster.spans(topic)

@@ -63,7 +63,7 @@ class _Saved(BaseModel):
 
 
 def progress_group(settings: RelaySettings, request: ReplayRequest) -> Optional[str]:
-    """Names the group that holds a command's progress.
+    """Names the group that keeps a command's progress.
 
     The keys below are stored, through the hash, and therefore fixed. An option that was not
     given is left out, so that a new one changes the name of no earlier command.

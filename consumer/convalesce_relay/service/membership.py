@@ -1,4 +1,4 @@
-"""Keeps the relay in its consumer group, which shares out the partitions and holds the commits.
+"""Keeps the relay in its consumer group, which shares out the partitions and keeps the commits.
 
 The group's consumer reads no records. Its partitions stay paused, and `fetcher` reads them.
 """
@@ -99,7 +99,7 @@ class Membership:
 
     @property
     def hold(self) -> Optional[SetupProblem]:
-        """Gives the reason, if the group is turning this relay away."""
+        """Gives the reason, if the group refuses this relay."""
         is_expelled = self._clock() - self._expelled_at < 4 * _REJOIN_SECONDS
         is_denied = isinstance(self.error, Denied) and not self._assigned
         return self.error if is_expelled or is_denied else None
@@ -123,7 +123,7 @@ class Membership:
         self._release(self._assigned, in_good_order=True)
 
     def close(self) -> None:
-        """Commits and leaves the group. It waits long for a broker that is away."""
+        """Commits and leaves the group. It blocks for long if a broker is down."""
         self._consumer.close()
 
     def poll(self, wait: float) -> None:

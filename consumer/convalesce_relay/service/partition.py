@@ -19,7 +19,7 @@ from convalesce_relay.state.positions import Position
 RESAVE_SECONDS = 5
 """A position is saved this often while events wait, which shows others that it has an owner."""
 
-# A broker cannot lose a tail and take new records without being away for longer than this. A topic
+# A broker cannot lose a tail and take new records without being down for longer than this. A topic
 # can be recreated faster, but that breaks every anchor, and one is checked before each save.
 _SHORTEST_OUTAGE_MS = 1_000
 
@@ -85,7 +85,7 @@ class Partition:
 
     @property
     def is_idle(self) -> bool:
-        """Whether all that the partition is known to hold is settled, and its position saved."""
+        """Whether all that the partition is known to have is settled, and its position saved."""
         return (
             self.phase is Phase.READING
             and self.saved is not None

@@ -178,7 +178,7 @@ class Service:
             partition.settle_before(self._shipper.position(partition.number) or 0)
 
     def _follow_destination(self) -> None:
-        """Stays out of the group while the topic is bound elsewhere, and so holds no partition."""
+        """Stays out of the group while the topic is bound elsewhere, and so has no partition."""
         try:
             self._sink.sender.preparer()
         except WrongDestination:

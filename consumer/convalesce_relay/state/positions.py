@@ -55,7 +55,7 @@ class ResumePoint(NamedTuple):
     saved: Optional[Position] = None
     """The position that was saved, unless an operator has overruled it."""
     is_broken: bool = False
-    """Whether the partition no longer holds the record at which the saved position ends."""
+    """Whether the partition no longer has the record at which the saved position ends."""
 
 
 class PositionStore:

@@ -174,7 +174,7 @@ class TopicState(StoredState):
         number, layers = self.in_force().number, self.layers()
         spec, purged, last = self._rules_spec(layers), self.purges.known(), self._confirmed
         if last and (last.rules.revision, last.spec) == (number, spec):
-            # A new object has every sender prepare again what it holds.
+            # A new object has every sender prepare its queued events again.
             rules = last.rules if len(purged) == last.purged else last.rules._replace()
         else:
             rules = RulesInForce(number, spec.build(self.tally), purged)

@@ -58,7 +58,6 @@ def dead_letter_writer(config: Config, cluster: Cluster) -> DeadLetterWriter:
 
 
 def event_reader(config: Config, cluster: Cluster) -> EventReader:
-
     topic, group = config.settings.topic, config.settings.group
     return EventReader(cluster, topic, group, documents(config), StateLog(cluster, topic))
 

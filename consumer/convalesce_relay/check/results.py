@@ -14,7 +14,7 @@ class CheckWarning(Exception):
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     """The outcome of one check."""
 
     check: str
@@ -22,14 +22,14 @@ class Finding:
     detail: str
 
 
-def run_check(check: str, attempt: Callable[[], str]) -> Finding:
+def run_check(check: str, attempt: Callable[[], str]) -> CheckResult:
     """Runs a check, which gives a summary or raises its fix."""
     try:
-        return Finding(check, "ok", attempt())
+        return CheckResult(check, "ok", attempt())
     except CheckWarning as warning:
-        return Finding(check, "warn", str(warning))
+        return CheckResult(check, "warn", str(warning))
     except (SettingsError, SetupProblem) as problem:
-        return Finding(check, "fail", str(problem))
+        return CheckResult(check, "fail", str(problem))
 
 
 def is_unencrypted(url: str) -> bool:
