@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_TEXT, _COLUMN = 1, 2
+_TEXT, _COLUMN, _NAMES = 1, 2, 4
 
 
 class DocumentOpener:
@@ -55,9 +55,9 @@ class DocumentOpener:
 class Matcher:
     """Decides which records of one read a selection is about.
 
-    A result matches whole, whichever of its chunks contains the text or the column. So at the first
-    chunk the matcher calls `reread`, which must give the values of all the records of the read, and
-    which may block on Kafka.
+    A result matches whole, whichever of its chunks has the names, the text or the column. So for a
+    chunk that cannot answer alone, the matcher calls `reread` once. That must give the values of
+    all the records of the read, and may block on Kafka.
     """
 
     def __init__(
@@ -77,12 +77,13 @@ class Matcher:
         self._wanted = _TEXT * bool(filters.contains) | _COLUMN * bool(filters.columns)
 
     def match(self, value: Optional[bytes], event: Summary) -> bool:
-        if not self._selection.match(event):
-            return False
-        if not self._wanted:
+        is_selected = self._selection.match(event)
+        if is_selected and not self._wanted:
             return True
+        if not (is_selected or self._may_lack_names(event)):
+            return False
         if event["chunk_count"]:
-            return self._found_in_chunks[event["observation_id"]] == self._wanted
+            return self._found_in_chunks[event["observation_id"]] == self._wanted | _NAMES
         return self._found(value or b"", event) == self._wanted
 
     def match_undecodable(self, record: Record, error: Unreadable) -> bool:
@@ -112,10 +113,21 @@ class Matcher:
             with contextlib.suppress(Unreadable):
                 event = decode_summary(value, self._documents.lookup)
                 name = event["observation_id"]
-                is_open = event["chunk_count"] and found[name] != self._wanted
-                if is_open and self._selection.match(event):
+                if not event["chunk_count"]:
+                    continue
+                is_selected = self._selection.match(event)
+                found[name] |= _NAMES * is_selected
+                if self._wanted & ~found[name] and (is_selected or self._may_lack_names(event)):
                     found[name] |= self._found(value or b"", event)
         return found
+
+    def _may_lack_names(self, event: Summary) -> bool:
+        """Of a result that the published plugin split, only some chunks name what was checked."""
+        return bool(
+            event["chunk_count"]
+            and not (event["checkpoint"] and event["validations"])
+            and self._selection.covers_time(event["emitted_at"].timestamp())
+        )
 
     def _found(self, value: bytes, event: Summary) -> int:
         """Gives the filters that one event satisfies."""

@@ -131,6 +131,16 @@ def test_a_result_matches_with_all_its_chunks_or_none():
     assert matching(events, contains=("zoë",), columns=("name",)) == [True, True, False, False]
 
 
+@pytest.mark.parametrize("more", [{}, {"contains": ("zoë",)}])
+def test_a_chunk_without_names_goes_by_those_of_the_other_chunks(more):
+    events = []
+    for asset in ("customers", "orders"):
+        nameless, named = chunks({"name": ["Zoë"]}, {"city": ["Oslo"]}, asset=asset)
+        events += [{**nameless, "checkpoint": None, "validations": []}, named]
+    found = matching(events, checkpoint="nightly", asset="customers", **more)
+    assert found == [True, True, False, False]
+
+
 @pytest.mark.parametrize("filters", [{"contains": ("",)}, {"contains": (" ",)}, {"columns": ("",)}])
 def test_nothing_to_look_for_is_refused(filters):
     with pytest.raises(SettingsError, match="nothing to look for"):
