@@ -12,13 +12,12 @@ from .document.validations import (
     note_unknown_parameters,
     validations,
 )
-from .engine import Rules
+from .engine import DEFAULT_MASK, MASK_ALL, Rules, parse_mask
 from .errors import CannotFit, MalformedDocument, PolicyError
-from .mask import DEFAULT_MASK, MASK_ALL, parse_mask
 
 if TYPE_CHECKING:
     from .environment import CollectedSettings, collect_settings
-    from .observers import Findings, Observer, Place, Survey, Tally
+    from .observers import ColumnId, Findings, Observer, Survey, Tally
     from .policy.file import parse_policy
     from .policy.model import Policy, Rule
     from .policy.selectors import matches
@@ -27,7 +26,7 @@ if TYPE_CHECKING:
 
 # Most hosts need none of these, so each is imported when it is first asked for.
 _MODULES = {
-    **dict.fromkeys(("Findings", "Observer", "Place", "Survey", "Tally"), "observers"),
+    **dict.fromkeys(("Findings", "Observer", "ColumnId", "Survey", "Tally"), "observers"),
     "CollectedSettings": "environment",
     "collect_settings": "environment",
     "parse_policy": "policy.file",
@@ -45,10 +44,10 @@ __all__ = [
     "MASK_ALL",
     "CannotFit",
     "CollectedSettings",
+    "ColumnId",
     "Findings",
     "MalformedDocument",
     "Observer",
-    "Place",
     "Policy",
     "PolicyError",
     "Rule",

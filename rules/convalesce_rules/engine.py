@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from .detectors import DEFAULT_PERSONAL_KINDS, PERSONAL_KINDS
 from .document import markers
 from .document.markers import Json, marker_for
 from .document.validations import parts
 from .errors import MalformedDocument, PolicyError
-from .mask import DEFAULT_MASK
 from .redaction.masker import Masker
 from .redaction.routes import needs_walk
 
@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from .environment import SettingsRules
     from .observers import Observer
     from .policy.model import Policy
+
+DEFAULT_MASK = DEFAULT_PERSONAL_KINDS
+MASK_ALL = frozenset(PERSONAL_KINDS)
 
 _REMEMBERED_DECISIONS = 1024
 _PUBLIC_KEYS = ["payload", "excluded"]
@@ -76,14 +79,14 @@ class Rules:
         def walker() -> Callable[[Json, bytes, set[Any]], None]:
             # A host whose results are all clean never pays for importing the walk.
             from .redaction.decision import decide
-            from .redaction.scope import Configuration
+            from .redaction.scope import Setup
             from .redaction.walk import walk
 
             decisions = lru_cache(_REMEMBERED_DECISIONS)(partial(decide, policies, masker.kinds))
-            configuration = Configuration(
-                send_samples, send_source, masker, decisions, settings, observer, salt, judged={}
+            setup = Setup(
+                send_samples, send_source, masker, decisions, settings, observer, salt, cache={}
             )
-            return partial(walk, configuration)
+            return partial(walk, setup)
 
         self._walker = walker
         is_counting = observer is not None and observer.counts_values
@@ -141,6 +144,16 @@ class Rules:
         except RecursionError:
             raise MalformedDocument("the document is nested too deeply to be sent") from None
         return True
+
+
+def parse_mask(text: str) -> frozenset[str]:
+    """Raises ValueError, whose text says what may be written and quotes nothing."""
+    words = frozenset(text.lower().replace(",", " ").split())
+    if words == {"none"}:
+        return frozenset()
+    if not words or not words <= MASK_ALL | {"all"}:
+        raise ValueError(f"write all, none, or a list of {', '.join(PERSONAL_KINDS)}")
+    return MASK_ALL if "all" in words else words
 
 
 def _parsed(text: bytes) -> Json:

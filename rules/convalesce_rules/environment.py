@@ -7,13 +7,14 @@ An item has a `value`, a `fingerprint` or, between a sealed host with no key and
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
-from .detectors import Detectors, Syntax
-from .detectors.environment import is_own_secret, own_secrets_in, reads_as_credential
+from .detectors import Context, Detectors, Syntax, is_credential
+from .detectors.spans import fold, lazy
 from .document.markers import CREDENTIAL, SECRET
 from .redaction.fingerprints import derive_key, fingerprint
 
@@ -38,6 +39,24 @@ _NOT_SENT = "settings not sent"
 _DIGITS = {_FINGERPRINT: 16, _DIGEST: 64}
 _REMEMBERED = 8192
 
+_DETECTORS = Detectors(personal=())
+
+_OWN_PREFIXES = ("CONVALESCE_", "CUSTOMER_CONVALESCE_")
+_OWN_SECRET_NAME = lazy(
+    r"(?:INGEST|API|FINGERPRINT)_KEY$|PRIVATE_KEYS?$|KEY_PEM$|PASSWORD$|PASSPHRASE$|SECRET$|TOKEN$"
+    r"|JAAS|USER_INFO$|CREDENTIALS$|AUTH$|OAUTHBEARER_CONFIG$|_SSL_KEY$"
+)
+# Beyond the name rule, one of these anywhere in a name is enough here.
+_SUSPICIOUS_WORD = lazy(
+    r"key|secret|token|pass|pwd|cred|auth|cert|private|conn|dsn|cookie|hook|signature|jaas|jwt"
+    r"|bearer|(?:sasl|registry)_user|(?<![a-z])(?:pw|pat|pin|sas|sig|psk|otp|salt|pepper|hmac|sk)(?![a-z])|pw$"
+)
+_WORD = lazy(r"[\w+=-]{20,}")
+_RUN = lazy(r"\S{16,}")
+_DIGIT_AND_LETTER = lazy(r"(?=\D*\d)[^A-Za-z]*[A-Za-z]")
+_CHANGE_OF_CLASS = lazy(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z])")
+_WEBHOOK = lazy(r"(?i)https?://\S{0,300}hook")
+
 _Item = dict[str, str]
 _Declared = dict[tuple[str, str], None]
 
@@ -49,7 +68,7 @@ class CollectedSettings(NamedTuple):
     """Some settings were left out because the host has no key of any kind."""
 
 
-class _Judge:
+class _Classifier:
     def __init__(self, skip: Iterable[str], own_secrets: Iterable[str]) -> None:
         self._skip = frozenset(name.strip() for name in skip)
         self._skip_globs = [name for name in self._skip if "*" in name]
@@ -77,13 +96,13 @@ class _Judge:
         if form is None:
             return _MALFORMED
         name, value = item["name"], item.get(_VALUE, "")
-        if is_own_secret(name, value) or any(map(self._detectors.has_own_secret, (name, value))):
+        if _is_own_secret(name, value) or any(map(self._detectors.has_own_secret, (name, value))):
             return SECRET
         if self._detectors.mask(name, Syntax.MESSAGE)[1]:
             return SECRET
         if name in self._skip or any(fnmatchcase(name, glob) for glob in self._skip_globs):
             return _SKIPPED
-        if form == _VALUE and (len(value) > LONGEST_VALUE or reads_as_credential(name, value)):
+        if form == _VALUE and (len(value) > LONGEST_VALUE or _reads_as_credential(name, value)):
             return _TO_HASH
         return form
 
@@ -97,7 +116,7 @@ class _Key:
         return _item(name, _FINGERPRINT, fingerprint(self._key, _KIND, name, content))
 
 
-_judge_for = lru_cache(maxsize=4)(_Judge)
+_classifier_for = lru_cache(maxsize=4)(_Classifier)
 
 
 def collect_settings(
@@ -109,10 +128,10 @@ def collect_settings(
     own_secrets: Iterable[str] = (),
 ) -> CollectedSettings:
     variables = dict(environ)
-    own = frozenset((*own_secrets, *own_secrets_in(variables), secret or ""))
+    own = frozenset((*own_secrets, *_own_secrets_in(variables), secret or ""))
     key = _Key(secret, _VALUE_PURPOSE) if secret else None
     found = [{"kind": _KIND, "name": name, _VALUE: variables[name]} for name in sorted(variables)]
-    verdicts = _judge_for(frozenset(skip), own).verdicts(found)
+    verdicts = _classifier_for(frozenset(skip), own).verdicts(found)
     items: list[_Item] = []
     declared: _Declared = {}
     for item, verdict in _staying(found, verdicts, declared):
@@ -144,7 +163,7 @@ class SettingsRules:
         own_secrets: Iterable[str] = (),
     ) -> None:
         self._send = send
-        self._judge = _Judge(skip, (*own_secrets, secret or ""))
+        self._classifier = _Classifier(skip, (*own_secrets, secret or ""))
         self._value_key = _Key(secret, _VALUE_PURPOSE) if secret else None
         self._digest_key = _Key(secret, _DIGEST_PURPOSE) if secret else None
 
@@ -157,7 +176,7 @@ class SettingsRules:
             declare("settings", _MALFORMED if self._send else _NOT_SENT)
             return
         items = settings.get("items", [])
-        verdicts = self._judge.verdicts(items)
+        verdicts = self._classifier.verdicts(items)
         if len(items) <= MOST_ITEMS and _FINAL.issuperset(verdicts):
             return
         declared: _Declared = {}
@@ -242,4 +261,51 @@ def _form_of(item: Any) -> str | None:
 def _is_hash(text: Any, form: str) -> bool:
     return (
         isinstance(text, str) and len(text) == _DIGITS[form] and not text.strip("0123456789abcdef")
+    )
+
+
+def _is_own_secret(name: str, value: str) -> bool:
+    """Tells whether a variable is one of ours and holds a key or a password."""
+    name = name.upper()
+    return name.startswith(_OWN_PREFIXES) and (
+        bool(_OWN_SECRET_NAME().search(name)) or bool(_credentials_in(value))
+    )
+
+
+def _own_secrets_in(variables: Mapping[str, str]) -> Iterator[str]:
+    """Yields our secrets in the forms in which another variable might hold a copy."""
+    for name, value in variables.items():
+        if name.upper().startswith(_OWN_PREFIXES) and _is_own_secret(name, value):
+            yield value
+            for credential in _credentials_in(value):
+                yield from {credential, unquote(credential)}
+            if name.upper().endswith("KEYS"):
+                yield from value.replace(",", " ").split()
+            if name.upper().endswith(("USER_INFO", "AUTH", "CREDENTIALS")):
+                yield value.partition(":")[2]
+
+
+def _reads_as_credential(name: str, value: str) -> bool:
+    """Tells whether a variable may hold a credential, and so crosses only as a fingerprint."""
+    return bool(
+        is_credential(name, value, Context.OPTION)
+        or _SUSPICIOUS_WORD().search(name.lower())
+        or _credentials_in(value)
+        or _WEBHOOK().search(value)
+        or _may_be_generated(value)
+    )
+
+
+def _credentials_in(value: str) -> list[str]:
+    found = [value[span.start : span.end] for span in _DETECTORS.find(value, Syntax.MESSAGE)]
+    if "@" in value:  # The value is one URL, so that its password may hold anything.
+        from convalesce_rules.detectors.credentials.urls import url_credentials
+
+        found += (value[start:end] for start, end in url_credentials(fold(value), whole=True))
+    return [credential for credential in found if credential]
+
+
+def _may_be_generated(value: str) -> bool:
+    return any(map(_DIGIT_AND_LETTER().match, _WORD().findall(value))) or any(
+        6 * len(_CHANGE_OF_CLASS().findall(run)) >= len(run) + 8 for run in _RUN().findall(value)
     )

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from .policy.model import Rule
 
 # A datasource, an asset and a column. None is a name that is not known.
-Place = tuple[Optional[str], Optional[str], Optional[str]]
+ColumnId = tuple[Optional[str], Optional[str], Optional[str]]
 
 
 class Findings(NamedTuple):
@@ -26,9 +26,9 @@ class Findings(NamedTuple):
     """Each rule that matched a column, and a content rule once for each match in text."""
     names: Collection[tuple[str, str]] = ()
     """Each selector, such as `asset`, with a name that it could have matched."""
-    values: Sequence[tuple[Place, str, int]] = ()
+    values: Sequence[tuple[ColumnId, str, int]] = ()
     """How many values of a column left in a form. A place and form may come more than once."""
-    contents: Sequence[tuple[Place, str, str]] = ()
+    contents: Sequence[tuple[ColumnId, str, str]] = ()
     """The kind and form of each piece of personal data that was replaced inside a value or text."""
 
 
@@ -65,8 +65,8 @@ class Survey(Tally):
 
     def __init__(self) -> None:
         super().__init__()
-        self.values: Counter[tuple[Place, str]] = Counter()
-        self.contents: Counter[tuple[Place, str, str]] = Counter()
+        self.values: Counter[tuple[ColumnId, str]] = Counter()
+        self.contents: Counter[tuple[ColumnId, str, str]] = Counter()
         self._names: set[tuple[str, str]] = set()
 
     @property

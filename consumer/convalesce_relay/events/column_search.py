@@ -3,7 +3,7 @@
 from convalesce_events.errors import Unreadable
 from convalesce_events.event import Event
 from convalesce_relay.events.text_search import TextSearch
-from convalesce_rules import Findings, Place, Policy, Rule, Rules, matches
+from convalesce_rules import ColumnId, Findings, Policy, Rule, Rules, matches
 from convalesce_rules.policy.selectors import possible_spellings, stem
 
 
@@ -20,7 +20,7 @@ class ColumnSearch:
         self._with_rule = Rules(mask=(), policies=[policy], observer=self)
         self._without_rule = Rules(mask=(), observer=self)
         self._has_matched = False
-        self._in_clear: set[Place] = set()
+        self._in_clear: set[ColumnId] = set()
 
     def names(self, column: str) -> bool:
         spellings = possible_spellings(column)
@@ -35,7 +35,7 @@ class ColumnSearch:
         self._survey(self._with_rule, document)
         return self._has_matched or bool(self.covered(document))
 
-    def covered(self, document: bytes) -> set[Place]:
+    def covered(self, document: bytes) -> set[ColumnId]:
         """Gives the columns whose values the rule would hide, such as `e` in `SELECT email e`."""
         return self._survey(self._without_rule, document) - self._survey(self._with_rule, document)
 
@@ -43,7 +43,7 @@ class ColumnSearch:
         self._has_matched |= bool(findings.rules)
         self._in_clear.update(at for at, form, _ in findings.values if form == "send" and at[2])
 
-    def _survey(self, rules: Rules, document: bytes) -> set[Place]:
+    def _survey(self, rules: Rules, document: bytes) -> set[ColumnId]:
         """Gives the named columns of which these rules leave values in clear."""
         self._has_matched, self._in_clear = False, set()
         try:

@@ -30,7 +30,7 @@ from convalesce_relay.state.layer import Layer, counting_rules
 from convalesce_relay.state.log import BINDINGS
 from convalesce_relay.state.revisions import StoredRules
 from convalesce_relay.state.stored import StoredState
-from convalesce_rules import Findings, Place, Rules, matches
+from convalesce_rules import ColumnId, Findings, Rules, matches
 
 # A round takes about half a KB for each receipt of an event, and reads both topics whole.
 ROUND_EVENTS = 200_000
@@ -115,7 +115,7 @@ class Audit:
         self._until = selection.until.timestamp() if selection.until else math.inf
         self._columns = ColumnSearch(self._filters.columns) if self._filters.columns else None
         # Columns that a query made from those that were asked for.
-        self._aliases: set[Place] = set()
+        self._aliases: set[ColumnId] = set()
         self._report = AuditReport()
         self._counter = _ValueCounter()
         self._undecodable: Optional[Unreadable] = None

@@ -14,7 +14,7 @@ from convalesce_relay.kafka.reader import ShowProgress, show_nothing
 from convalesce_relay.selection import Selection
 from convalesce_relay.state.layer import Layer, counting_rules, parsed, strictest_settings
 from convalesce_relay.state.topic_state import TopicState
-from convalesce_rules import MalformedDocument, Place, Rule, Survey, matches
+from convalesce_rules import ColumnId, MalformedDocument, Rule, Survey, matches
 
 _TREATMENTS = ("send", "shape", "fingerprint", "count")
 _NEAREST = 3
@@ -125,7 +125,7 @@ def _exposure(counts: Counts) -> list[float]:
 
 
 def _rows(before: Survey, after: Survey) -> list[Row]:
-    found: dict[tuple[Place, Optional[str]], tuple[Counter[str], Counter[str]]]
+    found: dict[tuple[ColumnId, Optional[str]], tuple[Counter[str], Counter[str]]]
     found = defaultdict(lambda: (Counter(), Counter()))
     for side, counted in enumerate((before, after)):
         for (place, treatment), count in counted.values.items():
@@ -147,7 +147,7 @@ def _rows(before: Survey, after: Survey) -> list[Row]:
     return sorted(rows, key=_reading_order)
 
 
-def _as_cell(counted: Survey, place: Place, other: Counts) -> Counts:
+def _as_cell(counted: Survey, place: ColumnId, other: Counts) -> Counts:
     """Gives a nested key the treatment of its cell, since it is counted only where they differ."""
     datasource, asset, column = place
     while column := (column or "").rpartition(".")[0]:

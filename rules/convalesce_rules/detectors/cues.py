@@ -11,7 +11,7 @@ from functools import partial
 from convalesce_rules.detectors import names
 from convalesce_rules.detectors.escapes import BASE64_STARTS
 from convalesce_rules.detectors.prefilter import Cue
-from convalesce_rules.detectors.randomness import GENERATED_SHAPE
+from convalesce_rules.detectors.randomness import GENERATED_PATTERN
 from convalesce_rules.detectors.token_formats import FORMATS, PATTERNS, TokenFormat
 
 _START = r"(?:[^a-z0-9]|\x01[nrt])"
@@ -60,7 +60,7 @@ def _foreign_gate() -> str:
 
 # What may follow a name.
 _QUOTE = "(?: ?')*"
-_RANDOM = f"(?:{GENERATED_SHAPE})"
+_RANDOM = f"(?:{GENERATED_PATTERN})"
 # The name is a whole string, heads a column, or is itself a value that names a neighbour.
 _LISTED = rf"""{_SEPARATOR}"|{_QUOTE}(?: *[,;|<>&\x01\])}}\[]|  | +[\w.]+=)"""
 _SQL_WORDS = "not|in|[ir]?like|is|between|regexp|collate|default|n?varchar|string|text"
@@ -140,7 +140,7 @@ COMMAND = Cue(
     *("--", "curl", "sql", "sshpass", " -a ", " -p "),
 )
 GRANT = Cue(r"[?&](?:code|appid)=|sess(?:ion)?id=|reset(?:.password)?/", "code=", "id=", "reset")
-ECHO = Cue("header value|missing +'= ' after", "header value", " after")
+QUOTED_IN_ERROR = Cue("header value|missing +'= ' after", "header value", " after")
 BAD_PORT_WORDS = (
     "(?:invalid|nonnumeric) port(?: number)?:|port could not be cast to integer value as"
 )
@@ -175,7 +175,19 @@ TOKEN_PATTERNS = {
 
 CREDENTIALS = (
     *(CREDENTIAL_NAME, FOREIGN_NAME, AMBIGUOUS_NAME, OPTION_NAME, SQL_PHRASE, STATEMENT, USERINFO),
-    *(BASE64, PGPASS, WEBHOOK, COMMAND, GRANT, ECHO, BAD_PORT, BEARER, BASIC, PRIVATE_KEY, JWT),
+    *(
+        BASE64,
+        PGPASS,
+        WEBHOOK,
+        COMMAND,
+        GRANT,
+        QUOTED_IN_ERROR,
+        BAD_PORT,
+        BEARER,
+        BASIC,
+        PRIVATE_KEY,
+        JWT,
+    ),
     *(NAME_IN_QUERY, DOTTED_TOKEN, PREFIXED_TOKEN, *TOKENS, *TOKEN_PATTERNS),
 )
 

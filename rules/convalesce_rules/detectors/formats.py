@@ -26,7 +26,7 @@ from convalesce_rules.detectors.escapes import (
     TooMuchToDecode,
     is_percent_encoded,
 )
-from convalesce_rules.detectors.spans import MASK, Range, lazy, mentions
+from convalesce_rules.detectors.spans import MASK, Range, contains_any, lazy
 
 _PERCENT_RUN = lazy(r"""(?:[^\s&"%+=]*=)?([^\s&"]+)""")
 # Base 64 has `+` too, but seldom a plain word before the first.
@@ -68,7 +68,7 @@ class _Container:
 def structures_in(text: str) -> list[Any]:
     """Gives what each format makes of a text. Several may apply, as to a link inside JSON."""
     found = []
-    if mentions(text, "{[(\"'") or text.count("=") + text.count(": ") > 1:
+    if contains_any(text, "{[(\"'") or text.count("=") + text.count(": ") > 1:
         found.append(_brackets(text))
     if "=" in text:
         found += _forms(text)
@@ -184,7 +184,7 @@ _STEP = lazy(r"[^\[\].]+")
 def _forms(text: str) -> Iterator[Any]:
     """Reads `a=1&b=2`. Names such as `user[name]` and `tags.1.key` stand for nested dicts."""
     for form in _FORM().finditer(text):
-        if not mentions(form[0], "&%["):  # A lone `a=b` is as likely to be code.
+        if not contains_any(form[0], "&%["):  # A lone `a=b` is as likely to be code.
             continue
         by_parent: dict[str, list[tuple[str, Decoded]]] = {}
         for field in _FORM_FIELD().finditer(text, *form.span()):
@@ -287,7 +287,7 @@ def _csv_field(delimiter: str) -> re.Pattern[str]:
 def _csv(text: str) -> list[Any]:
     """Gives a dict for each row, or nothing if the text has no header."""
     header = _HEADER().match(text)
-    if not (header and mentions(header[1], _DELIMITERS)):
+    if not (header and contains_any(header[1], _DELIMITERS)):
         header = _ONE_COLUMN().match(text)
     if not header or _NO_HEADER().search(header[1]):
         return []

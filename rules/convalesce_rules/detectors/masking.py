@@ -27,8 +27,8 @@ from convalesce_rules.detectors.spans import (
     UNREAD,
     Span,
     Syntax,
+    contains_any,
     lazy,
-    mentions,
     merge,
     substitute,
 )
@@ -68,14 +68,14 @@ _REMEMBERED_CHARACTERS = 1_000_000
 _CHARACTERS_FOR_AN_ENTRY = 128
 
 
-class _Findings(NamedTuple):
+class _SearchResult(NamedTuple):
     """The spans to mask in a text, and the values among them that a name or a label announced."""
 
     spans: list[Span]
     named: Iterable[str] = ()
 
 
-_NOTHING = _Findings([])
+_NOTHING = _SearchResult([])
 
 
 class Detectors:
@@ -89,7 +89,7 @@ class Detectors:
         self._spellings = _spellings(self._own)
         self._prefilter = _prefilter(self._personal, self._spellings)
         # A result repeats each failing value. Under None are the texts that `suspects` has cleared.
-        self._known: dict[tuple[str, Syntax | None, str], _Findings] = {}
+        self._known: dict[tuple[str, Syntax | None, str], _SearchResult] = {}
         self._remembered = 0
 
     def find(self, text: str, syntax: Syntax = Syntax.PROSE) -> list[Span]:
@@ -135,7 +135,7 @@ class Detectors:
         return (isinstance(number, int) or number < 2**53) and is_card(str(int(number)))
 
     def has_own_secret(self, text: str) -> bool:
-        return text.strip() in self._own or mentions(text, self._spellings)
+        return text.strip() in self._own or contains_any(text, self._spellings)
 
     def suspects(self, document: bytes) -> set[str]:
         """Gives the values of a JSON document that need a closer look; none if it is clean.
@@ -157,7 +157,7 @@ class Detectors:
                 suspects.add(value)
         return suspects
 
-    def _findings(self, text: str, syntax: Syntax, label: str = "") -> _Findings:
+    def _findings(self, text: str, syntax: Syntax, label: str = "") -> _SearchResult:
         if known := self._known.get((text, syntax, label)):
             return known
         # JSON cells with harmless keys are common, and far quicker to clear than to decode.
@@ -175,8 +175,10 @@ class Detectors:
         self._remember(text, syntax, label, findings)
         return findings
 
-    def _search(self, text: str, syntax: Syntax, found: set[Cue], label: str = "") -> _Findings:
-        if not (found or label or (syntax in _MARKS and mentions(text.lower(), _MARKS[syntax]))):
+    def _search(self, text: str, syntax: Syntax, found: set[Cue], label: str = "") -> _SearchResult:
+        if not (
+            found or label or (syntax in _MARKS and contains_any(text.lower(), _MARKS[syntax]))
+        ):
             return _NOTHING
         from convalesce_rules.detectors.search import Search  # Most hosts never get this far.
 
@@ -185,9 +187,11 @@ class Detectors:
             spans = search.run(syntax, found, label)
         except TooMuchToDecode:
             is_long_message = syntax is Syntax.MESSAGE and len(text) > LONGEST_DECODED
-            return self._in_both_ends(text) if is_long_message else _Findings([Span(0, len(text))])
+            return (
+                self._in_both_ends(text) if is_long_message else _SearchResult([Span(0, len(text))])
+            )
         changing = [span for span in spans if text[span.start : span.end] != span.replacement]
-        return _Findings(changing, search.named - {"", MASK})
+        return _SearchResult(changing, search.named - {"", MASK})
 
     def _costs_too_much(self, message: str) -> bool:
         marks = sum(message.count(mark) * cost for mark, cost in _COSTS_OF_MARKS.items())
@@ -195,7 +199,7 @@ class Detectors:
         totals = accumulate(costs, initial=len(message) + marks)
         return any(total > _MOST_COST for total in totals)
 
-    def _in_both_ends(self, message: str) -> _Findings:
+    def _in_both_ends(self, message: str) -> _SearchResult:
         """Drops the middle of a message, and reads the rest."""
         kept, read = len(message) - _KEPT_END, len(message) - _KEPT_END - _MARGIN
         head = self._findings(message[: _KEPT_START + _MARGIN], Syntax.MESSAGE)
@@ -206,7 +210,7 @@ class Detectors:
             # One at the very start joins the cut.
             start = kept + literal.start() - (literal.start() == 0)
             spans.append(Span(start, kept + literal.end(), UNREAD))
-        return _Findings(merge(spans), [*head.named, *tail.named])
+        return _SearchResult(merge(spans), [*head.named, *tail.named])
 
     def _is_clean(self, text: str) -> bool:
         if secrecy(text) is not Secrecy.ORDINARY or label_of(text) in self._personal:
@@ -221,7 +225,9 @@ class Detectors:
         self._remember(text, None, "", _NOTHING)
         return True
 
-    def _remember(self, text: str, syntax: Syntax | None, label: str, findings: _Findings) -> None:
+    def _remember(
+        self, text: str, syntax: Syntax | None, label: str, findings: _SearchResult
+    ) -> None:
         if len(text) <= _LONGEST_REMEMBERED:
             self._remembered += len(text) + _CHARACTERS_FOR_AN_ENTRY * (1 + len(findings.spans))
             if self._remembered > _REMEMBERED_CHARACTERS:

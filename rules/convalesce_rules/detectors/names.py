@@ -13,7 +13,7 @@ from functools import cache, lru_cache
 from operator import itemgetter
 
 from convalesce_rules.detectors.randomness import looks_like_a_password, looks_random
-from convalesce_rules.detectors.spans import lazy, mentions
+from convalesce_rules.detectors.spans import contains_any, lazy
 
 
 class Secrecy(Enum):
@@ -189,7 +189,7 @@ def without_accents(text: str) -> str:
 def _secrecy(name: str) -> Secrecy:
     if _is_foreign_password(name):
         return Secrecy.CREDENTIAL
-    if not mentions(name.lower(), STEMS):
+    if not contains_any(name.lower(), STEMS):
         return Secrecy.ORDINARY
     dotted = _words(name)
     if _FLAG().search(dotted):
@@ -211,7 +211,7 @@ def _words(name: str) -> str:
 
 
 def _is_foreign_password(name: str) -> bool:
-    if name.isascii() and not mentions(name.lower(), ASCII_PASSWORD_STEMS):
+    if name.isascii() and not contains_any(name.lower(), ASCII_PASSWORD_STEMS):
         return False
     words = _words(without_accents(name).replace(".", " "))
     return bool(_foreign_password().search(words)) and not _FLAG().search(words)
@@ -240,6 +240,6 @@ def _foreign_password() -> re.Pattern[str]:
 def _label_of(name: str) -> str:
     name = name.lower()
     for kind, (ending, *words) in LABEL_NAMES.items():
-        if mentions(name, words) and re.search(f"{ending}[^a-z0-9]*$", name):
+        if contains_any(name, words) and re.search(f"{ending}[^a-z0-9]*$", name):
             return kind
     return ""

@@ -37,7 +37,7 @@ _LONGEST_KEY = 64
 _VALUES_ON_EACH_SIDE = 32
 
 
-class Named(NamedTuple):
+class NamedValue(NamedTuple):
     """Says that `holder[slot]` belongs to the column `name`."""
 
     name: str
@@ -55,7 +55,7 @@ def is_value_field(key: str) -> bool:
     return len(key) <= _LONGEST_KEY and bool(_VALUE_FIELD().fullmatch(_letters(key)))
 
 
-def neighbours(node: dict[Any, Any] | list[Any]) -> list[Named]:
+def neighbours(node: dict[Any, Any] | list[Any]) -> list[NamedValue]:
     """Lists the values in a dict or a list that a neighbour names. One may have several names."""
     if isinstance(node, list):
         return list(_in_list(node))
@@ -87,10 +87,10 @@ def _pairs_of_keys(keys: tuple[Any, ...]) -> list[tuple[str, str]]:
     return pairs
 
 
-def _in_record(record: dict[Any, Any], name: Any, value_key: str) -> Iterator[Named]:
+def _in_record(record: dict[Any, Any], name: Any, value_key: str) -> Iterator[NamedValue]:
     values = record[value_key]
     if isinstance(name, str):
-        yield Named(name, record, value_key)
+        yield NamedValue(name, record, value_key)
     elif isinstance(name, list) and isinstance(values, list):
         # The names head one row, as in wal2json's records, or many, as in pandas' `split` form.
         is_table = all(isinstance(row, list) and len(row) == len(name) for row in values)
@@ -98,16 +98,18 @@ def _in_record(record: dict[Any, Any], name: Any, value_key: str) -> Iterator[Na
             yield from _in_row(name, row)
 
 
-def _in_row(names: list[Any], row: list[Any]) -> Iterator[Named]:
+def _in_row(names: list[Any], row: list[Any]) -> Iterator[NamedValue]:
     names = [name.get("name") if isinstance(name, dict) else name for name in names[: len(row)]]
     slots = {name: slot for slot, name in enumerate(names) if isinstance(name, str)}
-    yield from (Named(name, row, slot) for slot, name in enumerate(names) if isinstance(name, str))
+    yield from (
+        NamedValue(name, row, slot) for slot, name in enumerate(names) if isinstance(name, str)
+    )
     for name_key, value_key in _pairs_of_keys(tuple(slots)):
         if isinstance(name := row[slots[name_key]], str):
-            yield Named(name, row, slots[value_key])
+            yield NamedValue(name, row, slots[value_key])
 
 
-def _in_list(items: list[Any]) -> Iterator[Named]:
+def _in_list(items: list[Any]) -> Iterator[NamedValue]:
     """Reads rows under a header, the pairs that `dict.items()` gives, and a command's options."""
     rows = [item for item in items if isinstance(item, list)]
     if rows:
@@ -115,10 +117,10 @@ def _in_list(items: list[Any]) -> Iterator[Named]:
         yield from _in_pairs([row for row in rows if len(row) == 2 and isinstance(row[0], str)])
     for slot, flag in enumerate(items[:-1], 1):
         if isinstance(flag, str) and flag.startswith("--") and "=" not in flag:
-            yield Named(flag, items, slot)
+            yield NamedValue(flag, items, slot)
 
 
-def _under_header(rows: list[list[Any]]) -> Iterator[Named]:
+def _under_header(rows: list[list[Any]]) -> Iterator[NamedValue]:
     header = rows[0]
     if all(isinstance(name, str) for name in header):
         for row in rows[1:]:
@@ -128,12 +130,12 @@ def _under_header(rows: list[list[Any]]) -> Iterator[Named]:
                 yield from _in_row(header, row)
 
 
-def _in_pairs(pairs: list[list[Any]]) -> Iterator[Named]:
-    yield from (Named(pair[0], pair, 1) for pair in pairs)
+def _in_pairs(pairs: list[list[Any]]) -> Iterator[NamedValue]:
+    yield from (NamedValue(pair[0], pair, 1) for pair in pairs)
     by_key = {pair[0]: pair for pair in pairs}
     for name_key, value_key in _pairs_of_keys(tuple(by_key)):
         if isinstance(name := by_key[name_key][1], str):
-            yield Named(name, by_key[value_key], 1)
+            yield NamedValue(name, by_key[value_key], 1)
 
 
 def _letters(key: str) -> str:

@@ -151,7 +151,7 @@ class Prefilter:
 
     def _written_cues(self, text: str) -> set[Cue]:
         data = _flatten(_as_json(text))
-        if self._has_earned_re2(data):
+        if self._should_use_re2(data):
             likely, _ = self._likely(data)
             found = {cue for cue in likely if not cue.gate or cue.search(data, 0)}
             if self._any_token in found:
@@ -164,7 +164,7 @@ class Prefilter:
     def candidates(self, document: bytes, layer: int = 0) -> list[Any]:
         """Lists each string and number of a JSON document that shows a cue, escaped or not."""
         flat = _flatten(document)
-        if self._has_earned_re2(document):
+        if self._should_use_re2(document):
             likely, marks = self._likely(flat)
             if not (likely or marks):
                 return []
@@ -192,7 +192,7 @@ class Prefilter:
     def strings_with_cues(self, texts: Iterable[str]) -> set[str]:
         return set(self.candidates(_as_list(texts)))
 
-    def _has_earned_re2(self, data: bytes) -> bool:
+    def _should_use_re2(self, data: bytes) -> bool:
         if self._bytes_seen + len(data) > _BYTES_BEFORE_RE2:
             self._bytes_seen += len(data)
         return self._bytes_seen > _BYTES_BEFORE_RE2

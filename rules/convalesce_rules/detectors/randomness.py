@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from convalesce_rules.detectors.spans import lazy
 
-GENERATED_SHAPE = (
+GENERATED_PATTERN = (
     "[A-Za-z][0-9]+[A-Za-z]|[0-9][A-Za-z]+[0-9]|(?-i:[a-z][A-Z]|[A-Z]{2}[a-z])|[!@#$%^*~+&?]"
     "|[A-Za-z0-9]{12}"
 )
@@ -26,7 +26,7 @@ _DISGUISED_WORD = lazy(
 _PUBLIC = lazy(r"/[^/]*\.[a-z][a-z0-9]{1,7}$|^0x[0-9a-fA-F]{40}$")
 _DIGIT_OR_CAPITAL = lazy(r"[0-9A-Z]")
 _SEPARATOR = lazy(r"[-_.]")
-_GENERATED_SHAPE = lazy(GENERATED_SHAPE)
+_GENERATED_PATTERN = lazy(GENERATED_PATTERN)
 _LETTERS_AND_MORE = lazy(r"(?i)(?=\S*[a-z])(?=\S*(?:\d|[!@#$%*]\w))[^\s(\[]{6}")
 
 
@@ -38,7 +38,7 @@ def looks_like_a_password(text: str) -> bool:
 def looks_random(text: str) -> bool:
     """Tells `x7Kq9ZpL2m` and a digest from `order_id2024`, `DATA-123` and `BTC`."""
     text = text[:_JUDGED]
-    if len(text) < 8 or not _GENERATED_SHAPE().search(text):
+    if len(text) < 8 or not _GENERATED_PATTERN().search(text):
         return False
     if "://" not in text and _PUBLIC().search(text):
         return False
@@ -48,7 +48,7 @@ def looks_random(text: str) -> bool:
         return True
     # Separators fall anywhere in a generated token, and may leave no long run.
     return any(
-        len(word) >= 12 and _scraps(_SEPARATOR().sub(" ", word)) >= max(6, len(word) / 3)
+        len(word) >= 12 and _non_word_score(_SEPARATOR().sub(" ", word)) >= max(6, len(word) / 3)
         for word in text.split()
         if _DIGIT_OR_CAPITAL().search(word)
     )
@@ -60,11 +60,11 @@ def _is_random_run(run: str) -> bool:
     if run.isalpha() and (run.islower() or run.isupper()):
         return len(run) >= 16 and bool(_UNSPEAKABLE().search(run.lower()))
     if len(run) >= 20 and not run.isalpha():
-        return _scraps(run) >= 2
-    return _scraps(run) >= max(3.25, len(run) / 6)
+        return _non_word_score(run) >= 2
+    return _non_word_score(run) >= max(3.25, len(run) / 6)
 
 
-def _scraps(text: str) -> float:
+def _non_word_score(text: str) -> float:
     """Counts the pieces that are no words. Codes such as `EU2024Q1` have few, or end in them."""
     count = 0.0
     for piece in _PIECE().findall(text):

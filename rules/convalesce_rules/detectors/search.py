@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 
 from convalesce_rules.detectors import cues
 from convalesce_rules.detectors.credentials import credentials
-from convalesce_rules.detectors.credentials.shapes import shaped_credentials
+from convalesce_rules.detectors.credentials.patterns import credentials_by_pattern
 from convalesce_rules.detectors.credentials.values import AUTH_SCHEME
 from convalesce_rules.detectors.escapes import (
     LONGEST_DECODED,
@@ -33,7 +33,7 @@ from convalesce_rules.detectors.spans import (
     lazy,
     merge,
 )
-from convalesce_rules.detectors.structures import Decoder, Field, may_hold_more
+from convalesce_rules.detectors.structures import DecodedField, Decoder, may_hold_more
 
 _CREDENTIAL_CUES = frozenset(cues.CREDENTIALS)
 _QUOTED_QUERY_CUES = frozenset({*cues.NAMES, cues.STATEMENT, cues.NAME_IN_QUERY})
@@ -94,7 +94,7 @@ class Search:
 
             spans += query_credentials(sql, self._credentials_in_part)
             # An issuer's token is one wherever it stands, also outside any literal.
-            tokens = shaped_credentials(sql, fold(sql), found & cues.TOKENS.keys(), Syntax.SQL)
+            tokens = credentials_by_pattern(sql, fold(sql), found & cues.TOKENS.keys(), Syntax.SQL)
             spans += (Span(*place) for place in tokens)
         return spans
 
@@ -165,7 +165,7 @@ def _is_worth_decoding(text: str, syntax: Syntax, found: set[Cue]) -> bool:
     return may_be_folded or syntax is Syntax.CONNECTION or not found.isdisjoint(_DECODING_CUES)
 
 
-def _is_named_credential(field: Field, context: Context) -> bool:
+def _is_named_credential(field: DecodedField, context: Context) -> bool:
     value = field.value
     if not any(is_credential(name, value, context) for name in field.names):
         return False

@@ -61,7 +61,7 @@ def fold(text: str) -> str:
     return text.replace("\u0130", "i").lower()
 
 
-def mentions(text: str, words: Iterable[str]) -> bool:
+def contains_any(text: str, words: Iterable[str]) -> bool:
     return any(map(text.__contains__, words))
 
 

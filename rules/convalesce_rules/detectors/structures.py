@@ -31,7 +31,7 @@ _NAMES_IN_PROSE = (
 )
 
 
-class Field(NamedTuple):
+class DecodedField(NamedTuple):
     """One value of a structure."""
 
     value: Decoded
@@ -47,18 +47,18 @@ class Decoder:
         self.names: set[str] = set()
         """Every name that was met so far."""
 
-    def fields(self, text: str, layer: int) -> list[Field]:
+    def fields(self, text: str, layer: int) -> list[DecodedField]:
         """Reads one layer. `layer` counts the encodings that were undone to get this text."""
         self._work_left -= len(text)
         if len(text) > LONGEST_DECODED or self._work_left < 0:
             raise TooMuchToDecode
-        fields = [Field(part, ()) for part in encoded_parts(text)]
+        fields = [DecodedField(part, ()) for part in encoded_parts(text)]
         fields += self._leaves(structures_in(text))
         if layer >= MOST_LAYERS and any(field.value.was_escaped for field in fields):
             raise TooMuchToDecode
         return fields
 
-    def _leaves(self, structures: list[Any]) -> Iterator[Field]:
+    def _leaves(self, structures: list[Any]) -> Iterator[DecodedField]:
         given: dict[tuple[int, Any], list[str]] = {}
         waiting: list[tuple[Any, tuple[str, ...]]] = [(one, ()) for one in structures]
         while waiting:
@@ -68,10 +68,10 @@ class Decoder:
             for slot, child in node.items() if isinstance(node, dict) else enumerate(node):
                 own = _names_under(names, slot)
                 if extra := given.get((id(node), slot)):
-                    own = (*_telling(own), *extra)
+                    own = (*_sensitive_names(own), *extra)
                     self.names.update(extra)
                 if isinstance(child, Decoded):
-                    yield Field(child, own)
+                    yield DecodedField(child, own)
                 else:
                     waiting.append((child, own))
             if isinstance(node, dict):
@@ -106,14 +106,14 @@ def _names_under(names: tuple[str, ...], slot: str | int) -> tuple[str, ...]:
     """The items of a list have its names. A dict passes on only those of a credential."""
     if isinstance(slot, int) or slot in ("", "value"):
         return names
-    inherited = _telling(names)
+    inherited = _sensitive_names(names)
     if inherited and slot.lower().endswith("id"):  # `{"token": {"id": x}}` holds no token.
         inherited = tuple(name for name in inherited if secrecy(name) is Secrecy.CREDENTIAL)
     return inherited if isinstance(slot, LooseKey) else (*inherited, slot)
 
 
 @lru_cache(maxsize=256)
-def _telling(names: tuple[str, ...]) -> tuple[str, ...]:
+def _sensitive_names(names: tuple[str, ...]) -> tuple[str, ...]:
     """Keeps one name of each secrecy, so that deep nesting does not make the list grow."""
     by_secrecy = {secrecy(name): name for name in names}
     by_secrecy.pop(Secrecy.ORDINARY, None)

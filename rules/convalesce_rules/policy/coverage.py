@@ -18,7 +18,7 @@ from .selectors import exact_spellings, matcher, matches, possible_spellings, st
 _MOST_WORDS = 4096
 
 
-class Source(NamedTuple):
+class RowSource(NamedTuple):
     """The names of some rows' origin. None stands for what is not known."""
 
     datasource: str | None = None
@@ -34,7 +34,7 @@ class Source(NamedTuple):
 class Coverage:
     """Each policy decides alone, and the strictest answer stands."""
 
-    def __init__(self, policies: Iterable[Policy], source: Source) -> None:
+    def __init__(self, policies: Iterable[Policy], source: RowSource) -> None:
         self.rules: list[Rule] = []
         self._content_rules: list[Rule] = []
         # Each default that is in force, with the globs of the columns that are exempt from it.
@@ -115,7 +115,7 @@ def _matches_any(glob: str, spellings: Iterable[str]) -> bool:
     return any(map(matcher(glob), spellings))
 
 
-def _selected(rule: Rule, source: Source) -> list[tuple[str, str | None]]:
+def _selected(rule: Rule, source: RowSource) -> list[tuple[str, str | None]]:
     pairs = (
         (rule.datasource, source.datasource),
         (rule.suite, source.suite),
@@ -124,7 +124,7 @@ def _selected(rule: Rule, source: Source) -> list[tuple[str, str | None]]:
     return [(glob, name) for glob, name in pairs if glob is not None]
 
 
-def _may_apply(rule: Rule, source: Source) -> bool:
+def _may_apply(rule: Rule, source: RowSource) -> bool:
     if rule.values == "send":
         return _certainly_applies(rule, source)
     if not all(name is None or matches(glob, name) for glob, name in _selected(rule, source)):
@@ -137,7 +137,7 @@ def _may_apply(rule: Rule, source: Source) -> bool:
     return _matches_any(rule.asset, spellings) or table in source.tables
 
 
-def _certainly_applies(rule: Rule, source: Source) -> bool:
+def _certainly_applies(rule: Rule, source: RowSource) -> bool:
     pairs = _selected(rule, source)
     if rule.asset is not None:
         joined = [None] if source.joined is None else source.joined

@@ -23,10 +23,10 @@ _DATE_PARTS = {"year": 9999, "month": 12, "day": 31}
 _TOKEN = r"-?redacted_[0-9a-f]{16}"
 
 
-class Batch:
+class BatchIdentity:
     """Reads how a validation's batch was split off, before any of that is withheld.
 
-    `floor` is the least that happens to a value, and `salt` keys the tokens that stand for ids.
+    `min_level` is the least that happens to a value, and `salt` keys the tokens that stand for ids.
     `is_masked` asks the detectors about a value. The ids and paths that change go into `hidden`.
     """
 
@@ -34,16 +34,16 @@ class Batch:
         self,
         table: Table,
         decision: Decision,
-        floor: int,
+        min_level: int,
         salt: bytes,
         is_masked: Callable[[Any, Column], bool],
         hidden: Repeats,
     ) -> None:
         self._decision = decision
-        self._floor = floor
+        self._min_level = min_level
         self._salt = salt
         self._hidden = hidden
-        self._is_strict = bool(floor or decision.strictest)
+        self._is_strict = bool(min_level or decision.strictest)
         self._public_ids: dict[str, str] = {}
         datasource, asset = table.names[:2]
         self._stem = f"{datasource}-{asset}" if datasource and asset else ""
@@ -95,7 +95,7 @@ class Batch:
         is_path = key == "path" and key not in self.split_columns
         if (is_path or not self._is_split_by_value) and type(value) is str and value in self._path:
             return named if decision.level_by_name(key) else column.at(SEND)
-        return column.at(COUNT if column.level == SHAPE else max(self._floor, column.level))
+        return column.at(COUNT if column.level == SHAPE else max(self._min_level, column.level))
 
     def public_id(self, batch_id: str) -> str:
         """The id itself if it is made of what may cross, or else one with a token in it."""

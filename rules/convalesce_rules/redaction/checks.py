@@ -23,7 +23,7 @@ from ..document.levels import SECRET
 from ..document.markers import Json, child
 from ..document.origins import Origin
 from ..document.validations import Validation
-from .decision import Column, Decision, Names, strictness
+from .decision import Column, Decision, SelectorNames, strictness
 
 # The fields that list rows or their index, and so not the checked column.
 _ROW_FIELDS = ("unexpected_rows", "unexpected_index_list", "partial_unexpected_index_list")
@@ -57,7 +57,12 @@ class Table:
     """
 
     def __init__(
-        self, validation: Validation, names: Names, origin: Origin, *, is_partial: bool = False
+        self,
+        validation: Validation,
+        names: SelectorNames,
+        origin: Origin,
+        *,
+        is_partial: bool = False,
     ) -> None:
         self.validation = validation
         self.names = names

@@ -14,12 +14,13 @@ from ..document.origins import Origin
 if TYPE_CHECKING:
     from ..policy.coverage import Coverage
     from ..policy.model import Policy, Rule
-    from ..sql.lineage import Lineage, Sources
+    from ..sql.graph import ColumnSources
+    from ..sql.lineage import Lineage
 
 _LONGEST_REMEMBERED_NAME = 256
 
 
-class Names(NamedTuple):
+class SelectorNames(NamedTuple):
     """The names by which a rule selects a validation. None is one that is not known."""
 
     datasource: Optional[str] = None
@@ -173,14 +174,14 @@ class Decision:
             is_named_beside=parent is not None,
         )
 
-    def _derived_level(self, sources: Sources) -> int:
+    def _derived_level(self, sources: ColumnSources) -> int:
         if sources.whole_row:  # Any column may be in it, a credential too.
             return SECRET
         level = max(
             self.unknown.level if sources.unnamed else SEND,
             SEND,
             *map(self._level, sources.columns),
-            *map(self.level_by_name, {*sources.keys, *sources.mentions}),
+            *map(self.level_by_name, {*sources.keys, *sources.other_words}),
         )
         return unhashed(level) if sources.computed else level
 
@@ -199,7 +200,7 @@ _unrestricted = cache(Decision)
 def decide(
     policies: tuple[Policy, ...],
     kinds: frozenset[str],
-    names: Names,
+    names: SelectorNames,
     origin: Origin,
     queries: tuple[str | None, ...] = (),
 ) -> Decision:
@@ -216,12 +217,12 @@ def decide(
             return Decision(kinds, lineage=followed, unread_names=unread, labels=labels)
         return _unrestricted(kinds)
 
-    from ..policy.coverage import Coverage, Source  # Most hosts have no policy.
+    from ..policy.coverage import Coverage, RowSource  # Most hosts have no policy.
 
     lineage, table = _lineage(text) if text else None, origin.table.casefold()
     tables = {table, *table.split("/"), *(lineage.tables if lineage else ())} - {""}
     joined = None if None in queries else _lineage(_joined(queries)).tables if queries else ()
-    coverage = Coverage(policies, Source(*names, None if None in every else tables, joined))
+    coverage = Coverage(policies, RowSource(*names, None if None in every else tables, joined))
     return Decision(
         kinds,
         coverage,

@@ -69,7 +69,7 @@ class Masker:
         self._detectors = cache(lambda kinds: Detectors(kinds, own_secrets))
         self._widest = self._detectors(self.kinds)
         # A result repeats each failing value, and the next run repeats most of them.
-        self._remembered_disguise = lru_cache(_REMEMBERED)(partial(_disguise, self._key))
+        self._remembered_form = lru_cache(_REMEMBERED)(partial(_shape_or_fingerprint, self._key))
         self._remembered_mask = lru_cache(_REMEMBERED)(self._mask)
         self._remembered_match = lru_cache(_REMEMBERED)(self._matches_a_pattern)
         self.public_name = lru_cache(_REMEMBERED)(self._public_name)
@@ -151,7 +151,7 @@ class Masker:
         return name and self.mask(name).text
 
     def _replacement(self, kind: str, match: str, level: int) -> str:
-        return f"<{kind}>" if level == COUNT else self.disguise(match, level)
+        return f"<{kind}>" if level == COUNT else self.shape_or_fingerprint(match, level)
 
     def start_of(self, text: str, syntax: Syntax, length: int) -> tuple[str, list[str]]:
         """Cuts a text without splitting a match, and masks credentials while they show."""
@@ -161,15 +161,15 @@ class Masker:
         spans = [span for span in spans if span.kind in _OTHER_REASONS]
         return substitute(text[:end], spans), sorted({_OTHER_REASONS[s.kind] for s in spans})
 
-    def disguise(self, value: Any, level: int) -> str:
+    def shape_or_fingerprint(self, value: Any, level: int) -> str:
         """Gives a value's shape or its fingerprint."""
         kind = type(value)
         if kind is int or kind is float or (kind is str and len(value) <= _LONGEST_REMEMBERED):
-            return self._remembered_disguise(value, level)
-        return _disguise(self._key, value, level)
+            return self._remembered_form(value, level)
+        return _shape_or_fingerprint(self._key, value, level)
 
 
-def _disguise(key: bytes, value: Any, level: int) -> str:
+def _shape_or_fingerprint(key: bytes, value: Any, level: int) -> str:
     # pandas turns a column of integers into floats as soon as one is missing.
     if type(value) is float and value.is_integer():
         text = str(int(value))

@@ -10,7 +10,7 @@ from ..detectors import Secrecy, secrecy
 from ..document.markers import is_marker
 
 
-class Kind(IntEnum):
+class ValueKind(IntEnum):
     """What a part of a tree holds, from the most trusted to the least."""
 
     NAMES = 0  # keyed by people's own names for things: never judged by name
@@ -28,14 +28,16 @@ class Kind(IntEnum):
 
 
 _OPTIONS = {
-    **dict.fromkeys(("query", "sql", "dbtable", "preparequery", "sessioninitstatement"), Kind.SQL),
-    **dict.fromkeys(("con", "connection_string", "url", "uri", "dsn"), Kind.CONNECTION),
+    **dict.fromkeys(
+        ("query", "sql", "dbtable", "preparequery", "sessioninitstatement"), ValueKind.SQL
+    ),
+    **dict.fromkeys(("con", "connection_string", "url", "uri", "dsn"), ValueKind.CONNECTION),
     **dict.fromkeys(
         (
             *("storage_options", "connect_args", "connection_properties", "properties", "headers"),
             *("boto3_options", "azure_options", "gcs_options", "client_kwargs", "filesystem"),
         ),
-        Kind.ACCESS,
+        ValueKind.ACCESS,
     ),
     # Keyed by, or holding, the user's own names. `key` is the table in an HDF file.
     **dict.fromkeys(
@@ -45,9 +47,9 @@ _OPTIONS = {
             *("na_values", "parse_dates", "date_format", "schema", "names", "usecols", "columns"),
             *("index_col", "sheet_name"),
         ),
-        Kind.NAMES,
+        ValueKind.NAMES,
     ),
-    **dict.fromkeys(("params", "filters", "batch_identifiers"), Kind.WRITTEN),
+    **dict.fromkeys(("params", "filters", "batch_identifiers"), ValueKind.WRITTEN),
 }
 
 _ACCESS = {
@@ -64,16 +66,16 @@ _ACCESS = {
             *("application_name", "http_path", "charset", "timeout", "fetchsize", "user-agent"),
             *("accept", "accept-encoding", "content-type", "mode"),
         ),
-        Kind.TEXT,
+        ValueKind.TEXT,
     ),
     **dict.fromkeys(
         (
             *("client_kwargs", "config_kwargs", "s3_additional_kwargs", "target_options"),
             *("headers", "retries", "s3", "gcs", "simplecache", "filecache"),
         ),
-        Kind.ACCESS,
+        ValueKind.ACCESS,
     ),
-    "connection_string": Kind.CONNECTION,
+    "connection_string": ValueKind.CONNECTION,
 }
 
 _ACTION = {
@@ -85,55 +87,59 @@ _ACTION = {
             *("severity", "priority", "region", "tags", "sns_topic_arn", "sns_message_subject"),
             *("renderer", "target_store_name"),
         ),
-        Kind.WRITTEN,
+        ValueKind.WRITTEN,
     ),
-    "action": Kind.ACTION,
+    "action": ValueKind.ACTION,
 }
 
 _LONGEST_REMEMBERED_KEY = 128
-_SAFE_LISTS = {Kind.ACCESS: _ACCESS, Kind.ACTION: _ACTION}
+_SAFE_LISTS = {ValueKind.ACCESS: _ACCESS, ValueKind.ACTION: _ACTION}
 _BY_SECRECY = {
-    Secrecy.ORDINARY: Kind.WRITTEN,
-    Secrecy.AMBIGUOUS: Kind.AMBIGUOUS,
-    Secrecy.CREDENTIAL: Kind.SECRET,
+    Secrecy.ORDINARY: ValueKind.WRITTEN,
+    Secrecy.AMBIGUOUS: ValueKind.AMBIGUOUS,
+    Secrecy.CREDENTIAL: ValueKind.SECRET,
 }
 
 
-def kind_under(parent: Kind, key: str) -> Kind:
+def kind_under(parent: ValueKind, key: str) -> ValueKind:
     """The kind of the value under a key, in an object of the `parent` kind."""
     return (_remembered_kind if len(key) <= _LONGEST_REMEMBERED_KEY else _kind_under)(parent, key)
 
 
-def needs_judging(value: Any, kind: Kind) -> bool:
+def needs_judging(value: Any, kind: ValueKind) -> bool:
     """Whether a tree may lose something for its place alone, though no detector sees a cue."""
-    if not value or kind <= Kind.WRITTEN or is_marker(value):
+    if not value or kind <= ValueKind.WRITTEN or is_marker(value):
         return False
-    if type(value) is dict and kind < Kind.UNKNOWN:
+    if type(value) is dict and kind < ValueKind.UNKNOWN:
         return any(needs_judging(v, kind_under(kind, key)) for key, v in value.items() if v)
-    if type(value) is list and kind < Kind.UNKNOWN:
+    if type(value) is list and kind < ValueKind.UNKNOWN:
         return any(needs_judging(item, kind) for item in value)
     if type(value) is str:
-        return kind is not Kind.OPTIONS or "?" in value or "=" in value or ": " in value
-    return kind is Kind.SECRET or type(value) in (dict, list)
+        return kind is not ValueKind.OPTIONS or "?" in value or "=" in value or ": " in value
+    return kind is ValueKind.SECRET or type(value) in (dict, list)
 
 
-def _kind_under(parent: Kind, key: str) -> Kind:
-    if parent is Kind.NAMES:
+def _kind_under(parent: ValueKind, key: str) -> ValueKind:
+    if parent is ValueKind.NAMES:
         return parent
-    if parent <= Kind.AMBIGUOUS:
+    if parent <= ValueKind.AMBIGUOUS:
         named = _BY_SECRECY[secrecy(key)]
         # `{"credentials": {"prod": x}}`, but not `{"token": {"id": x}}`.
         return named if key.lower().endswith("id") else max(parent, named)
     name = key.lower()
-    known = _SAFE_LISTS.get(parent, _OPTIONS if parent is not Kind.OUTCOME else {}).get(name)
+    known = _SAFE_LISTS.get(parent, _OPTIONS if parent is not ValueKind.OUTCOME else {}).get(name)
     if known is not None:
         return known
     if secrecy(key) is not Secrecy.ORDINARY:
-        return Kind.SECRET
-    if parent in (Kind.OPTIONS, Kind.OUTCOME):
+        return ValueKind.SECRET
+    if parent in (ValueKind.OPTIONS, ValueKind.OUTCOME):
         return parent
     # A dict where text was expected is a set of connection parameters, or something stranger.
-    return _ACCESS.get(name, Kind.UNKNOWN) if parent is Kind.CONNECTION else Kind.UNKNOWN
+    return (
+        _ACCESS.get(name, ValueKind.UNKNOWN)
+        if parent is ValueKind.CONNECTION
+        else ValueKind.UNKNOWN
+    )
 
 
 _remembered_kind = lru_cache(maxsize=4096)(_kind_under)

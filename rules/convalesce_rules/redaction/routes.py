@@ -14,7 +14,7 @@ from ..detectors import PERSONAL_KINDS
 from ..document.expectations import NOTHING_RAISED, QUERY_ARGUMENTS
 from ..document.markers import Json, is_declaration, is_marker
 from ..document.origins import Origin, readable
-from .options import Kind, needs_judging
+from .options import ValueKind, needs_judging
 
 # Says whether a field's value, which is not empty, needs the walk.
 Guard = Callable[[Any], bool]
@@ -74,7 +74,7 @@ def _each(guard: Guard) -> Guard:
 
 
 def _options(value: Any) -> bool:
-    return needs_judging(value, Kind.OPTIONS)
+    return needs_judging(value, ValueKind.OPTIONS)
 
 
 def _query(value: Any) -> bool:
@@ -84,13 +84,15 @@ def _query(value: Any) -> bool:
 @lru_cache(maxsize=256)
 def _concerns_columns(query: str) -> bool:
     """Whether a query may give a credential or a labelled number a column with another name."""
-    from .decision import Names, decide  # Many hosts have no query.
+    from .decision import SelectorNames, decide  # Many hosts have no query.
 
-    return decide((), frozenset(PERSONAL_KINDS), Names(), Origin(query=query)).concerns_columns
+    return decide(
+        (), frozenset(PERSONAL_KINDS), SelectorNames(), Origin(query=query)
+    ).concerns_columns
 
 
 def _actions(value: Any) -> bool:
-    return needs_judging(value, Kind.ACTION)
+    return needs_judging(value, ValueKind.ACTION)
 
 
 _batch_spec = _object(

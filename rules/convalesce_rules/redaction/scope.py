@@ -10,9 +10,9 @@ from ..detectors import MASK, Syntax
 from ..document.levels import COUNT, SECRET
 from ..document.markers import Json, is_field_name, is_marker, marker_for, text_of
 from ..document.origins import Origin
-from .batch import Batch
+from .batch import BatchIdentity
 from .checks import Check, Table
-from .decision import Column, Decision, Names
+from .decision import Column, Decision, SelectorNames
 from .masker import Masker, Match
 from .repeats import Repeats, Replacement
 
@@ -24,7 +24,7 @@ _SCANNED = (str, int, float)
 _LONGEST_ID = 24
 
 
-class Judged(NamedTuple):
+class CachedConfiguration(NamedTuple):
     """What the walk made of one expectation's configuration. Paths start at the expectation."""
 
     check: Optional[Check]
@@ -37,18 +37,18 @@ class Judged(NamedTuple):
     values: Sequence[tuple[Optional[str], int, int]] = ()
 
 
-class Configuration(NamedTuple):
+class Setup(NamedTuple):
     """What stays the same from one document to the next."""
 
-    samples: bool
-    source: bool
+    send_samples: bool
+    send_source: bool
     masker: Masker
-    decide: Callable[[Names, Origin, tuple[Optional[str], ...]], Decision]
+    decide: Callable[[SelectorNames, Origin, tuple[Optional[str], ...]], Decision]
     settings: Callable[[], SettingsRules]
     observer: Optional[Observer]
     salt: bytes
     """Keys the tokens that stand for batch ids. It is never stored, so no guess can be checked."""
-    judged: dict[tuple[Decision, bytes], Judged]
+    cache: dict[tuple[Decision, bytes], CachedConfiguration]
     """The expectations' configurations that were met lately."""
 
 
@@ -82,7 +82,7 @@ class Scope(NamedTuple):
     payload, with a dot at its end.
     """
 
-    configuration: Configuration
+    setup: Setup
     suspects: set[Any]
     """The only strings and numbers of the document that the detectors need to see."""
     repeats: Optional[Repeats]
@@ -91,31 +91,31 @@ class Scope(NamedTuple):
     """The paths at which the document said, when it came, that something had been changed."""
     keys: Mapping[str, PublicKey]
     """By each validation's key, the form in which it may cross. Filled for the envelope only."""
-    floor: int
+    min_level: int
     """The least that happens to any row value: COUNT with samples off."""
     is_counting: bool
     log: Log
     table: Table
-    batch: Optional[Batch]
+    batch: Optional[BatchIdentity]
     decision: Decision
     check: Check
     strictest: int
     """The most that may happen to a row value here."""
-    is_closed: bool
+    hides_unknown: bool
     """Whether whatever is unclassified is withheld: under any rule, and for a credential."""
 
     @property
     def has_rule(self) -> bool:
         """Whether a value that shows no cue must be looked at: to withhold it, or to count it."""
-        is_switched_off = bool(self.floor) or not self.configuration.source
+        is_switched_off = bool(self.min_level) or not self.setup.send_source
         return is_switched_off or self.is_counting or self.decision.concerns_columns
 
     def within(self, decision: Decision, check: Check) -> Scope:
         """The scope of one expectation of this validation."""
-        strictest = self.floor or decision.strictest
-        is_closed = bool(strictest) or check.subject.level == SECRET
+        strictest = self.min_level or decision.strictest
+        hides_unknown = bool(strictest) or check.subject.level == SECRET
         # The constructor is slow enough to matter for a suite of many expectations.
-        return tuple.__new__(Scope, (*self[:-4], decision, check, strictest, is_closed))
+        return tuple.__new__(Scope, (*self[:-4], decision, check, strictest, hides_unknown))
 
     def column(self, name: object, within: Column | None = None) -> Column:
         """Decides for a column that the document shows, and logs its name."""
@@ -175,7 +175,7 @@ class Scope(NamedTuple):
         column = column or self.decision.unknown
         text = value if type(value) is str else text_of(value)
         repeated: Sequence[str] = ()
-        masker = self.configuration.masker
+        masker = self.setup.masker
         masked = masker.mask(text, syntax, column.content_rules, column.label, is_lookalike)
         for named in masked.named:
             public = masked.text if named == text else MASK

@@ -23,73 +23,73 @@ from ..document.validations import (
     validations,
 )
 from ..observers import Findings
-from .batch import Batch
+from .batch import BatchIdentity
 from .checks import Check, Table
-from .decision import Column, Decision, Names
+from .decision import Column, Decision, SelectorNames
 from .handlers.envelope import FIELD_NAMES, PAYLOAD, public_key
 from .handlers.validations import walk_validation
 from .masker import Masker
 from .repeats import Repeats
-from .scope import Configuration, Log, PublicKey, Scope
+from .scope import Log, PublicKey, Scope, Setup
 
 if TYPE_CHECKING:
     from ..policy.model import Rule
 
 _NO_VALIDATION = Validation("", {}, {})
-_NO_TABLE = Table(_NO_VALIDATION, Names(), NO_ORIGIN)
+_NO_TABLE = Table(_NO_VALIDATION, SelectorNames(), NO_ORIGIN)
 # The envelope names a batch only where it has more than these.
 _KWARGS_WITHOUT_IDS = {"checkpoint_result", "action_context"}
 
 
-def walk(configuration: Configuration, document: Json, text: bytes, suspects: set[Any]) -> None:
+def walk(setup: Setup, document: Json, text: bytes, suspects: set[Any]) -> None:
     """Masks and withholds in place, and tells the observer. `text` is the document as it came.
 
     If the walk hides a value that the document still shows elsewhere, the original is walked once
     more, with that value known from the start.
     """
     hidden = Repeats()
-    scopes = _walk(configuration, document, suspects, None, hidden)
+    scopes = _walk(setup, document, suspects, None, hidden)
     if hidden and (
         hidden.has_names or hidden.shown_in([document["payload"], document["excluded"]])
     ):
         document.clear()
         document.update(orjson.loads(text))
         suspects = suspects | hidden.shown_in(document)
-        scopes = _walk(configuration, document, suspects, hidden, Repeats())
-    if configuration.observer:
+        scopes = _walk(setup, document, suspects, hidden, Repeats())
+    if setup.observer:
         for scope in scopes:
             log, has_table = scope.log, scope.table is not _NO_TABLE
             if log.declared or log.values or (has_table and scope.has_rule):
-                configuration.observer.observe(_findings(scope))
+                setup.observer.observe(_findings(scope))
 
 
 def _walk(
-    configuration: Configuration,
+    setup: Setup,
     document: Json,
     suspects: set[Any],
     repeats: Repeats | None,
     hidden: Repeats,
 ) -> list[Scope]:
     """Walks once, and gives the scope of each validation and of the envelope, with their logs."""
-    chunk, observer = child(document, "chunk"), configuration.observer
-    floor = SEND if configuration.samples else COUNT
+    chunk, observer = child(document, "chunk"), setup.observer
+    min_level = SEND if setup.send_samples else COUNT
     received = {str(entry.get("path")) for entry in document["excluded"] if type(entry) is dict}
     # Chunks of one result must agree on a batch's token, whichever process handles each.
     salt = chunk.get("salt")
-    salt = salt.encode(errors="replace") if type(salt) is str and salt else configuration.salt
+    salt = salt.encode(errors="replace") if type(salt) is str and salt else setup.salt
     is_counting = observer is not None and observer.counts_values
 
     def scope_of(table: Table, decision: Decision, *, has_batch: bool = True) -> Scope:
-        strictest = floor or decision.strictest
+        strictest = min_level or decision.strictest
         check = Check(Observed.ORDER, (), decision.unknown, decision.unknown)
         scope = Scope(
-            *(configuration, suspects, repeats, received, {}, floor, is_counting, Log(hidden)),
+            *(setup, suspects, repeats, received, {}, min_level, is_counting, Log(hidden)),
             *(table, None, decision, check, strictest, bool(strictest)),
         )
         return _with_batch(scope, salt) if has_batch and (suspects or scope.has_rule) else scope
 
     scopes = [
-        scope_of(table, configuration.decide(table.names, table.origin, ()))
+        scope_of(table, setup.decide(table.names, table.origin, ()))
         for table in _tables(document, is_chunk="salt" in chunk)
     ]
     keys: dict[str, PublicKey] = {}
@@ -102,11 +102,11 @@ def _walk(
     # What lies outside the validations takes the strictest rules of any of them.
     strictest = max((scope.decision for scope in scopes), key=lambda each: each.strictest)
     if suspects and strictest.coverage:  # Its text takes every content rule.
-        strictest = strictest.with_unknown(configuration.decide(Names(), NO_ORIGIN, ()).unknown)
+        strictest = strictest.with_unknown(setup.decide(SelectorNames(), NO_ORIGIN, ()).unknown)
     payload = document["payload"]
     lone_batch = next((each.batch for each in scopes if each.table.validation.lone), None)
     has_ids = "result_urls" in payload or not child(payload, "kwargs").keys() <= _KWARGS_WITHOUT_IDS
-    needs_batch = has_ids and not lone_batch and bool(floor or strictest.strictest)
+    needs_batch = has_ids and not lone_batch and bool(min_level or strictest.strictest)
     envelope = scope_of(_NO_TABLE, strictest, has_batch=needs_batch)
     envelope = envelope._replace(keys=keys, batch=lone_batch or envelope.batch)
     _rename_results(envelope, document)
@@ -127,7 +127,7 @@ def _tables(document: Json, *, is_chunk: bool) -> Iterator[Table]:
     if not every or child(document, "chunk").get("unlisted"):
         every.insert(0, _NO_VALIDATION)
     for each in every:
-        names = Names(each.datasource, each.asset, each.suite, dataset)
+        names = SelectorNames(each.datasource, each.asset, each.suite, dataset)
         yield Table(each, names, origin_of(each), is_partial=is_chunk)
 
 
@@ -137,7 +137,9 @@ def _with_batch(scope: Scope, salt: bytes) -> Scope:
             return False
         return bool(scope.scan_cell(value, column)[1])
 
-    batch = Batch(scope.table, scope.decision, scope.floor, salt, is_masked, scope.log.hidden)
+    batch = BatchIdentity(
+        scope.table, scope.decision, scope.min_level, salt, is_masked, scope.log.hidden
+    )
     scope.log.columns.extend((*batch.split_columns, *batch.path_columns))
     return scope._replace(batch=batch)
 
@@ -181,7 +183,7 @@ def _received(envelope: Scope, document: Json) -> list[Json]:
     entries = [entry if is_declaration(entry) else unreadable for entry in document["excluded"]]
     keys = {key: public.key for key, public in envelope.keys.items()}
     is_renamed = any(key != public for key, public in keys.items())
-    if envelope.strictest or is_renamed or not envelope.configuration.source:
+    if envelope.strictest or is_renamed or not envelope.setup.send_source:
         entries = narrowed(entries, document["payload"], keys, FIELD_NAMES)
     if not envelope.suspects:
         return entries
@@ -203,7 +205,7 @@ def _findings(scope: Scope) -> Findings:
     if not scope.is_counting:
         return Findings(reasons, rules)
 
-    masker = scope.configuration.masker
+    masker = scope.setup.masker
     public = masker.public_name
     datasource, asset = public(table.names.datasource), public(table.names.asset)
     return Findings(
@@ -224,8 +226,8 @@ def _findings(scope: Scope) -> Findings:
 
 @lru_cache(maxsize=256)  # Each run of a checkpoint has the same.
 def _public_names(
-    masker: Masker, names: Names, table: str, columns: frozenset[str]
+    masker: Masker, names: SelectorNames, table: str, columns: frozenset[str]
 ) -> frozenset[tuple[str, str]]:
-    named = [*zip(Names._fields, names), ("asset", table.partition("/")[0])]
+    named = [*zip(SelectorNames._fields, names), ("asset", table.partition("/")[0])]
     named += (("column", name) for name in columns)
     return frozenset((selector, masker.mask(name).text) for selector, name in named if name)

@@ -16,7 +16,7 @@ from ..errors import CannotFit
 from ..redaction.handlers.results import RESULT
 
 Fits = Callable[[Json], bool]
-Place = tuple[Json, str]
+ObjectAtPath = tuple[Json, str]
 
 # Names, ids and types are shorter than this, so they are never cut.
 _SHORTEST_CUT = 256
@@ -58,7 +58,7 @@ def cut(document: Json, fits: Fits) -> None:
     raise CannotFit("the result's verdicts and counts alone are over the size limit")
 
 
-def shrink(places: list[Place], entries: list[Place]) -> Iterator[list[Json]]:
+def shrink(places: list[ObjectAtPath], entries: list[ObjectAtPath]) -> Iterator[list[Json]]:
     """Cut harder at each step, and yield what was cut. `entries` are the expectation results."""
     sizes = [_own_size(holder) for holder, _ in places]
     limit = max(sizes, default=0)

@@ -48,7 +48,7 @@ def blanks(sql: str, every: Sequence[Reading], is_column: Callable[[str], bool])
         first = re.search(r"""['"$\d#]|--|/[*/]""", sql) or apostrophe
         return [Blank(first.start(), len(sql), BLANK)]
     found = {blank for reading in every for blank in _blanks(sql, reading, is_column)}
-    if len(every) > 1 and (start := _start_of_dispute(every)) is not None:
+    if len(every) > 1 and (start := _start_of_disagreement(every)) is not None:
         found = {blank for blank in found if blank.end <= start} | {Blank(start, len(sql), BLANK)}
     merged: list[Blank] = []
     for blank in sorted(found, key=lambda each: (each.start, -each.end)):
@@ -59,7 +59,7 @@ def blanks(sql: str, every: Sequence[Reading], is_column: Callable[[str], bool])
     return merged
 
 
-def _start_of_dispute(every: Sequence[Reading]) -> int | None:
+def _start_of_disagreement(every: Sequence[Reading]) -> int | None:
     """Finds where one reading starts a string or a comment inside another's, and ends it outside.
 
     From there on the readings take each other's code for values, so that nothing can be kept.

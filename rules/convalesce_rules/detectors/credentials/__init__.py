@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from convalesce_rules.detectors import cues
 from convalesce_rules.detectors.credentials import urls
 from convalesce_rules.detectors.credentials.pairs import named_values
-from convalesce_rules.detectors.credentials.shapes import bad_ports, shaped_credentials
+from convalesce_rules.detectors.credentials.patterns import bad_ports, credentials_by_pattern
 from convalesce_rules.detectors.credentials.values import STAND_IN
 from convalesce_rules.detectors.prefilter import Cue
 from convalesce_rules.detectors.spans import Range, Syntax, fold, lazy
@@ -34,7 +34,7 @@ def credentials(text: str, syntax: Syntax, found: set[Cue]) -> tuple[list[Range]
     if cues.USERINFO in found:
         others += urls.url_credentials(folded)
         others += urls.schemeless_credentials(folded)
-    others += shaped_credentials(text, folded, found, syntax)
+    others += credentials_by_pattern(text, folded, found, syntax)
     return list(_named(text, folded, syntax, found)), others
 
 

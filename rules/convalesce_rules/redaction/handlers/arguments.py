@@ -16,11 +16,11 @@ from ...document.expectations import (
 )
 from ...document.levels import COUNT, FINGERPRINT, SECRET
 from ...document.markers import Json, child
-from ..options import Kind
+from ..options import ValueKind
 from ..scope import Scope
 from . import batches, queries, results, samples, trees
 from .cells import hide, hide_guessable
-from .shapes import (
+from .layouts import (
     ANY,
     COLUMN_NAME,
     FLAG,
@@ -28,7 +28,7 @@ from .shapes import (
     NUMBER,
     OBJECT,
     TEXT,
-    Shape,
+    Layout,
     handled,
     lists,
     nested,
@@ -37,7 +37,7 @@ from .shapes import (
 
 _TEXTS = (str, list)
 
-RESULT_FORMAT = Shape(
+RESULT_FORMAT = Layout(
     scalars(FLAG, "include_unexpected_rows exclude_unexpected_values"),
     scalars(FLAG, "return_unexpected_index_query map_expectation_unexpected_rows_as_dict"),
     scalars(TEXT, "result_format"),
@@ -55,14 +55,14 @@ def withhold_unwritten(scope: Scope, entry: Json, index: int, where: str) -> Non
         if scope.check.subject.level == SECRET and is_compared and type(arguments[name]) in _TEXTS:
             # What a credential is compared with is one too, whatever the parameter is called.
             scope.log.hidden.add(arguments[name], trees.WITHHELD_CREDENTIAL)
-        if scope.floor or name in PATTERN_ARGUMENTS:
+        if scope.min_level or name in PATTERN_ARGUMENTS:
             scope.record(scope.check.subject, COUNT, None if name in _OPTIONS else arguments[name])
             scope.withhold(arguments, name, arguments_where, markers.PARAMETER)
             details = child(child(entry, "result"), "details")
             if name == "column_set" and "mismatched" in details:  # It lists the missing names.
                 scope.withhold(details, "mismatched", f"{where}result.details.", markers.PARAMETER)
     metas = (*child(child(entry, "expectation_config"), "meta"), *child(entry, "meta"))
-    if scope.floor and any(name in metas for name in PROFILER_META):
+    if scope.min_level and any(name in metas for name in PROFILER_META):
         for name, value in arguments.items():
             if not _is_option_or_statistic(name, value):
                 scope.withhold(arguments, name, arguments_where, markers.COLUMN_VALUES)
@@ -84,7 +84,7 @@ def _custom(scope: Scope, arguments: Json, name: str, where: str) -> None:
         if type(arguments[name]) is not bool:
             scope.withhold(arguments, name, where, markers.UNCLASSIFIED)
     else:
-        kind = Kind.AMBIGUOUS if subject.ambiguous_name else Kind.WRITTEN
+        kind = ValueKind.AMBIGUOUS if subject.ambiguous_name else ValueKind.WRITTEN
         trees.field(scope, arguments, name, where, kind)
 
 
@@ -106,7 +106,7 @@ def _pattern(scope: Scope, arguments: Json, name: str, where: str) -> None:
 def _value_set(scope: Scope, arguments: Json, name: str, where: str) -> None:
     """Allowed or forbidden values. A profiler copies cells into these, and leaves no mark."""
     subject = scope.check.subject
-    if scope.floor:
+    if scope.min_level:
         hide(scope, arguments, name, where, subject.at(COUNT), markers.COLUMN_VALUES)
         return
     samples.records(scope, arguments, name, where, markers.COLUMN_VALUES)
@@ -124,23 +124,25 @@ def _bound(scope: Scope, arguments: Json, name: str, where: str) -> None:
 
 
 def _ranges(scope: Scope, arguments: Json, name: str, where: str) -> None:
-    _shaped(scope, arguments, name, where, results.QUANTILES, ("values", "value_ranges"))
+    _with_layout(scope, arguments, name, where, results.QUANTILES, ("values", "value_ranges"))
 
 
 def _distribution(scope: Scope, arguments: Json, name: str, where: str) -> None:
     partition = arguments[name]
-    if scope.floor and type(partition) is dict and "values" in partition:  # They are a value set.
+    if (
+        scope.min_level and type(partition) is dict and "values" in partition
+    ):  # They are a value set.
         scope.withhold(partition, "values", f"{where}{name}.", markers.COLUMN_VALUES)
-    _shaped(scope, arguments, name, where, results.DISTRIBUTION, ("values", "bins"))
+    _with_layout(scope, arguments, name, where, results.DISTRIBUTION, ("values", "bins"))
 
 
-def _shaped(
-    scope: Scope, arguments: Json, name: str, where: str, shape: Shape, listing: tuple[str, ...]
+def _with_layout(
+    scope: Scope, arguments: Json, name: str, where: str, layout: Layout, listing: tuple[str, ...]
 ) -> None:
-    """An object of the given shape, whose `listing` fields hold values of the column."""
+    """An object of the given layout, whose `listing` fields hold values of the column."""
     value, subject = arguments[name], scope.check.subject
-    if type(value) is dict and (subject.level or value.keys() <= shape.fields.keys()):
-        shape.walk(scope, value, f"{where}{name}.")
+    if type(value) is dict and (subject.level or value.keys() <= layout.fields.keys()):
+        layout.walk(scope, value, f"{where}{name}.")
         for field in listing:
             hide_guessable(scope, value, field, f"{where}{name}.", subject)
     elif subject.level:
@@ -155,7 +157,7 @@ def _condition(scope: Scope, arguments: Json, name: str, where: str) -> None:
     if scope.decision.strictest and scope.decision.names_a_column(str(value)):
         scope.withhold(arguments, name, where, markers.COLUMN_VALUES)
         return
-    if type(value) is not str or not scope.configuration.source:
+    if type(value) is not str or not scope.setup.send_source:
         _comparisons(scope, value, f"{where}{name}.")
         trees.written(scope, arguments, name, where)
     if type(arguments[name]) is str and value in scope.suspects:
@@ -202,7 +204,7 @@ _OPTIONS = {
     **handled(OBJECT, "json_schema", _pattern),
     **nested(OBJECT | TEXT, "result_format", RESULT_FORMAT),
 }
-ARGUMENTS = Shape(
+ARGUMENTS = Layout(
     _OPTIONS,
     handled(ANY, QUERY_ARGUMENTS, queries.written_query),
     handled(ANY, BOUND_ARGUMENTS, _bound),

@@ -7,11 +7,11 @@ import re
 from ...document import markers
 from ...document.markers import Json, is_marker
 from ..batch import A_FRAME
-from ..options import Kind
+from ..options import ValueKind
 from ..scope import Scope
 from . import queries, trees
 from .cells import hide
-from .shapes import FLAG, NUMBER, OBJECT, TEXT, Shape, generated, handled, lists, nested, scalars
+from .layouts import FLAG, NUMBER, OBJECT, TEXT, Layout, generated, handled, lists, nested, scalars
 
 _FRAME_NAMES = r"\w*DataFrame|SQLQuery|<DATAFRAME>"
 
@@ -36,7 +36,7 @@ def _partition_values(scope: Scope, holder: Json, name: str, where: str) -> None
             hide(scope, values, key, where, column, markers.PARTITION)
         elif type(values[key]) in (dict, list) or values[key] is None:
             scope.record(column, column.level, values[key])
-            trees.field(scope, values, key, where, Kind.WRITTEN)
+            trees.field(scope, values, key, where, ValueKind.WRITTEN)
         else:
             column = named.at(column.level)._replace(name=column.name or named.name)
             hide(scope, values, key, where, column, markers.PARTITION)
@@ -53,7 +53,7 @@ def _frame(scope: Scope, spec: Json, name: str, where: str) -> None:
 
 def _passthrough(scope: Scope, definition: Json, name: str, where: str) -> None:
     """0.x repeats here the part of the batch spec that the request supplied."""
-    if scope.is_closed:
+    if scope.hides_unknown:
         trees.unclassified(scope, definition, name, where)
     else:
         BATCH_SPEC.walk(scope, definition[name], f"{where}{name}.")
@@ -61,14 +61,14 @@ def _passthrough(scope: Scope, definition: Json, name: str, where: str) -> None:
 
 _IDENTIFIERS = handled(OBJECT, "batch_identifiers", _partition_values)
 
-RUN_ID = Shape(scalars(TEXT, "run_name"), generated("run_time"))
-SPLITTER = Shape(
+RUN_ID = Layout(scalars(TEXT, "run_name"), generated("run_time"))
+SPLITTER = Layout(
     scalars(TEXT, "column_name date_format_string hash_function_name"),
     lists(TEXT, "column_names date_parts"),
     scalars(NUMBER, "divisor mod hash_digits"),
     _IDENTIFIERS,
 )
-BATCH_SPEC = Shape(
+BATCH_SPEC = Layout(
     scalars(TEXT, "schema_name temp_table_schema_name"),
     scalars(TEXT, "data_asset_name_prefix data_asset_name_suffix"),
     generated("type reader_method class_name module_name"),
@@ -84,17 +84,17 @@ BATCH_SPEC = Shape(
     _IDENTIFIERS,
     other=trees.configuration,
 )
-BATCH_DEFINITION = Shape(
+BATCH_DEFINITION = Layout(
     scalars(TEXT, "datasource_name data_connector_name data_asset_name batching_regex"),
     handled(OBJECT, "batch_spec_passthrough", _passthrough),
     _IDENTIFIERS,
 )
-META = Shape(
+META = Layout(
     scalars(TEXT, "expectation_suite_name checkpoint_name"),
     generated("great_expectations_version validation_time checkpoint_id validation_id"),
     nested(OBJECT, "batch_spec", BATCH_SPEC),
     handled(OBJECT, "batch_kwargs", trees.configuration),
-    nested(OBJECT, "batch_markers", Shape(generated("ge_load_time pandas_data_fingerprint"))),
+    nested(OBJECT, "batch_markers", Layout(generated("ge_load_time pandas_data_fingerprint"))),
     nested(OBJECT, "active_batch_definition", BATCH_DEFINITION),
     handled(OBJECT, "batch_parameters", _partition_values),
     nested(OBJECT | TEXT, "run_id", RUN_ID),

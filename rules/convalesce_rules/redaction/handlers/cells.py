@@ -16,7 +16,7 @@ from ..decision import Column, strictness
 from ..masker import PATTERN, REASONS
 from ..repeats import Replacement
 from ..scope import Scope
-from .shapes import SCALAR
+from .layouts import SCALAR
 from .trees import MASKED_CREDENTIAL, WITHHELD_CREDENTIAL
 
 _WITHHELD = marker_for(True)
@@ -171,7 +171,7 @@ class Cells:
             return value
         # `true` and `false` differ in shape, and so are withheld.
         if level < COUNT and not (level == SHAPE and (type(value) is bool or value == _WITHHELD)):
-            hidden, reason = scope.configuration.masker.disguise(value, level), REASONS[level]
+            hidden, reason = scope.setup.masker.shape_or_fingerprint(value, level), REASONS[level]
         elif value == _WITHHELD:
             return value
         else:

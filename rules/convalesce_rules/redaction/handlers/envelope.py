@@ -8,13 +8,13 @@ from ...document.markers import Json, is_marker
 from ..scope import PublicKey, Scope
 from . import batches, exceptions, outcomes, results, trees
 from .arguments import RESULT_FORMAT
-from .shapes import (
+from .layouts import (
     ANY,
     FLAG,
     LIST,
     OBJECT,
     TEXT,
-    Shape,
+    Layout,
     elsewhere,
     generated,
     handled,
@@ -86,7 +86,7 @@ def _result_urls(scope: Scope, payload: Json, name: str, where: str) -> None:
 
 
 def _settings(scope: Scope, payload: Json, name: str, where: str) -> None:
-    scope.configuration.settings().apply(payload, scope.declare)
+    scope.setup.settings().apply(payload, scope.declare)
     for item in payload[name].get("items", ()) if name in payload and scope.suspects else ():
         for part in ("name", "value"):
             if part in item and item[part] in scope.suspects:
@@ -99,15 +99,15 @@ _SUITE_IDENTIFIER = {
     **scalars(TEXT, "expectation_suite_name name resource_name"),
     **generated("resource_type id cloud_id"),
 }
-IDENTIFIER = Shape(
+IDENTIFIER = Layout(
     _SUITE_IDENTIFIER,
     scalars(TEXT, "configuration_key"),
     handled(TEXT, "batch_identifier", batches.batch_id),
     nested(OBJECT | TEXT, "run_id", batches.RUN_ID),
-    nested(OBJECT | TEXT, "expectation_suite_identifier", Shape(_SUITE_IDENTIFIER)),
+    nested(OBJECT | TEXT, "expectation_suite_identifier", Layout(_SUITE_IDENTIFIER)),
 )
-VALIDATION_DEFINITION = Shape(scalars(TEXT, "name"), generated("id"), other=trees.configuration)
-CHECKPOINT_CONFIG = Shape(
+VALIDATION_DEFINITION = Layout(scalars(TEXT, "name"), generated("id"), other=trees.configuration)
+CHECKPOINT_CONFIG = Layout(
     scalars(TEXT, "name"),
     generated("id"),
     handled(LIST, "actions", trees.actions),
@@ -115,14 +115,14 @@ CHECKPOINT_CONFIG = Shape(
     nested(OBJECT | TEXT, "result_format", RESULT_FORMAT),
     other=trees.configuration,
 )
-CHECKPOINT_RESULT = Shape(
+CHECKPOINT_RESULT = Layout(
     scalars(FLAG, "success"),
     nested(OBJECT | TEXT, "run_id", batches.RUN_ID),
     handled(OBJECT, "run_results", _run_results),
     nested(OBJECT, "checkpoint_config", CHECKPOINT_CONFIG),
     other=trees.configuration,
 )
-KWARGS = Shape(
+KWARGS = Layout(
     nested(OBJECT, "checkpoint_result", CHECKPOINT_RESULT),
     elsewhere(OBJECT, "validation_result_suite"),
     handled(OBJECT | TEXT, "validation_result_suite_identifier", _result_id),
@@ -130,8 +130,8 @@ KWARGS = Shape(
     handled(ANY, "action_context payload", outcomes.outcomes),
     other=trees.configuration,
 )
-DATASOURCE = Shape(scalars(TEXT, "type database schema"), other=trees.configuration)
-PAYLOAD = Shape(
+DATASOURCE = Layout(scalars(TEXT, "type database schema"), other=trees.configuration)
+PAYLOAD = Layout(
     generated("execution_engine_class dialect_name"),
     scalars(TEXT, "database platform platform_instance dataset_name"),
     handled(ANY, "args", trees.configuration),
@@ -142,14 +142,14 @@ PAYLOAD = Shape(
     other=trees.configuration,
 )
 
-_EVERY_SHAPE = (
+_EVERY_LAYOUT = (
     *(PAYLOAD, DATASOURCE, VALIDATION_DEFINITION, SUITE_RESULT, EXPECTATION_RESULT),
     *(exceptions.EXCEPTION, results.DISTRIBUTION, results.QUANTILES, results.ROW_COUNTS),
     *(results.MISMATCHED_SET, results.MISMATCHED_POSITION, results.RESULT, EXPECTATION_CONFIG),
 )
 # Every field's name, for telling GX's own fields from data in a declared path.
 FIELD_NAMES = frozenset().union(
-    *(shape.field_names() for shape in _EVERY_SHAPE),
+    *(layout.field_names() for layout in _EVERY_LAYOUT),
     PROFILER_META,
     ("*", "environment", "data", "sql", "params", "filters", "substituted_parameters"),
 )

@@ -11,9 +11,9 @@ from ...document.levels import COUNT, SEND
 from ...document.markers import Json, is_marker
 from ..scope import Scope
 from . import queries, trees
-from .shapes import FLAG, TEXT, Shape, elsewhere, scalars
+from .layouts import FLAG, TEXT, Layout, elsewhere, scalars
 
-EXCEPTION = Shape(
+EXCEPTION = Layout(
     scalars(FLAG, "raised_exception"),
     scalars(TEXT, "exception_type"),
     elsewhere(TEXT, "exception_message exception_traceback"),
@@ -67,8 +67,8 @@ def exception_info(scope: Scope, entry: Json, name: str, where: str) -> None:
 
 def _metric_key(scope: Scope, metric_id: str) -> tuple[str, list[str]]:
     """An id spells out or hashes the metric's arguments: a value set, a batch id, a query."""
-    may_quote = scope.is_closed or queries.may_quote_a_credential(scope, metric_id)
-    if scope.configuration.source and not (may_quote or queries.labels_in_play(scope)):
+    may_quote = scope.hides_unknown or queries.may_quote_a_credential(scope, metric_id)
+    if scope.setup.send_source and not (may_quote or queries.labels_in_play(scope)):
         key, reasons = scope.scan(metric_id, Syntax.MESSAGE)
         return key, [*reasons]
     if re.fullmatch(rf"(?:{_METRIC}|metric)(?:#\d{{1,3}})*", metric_id):
@@ -78,7 +78,7 @@ def _metric_key(scope: Scope, metric_id: str) -> tuple[str, list[str]]:
 
 
 def _reason(scope: Scope) -> str:
-    is_about_values = scope.is_closed or scope.configuration.source
+    is_about_values = scope.hides_unknown or scope.setup.send_source
     return markers.EXCEPTION if is_about_values else markers.QUERY_NOT_SENT
 
 
@@ -89,13 +89,13 @@ def _record(scope: Scope, record: Json, where: str) -> None:
     EXCEPTION.walk(scope, record, where)
     texts = {name: record[name] for name in _TEXTS if type(record.get(name)) is str}
     quotes = (
-        scope.is_closed
+        scope.hides_unknown
         or queries.may_quote_a_credential(scope, texts.get("exception_message", ""))
         or scope.decision.computes_from_a_credential()
     )
     has_query = scope.table.origin.query is None or scope.check.has_query
     for name, text in texts.items():
-        is_withheld = quotes or (not scope.configuration.source and _shows_sql(text.lower()))
+        is_withheld = quotes or (not scope.setup.send_source and _shows_sql(text.lower()))
         scope.record(scope.decision.unknown, COUNT if is_withheld else SEND, text)
         if is_withheld:
             scope.withhold(record, name, where, _reason(scope))

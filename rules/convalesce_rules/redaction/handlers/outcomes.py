@@ -9,12 +9,12 @@ from ...detectors import MASK
 from ...document import markers
 from ...document.markers import Json, child, is_field_name, is_marker, marker_for
 from ...document.validations import batch_id_in
-from ..options import Kind
+from ..options import ValueKind
 from ..repeats import Repeats
 from ..routes import has_outcomes
 from ..scope import Scope
 from . import trees
-from .shapes import ANY, FLAG, TEXT, Shape, elsewhere, lists, scalars
+from .layouts import ANY, FLAG, TEXT, Layout, elsewhere, lists, scalars
 
 _ACTION = {**scalars(TEXT, "type name class"), **lists(TEXT, "site_names")}
 # These return links to results, whose paths are no secret.
@@ -27,22 +27,22 @@ def outcomes(scope: Scope, kwargs: Json, name: str, where: str) -> None:
     given, path = kwargs[name], where + name
     if not has_outcomes(given):
         return
-    pages = _pages(scope, kwargs) if scope.is_closed else set()
+    pages = _pages(scope, kwargs) if scope.hides_unknown else set()
 
     runs = given.get("data") if type(given) is dict and len(given) == 1 else None
     if type(runs) is list and all(type(run) is list and len(run) == 2 for run in runs):
         for index, run in enumerate(runs):
             _run(scope, run, pages, f"{path}.data[{index}]")
-    elif type(given) is dict and (name == "payload" or not scope.is_closed):
+    elif type(given) is dict and (name == "payload" or not scope.hides_unknown):
         scope.mask_keys(given, f"{path}.")
         for action, outcome in given.items():
             is_record = type(outcome) is dict  # Only then is its key an action's name.
             action_type = outcome.get("class") if is_record else None
             given[action] = _outcome(scope, outcome, action_type, pages, f"{path}.{action}")
             if not is_record:
-                trees.field(scope, given, action, f"{path}.", Kind.WRITTEN)
+                trees.field(scope, given, action, f"{path}.", ValueKind.WRITTEN)
     else:
-        trees.unclassified(scope, kwargs, name, where, Kind.ACCESS)
+        trees.unclassified(scope, kwargs, name, where, ValueKind.ACCESS)
 
 
 def _pages(scope: Scope, kwargs: Json) -> set[str]:
@@ -57,9 +57,9 @@ def _pages(scope: Scope, kwargs: Json) -> set[str]:
 def _run(scope: Scope, run: list[Any], pages: set[str], path: str) -> None:
     """One action's settings, and its outcome, which may well repeat them."""
     settings = dict(run[0]) if type(run[0]) is dict else {}
-    if scope.is_closed:
+    if scope.hides_unknown:
         run[0] = _kept(scope, run[0], pages, f"{path}[0]")
-    run[0] = trees.tree(scope, run[0], Kind.ACTION, f"{path}[0]")
+    run[0] = trees.tree(scope, run[0], ValueKind.ACTION, f"{path}[0]")
     withheld = Repeats()
     for name, text in settings.items():
         is_long = type(text) is str and len(text) >= _SHORTEST_REPEATED_SETTING
@@ -67,18 +67,18 @@ def _run(scope: Scope, run: list[Any], pages: set[str], path: str) -> None:
             withheld.add_name(text, MASK, markers.CREDENTIAL)
     if withheld and (repeating := withheld.shown_in(run[1])):
         inner = scope._replace(repeats=withheld, suspects=repeating)
-        run[1] = _declared_whole(inner, run[1], Kind.NAMES, f"{path}[1]")
+        run[1] = _declared_whole(inner, run[1], ValueKind.NAMES, f"{path}[1]")
     run[1] = _outcome(scope, run[1], settings.get("type"), pages, f"{path}[1]")
 
 
 def _outcome(scope: Scope, outcome: Any, action_type: Any, pages: set[str], path: str) -> Any:
-    if scope.is_closed:
+    if scope.hides_unknown:
         outcome = _kept(scope, outcome, pages, path)
-    kind = Kind.WRITTEN if action_type in _STORING_ACTIONS else Kind.OUTCOME
+    kind = ValueKind.WRITTEN if action_type in _STORING_ACTIONS else ValueKind.OUTCOME
     return _declared_whole(scope, outcome, kind, path)
 
 
-def _declared_whole(scope: Scope, outcome: Any, kind: Kind, path: str) -> Any:
+def _declared_whole(scope: Scope, outcome: Any, kind: ValueKind, path: str) -> Any:
     """Outcomes are keyed by results' keys, which can hold a value, so no path enters one."""
     declared_before = len(scope.log.declared)
     outcome = trees.tree(scope, outcome, kind, path)
@@ -106,7 +106,7 @@ def _kept(scope: Scope, outcome: Any, pages: set[str], path: str, *, nested: boo
         elif name not in known and is_field_name(name):
             known |= scalars(FLAG, [name])
         kept[name] = value
-    Shape(known).walk(scope, kept, f"{path}.")
+    Layout(known).walk(scope, kept, f"{path}.")
     return kept
 
 

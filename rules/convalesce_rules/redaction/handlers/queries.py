@@ -10,7 +10,7 @@ from ...document import markers
 from ...document.levels import SECRET
 from ...document.markers import Json, is_marker
 from ...document.origins import CUT_MARK, LONGEST_QUERY, READER_QUERIES
-from ..options import Kind
+from ..options import ValueKind
 from ..scope import Scope
 from . import trees
 
@@ -23,7 +23,7 @@ _LONG_NUMBER = r"(?<![\w.])\d(?:[ -]?\d){6,18}(?!\w)"
 def asset_query(scope: Scope, holder: Json, name: str, where: str) -> None:
     """The query that defines a batch."""
     query = holder[name]
-    if not scope.configuration.source:
+    if not scope.setup.send_source:
         del holder[name]
         scope.declare(where + name, markers.QUERY_NOT_SENT)
         return
@@ -41,7 +41,7 @@ def asset_query(scope: Scope, holder: Json, name: str, where: str) -> None:
 def written_query(scope: Scope, holder: Json, name: str, where: str) -> None:
     """A query that a person wrote. Its literals go if it names a covered column."""
     query, decision = holder[name], scope.decision
-    if type(query) is not str or not scope.configuration.source:
+    if type(query) is not str or not scope.setup.send_source:
         _mask(scope, holder, name, where)
         return
     # Literals go in place of a repeated value, which could also be the name of a column.
@@ -61,7 +61,7 @@ def index_query(scope: Scope, result: Json, name: str, where: str) -> None:
     query = result[name]
     if type(query) is str and not query.startswith("df.filter(items="):
         is_covered = scope.check.subject.level or scope.decision.names_a_column(query)
-        if scope.floor or is_covered or may_quote_a_credential(scope, query):
+        if scope.min_level or is_covered or may_quote_a_credential(scope, query):
             scope.withhold(result, name, where, markers.SAMPLE)
         else:
             _mask(scope, result, name, where)
@@ -105,10 +105,10 @@ def reader_options(scope: Scope, spec: Json, name: str, where: str) -> None:
             asset_query(scope, options, option, where)
         elif option == "filters":
             row_filter(scope, options, option, where)
-        elif is_query and options[option] and (scope.is_closed or not scope.configuration.source):
+        elif is_query and options[option] and (scope.hides_unknown or not scope.setup.send_source):
             _mask(scope, options, option, where)
         else:
-            trees.field(scope, options, option, where, Kind.OPTIONS)
+            trees.field(scope, options, option, where, ValueKind.OPTIONS)
 
 
 def row_filter(scope: Scope, holder: Json, name: str, where: str) -> None:
@@ -173,7 +173,7 @@ def _index_names(result: Json) -> list[object]:
 
 
 def _mask(scope: Scope, holder: Json, name: str, where: str) -> None:
-    if not scope.configuration.source:
+    if not scope.setup.send_source:
         scope.withhold(holder, name, where, markers.QUERY_NOT_SENT)
     elif type(holder[name]) is not str:
         trees.unclassified(scope, holder, name, where)
@@ -182,7 +182,7 @@ def _mask(scope: Scope, holder: Json, name: str, where: str) -> None:
 
 
 def _keep_start(scope: Scope, holder: Json, name: str, where: str, syntax: Syntax) -> None:
-    start, reasons = scope.configuration.masker.start_of(holder[name], syntax, LONGEST_QUERY)
+    start, reasons = scope.setup.masker.start_of(holder[name], syntax, LONGEST_QUERY)
     for reason in reasons:
         scope.declare(where + name, reason)
     holder[name] = scope.masked(start, where + name, syntax)

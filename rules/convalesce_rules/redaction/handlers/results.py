@@ -13,7 +13,7 @@ from ..decision import Column, strictness
 from ..scope import Scope
 from . import queries, samples, trees
 from .cells import Cells, hide, hide_guessable, hide_set
-from .shapes import (
+from .layouts import (
     ANY,
     COLUMN_NAME,
     FLAG,
@@ -21,7 +21,7 @@ from .shapes import (
     NUMBER,
     OBJECT,
     TEXT,
-    Shape,
+    Layout,
     elsewhere,
     handled,
     lists,
@@ -33,17 +33,17 @@ _ROW_COUNT = r"\d+ unexpected rows?"  # As 0.18 words a query's count.
 _NUMBER_AS_TEXT = r"[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
 _MASKED_NUMBERS = ("<card>", "<ssn>", "<phone>")
 
-DISTRIBUTION = Shape(
+DISTRIBUTION = Layout(
     lists(NUMBER, "weights tail_weights"), elsewhere(ANY, "values bins"), keys_may_be_values=True
 )
-QUANTILES = Shape(
+QUANTILES = Layout(
     lists(NUMBER, "quantiles"), elsewhere(ANY, "values value_ranges"), keys_may_be_values=True
 )
-ROW_COUNTS = Shape(scalars(NUMBER, "self other"), keys_may_be_values=True)
-MISMATCHED_SET = Shape(
+ROW_COUNTS = Layout(scalars(NUMBER, "self other"), keys_may_be_values=True)
+MISMATCHED_SET = Layout(
     lists(COLUMN_NAME, "missing"), elsewhere(LIST, "unexpected"), keys_may_be_values=True
 )
-MISMATCHED_POSITION = Shape(
+MISMATCHED_POSITION = Layout(
     scalars(COLUMN_NAME, "Expected Found"),
     scalars(NUMBER, ["Expected Column Position"]),
     keys_may_be_values=True,
@@ -94,27 +94,33 @@ def _observed(scope: Scope, result: Json, name: str, where: str) -> None:
     elif kind is Observed.QUANTILES and type(value) is dict:
         _quantiles(scope, value, f"{where}{name}.")
     else:
-        hide_set(scope, result, name, where, _with_floor(scope))
+        hide_set(scope, result, name, where, _with_min_level(scope))
 
 
 def _quantiles(scope: Scope, quantiles: Json, where: str) -> None:
     QUANTILES.walk(scope, quantiles, where)
     for name in ("values", "value_ranges"):
-        hide_guessable(scope, quantiles, name, where, _with_floor(scope, quantiles.get(name, "")))
+        hide_guessable(
+            scope, quantiles, name, where, _with_min_level(scope, quantiles.get(name, ""))
+        )
 
 
 def _distribution(scope: Scope, holder: Json, name: str, where: str) -> None:
     """Its weights stay. Its categories are values, and its bin edges statistics."""
     partition, where = holder[name], f"{where}{name}."
     DISTRIBUTION.walk(scope, partition, where)
-    hide_guessable(scope, partition, "values", where, _with_floor(scope))
-    hide_guessable(scope, partition, "bins", where, _with_floor(scope, partition.get("bins", "")))
+    hide_guessable(scope, partition, "values", where, _with_min_level(scope))
+    hide_guessable(
+        scope, partition, "bins", where, _with_min_level(scope, partition.get("bins", ""))
+    )
 
 
-def _with_floor(scope: Scope, statistics: Any = "") -> Column:
+def _with_min_level(scope: Scope, statistics: Any = "") -> Column:
     """The checked column. Samples off withholds its values too, but not statistics in numbers."""
     subject = scope.check.observed
-    if subject.level < scope.floor and not is_numeric(statistics, as_text=scope.check.is_numeric):
+    if subject.level < scope.min_level and not is_numeric(
+        statistics, as_text=scope.check.is_numeric
+    ):
         return subject.at(COUNT)
     return subject
 
@@ -161,7 +167,7 @@ def _is_hidden_name(scope: Scope, name: Any, position: Any) -> bool:
 def _custom(scope: Scope, holder: Json, name: str, where: str) -> None:
     """What a custom expectation returned. It may well hold cells of the checked column."""
     subject = scope.check.observed
-    if scope.is_closed:
+    if scope.hides_unknown:
         scope.record(subject, COUNT, holder[name])
         trees.unclassified(scope, holder, name, where)
     elif not is_marker(holder[name]):
@@ -173,7 +179,7 @@ def _custom(scope: Scope, holder: Json, name: str, where: str) -> None:
         trees.without_queries(scope, holder, name, where)
 
 
-DETAILS = Shape(
+DETAILS = Layout(
     handled(ANY, "value_counts", samples.counted_values),
     handled(ANY, "unexpected_rows missing_rows", samples.query_rows),
     handled(OBJECT, "observed_partition expected_partition", _distribution),
@@ -182,7 +188,7 @@ DETAILS = Shape(
     other=_custom,
     keys_may_be_values=True,
 )
-RESULT = Shape(
+RESULT = Layout(
     scalars(NUMBER, "element_count missing_count missing_percent unexpected_count"),
     scalars(NUMBER, "unexpected_percent unexpected_percent_total unexpected_percent_nonmissing"),
     handled(ANY, "partial_unexpected_list unexpected_list partial_missing_list", samples.values),

@@ -24,7 +24,7 @@ _VALUES_BESIDE = {
 
 def values(scope: Scope, holder: Json, name: str, where: str) -> None:
     """The failing values of the checked columns."""
-    if scope.floor:
+    if scope.min_level:
         hide(scope, holder, name, where, scope.check.subject.at(COUNT), markers.SAMPLE)
     elif holder[name] != [] or scope.check.subject.level >= COUNT:
         records(scope, holder, name, where, markers.SAMPLE)
@@ -49,8 +49,8 @@ def counted_values(scope: Scope, holder: Json, name: str, where: str) -> None:
     """A list of `{value, count}`."""
     items, subject = holder[name], scope.check.subject
     is_list = type(items) is list
-    if scope.floor or subject.level >= COUNT or (subject.level and not is_list):
-        is_whole_column = scope.floor and name == "value_counts"
+    if scope.min_level or subject.level >= COUNT or (subject.level and not is_list):
+        is_whole_column = scope.min_level and name == "value_counts"
         reason = markers.COLUMN_VALUES if is_whole_column else markers.SAMPLE
         if is_list:  # Only the values are remembered as hidden, and not their counts.
             holder[name] = [item["value"] if _is_counted(item) else item for item in items]
@@ -83,7 +83,7 @@ def rows(scope: Scope, holder: Json, name: str, where: str) -> None:
     listed, unnamed, subject = holder[name], scope.decision.unknown, scope.check.subject
     if type(listed) is list and (scope.suspects or scope.decision.singles_out_columns):
         _remember_named_values(scope, holder, name)
-    if scope.floor or (scope.strictest and _keeps_no_cell(scope, listed)):
+    if scope.min_level or (scope.strictest and _keeps_no_cell(scope, listed)):
         _withhold_rows(scope, holder, name, where)
     elif is_marker(listed) or not (unnamed.level or may_change(scope, listed, unnamed)):
         scope.record(unnamed, SEND, listed)
@@ -160,7 +160,7 @@ def _withhold_rows(scope: Scope, holder: Json, name: str, where: str) -> None:
         scope.record(scope.decision.unknown, COUNT, listed[len(named) :] if named else listed)
         for column in (name for row in named for name in row):
             scope.record(scope.column(column), COUNT, 1)
-    if scope.floor and scope.suspects and type(listed) is list:
+    if scope.min_level and scope.suspects and type(listed) is list:
         # Numeric statistics still cross, and a maximum may be a value that its row named.
         unsent = Cells(scope._replace(is_counting=False), "", markers.SAMPLE)
         for row in listed:

@@ -10,7 +10,7 @@ from ...detectors.neighbours import neighbours
 from ...document import markers
 from ...document.levels import SECRET
 from ...document.markers import Json, is_marker, marker_for
-from ..options import Kind, kind_under
+from ..options import ValueKind, kind_under
 from ..repeats import Replacement
 from ..scope import Scope
 
@@ -18,45 +18,45 @@ MASKED_CREDENTIAL = Replacement(MASK, markers.CREDENTIAL)
 WITHHELD_CREDENTIAL = Replacement(MASK, markers.SECRET, SECRET)
 
 _SYNTAXES = {
-    Kind.SQL: Syntax.SQL,
-    Kind.TEXT: Syntax.MESSAGE,
-    Kind.CONNECTION: Syntax.CONNECTION,
-    Kind.OPTIONS: Syntax.LOCATION,
-    Kind.OUTCOME: Syntax.OUTCOME,
+    ValueKind.SQL: Syntax.SQL,
+    ValueKind.TEXT: Syntax.MESSAGE,
+    ValueKind.CONNECTION: Syntax.CONNECTION,
+    ValueKind.OPTIONS: Syntax.LOCATION,
+    ValueKind.OUTCOME: Syntax.OUTCOME,
 }
 
 
 def written(scope: Scope, holder: Json, name: str, where: str) -> None:
     """What a person wrote, in which a key names its value."""
-    field(scope, holder, name, where, Kind.WRITTEN)
+    field(scope, holder, name, where, ValueKind.WRITTEN)
 
 
 def names(scope: Scope, holder: Json, name: str, where: str) -> None:
     """Names, or what a person keyed by column. Its keys never announce a credential."""
-    holder[name] = tree(scope, holder[name], Kind.NAMES, where + name)
+    holder[name] = tree(scope, holder[name], ValueKind.NAMES, where + name)
 
 
 def without_queries(scope: Scope, holder: Json, name: str, where: str) -> None:
     """With source off, withholds any query in a field that has been masked already."""
-    if not scope.configuration.source:
+    if not scope.setup.send_source:
         names(scope._replace(suspects=set()), holder, name, where)
 
 
 def location(scope: Scope, holder: Json, name: str, where: str) -> None:
-    holder[name] = tree(scope, holder[name], Kind.OPTIONS, where + name)
+    holder[name] = tree(scope, holder[name], ValueKind.OPTIONS, where + name)
 
 
 def actions(scope: Scope, holder: Json, name: str, where: str) -> None:
-    holder[name] = tree(scope, holder[name], Kind.ACTION, where + name)
+    holder[name] = tree(scope, holder[name], ValueKind.ACTION, where + name)
 
 
 def unclassified(
-    scope: Scope, holder: Json, name: str, where: str, kind: Kind = Kind.WRITTEN
+    scope: Scope, holder: Json, name: str, where: str, kind: ValueKind = ValueKind.WRITTEN
 ) -> None:
-    """A field that no shape lists, or that has the wrong type. It may hold row values."""
-    if not scope.is_closed:
-        if kind is Kind.WRITTEN and scope.check.subject.ambiguous_name:
-            kind = Kind.AMBIGUOUS
+    """A field that no layout lists, or that has the wrong type. It may hold row values."""
+    if not scope.hides_unknown:
+        if kind is ValueKind.WRITTEN and scope.check.subject.ambiguous_name:
+            kind = ValueKind.AMBIGUOUS
         field(scope, holder, name, where, kind)
     elif holder[name] not in ([], {}):
         scope.withhold(holder, name, where, markers.UNCLASSIFIED)
@@ -64,41 +64,41 @@ def unclassified(
 
 def configuration(scope: Scope, holder: Json, name: str, where: str) -> None:
     """An unclassified field outside the results, whose keys are a library's and not a user's."""
-    unclassified(scope, holder, name, where, Kind.OPTIONS)
+    unclassified(scope, holder, name, where, ValueKind.OPTIONS)
 
 
-def field(scope: Scope, holder: Json, name: str, where: str, parent: Kind) -> None:
+def field(scope: Scope, holder: Json, name: str, where: str, parent: ValueKind) -> None:
     """One field of a holder of the given kind, judged by its name as well as its content."""
     if holder[name]:
         holder[name] = tree(scope, holder[name], kind_under(parent, name), where + name)
 
 
-def tree(scope: Scope, value: Any, kind: Kind, path: str) -> Any:
+def tree(scope: Scope, value: Any, kind: ValueKind, path: str) -> Any:
     """Gives a value of the given kind as it may cross. Objects and lists change in place."""
     if not value or value is True:
         return value
-    if kind <= Kind.WRITTEN and not scope.suspects and scope.configuration.source:
+    if kind <= ValueKind.WRITTEN and not scope.suspects and scope.setup.send_source:
         return value
-    if type(value) is str and kind <= Kind.OUTCOME:
+    if type(value) is str and kind <= ValueKind.OUTCOME:
         return _text(scope, value, kind, path)
-    if type(value) in (int, float) and kind <= Kind.UNKNOWN:
+    if type(value) in (int, float) and kind <= ValueKind.UNKNOWN:
         if value not in scope.suspects or not scope.scan(value)[1]:
             return value
-        if kind <= Kind.OUTCOME:  # Elsewhere no text may stay, not even a mask.
+        if kind <= ValueKind.OUTCOME:  # Elsewhere no text may stay, not even a mask.
             return scope.masked(value, path)
-    if type(value) in (dict, list) and kind < Kind.UNKNOWN:
+    if type(value) in (dict, list) and kind < ValueKind.UNKNOWN:
         return _branches(scope, value, kind, path)
     if value == MASK or is_marker(value):
         return value
-    if kind is Kind.SECRET:
+    if kind is ValueKind.SECRET:
         scope.log.hidden.add(value, WITHHELD_CREDENTIAL, path)
     scope.declare(path, markers.SECRET)
     return marker_for(value)
 
 
-def _branches(scope: Scope, node: Any, kind: Kind, path: str) -> Any:
+def _branches(scope: Scope, node: Any, kind: ValueKind, path: str) -> Any:
     for name, holder, slot in neighbours(node) if scope.suspects and kind else ():
-        if (named := kind_under(Kind.WRITTEN, name)) > Kind.WRITTEN:
+        if (named := kind_under(ValueKind.WRITTEN, name)) > ValueKind.WRITTEN:
             step = f"[{slot}]" if type(holder) is list else f".{slot}"
             holder[slot] = tree(scope, holder[slot], named, path + step * (holder is node))
     if type(node) is list:
@@ -112,21 +112,23 @@ def _branches(scope: Scope, node: Any, kind: Kind, path: str) -> Any:
     return node
 
 
-def _text(scope: Scope, text: str, kind: Kind, path: str) -> Any:
-    if kind is Kind.AMBIGUOUS and looks_random(text):
+def _text(scope: Scope, text: str, kind: ValueKind, path: str) -> Any:
+    if kind is ValueKind.AMBIGUOUS and looks_random(text):
         scope.log.hidden.add(text, MASKED_CREDENTIAL, path)
         scope.declare(path, markers.CREDENTIAL)
         return MASK
-    is_suspect, sends_source = text in scope.suspects, scope.configuration.source
+    is_suspect, sends_source = text in scope.suspects, scope.setup.send_source
     if (is_suspect or not sends_source) and _holds_query(text):
         if not sends_source:
             scope.declare(path, markers.QUERY_NOT_SENT)
             return marker_for(text)
         text = scope.masked(text, path, Syntax.SQL)
     # The stricter syntaxes find what is no credential anywhere else, and so is never a suspect.
-    if not is_suspect and kind < Kind.SQL:
+    if not is_suspect and kind < ValueKind.SQL:
         return text
-    text, reasons = scope.scan(text, _SYNTAXES.get(kind, Syntax.PROSE), is_name=kind is Kind.NAMES)
+    text, reasons = scope.scan(
+        text, _SYNTAXES.get(kind, Syntax.PROSE), is_name=kind is ValueKind.NAMES
+    )
     for reason in reasons:
         scope.declare(path, reason)
     return text

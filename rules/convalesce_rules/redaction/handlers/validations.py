@@ -22,27 +22,27 @@ from ...document.markers import Json, child, is_field_name, is_marker, marker_fo
 from ...document.origins import readable, sensitive_names
 from ..checks import check_of
 from ..decision import Decision
-from ..options import Kind
+from ..options import ValueKind
 from ..repeats import Repeats, json_spellings, may_hold, places_holding
 from ..routes import has_query_or_error, meta_needs_walk
-from ..scope import Judged, Log, Scope
+from ..scope import CachedConfiguration, Log, Scope
 from . import batches, exceptions, trees
 from .arguments import ARGUMENT_NAMES, ARGUMENTS, withhold_unwritten
-from .results import RESULT
-from .shapes import (
+from .layouts import (
     ANY,
     FLAG,
     LIST,
     NUMBER,
     OBJECT,
     TEXT,
-    Shape,
+    Layout,
     elsewhere,
     generated,
     handled,
     nested,
     scalars,
 )
+from .results import RESULT
 
 _CONFIG = "expectation_config."
 _REMEMBERED_CONFIGURATIONS = 8192
@@ -85,8 +85,8 @@ def walk_validation(scope: Scope) -> None:
 
 
 def _odd_entry(scope: Scope, entry: Any, path: str) -> Any:
-    if not scope.is_closed:
-        return trees.tree(scope, entry, Kind.WRITTEN, path)
+    if not scope.hides_unknown:
+        return trees.tree(scope, entry, ValueKind.WRITTEN, path)
     scope.declare(path, markers.UNCLASSIFIED)
     return marker_for(entry)
 
@@ -102,7 +102,7 @@ def _configuration(outer: Scope, entry: Json, index: int, notes: Json, where: st
     scope.log.columns.extend(column.name for column in check.columns)
     for argument, name in child(notes, "credentials").items():
         _remember_credential(scope, str(name), arguments.get(argument))
-    if scope.floor or check.subject.level:
+    if scope.min_level or check.subject.level:
         withhold_unwritten(scope, entry, index, where)
     if entry.get("meta") or config.get("meta"):
         _metas(scope, entry, config, where)
@@ -120,16 +120,16 @@ def _remembered_configuration(
     config, log = entry.get("expectation_config"), scope.log
     if cues is None or entry.get("meta") or (cues and may_hold(config, cues)):
         return None
-    memory, text = scope.configuration.judged, orjson.dumps(config)
-    judged = memory.get((scope.decision, text))
-    if judged is None:
+    memory, text = scope.setup.cache, orjson.dumps(config)
+    cached = memory.get((scope.decision, text))
+    if cached is None:
         if len(text) > _LONGEST_REMEMBERED:
             return None
         if len(memory) >= _REMEMBERED_CONFIGURATIONS:
             memory.clear()
         # A copy of the key, because orjson's own bytes keep a buffer of several kilobytes.
-        judged = memory[scope.decision, bytes(memoryview(text))] = _judge(scope, text, index)
-    check, batch_id, changed, declared, columns, values = judged
+        cached = memory[scope.decision, bytes(memoryview(text))] = _walk_alone(scope, text, index)
+    check, batch_id, changed, declared, columns, values = cached
     if check is None or (scope.batch and scope.batch.public_id(batch_id) != batch_id):
         return None
     log.columns.extend(columns)
@@ -141,21 +141,21 @@ def _remembered_configuration(
     return scope.within(scope.decision, check)
 
 
-def _judge(scope: Scope, text: bytes, index: int) -> Judged:
+def _walk_alone(scope: Scope, text: bytes, index: int) -> CachedConfiguration:
     """Walks a copy of a configuration by itself, and gives all that came of it."""
     entry = {"expectation_config": orjson.loads(text)}
     batch_id = arguments_of(entry).get("batch_id", "__none__")
     has_meta = child(entry, "expectation_config").get("meta")
     if has_meta or type(batch_id) is not str or _A_MASK.search(text):
-        return Judged(None)
+        return CachedConfiguration(None)
     log = Log(Repeats())
     alone = scope._replace(suspects=set(), repeats=None, batch=None, log=log)
     check = _configuration(alone, entry, index, {}, "").check
     if check.has_query or log.hidden or log.matches:
-        return Judged(None)
+        return CachedConfiguration(None)
     changed = bytes(memoryview(orjson.dumps(entry["expectation_config"]))) if log.declared else b""
     declared = [(each["path"], each["reason"]) for each in log.declared]
-    return Judged(check, batch_id, changed, declared, log.columns, log.values)
+    return CachedConfiguration(check, batch_id, changed, declared, log.columns, log.values)
 
 
 def _outcome(scope: Scope, entry: Json, declared_before: int, where: str) -> None:
@@ -184,15 +184,15 @@ def _decide_for_queries(scope: Scope, arguments: Json) -> Decision:
     origin = scope.table.origin
     unread = (sensitive_names(query) for query in given if readable(query) is None)
     origin = origin._replace(unread_names=origin.unread_names.union(*unread))
-    return scope.configuration.decide(names, origin, tuple(map(readable, given)))
+    return scope.setup.decide(names, origin, tuple(map(readable, given)))
 
 
 def _parameters(scope: Scope, holder: Json, name: str, where: str) -> None:
     """Their names stay. A parameter belongs to no column, so it takes the strictest rule."""
     given = holder[name]
     for value in given.values() if type(given) is dict and not is_marker(given) else ():
-        scope.record(scope.decision.unknown, COUNT if scope.is_closed else SEND, value)
-    if not scope.is_closed:
+        scope.record(scope.decision.unknown, COUNT if scope.hides_unknown else SEND, value)
+    if not scope.hides_unknown:
         trees.written(scope, holder, name, where)
     elif type(given) is not dict:
         if given:
@@ -214,7 +214,7 @@ def _metas(scope: Scope, entry: Json, config: Json, where: str) -> None:
     """A configuration's meta is a person's. A result's is too, but only as far as it is a copy."""
     written, returned = (unmarked(holder, "meta") for holder in (config, entry))
     places = ((written, f"{where}{_CONFIG}meta."), (returned, f"{where}meta."))
-    if scope.is_closed:
+    if scope.hides_unknown:
         added_by_gx = ("substituted_parameters", *PROFILER_META)
         for meta, meta_where in places:
             if "substituted_parameters" in meta:
@@ -229,14 +229,14 @@ def _metas(scope: Scope, entry: Json, config: Json, where: str) -> None:
                 del returned[name]
                 scope.declare(f"{where}meta.*", markers.UNCLASSIFIED)
     for meta, meta_where in places:
-        trees.tree(scope, meta, Kind.WRITTEN, meta_where[:-1])
+        trees.tree(scope, meta, ValueKind.WRITTEN, meta_where[:-1])
 
 
 def _rendered(scope: Scope, holder: Json, where: str, reason: str | None) -> None:
     """Rendering takes values apart, so what was masked elsewhere cannot be found again here."""
-    if scope.is_closed:
+    if scope.hides_unknown:
         reason = markers.COLUMN_VALUES
-    elif not scope.configuration.source and scope.check.has_query:
+    elif not scope.setup.send_source and scope.check.has_query:
         reason = markers.QUERY_NOT_SENT
     if reason:
         scope.withhold(holder, "rendered_content", where, reason)
@@ -244,7 +244,7 @@ def _rendered(scope: Scope, holder: Json, where: str, reason: str | None) -> Non
         trees.written(scope, holder, "rendered_content", where)
 
 
-EXPECTATION_CONFIG = Shape(
+EXPECTATION_CONFIG = Layout(
     generated("type expectation_type id ge_cloud_id severity"),
     scalars(FLAG, "success_on_last_run"),
     nested(OBJECT, "kwargs", ARGUMENTS),
@@ -252,16 +252,16 @@ EXPECTATION_CONFIG = Shape(
     elsewhere(OBJECT, "meta"),
     elsewhere(ANY, "rendered_content"),
 )
-EXPECTATION_RESULT = Shape(
+EXPECTATION_RESULT = Layout(
     scalars(FLAG, "success"),
     elsewhere(OBJECT, "expectation_config result exception_info meta"),
     elsewhere(ANY, "rendered_content"),
 )
-STATISTICS = Shape(
+STATISTICS = Layout(
     scalars(NUMBER, "evaluated_expectations successful_expectations unsuccessful_expectations"),
     scalars(NUMBER, "success_percent"),
 )
-SUITE_RESULT = Shape(
+SUITE_RESULT = Layout(
     scalars(TEXT, "suite_name result_url"),
     generated("id ge_cloud_id"),
     scalars(FLAG, "success"),

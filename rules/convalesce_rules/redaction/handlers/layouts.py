@@ -1,4 +1,4 @@
-"""`Shape`: the fields that one kind of object in a result has, and the handler of each."""
+"""`Layout`: the fields that one kind of object in a result has, and the handler of each."""
 
 from __future__ import annotations
 
@@ -31,19 +31,19 @@ _CONTAINERS = (dict, list)
 
 
 class Field(NamedTuple):
-    """One field of a shape. A value of any other type than `types` is unclassified."""
+    """One field of a layout. A value of any other type than `types` is unclassified."""
 
     types: Types
     handler: Handler
     plain: Types
     """The types that need the handler only if the detectors suspect the value."""
-    shape: Optional[Shape] = None
+    layout: Optional[Layout] = None
 
 
 Fields = Mapping[str, Field]
 
 
-class Shape:
+class Layout:
     """The fields that one kind of object has. `other` handles any further field.
 
     While values are withheld, a further field is dropped if its very key could be a value. That
@@ -67,7 +67,7 @@ class Shape:
         """Calls the handler of each field that holds more than a clean name, flag or count."""
         plain, suspects = self._plain, scope.suspects
         if suspects:
-            scope.mask_keys(holder, where, f"{where}*" if scope.is_closed else None, plain)
+            scope.mask_keys(holder, where, f"{where}*" if scope.hides_unknown else None, plain)
         # A plain loop, because this runs for every object and a comprehension costs a call.
         names = []
         for name, value in holder.items():
@@ -89,21 +89,21 @@ class Shape:
                 field.handler(scope, holder, name, where)
 
     def handle(self, scope: Scope, holder: Json, name: str, where: str) -> None:
-        """The handler of a field that holds an object of this shape, or text in its place."""
+        """The handler of a field that holds an object of this layout, or text in its place."""
         if type(holder[name]) is dict:
             self.walk(scope, holder[name], f"{where}{name}.")
         else:
             scope.mask_name(holder, name, where + name)
 
     def field_names(self) -> Iterator[str]:
-        """Yields the names of its fields, and of those in the shapes that are nested in it."""
+        """Yields the names of its fields, and of those in the layouts that are nested in it."""
         for name, field in self.fields.items():
             yield name
-            yield from field.shape.field_names() if field.shape else ()
+            yield from field.layout.field_names() if field.layout else ()
 
     def _walk_other(self, scope: Scope, holder: Json, name: str, where: str) -> None:
         if (
-            not scope.is_closed
+            not scope.hides_unknown
             or self._keeps_other_keys
             or (not self._keys_may_be_values and is_field_name(name))
         ):
@@ -137,8 +137,8 @@ def lists(types: Types, names: str) -> Fields:
     return _each(names, Field(LIST, handle, NULL))
 
 
-def nested(types: Types, names: str, shape: Shape) -> Fields:
-    return _each(names, Field(types, shape.handle, types & SCALAR, shape))
+def nested(types: Types, names: str, layout: Layout) -> Fields:
+    return _each(names, Field(types, layout.handle, types & SCALAR, layout))
 
 
 def handled(types: Types, names: str | Iterable[str], handler: Handler) -> Fields:

@@ -16,7 +16,7 @@ from convalesce_rules.detectors.token_formats import TokenFormat
 _QUOTED_OR_WORD = r"""(?:'([^'\n]{1,256})'|"([^"\n]{1,256})"|([^\s'"-][^\s'"]*))"""
 
 # The last group that matched is masked.
-_SHAPES = {
+_PATTERNS = {
     cues.PRIVATE_KEY: lazy(
         r"""-----begin [a-z0-9 ]{0,32}private key(?: block)?-----([^'"-]*(?:-(?!----)[^'"-]*)*)"""
         r"|private-lines: \d+\s+((?:[a-z0-9+/=]{16,}\s*)+)"
@@ -51,7 +51,9 @@ _SHAPES = {
         r"|sess(?:ion)?id=(?![\d-]+(?!\w))([\w%.+-]{12,})"
     ),
     # HTTP clients quote a key that ends in a line break; libpq, a password that holds a space.
-    cues.ECHO: lazy(r"""header value:? b?'([^'\n]+)'|missing "=" after "([^\s":]+)" in conn"""),
+    cues.QUOTED_IN_ERROR: lazy(
+        r"""header value:? b?'([^'\n]+)'|missing "=" after "([^\s":]+)" in conn"""
+    ),
 }
 
 # Discord's: a bot's id in base 64, a time and a signature.
@@ -88,7 +90,9 @@ _SQLALCHEMY_URL = lazy(
 _NOT_AN_INTEGER = lazy(rf"invalid literal for int\(\) with base 10: {_QUOTED_PORT}")
 
 
-def shaped_credentials(text: str, folded: str, found: set[Cue], syntax: Syntax) -> Iterator[Range]:
+def credentials_by_pattern(
+    text: str, folded: str, found: set[Cue], syntax: Syntax
+) -> Iterator[Range]:
     """Runs the detector of each cue that was found."""
     for cue in found:
         if cue in cues.TOKENS:
@@ -96,8 +100,8 @@ def shaped_credentials(text: str, folded: str, found: set[Cue], syntax: Syntax) 
         elif cue in cues.TOKEN_PATTERNS:
             pattern = rf"(?<![A-Za-z0-9]){cues.TOKEN_PATTERNS[cue]}(?![A-Za-z0-9]|:\w)"
             yield from (match.span() for match in re.finditer(pattern, text))
-        elif cue in _SHAPES:
-            yield from (one.span(one.lastindex or 0) for one in _SHAPES[cue]().finditer(folded))
+        elif cue in _PATTERNS:
+            yield from (one.span(one.lastindex or 0) for one in _PATTERNS[cue]().finditer(folded))
     if cues.DOTTED_TOKEN in found:
         matches = _DOTTED_TOKEN().finditer(text)
         yield from (match.span() for match in matches if looks_random(match[0][:24]))
