@@ -1,6 +1,18 @@
 """Publishes Great Expectations results to Kafka.
 
-Importing this never imports GX, so the outbox and stored results can be used without it.
+A result passes through these modules, in this order:
+
+    action, gx/  take it from GX, and build its document with `serialize/`
+    emit         runs the remaining steps, and never fails the checkpoint
+    events       applies the rules, and packs the document into records
+    publisher    sends the records, through `kafka` or `gateway`
+    outbox/      keeps on disk what was not acknowledged, and publishes it later
+
+`host` builds those parts from the settings, and `waiting` holds them to one deadline. `history/`
+publishes results that GX stored earlier.
+
+Importing this never imports GX, so the outbox and stored results can be used without it. Some
+modules are imported inside a function, so that a host's start pays only for what it uses.
 """
 
 from importlib import import_module

@@ -41,7 +41,7 @@ def collect_outcomes() -> Iterator[list[Outcome]]:
 
 
 def emit(build_document: Callable[[], Document], **stamp: Any) -> Outcome:
-    """Publishes or spools a document, and gives the action's result. Keywords are `Stamp`'s.
+    """Publishes or spools a document, and gives the outcome. The keywords are `Stamp`'s fields.
 
     It raises only what was meant for the caller, such as a task's time limit.
     """
@@ -107,7 +107,7 @@ def _not_emitted(status: str, error: str, header: Optional[Header]) -> Outcome:
 
 
 class _Shipment:
-    """One result on its way out. All of its waiting shares one deadline."""
+    """The delivery of one result, to Kafka or else the outbox. All its waits share one deadline."""
 
     def __init__(self, host: Host, draft: Draft) -> None:
         self._host = host

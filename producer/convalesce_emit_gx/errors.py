@@ -15,7 +15,7 @@ class NotAResult(Exception):
 
 
 class Unavailable(SetupProblem):
-    """Nothing can be published now: Kafka, or the gateway, is away or wrongly set up."""
+    """Nothing can be published now: Kafka, or the gateway, is down or wrongly set up."""
 
 
 class Lost(Exception):

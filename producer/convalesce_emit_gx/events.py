@@ -142,7 +142,7 @@ class Header:
 
 
 class Draft(NamedTuple):
-    """Holds a result that has passed the rules, and is not yet packed into records."""
+    """A result that has passed the rules, and is not yet packed into records."""
 
     document: dict[str, Any]
     # The document as JSON.

@@ -161,7 +161,7 @@ class Host:
         return Outbox(self._folder(), self.settings.spool_max_bytes)
 
     def spool(self) -> Spool:
-        """Gives the way into the outbox, and from there to the publisher."""
+        """Gives the `Spool`, which adds results to the outbox and drains them from it."""
         from convalesce_emit_gx.outbox.spool import Spool
 
         with no_fork():  # It also keeps two threads from making a spool each.
@@ -225,7 +225,7 @@ class _CurrentHost:
             host.close(wait)
 
     def finish(self) -> None:
-        """Runs at exit. A client still running while the C libraries shut down can crash."""
+        """Drains once more at exit, then closes the client, which could crash if left running."""
         try:
             if self._host and self._pid == os.getpid():
                 self._host.try_once_more()
@@ -266,7 +266,7 @@ def no_fork() -> contextlib.AbstractContextManager[bool]:
 
 
 def _content(path: Optional[str]) -> Optional[bytes]:
-    """Reads a settings file. Its time is no guide: a copy or an image can keep an old one."""
+    """Reads a settings file, to see whether it changed. A copied file can keep an old time."""
     with contextlib.suppress(OSError):
         return expand_home(path).read_bytes() if path else None
     return None

@@ -127,7 +127,7 @@ class KafkaPublisher(Publisher):
     def send(
         self, records: Sequence[Record], topic: str = "", on_settled: Optional[OnSettled] = None
     ) -> Sequence[Delivery]:
-        """`on_settled` is called once for each record, from here or from `poll` or `wait`."""
+        """Starts to send. Calls `on_settled` once a record, from here, `poll` or `wait`."""
         producer, topic = self._producer, topic or self.topic
         deliveries = [_KafkaDelivery(record, topic, producer, on_settled) for record in records]
         for delivery in deliveries:
@@ -259,7 +259,7 @@ class KafkaPublisher(Publisher):
             },
             required={
                 "linger.ms": 0,
-                # The topic's limit applies to a batch, so no record may be refused for its company.
+                # The topic's limit applies to a whole batch, so batches are kept small.
                 "batch.size": DEAD_LETTER_HEADROOM_BYTES,
                 # What has been spooled should not also be sent much later.
                 "message.timeout.ms": int(self._timeout * 1000),

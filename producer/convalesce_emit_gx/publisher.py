@@ -107,7 +107,7 @@ class Publisher(ABC):
 
     @abstractmethod
     def report_outage(self, cause: str) -> None:
-        """Notes that a record missed, so that later callers need not wait for theirs."""
+        """Notes that a record was not acknowledged, so that later callers need not wait."""
 
     @abstractmethod
     def retry_now(self) -> None:

@@ -75,7 +75,7 @@ def _thread_pool() -> Optional[Callable[[Callable[[], None]], object]]:
 
 
 def run_blocking(call: Callable[..., Result], *arguments: Any) -> Result:
-    """Makes a call that blocks in C, while other greenlets go on."""
+    """Makes a call that blocks in C, on a real thread if it would stall other greenlets."""
     run = _thread_pool()
     if run is None:
         return call(*arguments)
@@ -111,7 +111,7 @@ def interrupted() -> bool:
 
 @contextlib.contextmanager
 def exceptions_held_back() -> Iterator[None]:
-    """Lets handlers run on time, and raises their first exception only when the block ends."""
+    """Lets signal handlers run on time, and raises their first exception when the block ends."""
     guards = {}
     # Among greenlets a handler interrupts whichever is running, so its exception is not the task's.
     numbers = () if among_greenlets() else _SIGNALS
@@ -146,7 +146,7 @@ def _run_handler(handler: Any, number: int, frame: Optional[FrameType]) -> None:
 
 
 def despite_ctrl_c(work: Callable[[], Result]) -> Result:
-    """Holds back a first Ctrl-C, whose handler we leave alone, and does the work again."""
+    """Does the work, and again if a first Ctrl-C interrupts it. The Ctrl-C is raised later."""
     try:
         return work()
     except KeyboardInterrupt as error:

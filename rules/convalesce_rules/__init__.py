@@ -1,4 +1,32 @@
-"""What may leave for Convalesce: pure functions that a host and the relay both apply."""
+"""Decides what may leave for Convalesce. A host and the relay apply the same rules.
+
+Start at `engine.Rules`, which takes a document and masks or withholds parts of it.
+
+    document/    knows where things are in a GX result, and holds no rule
+    detectors/   finds credentials and personal data in one text
+    policy/      reads a policy, and says which of its rules apply to a table
+    redaction/   walks a document, and changes it as the detectors and the policy say
+    sql/         reads queries, for their literals and for where each column comes from
+    sizing/      splits or cuts a document that is too large
+    environment  judges the environment variables that a host may send
+    observers    counts what the rules did, for metrics and previews
+
+These words have one meaning throughout:
+
+    document     `{"payload": GX's result as JSON, "excluded": [declarations]}`
+    declaration  the path of something that was changed or left out, and the reason
+    to cross     to leave the user's network for Convalesce
+    to mask      to replace a part of a text, with `***` or `<card>` for example
+    to withhold  to replace a whole value with a marker, `{"redacted": true}`
+    level        what a column's values become: themselves, a shape, a fingerprint or a count
+    covered      said of a column whose level is stricter than `send`
+    label        a name that announces personal data, as the column name `ssn` does
+    cue          a quick pattern that must match before a slower detector is run
+    suspect      a value that shows a cue
+
+Some modules are imported inside a function. Each host pays for every import when it starts, and
+most never meet a credential, a query or a policy.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -135,7 +135,7 @@ class Rules:
         return self._masker.mask(text).text
 
     def _walk(self, document: Json, text: bytes) -> bool:
-        """Walks a document, whose JSON is `text`, if it needs that. Gives whether it did."""
+        """Walks a document if it needs that, and tells whether it did. `text` is its JSON."""
         suspects = self._masker.suspects(text, document)
         if not (self._always_walks or suspects or needs_walk(document)):
             return False
@@ -147,7 +147,7 @@ class Rules:
 
 
 def parse_mask(text: str) -> frozenset[str]:
-    """Raises ValueError, whose text says what may be written and quotes nothing."""
+    """Reads `CONVALESCE_MASK`. Raises ValueError, whose text says what may be written."""
     words = frozenset(text.lower().replace(",", " ").split())
     if words == {"none"}:
         return frozenset()
@@ -179,6 +179,7 @@ def _serialised(document: Json) -> bytes:
 
 
 def _withhold_below(node: Any, depth: int) -> None:
+    """Puts a marker in the place of each object or list that lies deeper than `depth`."""
     for slot, item in node.items() if type(node) is dict else enumerate(node):
         if type(item) in (dict, list):
             if depth:
@@ -188,10 +189,11 @@ def _withhold_below(node: Any, depth: int) -> None:
 
 
 def _is_public(document: Json, text: bytes) -> bool:
-    """Whether the bytes have no private key, and the compact form in which a host writes them."""
+    """Tells whether the text can be sent as it is: compact, and with no private key."""
     is_compact = text.startswith(b'{"payload":') and text.endswith(b"]}") and b"\n" not in text
     return is_compact and [*document] == _PUBLIC_KEYS
 
 
 def _public(document: Json) -> bytes:
+    """Writes the two keys of a document that are sent."""
     return orjson.dumps({"payload": document["payload"], "excluded": document["excluded"]})

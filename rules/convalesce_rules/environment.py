@@ -1,7 +1,11 @@
-"""A process's environment as the payload's `settings`: plain values, or fingerprints of them.
+"""Judges the environment variables that a host sends as the payload's `settings`.
 
-An item has a `value`, a `fingerprint` or, between a sealed host with no key and the relay, a
-`digest`. The relay turns every digest into a fingerprint, so none leaves unkeyed.
+`collect_settings` runs on the host, and `SettingsRules` judges what is already in a payload. An
+item has a `value`, a `fingerprint` or, between a sealed host with no key and the relay, a `digest`.
+The relay turns every digest into a fingerprint, so none leaves unkeyed.
+
+A fingerprint still shows that a setting changed, so a false alarm costs little here. The test for a
+credential is therefore far wider than the one for text.
 """
 
 from __future__ import annotations
@@ -42,6 +46,7 @@ _REMEMBERED = 8192
 _DETECTORS = Detectors(personal=())
 
 _OWN_PREFIXES = ("CONVALESCE_", "CUSTOMER_CONVALESCE_")
+# The end of the name of a variable of ours that holds a secret, as in `CONVALESCE_INGEST_KEY`.
 _OWN_SECRET_NAME = lazy(
     r"(?:INGEST|API|FINGERPRINT)_KEY$|PRIVATE_KEYS?$|KEY_PEM$|PASSWORD$|PASSPHRASE$|SECRET$|TOKEN$"
     r"|JAAS|USER_INFO$|CREDENTIALS$|AUTH$|OAUTHBEARER_CONFIG$|_SSL_KEY$"
@@ -54,6 +59,7 @@ _SUSPICIOUS_WORD = lazy(
 _WORD = lazy(r"[\w+=-]{20,}")
 _RUN = lazy(r"\S{16,}")
 _DIGIT_AND_LETTER = lazy(r"(?=\D*\d)[^A-Za-z]*[A-Za-z]")
+# A letter beside a digit, or a capital after a small letter: `a1`, `1a`, `aB`.
 _CHANGE_OF_CLASS = lazy(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])|[a-z](?=[A-Z])")
 _WEBHOOK = lazy(r"(?i)https?://\S{0,300}hook")
 
@@ -62,6 +68,8 @@ _Declared = dict[tuple[str, str], None]
 
 
 class CollectedSettings(NamedTuple):
+    """A host's variables as they go into a payload, with the declarations of those left out."""
+
     settings: dict[str, Any]
     excluded: list[dict[str, str]]
     unkeyed: bool
@@ -69,6 +77,8 @@ class CollectedSettings(NamedTuple):
 
 
 class _Classifier:
+    """Gives each setting its verdict: the form in which it may stay, or why it may not."""
+
     def __init__(self, skip: Iterable[str], own_secrets: Iterable[str]) -> None:
         self._skip = frozenset(name.strip() for name in skip)
         self._skip_globs = [name for name in self._skip if "*" in name]
@@ -76,7 +86,7 @@ class _Classifier:
         self._verdicts: dict[tuple[Any, ...], str] = {}
 
     def verdicts(self, items: list[Any]) -> list[str]:
-        """Environments hardly change between events, so most verdicts are remembered."""
+        """Gives each item's verdict, mostly from a cache, since environments hardly change."""
         known = self._verdicts.get
         try:
             return [known((*item, *item.values())) or self._remember(item) for item in items]
@@ -108,6 +118,8 @@ class _Classifier:
 
 
 class _Key:
+    """A key for fingerprints. `keyed_by` identifies the key without revealing it."""
+
     def __init__(self, secret: str, purpose: str) -> None:
         self._key = derive_key(secret, purpose)
         self.keyed_by = fingerprint(self._key, "keyed_by", "", "")
@@ -127,6 +139,11 @@ def collect_settings(
     skip: Iterable[str] = (),
     own_secrets: Iterable[str] = (),
 ) -> CollectedSettings:
+    """Turns a host's variables into settings, and hashes those that may be credentials.
+
+    `secret` keys the fingerprints. Without one, a `sealed` host sends digests for the relay to key,
+    and any other host leaves those variables out.
+    """
     variables = dict(environ)
     own = frozenset((*own_secrets, *_own_secrets_in(variables), secret or ""))
     key = _Key(secret, _VALUE_PURPOSE) if secret else None
@@ -152,7 +169,7 @@ def collect_settings(
 
 
 class SettingsRules:
-    """The second judgement, of settings that are already in a payload. It trusts none of them."""
+    """Judges the settings in a payload again, without trusting the host that collected them."""
 
     def __init__(
         self,
@@ -168,6 +185,7 @@ class SettingsRules:
         self._digest_key = _Key(secret, _DIGEST_PURPOSE) if secret else None
 
     def apply(self, payload: dict[str, Any], declare: Callable[[str, str], None]) -> None:
+        """Changes `payload["settings"]` in place, and declares each change by path and reason."""
         if "settings" not in payload:
             return
         settings = payload["settings"]
@@ -206,7 +224,7 @@ class SettingsRules:
         return _settings(items, keyed_by)
 
     def _key_for(self, verdicts: set[str], keyed_by: str | None) -> _Key | None:
-        """One `keyed_by` covers all items, so a host's fingerprints rule out any other key."""
+        """Picks the key for new fingerprints. It must be the host's, if the host made any."""
         key = self._digest_key if _DIGEST in verdicts else self._value_key
         if key is None or (_FINGERPRINT in verdicts and key.keyed_by != keyed_by):
             return None
@@ -214,6 +232,7 @@ class SettingsRules:
 
 
 def _staying(items: list[Any], verdicts: list[str], declared: _Declared) -> list[tuple[_Item, str]]:
+    """Gives the items that are kept, and declares why the others are not."""
     for reason in sorted(set(verdicts) - _STAYS):
         declared[_PATH, reason] = None
     staying = [(item, verdict) for item, verdict in zip(items, verdicts) if verdict in _STAYS]
@@ -231,7 +250,7 @@ def _item(name: str, form: str, content: str) -> _Item:
 
 
 def _encodable(text: str) -> str:
-    """Bytes of the environment that are not UTF-8 reach Python as lone surrogates."""
+    """Escapes lone surrogates, which stand for a variable's bytes that are not UTF-8."""
     return text.encode("utf-8", "backslashreplace").decode()
 
 
@@ -249,6 +268,7 @@ def _is_well_formed(settings: Any) -> bool:
 
 
 def _form_of(item: Any) -> str | None:
+    """Tells whether an item holds a value, a fingerprint or a digest. None if it is malformed."""
     if not isinstance(item, dict) or len(item) != 3:
         return None
     if item.get("kind") != _KIND or not isinstance(item.get("name"), str):
@@ -306,6 +326,7 @@ def _credentials_in(value: str) -> list[str]:
 
 
 def _may_be_generated(value: str) -> bool:
+    """Tells whether a value has a long run that mixes letters and digits, or both cases."""
     return any(map(_DIGIT_AND_LETTER().match, _WORD().findall(value))) or any(
         6 * len(_CHANGE_OF_CLASS().findall(run)) >= len(run) + 8 for run in _RUN().findall(value)
     )

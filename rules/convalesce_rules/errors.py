@@ -1,8 +1,8 @@
-"""What the rules can refuse. No message holds anything taken from a document."""
+"""Defines the errors that the rules raise. No message quotes anything from a document."""
 
 
 class MalformedDocument(Exception):
-    """Not a payload with its `excluded` list: no rule can be applied, so do not send it."""
+    """The rules cannot be applied to the document, so it must not be sent."""
 
 
 class CannotFit(Exception):

@@ -1,4 +1,4 @@
-"""What the rules did, in numbers and names alone: for metrics, previews and audits."""
+"""Reports what the rules did, in numbers and names alone, for metrics, previews and audits."""
 
 from __future__ import annotations
 

@@ -50,6 +50,7 @@ def _write(schema: Any, datum: Any) -> bytes:
 
 
 def _leading_fields(form: type) -> Any:
+    """Gives the schema of the event's first fields, as many as one of `event`'s classes has."""
     count = len(form.__annotations__)
     return parse_schema({**_DEFINITION, "fields": _DEFINITION["fields"][:count]})
 
@@ -159,7 +160,7 @@ def _read(value: Optional[bytes], lookup: Optional[SchemaLookup], wanted: Any) -
 
 
 def _read_to_the_end(body: bytes, written_with: bytes) -> Any:
-    """Reads a body that no checksum vouches for, so that damage anywhere shows."""
+    """Reads all of a body that has no valid checksum, so that damage anywhere shows."""
     if written_with not in _known_schemas():
         raise Unreadable("unknown schema: if a newer host wrote it, upgrade the relay and redrive")
     stream = BytesIO(body)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial, wraps
 from importlib import import_module
-from typing import Any, Callable, Optional
+from typing import Any, Callable, NamedTuple, Optional
 
 from convalesce_autoforward import pass_on_to_children
 from convalesce_emit_gx.gx.documents import (
@@ -28,8 +28,16 @@ from convalesce_rules import note_unknown_dataset_name
 Method = Callable[..., Any]
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
-# A result, with the validator, batch or definition that gave it, and the way to its document.
-Finished = tuple[Any, Any, Callable[[], Document]]
+
+
+class Finished(NamedTuple):
+    """A validation that has run inside a checkpoint, and waits for the checkpoint to end."""
+
+    result: Any
+    # The validator, batch or definition that gave the result.
+    source: Any
+    build_document: Callable[[], Document]
+
 
 _UNNAMED = Naming()
 _switching_on = threading.Lock()
@@ -96,6 +104,7 @@ def _batch(run: Method, batch: Any, args: Arguments, kwargs: Keywords) -> Any:
 def _validate(
     run: Method, args: Arguments, kwargs: Keywords, source: Any, expectations: Callable[[], Any]
 ) -> Any:
+    """Runs a validation, and forwards its result now, or later if a checkpoint is running."""
     waiting = _set_aside.get()
     if waiting is None:
         connect_now()
@@ -107,7 +116,7 @@ def _validate(
     if waiting is None:
         _forward(result, build)
     else:
-        waiting.append((result, source, build))
+        waiting.append(Finished(result, source, build))
     return result
 
 
@@ -143,7 +152,7 @@ def _forward_as_the_action_would(
 
 
 def _inner(run: Method, _: Any, args: Arguments, kwargs: Keywords) -> Any:
-    """Wraps a method in which GX validates for its own ends."""
+    """Wraps a method in which GX validates for its own purposes. Nothing is forwarded."""
     with _setting_aside([]):
         return run(*args, **kwargs)
 

@@ -18,7 +18,7 @@ Document = dict[str, Any]
 
 
 class Naming(NamedTuple):
-    """Holds what a user says of the dataset, where GX cannot know: a frame has no table name."""
+    """The names that a user gives the dataset, where GX has none: a frame has no table name."""
 
     platform: Optional[str] = None
     dataset_name: Optional[str] = None
@@ -136,6 +136,7 @@ def _with_notes(document: Document, suite_result: Any, suite: Any) -> Document:
 
 
 def _suite_result(result: Any, validator: Any) -> Any:
+    """Gives a suite's result as it is, and wraps one expectation's result to look like one."""
     if isinstance(part(result, "results"), list):
         return result
     if part(result, "expectation_config") is None:
@@ -220,6 +221,7 @@ def _project() -> Any:
     """Gives 1.x's handle on the current context, if there is one."""
     if not gx_version().startswith("1."):
         return None
+    # This module must load without GX, and only 1.x has this.
     from great_expectations.data_context.data_context.context_factory import project_manager
 
     try:

@@ -34,6 +34,7 @@ _NO_SUITE = SavedSuite({"expectations": []})
 _UNKNOWN_NAME = "token"
 # No shorter text looks random, and a note costs its result the rules' quick route.
 _SHORTEST_SECRET = 8
+# White space, or a part of a regular expression such as `[a-z` or `\d`. No token has these.
 _WRITTEN_BY_HAND = r"\s|\[\^?\w-\w|\\[dws.]"
 
 
@@ -97,7 +98,7 @@ def _is_custom(config: dict[str, Any]) -> bool:
 
 
 def _may_be_secret(argument: str, value: Any) -> bool:
-    """Leaves out inherited arguments, and text in which the detectors find secrets anyway."""
+    """Tells whether a custom argument could be a bare token, which no detector would find."""
     values = value if type(value) is list else [value]
     return argument not in BUILT_IN_ARGUMENTS and any(
         type(each) is str

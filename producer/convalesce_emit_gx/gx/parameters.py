@@ -23,7 +23,7 @@ _ADDED_BY_GX = ("batch_id", "result_format")
 
 
 class SavedSuite:
-    """Holds a suite as its store has it, which may not be as it was run."""
+    """A suite as its store has it, which may differ from the suite that was run."""
 
     def __init__(self, saved: Mapping[str, Any]) -> None:
         # By type, column and argument name: the values written, and any parameter among them.
@@ -37,7 +37,7 @@ class SavedSuite:
                     self._parameters[subject, name] = value[_PARAMETER]
 
     def filled_arguments(self, results: list[dict[str, Any]]) -> Filled:
-        """Counts as filled whatever the suite does not spell out."""
+        """Yields the arguments whose values the suite does not spell out, as parameters."""
         for index, result in enumerate(results):
             config = result.get("expectation_config")
             arguments = part(config, "kwargs")
@@ -68,7 +68,7 @@ def saved_suite(store: Any, name: str) -> Optional[SavedSuite]:
 
 
 def filled_in_1x(results: list[Any], expectations: list[Any]) -> Filled:
-    """Matches results with the very expectations that were run."""
+    """Finds the parameters of 1.x results, from the expectations that were run."""
     templates: defaultdict[object, dict[str, object]] = defaultdict(dict)
     for expectation in expectations:
         arguments = vars(expectation)

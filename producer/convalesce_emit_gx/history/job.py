@@ -27,6 +27,8 @@ _BATCH_BYTES = 4_000_000
 
 @dataclass
 class ImportCounts:
+    """How many results an import has published, and how many it has passed over."""
+
     imported: int = 0
     # Results that another file of this import holds too.
     repeated: int = 0
@@ -36,6 +38,8 @@ class ImportCounts:
 
 
 class Import:
+    """One run of `convalesce-relay import`: publishes each result in a store once."""
+
     def __init__(
         self, store: ResultStore, publisher: BulkPublisher, until: Optional[datetime]
     ) -> None:
@@ -103,7 +107,7 @@ class Import:
             self._skip(path, f"a field of it is damaged ({type(error).__name__})")
 
     def _new_id(self, result: StoredResult) -> Optional[UUID]:
-        """Gives None for a copy. Different results with the same names and times are numbered."""
+        """Gives a result's id, or None for a copy. Results with equal times are numbered."""
         first = uuid5(_ID_NAMESPACE, result.identity)
         digest = hashlib.sha256(json.dumps(result.body, sort_keys=True).encode()).digest()
         earlier = self._seen.setdefault(first, set())

@@ -28,7 +28,7 @@ class Project(NamedTuple):
 
 
 def read_project(path: Path) -> Project:
-    """Raises `SettingsError` or `OSError`."""
+    """Reads a project's configuration file, or raises `SettingsError` or `OSError`."""
     config = _read_yaml(path)
     stores = _Stores(path, config)
     name = config.get("validation_results_store_name") or config.get("validations_store_name")

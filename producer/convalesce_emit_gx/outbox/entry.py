@@ -33,7 +33,7 @@ _CHECKSUM_BYTES = 4
 
 
 class Destination(NamedTuple):
-    """Where an entry is meant to go, as far as settings can tell while Kafka is away."""
+    """Where an entry is meant to go, as far as settings can tell without asking Kafka."""
 
     # Empty for a gateway, or when CONVALESCE_TOPIC was not valid. The drainer's is then used.
     topic: str
@@ -107,12 +107,14 @@ def names_of_cluster(variables: Variables) -> tuple[str, ...]:
 
 
 def _gateway(variables: Variables) -> tuple[str, ...]:
+    """Names a gateway by its address."""
     # A mistaken URL may hold a login or a query, which must not reach the disk or a log.
     address = re.sub(r"^.*(://|@)|[?#].*", "", variables.get("gateway_url", "")).rstrip("/")
     return (f"gateway {address.lower()}",) if address else ()
 
 
 def _brokers(variables: Variables) -> tuple[str, ...]:
+    """Names a cluster by each of its bootstrap servers."""
     given = {name: each.value for name, each in readable_properties(variables).kafka.items()}
     login = given.get("sasl.username", "")
     names = set()

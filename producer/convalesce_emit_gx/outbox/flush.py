@@ -87,7 +87,7 @@ def flush(
 
 
 def _outboxes(variables: Variables) -> list[Outbox]:
-    """Includes the one that this user's jobs fill when they run without a home."""
+    """Gives the user's outbox, and the temporary one that their jobs fill if they have no home."""
     settings = load(HostSettings, variables)
     folders = [lasting_folder(settings.spool_dir) or temporary_folder()]
     if settings.spool_dir is None and (other := temporary_folder()) != folders[0]:
@@ -169,7 +169,7 @@ class _Flush:
         self.refusals: list[str] = []
 
     def publish(self, on_progress: Optional[Progress], adopt: bool) -> Optional[str]:
-        """Gives the cause if nothing could be tried."""
+        """Publishes what waits, and gives the cause if it had to stop."""
         settings, variables = self._settings, self._variables
         queues = [self.outbox.aside] + [
             queue

@@ -229,7 +229,7 @@ class Spool:
             self._start_draining()
 
     def drain_briefly(self, deadline: Deadline) -> None:
-        """Takes a checkpoint's one turn, within its deadline. Never raises."""
+        """Drains for one short turn, within a checkpoint's deadline. Never raises."""
         with deadline.waiting(at_most=_TURN_SECONDS) as end:
             self._take_turn(end)
 
@@ -277,7 +277,7 @@ class Spool:
         return not self._closing and self._pid == os.getpid()
 
     def _take_turn(self, end: float) -> bool:
-        """Gives False, with a warning, if the outbox itself has failed."""
+        """Drains until `end`. Gives False, with a warning, if the outbox itself has failed."""
         try:
             if self._publisher and self._sender:
                 self._publisher.require_ready(Deadline(end - time.monotonic()))

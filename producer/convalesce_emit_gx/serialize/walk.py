@@ -206,6 +206,7 @@ def key_text(key: Any) -> str:
 
 
 def _free_key(key: Any, source: Mapping[Any, Any], taken: Mapping[str, Any]) -> str:
+    """Gives a key as text that no other key of the same dict has."""
     name = key_text(key)
     if isinstance(key, str) and name == key:
         return name

@@ -1,6 +1,7 @@
 """Lists the cue of every detector. See `prefilter.Cue` for the text that these patterns see.
 
-A cue that is too wide costs time. One that is too narrow hides a finding, on every path alike.
+A cue that is too wide only costs time. One that is too narrow keeps its detector from running, and
+so lets a value through.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from convalesce_rules.detectors.prefilter import Cue
 from convalesce_rules.detectors.randomness import GENERATED_PATTERN
 from convalesce_rules.detectors.token_formats import FORMATS, PATTERNS, TokenFormat
 
+# What stands before a word: any mark, or a spelt-out line end such as `\n`.
 _START = r"(?:[^a-z0-9]|\x01[nrt])"
 _SEPARATOR = '[^a-z0-9"]*'
 # The same without `':`, so that the value in `"key": 12` is not read as the end of its name.
@@ -28,6 +30,7 @@ LINKING_WORDS = "is|was|to|now|set|reset|changed|provided|given|supplied|used|in
 
 
 def _name(table: str, separator: str = _SEPARATOR) -> str:
+    """Turns a table of `names` into a cue's pattern, with suffixes such as `_hash` allowed."""
     forms = names.as_pattern(f"_(?:{names.FORMS})", separator)
     pattern = f"{names.as_pattern(table, _SEPARATOR)}{forms}*"
     return pattern.replace(r"\b", "").replace("(?:^|", "(?:[^a-z0-9_]_*|")
@@ -64,14 +67,17 @@ _RANDOM = f"(?:{GENERATED_PATTERN})"
 # The name is a whole string, heads a column, or is itself a value that names a neighbour.
 _LISTED = rf"""{_SEPARATOR}"|{_QUOTE}(?: *[,;|<>&\x01\])}}\[]|  | +[\w.]+=)"""
 _SQL_WORDS = "not|in|[ir]?like|is|between|regexp|collate|default|n?varchar|string|text"
+# The name is compared or declared in code: `token = `, `token.isin`, `token LIKE 'x'`.
 _IN_CODE = (
     rf"{_QUOTE} *(?:[=~(]|[!:]=|::|/\*|\.(?:isin|eq|ne))| +[a-z]?'[^:]"
     rf"""|{_QUOTE} +(?:(?:as|when|from) |(?:{_SQL_WORDS})[ (][^"]*')"""
 )
+# The words between a name and its value, as in `token for ann is`.
 _LINK = (
     rf'{_QUOTE}\**(?: \(\w+\))?(?: for [^ "]+(?: [^ "]+(?::| is| was))?)?(?: (?:{LINKING_WORDS}))*'
 )
 _IN_A_SENTENCE = rf""" +[^ '",]*{_RANDOM}"""
+# A colon, and then a structure or a value that may be random: `key: x7Kq9`.
 _AFTER_A_COLON = (
     r" *(?::|\xef\xbc\x9a)(?:  [^ ']| *[\[{(|>]"  # A list, a dict or a block of YAML
     rf"""|[^'",]*{_RANDOM}| *[bu]?'(?:[^'"]|'[a-z0-9])*(?:{_RANDOM}|\x01))"""
@@ -125,6 +131,7 @@ SQL_PHRASE = Cue(
     *("identified", "replace", "pragma", "crypt", "hmac", "basic", "sql(", "remote", "insert"),
 )
 STATEMENT = Cue(r"\[sql: ", "[sql: ")
+# A login before a host: `://ann:x@`, `ann:x@`, `ann/x@//db`.
 USERINFO = Cue(
     r'://[^"]*?@|:[^ "@]+@|@(?://|\(description|[\w.-]+:[0-9])|jdbc:oracle:',
     "@",
@@ -139,7 +146,9 @@ COMMAND = Cue(
     r"--[\w-]*(?:pass|pwd|token|secret|key)|(?:curl|mysql\w*|sshpass|sqlplus)[ ']| -[ap] ",
     *("--", "curl", "sql", "sshpass", " -a ", " -p "),
 )
+# A link or a cookie that grants access: `?code=`, `sessionid=`, `/reset-password/`.
 GRANT = Cue(r"[?&](?:code|appid)=|sess(?:ion)?id=|reset(?:.password)?/", "code=", "id=", "reset")
+# The errors in which an HTTP client or libpq quotes a credential.
 QUOTED_IN_ERROR = Cue("header value|missing +'= ' after", "header value", " after")
 BAD_PORT_WORDS = (
     "(?:invalid|nonnumeric) port(?: number)?:|port could not be cast to integer value as"
@@ -211,7 +220,8 @@ PHONE_WORDS = "phone|tel|call|mobil|cell|fax|whatsapp|sms|dial|reach|contact|tex
 
 # Solid digits after `_` or a minus sign, as in `blk_-4980916519894289629`, are never a card.
 _NUMBER_START = r"(?:^|[^a-z0-9._-]|[^0-9]\.|[ 0-9]-|\x01[nrt])"
-# The middle of a UUID can be three groups of digits too, but a long group follows those.
+# The first three groups of a card, as in `4000 1234 5678`. The middle of a UUID can look the same,
+# but a long group follows it.
 _CARD_GROUPS = (
     rf"[0-9]{{4}}(?:(?:{_GAP}|[+_/])[0-9]{{3,6}}){{2}}(?:[^a-z0-9-]|-[0-9]{{0,4}}[^a-z0-9])"
 )

@@ -58,9 +58,11 @@ def _read_entity(escape: str) -> str:
     return html.unescape(escape)
 
 
+# `%20`, the several escapes of one UTF-8 character, or `+` for a space.
 PERCENT = Escaping(
     lazy(r"(?i)%[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3}|%[0-9a-f]{2}|\+"), unquote_plus
 )
+# A surrogate pair, `\u00e9`, `\xe9`, `\n` and its like, or a backslash that continues a line.
 BACKSLASH = Escaping(
     lazy(
         r"""\\(?: u[dD][89abAB][0-9a-fA-F]{2}\\u[0-9a-fA-F]{4} | u[0-9a-fA-F]{4} | x[0-9a-fA-F]{2}
@@ -77,6 +79,7 @@ DOUBLED_QUOTE = Escaping(lazy('""'), lambda _: '"')
 _BASE64_START = lazy(rf"(?<![\w+/-])(?:{BASE64_STARTS})")
 _VISIBLE = lazy(r"\S")
 _PERCENT_ESCAPE = lazy("%[0-9a-fA-F]{2}")
+# A `+` between two words, but not a time's offset such as `+01:00`.
 _PLUS_AS_SPACE = lazy(r"\+(?<=\w\+)(?!\d\d:)\w")
 
 
@@ -92,7 +95,7 @@ class Decoded(str):
     def at(
         cls, text: str, place: Range, escaping: Escaping | None = None, value: str | None = None
     ) -> Decoded:
-        """`value` is given where a library has already decoded the text at that place."""
+        """Decodes the text at a place, or takes the `value` that a library has made of it."""
         written = text[place[0] : place[1]]
         if value is None:
             value = escaping.decode(written) if escaping else written
@@ -161,7 +164,7 @@ def blobs(data: bytes) -> list[Range]:
 
 
 def _is_one_blob(text: str) -> bool:
-    """Allows for a short lead, as in `data:image/png;base64,`."""
+    """Tells whether a text is base 64, after a short lead such as `data:image/png;base64,`."""
     outside = len(text) - sum(end - start for start, end in blobs(text.encode("ascii", "replace")))
     return outside < min(len(text), _LONGEST_LEAD)
 

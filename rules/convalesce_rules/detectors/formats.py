@@ -28,9 +28,12 @@ from convalesce_rules.detectors.escapes import (
 )
 from convalesce_rules.detectors.spans import MASK, Range, contains_any, lazy
 
+# One value of a query string, or one word: group 1 of `name=a%20b`.
 _PERCENT_RUN = lazy(r"""(?:[^\s&"%+=]*=)?([^\s&"]+)""")
-# Base 64 has `+` too, but seldom a plain word before the first.
+# Words that a form has joined, as in `my+password`. Base 64 has `+` too, but seldom a plain word
+# before the first.
 _JOINED_WORDS = lazy(r"(?:[^+]*[^A-Za-z0-9+])?(?:[A-Z]?[a-z]+|[A-Z0-9]+)?\+[^=]*$")
+# An escape such as `\"` or `\n` that comes before any plain quote.
 _BARE_ESCAPE = lazy(r"""(?:[^"'\\]|\\[^"'nu])*\\["'nu]""")
 _BASE64_RUN = lazy(rf"(?=[eL])(?<![\w+/-])(?:{BASE64_STARTS})[\w+/-]{{8,}}=*", re.ASCII)
 
@@ -112,6 +115,7 @@ def _records(pairs: list[tuple[str, Any]]) -> Any:
 
 # JSON, Python's repr, and their relatives: `Row(name='a')`, `{name=a}`, `name=a value=b`.
 
+# A string, a bracket, a call's opening, a comma or a word. A `sign` after it makes it a key.
 _TOKEN = lazy(
     r"""(?: (?<![^\W_buBU])(?<!\\)
             (?: "(?P<double>[^"\\]*(?:\\.[^"\\]*)*)(?:"|\\?\Z)
@@ -121,13 +125,14 @@ _TOKEN = lazy(
         )(?:(?<![(\[{,\]})])\s*(?P<sign>:(?!//)|=>|=(?!=))[ \t]*)?""",
     re.VERBOSE | re.DOTALL,
 )
+# A value without quotes is whatever starts no string, bracket or call.
 _NOT_BARE = r"""(?![\s\[{('"]|[buBU]['"]|[\w.]+\([^\n]{0,200}\))"""
 _BARE_IN_BRACES = lazy(rf"{_NOT_BARE}[^,}}\]\n]*[^\s,}}\]]")
 _BARE_WORD = lazy(rf"""{_NOT_BARE}[^\s,;&)}}\]'"]+""")
 
 
 def _brackets(text: str) -> Any:
-    """Skips whatever is no string, word or bracket, and closes what the text leaves open."""
+    """Reads JSON or a repr leniently: it skips other marks, and closes what is left open."""
     stack = [_Container()]
     position, next_token = 0, _TOKEN().search
     while token := next_token(text, position):
@@ -176,6 +181,7 @@ def _close_bracket(stack: list[_Container]) -> None:
 # Forms and query strings.
 
 _PAIR = r"[\w.%+\[\]~-]+=(?:[\w.%+~*!$@/:,=()-]|'(?=[\w%]))*"
+# A whole form or query string: `a=1&b[c]=2`.
 _FORM = lazy(rf"""(?:\A|(?<=[?#\s"'])){_PAIR}(?:&{_PAIR})*(?![^\s"'#])""")
 _FORM_FIELD = lazy("([^&=]+)=([^&]*)")
 _STEP = lazy(r"[^\[\].]+")
@@ -202,6 +208,7 @@ def _forms(text: str) -> Iterator[Any]:
 
 # XML.
 
+# A CDATA section, or an opening or closing tag with its attributes.
 _TAG = lazy(
     r"<!\[CDATA\[(?P<data>(?:(?!\]\]>).)*)(?:\]\]>)?"
     r"|<(?P<closes>/)?(?P<name>[^\W\d][\w:.-]*)"
@@ -212,7 +219,7 @@ _ATTRIBUTE = lazy(r"""(?<![\w:.-])([\w:.-]+)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
 
 
 def _xml(text: str) -> Any:
-    """An element is a dict of its attributes and children, with its own text under `value`."""
+    """Reads each element as a dict of its attributes and children, with its text under `value`."""
     tags = list(_TAG().finditer(text))
     closed = {tag["name"].lower() for tag in tags if tag["closes"]}
     stack = [_Container()]
@@ -244,7 +251,7 @@ def _add_text(text: str, place: Range, stack: list[_Container]) -> None:
 
 
 def _open_element(tag: re.Match[str]) -> _Container:
-    """Leaves out the attributes that only say how the element is written."""
+    """Starts an element with its attributes, but for `type`, `nil` and namespaces."""
     element = _Container(tag["name"].rpartition(":")[2])
     for found in _ATTRIBUTE().finditer(tag.string, *tag.span()):
         if found[1].rpartition(":")[2] not in ("type", "Type", "nil") and "xmlns" not in found[1]:
@@ -316,10 +323,12 @@ def _csv_rows(text: str, start: int, delimiter: str) -> Iterator[list[Decoded]]:
 
 # YAML.
 
+# After any comments or `---`, a first line such as `- item` or `some key: `.
 _YAML_START = lazy(
     r"""\ufeff?(?:[ ]*(?:[\#%][^\r\n]*|---)?\r?\n)*[ ]*(?:-\s|[^\s:]+(?:[ ][^\s:]+){0,3}:\s)"""
 )
-# One line and its continuation are more likely an error's message.
+# A further sign of YAML: a second entry, a block, a quoted value or a final line end. One line and
+# its continuation are more likely an error's message.
 _MORE_YAML = lazy(r"""\n\Z|\n[ ]*(?:-\s|[^\s:][^\n:]*:(?:\s|\Z))|: *[|>]?[+-]?\r?\n|: [{\['"]""")
 # The parser takes quadratic time in the depth of brackets.
 _DEEPEST_YAML = 100

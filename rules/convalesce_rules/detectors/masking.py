@@ -1,4 +1,4 @@
-"""The detectors' entry point: says which values of a document to read, and masks one text."""
+"""Is the way in to the detectors: picks out a document's suspects, and masks one text."""
 
 from __future__ import annotations
 
@@ -127,7 +127,7 @@ class Detectors:
         return MASK, kinds | {CREDENTIAL}
 
     def is_card(self, number: float) -> bool:
-        """Takes floats too: pandas turns a column of integers with a gap into floats."""
+        """Tells whether a number is a card's. pandas makes floats of integers with a gap."""
         if "card" not in self._personal or not 1e11 < number < 1e19 or number % 1:
             return False
         from convalesce_rules.detectors.personal.cards import is_card
@@ -194,6 +194,7 @@ class Detectors:
         return _SearchResult(changing, search.named - {"", MASK})
 
     def _costs_too_much(self, message: str) -> bool:
+        """Estimates whether a long message would take too long to search whole."""
         marks = sum(message.count(mark) * cost for mark, cost in _COSTS_OF_MARKS.items())
         costs = (length * _COST_IN_A_CUE for length in self._prefilter.cue_lengths(message))
         totals = accumulate(costs, initial=len(message) + marks)
@@ -213,6 +214,7 @@ class Detectors:
         return _SearchResult(merge(spans), [*head.named, *tail.named])
 
     def _is_clean(self, text: str) -> bool:
+        """Tells whether a text that shows a cue holds nothing to mask after all."""
         if secrecy(text) is not Secrecy.ORDINARY or label_of(text) in self._personal:
             return False
         # To clear a text pays only if it comes again, as a name or a query does, and a cell not.

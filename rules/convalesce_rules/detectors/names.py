@@ -1,4 +1,4 @@
-"""The one name rule: judges a value by the name that it stands under.
+"""Judges a value by the name that it stands under. This is called the name rule.
 
 The end of a name says what it holds: `access_token` is a credential, `token_type` is not. Words
 for the value's form may follow, as in `db_password_hash`. The rule is the same for a column, a
@@ -108,13 +108,16 @@ _FACTS = r"""
 """
 # Romance languages say whose password it is after the word, as in `senha_usuario`.
 OWNERS = "(?:_(?:del?|do|du))?_(?:usuario|utilisateur|utente|cliente?|admin|acces+o)"
+# A name that starts like a flag or a count, as `has_password` and `num_tokens` do.
 _FLAG = lazy(r"(?:^|\.)(?:has|is|use|uses|needs?|requires?|must|should|num|total|days|max|min) ")
 # These end like a credential's name, and are only ambiguous. After an amount, `pw` is "per week".
 _EVERYDAY_PHRASE = lazy(r"(?:trade|top) secret|\b(?:price|rent|cost|wage|pay|income|hours|hrs) pw$")
 _AZURE_SETTING = lazy("fs azure (?:account key|sas|account oauth2 client secret) ")
 _BETWEEN_WORDS = lazy(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?:[^\w.]|_)+")
 
+# A name that ends in `key` or `id`, perhaps with a join's suffix: `account_key_x`.
 _KEY_NAME = lazy(r"(?i)(?:key|id)(?:[\W_]*(?:[xy]|left|right|old|new|hash|\d{1,2}))?\W*$")
+# An MD5, SHA-1 or SHA-256 digest, or a UUID.
 _SURROGATE = "[0-9a-f]{32}(?:[0-9a-f]{8}|[0-9a-f]{32})?|[0-9a-f]{8}(?:-[0-9a-f]{4}){4}[0-9a-f]{8}"
 _DIGEST_OR_UUID = lazy(rf"(?i)\{{?(?:{_SURROGATE})\}}?")
 _SURROGATE_FIELD = lazy(rf"""(ey(?<=[kK]ey)['"]: ?['"])(?:{_SURROGATE})(?=['"])""")

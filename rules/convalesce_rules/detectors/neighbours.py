@@ -19,12 +19,14 @@ _NAMING = (
     "|config|header|label|env|preference|question"
 )
 _NAMED_THING = f"{_NAMING}|tag|cookie|secret|entry|item|element|meta"
+# A field that holds another's name: `key`, `column`, `settingname`, `fieldchanged`.
 _NAME_FIELD = lazy(
     rf"(?:k|name|{_NAMING}|.*(?:{_NAMED_THING})(?:name|path|id|code)"
     r"|.*(?:key|field|variable|column|attribute|property|setting|parameter))s?(?:changed|\d+)?"
 )
 _TIMES = "old|new|before|after|from|to|prev(?:ious)?|prior|current|orig(?:inal)?|default"
 _TYPES = "str(?:ing)?|te?xt|char|int|num(?:ber|eric)?|float|json|blob|raw|data|contents?"
+# A field that holds the value: `value`, `newvalue`, `before`, `stringval`, `v`.
 _VALUE_FIELD = lazy(
     rf"(?:.*value|(?:{_NAMED_THING}|{_TIMES}|{_TYPES}|boot|reset)?val)s?(?:{_TIMES}|{_TYPES}|\d+|[xy])?"
     rf"|(?:changed?)?(?:{_TIMES})(?:{_TYPES}|setting)?|(?:{_NAMING})?(?:{_TYPES})"
@@ -38,7 +40,7 @@ _VALUES_ON_EACH_SIDE = 32
 
 
 class NamedValue(NamedTuple):
-    """Says that `holder[slot]` belongs to the column `name`."""
+    """The value `holder[slot]`, and the name that a neighbour gives it."""
 
     name: str
     holder: Any

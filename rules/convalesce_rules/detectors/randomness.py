@@ -14,10 +14,12 @@ GENERATED_PATTERN = (
 _JUDGED = 512
 
 _RUN = lazy(r"[A-Za-z0-9+!@#$%^*~]{8,}")
+# A word, a run of capitals or digits, or one mark: `orderID42` has three.
 _PIECE = lazy(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+|[^A-Za-z0-9]")
+# Letters that no word has: no vowel, six consonants in a row, or a pair such as `qx`.
 _UNSPEAKABLE = lazy(r"^[^aeiouy]+$|[^aeiouy]{6}|q[^ul]|[jvwxz][bdfgjkmqvwxz]|[bcfgkmp][jqxz]")
 _HEX = lazy(r"(?:[0-9a-f]-?){16}")
-# How people make a word hard to guess.
+# A word that a person made hard to guess: `Summer2024!`, `P@ssw0rd`.
 _DISGUISED_WORD = lazy(
     r"(?=\S*[a-z])(?=\S*[0-9])(?:[\w.-]*[!$^*]|(?=\S*[A-Z])\w+@\w+[#%&?]?$)\S*$"
     r"|(?=\S*[0-9])[A-Z][a-z0-9][\w-]*[#%&?]$"
@@ -27,6 +29,7 @@ _PUBLIC = lazy(r"/[^/]*\.[a-z][a-z0-9]{1,7}$|^0x[0-9a-fA-F]{40}$")
 _DIGIT_OR_CAPITAL = lazy(r"[0-9A-Z]")
 _SEPARATOR = lazy(r"[-_.]")
 _GENERATED_PATTERN = lazy(GENERATED_PATTERN)
+# At least six characters, with a letter and also a digit or a mark: `hunter2`.
 _LETTERS_AND_MORE = lazy(r"(?i)(?=\S*[a-z])(?=\S*(?:\d|[!@#$%*]\w))[^\s(\[]{6}")
 
 
@@ -65,7 +68,7 @@ def _is_random_run(run: str) -> bool:
 
 
 def _non_word_score(text: str) -> float:
-    """Counts the pieces that are no words. Codes such as `EU2024Q1` have few, or end in them."""
+    """Scores the pieces of a text that are no words. A code such as `EU2024Q1` scores low."""
     count = 0.0
     for piece in _PIECE().findall(text):
         if piece.isdigit():

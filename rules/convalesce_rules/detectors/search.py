@@ -1,7 +1,8 @@
 """Searches one text closely: by patterns, and then as the structure that it spells, layer by layer.
 
-This is where encoding comes to change nothing. Each decoded value is judged by the name rule, or
-else searched like the text itself, and what is found is traced back to where it is written.
+This is why an encoded credential is found like a plain one. Each decoded value is judged by the
+name rule, or else searched like the text itself, and what is found is traced back to where it is
+written.
 """
 
 from __future__ import annotations
@@ -87,7 +88,7 @@ class Search:
         return self._known[text, syntax]
 
     def _in_query(self, sql: str, found: set[Cue]) -> list[Span]:
-        """Credentials follow SQL's grammar. Anything else is found as it is in prose."""
+        """Searches SQL: for credentials by its grammar, and for anything else as in prose."""
         spans = [one for one in self._spans(sql, Syntax.PROSE, found) if one.kind != CREDENTIAL]
         if ESCAPED in found or not found.isdisjoint(_CREDENTIAL_CUES):
             from convalesce_rules.detectors.credentials.sql import query_credentials
@@ -117,7 +118,7 @@ class Search:
         return [*spans, *_occurrences(text, self._own_secrets)]
 
     def _personal(self, text: str, kinds: list[str]) -> list[Span]:
-        """A match that would not be one on its own was found by its label."""
+        """Finds personal data, and notes in `named` each match that needed its label."""
         spans = list(personal_data(text, kinds))
         for span in spans:
             match = text[span.start : span.end]
@@ -160,7 +161,7 @@ class Search:
 
 
 def _is_worth_decoding(text: str, syntax: Syntax, found: set[Cue]) -> bool:
-    """YAML folds long lines, which can split a match."""
+    """Tells whether decoding may show more. YAML folds long lines, which can split a match."""
     may_be_folded = bool(found) and "\n " in text and len(text) <= LONGEST_DECODED
     return may_be_folded or syntax is Syntax.CONNECTION or not found.isdisjoint(_DECODING_CUES)
 

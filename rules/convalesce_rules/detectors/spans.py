@@ -1,4 +1,4 @@
-"""What every detector takes and gives: a text's syntax, the kinds of finding, and spans."""
+"""Defines what the detectors share: a text's syntax, the kinds of finding, and spans."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Span(NamedTuple):
 
 
 class Syntax(Enum):
-    """Says what a text is, and so how much doubt it gets."""
+    """What kind of text is searched. Each value says what counts as a credential in it."""
 
     CELL = "a table's value: as prose, but a digest or a UUID under `key` is a surrogate key"
     PROSE = "people's own words: only what cannot be anything but a credential"
@@ -52,7 +52,7 @@ class Syntax(Enum):
 
 
 def lazy(pattern: str, flags: int = 0) -> Callable[[], re.Pattern[str]]:
-    """Compiles on first use: most hosts never meet a credential and should not pay at import."""
+    """Gives a function that compiles a pattern on first use, so that importing costs nothing."""
     return cache(partial(re.compile, pattern, flags))
 
 
@@ -66,6 +66,7 @@ def contains_any(text: str, words: Iterable[str]) -> bool:
 
 
 def run_length(run: re.Pattern[str], text: str, start: int = 0) -> int:
+    """Gives the length of a pattern's match at `start`, or 0."""
     match = run.match(text, start)
     return match.end() - start if match else 0
 

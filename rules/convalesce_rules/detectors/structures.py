@@ -103,7 +103,7 @@ def names_in(text: str) -> set[str] | None:
 
 
 def _names_under(names: tuple[str, ...], slot: str | int) -> tuple[str, ...]:
-    """The items of a list have its names. A dict passes on only those of a credential."""
+    """Gives a child's names. A list passes on all of its own, and a dict only sensitive ones."""
     if isinstance(slot, int) or slot in ("", "value"):
         return names
     inherited = _sensitive_names(names)

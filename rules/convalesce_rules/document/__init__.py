@@ -1,1 +1,6 @@
-"""What a document holds, and where: knowledge of GX, with no rule in it."""
+"""Knows where things are in a document. It describes GX's results, and holds no rule.
+
+`validations` finds each suite's result, `expectations` knows the built-in expectations, and
+`origins` finds the table or query that was checked. `markers` and `declarations` define what stands
+for withheld data, and `levels` the degrees of withholding.
+"""

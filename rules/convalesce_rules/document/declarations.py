@@ -1,4 +1,7 @@
-"""The `excluded` list, which can quote a value as easily as the payload can."""
+"""Rewrites the paths in a document's `excluded` list, to hide values or to save space.
+
+A path can quote a value as easily as the payload can, since an object's keys may be data.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +15,7 @@ from .validations import LONE_SUITE, RUN_RESULTS
 
 _INDEX = r"\[(?:\d{1,7}|\*)\]"
 _STEP = rf"{_INDEX}|\.[^.\[]*"
+# The usual path within a validation, such as `.results[3].result.observed_value`.
 _COMMON_PATH = rf"\.results{_INDEX}\.result\.{FIELD_NAME}"
 _LONGEST_PATH = 2000
 
@@ -49,7 +53,7 @@ def _public_reason(reason: str) -> str:
 
 
 def collapse(entries: Iterable[Json], *, keys: Iterable[str] = ()) -> list[Json]:
-    """Fewer, wider declarations: `*` stands for any index, and for any of these validations."""
+    """Merges declarations, by writing `*` for each index and for the validations' `keys`."""
     known = dict.fromkeys(keys, "*")
     collapsed = []
     for entry in filter(is_declaration, entries):
@@ -62,7 +66,7 @@ def collapse(entries: Iterable[Json], *, keys: Iterable[str] = ()) -> list[Json]
 
 
 def _validation_key(path: str, keys: Mapping[str, str]) -> str | None:
-    """Keys hold dots themselves, so try each place where one could end, the longest first."""
+    """Finds the key of the validation that a path leads into. Keys hold dots themselves."""
     if not path.startswith(f"{RUN_RESULTS}."):
         return None
     key = path[len(RUN_RESULTS) + 1 :][:_LONGEST_PATH]
@@ -96,7 +100,7 @@ def _at(node: Any, *names: str) -> Any:
 
 
 def _shown(path: str, node: Any, fields: Collection[str]) -> str:
-    """The start of a path, as far as each step is an index, a key of the node or a known field."""
+    """Cuts a path at its first step that is no index, key of `node` or known field."""
     path = path[:_LONGEST_PATH]
     end = 0
     while step := re.compile(_STEP).match(path, end):
@@ -114,6 +118,7 @@ def _shown(path: str, node: Any, fields: Collection[str]) -> str:
 
 
 def _key_at(path: str, start: int, node: Json) -> str | None:
+    """Gives the longest key of `node` that a path spells from `start`."""
     ends = [start + stop.start() for stop in re.finditer(r"[.\[]|\Z", path[start:])]
     return next((path[start:end] for end in reversed(ends) if path[start:end] in node), None)
 

@@ -1,4 +1,8 @@
-"""What GX's built-in expectations take as arguments, and what each of them observes."""
+"""Lists the arguments of GX's built-in expectations, and what each expectation observes.
+
+Here and in `redaction`, an `entry` is one expectation's result: an item of a validation's
+`results`.
+"""
 
 from __future__ import annotations
 
@@ -75,7 +79,7 @@ OBSERVED = {
 
 
 def type_of(entry: Json) -> str:
-    """The type of the expectation that gave one entry of a validation's `results`."""
+    """Gives the type of an entry's expectation, such as `expect_column_to_exist`."""
     config = child(entry, "expectation_config")
     name = config.get("type") or config.get("expectation_type")
     return name if type(name) is str else ""
@@ -86,7 +90,7 @@ def arguments_of(entry: Json) -> Json:
 
 
 def columns_named(arguments: Json) -> list[object]:
-    """The columns that an expectation checks: one, a pair, a list, or none."""
+    """Gives the columns that an expectation checks: one, a pair, a list, or none."""
     if "column" in arguments:
         return [arguments["column"]]
     if "column_A" in arguments:
@@ -96,7 +100,7 @@ def columns_named(arguments: Json) -> list[object]:
 
 
 def has_raised(entry: Json) -> bool:
-    """An expectation's `exception_info` is one record, or one for each metric that failed."""
+    """Tells whether an expectation raised. GX gives one record, or one for each failed metric."""
     info = child(entry, "exception_info")
     if "raised_exception" in info:
         return info["raised_exception"] is True
@@ -104,6 +108,6 @@ def has_raised(entry: Json) -> bool:
 
 
 def unmarked(holder: Json, name: str) -> Json:
-    """The object under a name, or an empty one if it was withheld."""
+    """Gives the object under a name, or an empty one if it was withheld."""
     value = child(holder, name)
     return {} if "redacted" in value and is_marker(value) else value

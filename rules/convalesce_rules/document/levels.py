@@ -1,4 +1,4 @@
-"""What may happen to a value, from the least strict to the most."""
+"""Defines the levels: what may happen to a value, from the least strict to the most."""
 
 from typing import Final
 
@@ -14,8 +14,9 @@ LEVEL_NAMES: Final = (*LEVELS, "count")
 
 
 def unhashed(level: int) -> int:
-    """The level for a value that a reader could know or guess, such as a row's number.
+    """Gives the level for a value that a reader could guess, such as a row's number.
 
-    Its fingerprint would reveal every equal value that is hashed under the same key.
+    Such a value is never fingerprinted, since that would reveal every equal value that is hashed
+    under the same key.
     """
     return COUNT if level == FINGERPRINT else level

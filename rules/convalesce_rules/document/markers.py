@@ -1,4 +1,8 @@
-"""A document's JSON: the markers that stand in for withheld data, and the declared reasons."""
+"""Defines the markers that stand in for withheld data, and the reasons that are declared.
+
+A marker is `{"redacted": true}`, with a `count` if it stands for a list. The few helpers for
+reading a document's JSON are here too.
+"""
 
 from __future__ import annotations
 
@@ -64,6 +68,7 @@ REASONS = frozenset(
 
 
 def is_declaration(entry: Any) -> bool:
+    """Tells whether an item of `excluded` is exactly a path and a reason."""
     return (
         type(entry) is dict
         and len(entry) == 2
@@ -72,6 +77,7 @@ def is_declaration(entry: Any) -> bool:
 
 
 def unique(entries: Iterable[Json]) -> list[Json]:
+    """Drops repeated declarations."""
     return list({(entry["path"], entry["reason"]): entry for entry in entries}.values())
 
 
@@ -82,7 +88,7 @@ def marker_for(value: Any) -> Json:
 
 
 def is_marker(value: Any) -> bool:
-    """Exact, so that nothing can ride along inside a look-alike."""
+    """Tells whether a value is exactly a marker, so that no data can hide in a near copy of one."""
     return (
         type(value) is dict
         and value.get("redacted") is True
@@ -95,13 +101,13 @@ def is_field_name(key: str) -> bool:
 
 
 def child(holder: Json, key: str) -> Json:
-    """The object under a key, or an empty one if something else is there."""
+    """Gives the object under a key, or an empty one if something else is there."""
     value = holder.get(key)
     return value if type(value) is dict else {}
 
 
 def scalars_in(node: Any, *, keys: bool = True) -> set[Any]:
-    """Every distinct string and number in a tree, and the keys of its objects if asked."""
+    """Gives every distinct string and number in a tree, and its objects' keys if asked."""
     found: set[Any] = set()
     waiting = [node]
     while waiting:
@@ -118,6 +124,6 @@ def scalars_in(node: Any, *, keys: bool = True) -> set[Any]:
 
 
 def text_of(value: str | float) -> str:
-    """A string, or a number's digits. pandas turns integers into floats if one is missing."""
+    """Gives a value as text. `7.0` is `7`, since pandas makes floats of integers with a gap."""
     is_whole = type(value) is float and value.is_integer() and abs(value) < 2**53
     return str(int(value) if is_whole else value)

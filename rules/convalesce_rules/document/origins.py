@@ -1,4 +1,4 @@
-"""Where a validation's rows came from, as far as its batch spec says."""
+"""Reads from a validation's batch spec which table, file or query its rows came from."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ READER_QUERIES = ("sql", "query")
 
 _QUERY_READERS = ("read_sql", "read_sql_query", "read_gbq")
 _LONGEST_QUERY_IN_A_CHUNK = 2000
+# A step of a path that does not name the table: `year=2024`, `part-0001`, `2024-01-31.csv`, `*`.
 _PART_OF_A_TABLE = r"\w+=|(?:part|data)[-_.]\d|[\d_-]+(?:\.|\Z)|\*"
 _IDENTITY_OF_SPEC = (
     *("path", "batch_identifiers", "schema_name", "reader_method"),
@@ -38,6 +39,7 @@ NO_ORIGIN = Origin()
 
 
 def origin_of(validation: Validation) -> Origin:
+    """Gives a validation's origin, whichever of GX's readers made the batch."""
     spec = validation.batch_spec
     if len(spec) == 1 and "batch_data" in spec and validation.identity is validation.body:
         return NO_ORIGIN
@@ -60,13 +62,13 @@ def origin_of(validation: Validation) -> Origin:
 
 
 def readable(query: object) -> str | None:
-    """The query, if all of it is there and it is short enough to follow."""
+    """Gives the query, if all of it is there and it is short enough to follow."""
     is_whole = type(query) is str and len(query) <= LONGEST_QUERY and not query.endswith(CUT_MARK)
     return str(query) if is_whole else None
 
 
 def sensitive_names(query: object) -> frozenset[str]:
-    """The words of a query that are a credential's name or a label, such as `ssn`."""
+    """Gives the words of a query that are a credential's name, or a label such as `ssn`."""
     words = set(re.findall(r"\w+", query)) if type(query) is str else ()
     return frozenset(
         word for word in words if secrecy(word) is Secrecy.CREDENTIAL or label_of(word)
@@ -74,7 +76,7 @@ def sensitive_names(query: object) -> frozenset[str]:
 
 
 def identity_of(validation: Validation) -> Json:
-    """As much of a suite result as the rules need in order to judge a part of it."""
+    """Gives the part of a suite's result that a chunk must repeat for the rules to judge it."""
     suite, spec = validation.identity, validation.batch_spec
     origin = origin_of(validation)
     kept = {**_pick(spec, *_IDENTITY_OF_SPEC), "table_name": None}
@@ -101,8 +103,9 @@ def _of_query(query: object, *, is_cut: bool = False) -> Origin:
 
 
 def _had_query(validation: Validation, spec: Json, options: Json) -> bool:
+    """Tells whether a query made the batch, although the document does not show one."""
     if validation.identity is not validation.body:
-        # The first release's chunks say nothing of a table or a query.
+        # Chunks that were stored as version 1 of the event say nothing of a table or a query.
         is_frame = "<DATAFRAME>" in child(validation.definition, "batch_identifiers").values()
         return "query_truncated" in spec or not ("table_name" in spec or "path" in spec or is_frame)
     if spec.get("reader_method") == "jdbc":

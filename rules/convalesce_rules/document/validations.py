@@ -1,4 +1,4 @@
-"""Where things are in a document, whole or a chunk.
+"""Finds the validations in a document or a chunk, and records what a host knows about them.
 
 Beside `payload` and `excluded`, a document may have two private keys, which are never sent:
 
@@ -24,7 +24,8 @@ from .markers import Json, child, is_marker
 
 RUN_RESULTS = "kwargs.checkpoint_result.run_results"
 LONE_SUITE = "kwargs.validation_result_suite"
-# A run may be named after its time.
+# A result's key up to its batch id: `Identifier::suite/run/20240131T120000.000000Z/`. The time may
+# come twice, since a run may be named after it.
 _BEFORE_BATCH_ID = lazy(r"(?s)\w+::.*?(?:/\d{8}T\d{6}\.\d{6}Z)+/")
 _NEVER_PARAMETERS = frozenset({*COLUMN_ARGUMENTS, "batch_id", "result_format"})
 
@@ -32,7 +33,8 @@ _NEVER_PARAMETERS = frozenset({*COLUMN_ARGUMENTS, "batch_id", "result_format"})
 class Validation:
     """One suite result, or the part of it that a chunk holds.
 
-    `key` is its key in `run_results`, and empty for the only result of a 0.x or forwarded event.
+    `key` is its key in `run_results`. A 0.x or forwarded event has just one result, which is
+    `lone` and has an empty key. `body` is the result itself, and `identity` holds its names.
     """
 
     __slots__ = ("batch_spec", "body", "context", "definition", "identity", "key", "lone", "meta")
@@ -64,7 +66,7 @@ class Validation:
         return _name(self.definition, "data_asset_name") or self._names_before_0_13()[1]
 
     def _names_before_0_13(self) -> tuple[str | None, str | None]:
-        """The datasource and the asset, where GX's first API put them. Imports meet these."""
+        """Gives the datasource and the asset of an imported result from before GX 0.13."""
         request, asset = child(self.meta, "batch_kwargs"), self.meta.get("data_asset_name")
         if type(asset) is str and asset.count("/") >= 2:  # datasource/generator/asset
             asset = dict(zip(("datasource", "generator", "generator_asset"), asset.split("/", 2)))
@@ -93,7 +95,7 @@ class Validation:
         return first if type(first) is int else 0
 
     def notes(self, index: int) -> Json:
-        """What `note_expectation` recorded of the expectation at an index of the merged result."""
+        """Gives what `note_expectation` recorded, by the index in the merged result."""
         return child(child(self.context, "expectations"), str(index))
 
     def defaults(self, index: int) -> Json:
@@ -108,7 +110,11 @@ class Validation:
         return given
 
     def filled_from_parameters(self, index: int, entry: Json, values: list[Any]) -> list[str]:
-        """The arguments that the host noted, that GX noted, or that equal one of `values`."""
+        """Lists an expectation's arguments that may have come from run-time parameters.
+
+        They are those that the host or GX noted, and those that equal one of the parameters'
+        `values`.
+        """
         config = child(entry, "expectation_config")
         noted = child(self.context, "parameter_arguments").get(str(index))
         filled = [*noted] if type(noted) is list else []
@@ -125,6 +131,7 @@ class Validation:
 
 
 def validations(document: Json) -> list[Validation]:
+    """Lists the validations that a document holds, in order."""
     kwargs = child(child(document, "payload"), "kwargs")
     contexts = child(document, "context")
     found = [
@@ -139,7 +146,7 @@ def validations(document: Json) -> list[Validation]:
 
 
 def note_parameters(document: Json, key: str, index: int, arguments: Iterable[str]) -> None:
-    """Record that these arguments of a validation's expectation were filled from parameters.
+    """Records that these arguments of a validation's expectation were filled from parameters.
 
     GX puts a parameter's value into the result and leaves no sign that a person did not write it.
     """
@@ -151,12 +158,12 @@ def note_parameters(document: Json, key: str, index: int, arguments: Iterable[st
 
 
 def note_unknown_parameters(document: Json, key: str) -> None:
-    """Record that any argument in a validation may have been filled from a parameter."""
+    """Records that any argument in a validation may have been filled from a parameter."""
     document.setdefault("context", {}).setdefault(key, {})["parameters_unknown"] = True
 
 
 def note_unknown_dataset_name(document: Json) -> None:
-    """Record that the result may have a `dataset_name` which its sender could not learn."""
+    """Records that the result may have a `dataset_name` which its sender could not learn."""
     document.setdefault("chunk", {})["dataset_name"] = False
 
 
@@ -170,7 +177,7 @@ def note_expectation(
     numeric: bool = False,
     parameters: Mapping[str, object] | None = None,
 ) -> None:
-    """Record what an expectation's result does not show.
+    """Records what an expectation's result does not show.
 
     `base_type` is the built-in expectation that it extends, and `defaults` the column arguments
     that its class supplies. `numeric` says that its observed value is made of numbers, though
@@ -193,7 +200,7 @@ def note_expectation(
 
 
 def absent_validations(document: Json, present: list[Validation]) -> list[Validation]:
-    """Validations that this document names but does not hold: another chunk does, or none."""
+    """Lists the validations that a document names but does not hold, as a chunk may."""
     contexts = child(document, "context")
     results = run_results(child(document["payload"], "kwargs"))
     has_lone = bool(present) and present[-1].lone
@@ -207,7 +214,7 @@ def absent_validations(document: Json, present: list[Validation]) -> list[Valida
 
 
 def dataset_name(document: Json) -> str | None:
-    """Most checkpoints set none, which is not the same as one that cannot be read."""
+    """Gives the result's `dataset_name`: empty if it has none, and None if that is not known."""
     name = document["payload"].get("dataset_name")
     if name is None and "chunk" in document:
         name = child(document, "chunk").get("dataset_name")
@@ -222,6 +229,7 @@ def batch_id_in(key: str) -> str:
 
 
 def parts(document: Any) -> tuple[Json, list[Any]]:
+    """Gives a document's payload and its `excluded` list, or raises `MalformedDocument`."""
     if type(document) is dict:
         payload, excluded = document.get("payload"), document.get("excluded")
         if type(payload) is dict and type(excluded) is list:

@@ -38,6 +38,7 @@ def _restrictions(policy: Policy) -> Iterator[Rule]:
 
 
 def _keeps_rule(policy: Policy, rule: Rule) -> bool:
+    """Tells whether a policy hides all that a rule hides, at least as strictly."""
     level = LEVELS[rule.values]
     if any(LEVELS[each.values] >= level and _includes(each, rule) for each in policy.rules):
         return True
@@ -92,6 +93,7 @@ def _includes(wide: Rule, narrow: Rule) -> bool:
 
 
 def _glob_includes(wide: str | None, narrow: str | None) -> bool:
+    """Tells whether `wide` surely matches every name that `narrow` does. None matches all."""
     if wide is None or narrow is None:
         return wide is None
     wide, narrow = wide.casefold(), narrow.casefold()

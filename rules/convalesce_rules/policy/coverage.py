@@ -1,7 +1,7 @@
-"""Which of the policies' rules apply to some rows, and the level that they give each column.
+"""Works out which of the policies' rules apply to some rows, and the level of each column.
 
-Doubt resolves toward withholding: a rule restricts whatever it may match, and lifts a default
-only from what it certainly matches.
+If we cannot tell whether a rule that hides values applies, we apply it. A rule that exempts a
+column from the default applies only where it certainly matches.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ _MOST_WORDS = 4096
 
 
 class RowSource(NamedTuple):
-    """The names of some rows' origin. None stands for what is not known."""
+    """The names by which a rule may select some rows. None stands for a name that is not known."""
 
     datasource: str | None = None
     asset: str | None = None
@@ -32,7 +32,7 @@ class RowSource(NamedTuple):
 
 
 class Coverage:
-    """Each policy decides alone, and the strictest answer stands."""
+    """The rules that apply to one source of rows. Where policies differ, the strictest wins."""
 
     def __init__(self, policies: Iterable[Policy], source: RowSource) -> None:
         self.rules: list[Rule] = []
@@ -57,6 +57,7 @@ class Coverage:
         """The rules that match any of some columns."""
 
     def level(self, column: str) -> int:
+        """Gives a column's level, under the rules and the defaults."""
         level = _level(self._restricting, column)
         for default, exempt in self._defaults:
             if not any(_matches_any(glob, exact_spellings(column)) for glob in exempt):
@@ -64,22 +65,22 @@ class Coverage:
         return level
 
     def level_by_name(self, name: str) -> int:
-        """By the rules that single out columns, without defaults and rules for whole assets."""
+        """Gives a name's level under only those rules that have a `column` selector."""
         return _level([rule for rule in self._restricting if rule[1] != "*"], name)
 
     def paths_through(self, keys: set[str]) -> set[str]:
-        """The rules' paths, such as `user.email`, whose every step is among some keys."""
+        """Gives the rules' dotted columns, such as `user.email`, whose steps are all in `keys`."""
         paths = (glob for _, glob in self._restricting if "." in glob)
         return {p for p in paths if {*p.casefold().split(".")} <= {*map(str.casefold, keys)}}
 
     def spells_out(self, column: str) -> bool:
-        """Whether a rule gives this very name, or one that a merge changed, or lets it through."""
+        """Tells whether a policy's author wrote this column's name, so that it is no value."""
         if any(_matches_any(glob, exact_spellings(column)) for glob in self._exempt):
             return True
         return not self._spelt_out.isdisjoint(whole_spellings(column))
 
     def names_a_column(self, text: str) -> bool:
-        """Whether a query or a condition might name a column that is under a rule."""
+        """Tells whether a query or a condition might name a covered column."""
         if not self.strictest or self._defaults:
             return bool(self._defaults)
         folded = text.casefold()
@@ -94,7 +95,7 @@ class Coverage:
         return len(names) > _MOST_WORDS or any(map(self.level, names))
 
     def content_rules(self, column: str | None) -> list[Rule]:
-        """Text that belongs to no known column takes them all."""
+        """Gives the content rules for a column, or all of them for text of no known column."""
         if column is None or not self._content_rules:
             return self._content_rules
         spellings = possible_spellings(column)
@@ -146,6 +147,7 @@ def _certainly_applies(rule: Rule, source: RowSource) -> bool:
 
 
 def _table_spellings(name: str) -> set[str]:
+    """Gives a table's name with and without its quotes, its schema, and a date at its end."""
     parts = re.sub("[\"'`\\[\\]]", "", name.casefold()).split(".")
     undated = re.sub(r"[_-](?:19|20)\d\d[\d_t-]*\Z", "", parts[-1])
     return {name.casefold(), undated, *(".".join(parts[-count:]) for count in (1, 2, 3))}

@@ -72,7 +72,7 @@ class _RuleTable(_Table):
     description: Optional[str] = None
 
     def rules(self) -> list[Rule]:
-        """One rule for each combination of the globs, so that each is counted by itself."""
+        """Gives one rule for each combination of the globs, so that each is counted by itself."""
         globs = [[*dict.fromkeys(getattr(self, key))] or [None] for key in _SELECTORS]
         if prod(map(len, globs)) > _MOST_COMBINATIONS:
             raise ValueError(f"its lists make over {_MOST_COMBINATIONS:,} combinations; use globs")
@@ -130,6 +130,7 @@ _T = TypeVar("_T", bound=_Table)
 
 
 def parse_policy(text: str) -> Policy:
+    """Parses a policy file's text, or raises `PolicyError`."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if not text.strip():  # What a failed copy leaves must not read as "send everything".
         raise _error(0, "the file is empty; add a [[rule]], or a comment if there are none yet")
@@ -167,7 +168,7 @@ def _load(lines: list[str]) -> dict[str, Any]:
 
 
 def _validated(model: type[_T], table: dict[str, Any], lines: list[str], start: int) -> _T:
-    """`start` is the line at which the table begins. Keys may be in any letter case."""
+    """Checks the TOML table that begins at line `start`. Keys may be in any letter case."""
     keys: dict[str, str] = {}
     for key in table:
         if keys.setdefault(key.lower(), key) != key:
@@ -202,7 +203,7 @@ def _unknown_key(model: type[_Table], key: str) -> str:
 
 
 def _line_of(key: str, lines: list[str], start: int) -> int:
-    """TOML parsers keep no positions, so look for the key from where its table starts."""
+    """Searches for a key's line from the start of its table. TOML parsers keep no positions."""
     use = re.compile(rf"""(^|[\[{{,.])\s*["']?{re.escape(key)}["']?\s*[=.\]]""")
     numbers = range(start, len(lines))
     return next((n for n in numbers if use.search(lines[n].partition("#")[0])), start)

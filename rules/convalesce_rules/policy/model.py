@@ -1,4 +1,4 @@
-"""A policy: which columns of which assets may show their values."""
+"""Defines a policy and its rules, which say what happens to the values of which columns."""
 
 from __future__ import annotations
 
@@ -35,7 +35,10 @@ class Rule(NamedTuple):
 
 
 class Policy:
-    """`default` is for all that no rule names. `lines` gives each rule's line in its file."""
+    """A policy file's rules, and the `default` level for columns that no rule names.
+
+    `lines` gives each rule's line in the file.
+    """
 
     def __init__(
         self, rules: Iterable[Rule] = (), default: str = "send", lines: Iterable[int] = ()

@@ -1,4 +1,4 @@
-"""Selectors: the globs by which a rule names datasources, assets, suites and columns."""
+"""Matches selectors: the globs by which a rule names datasources, assets, suites and columns."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ _MOST_SUFFIXES = 3
 # `lower(email)`, a flattened `user__email`, or a whole header that was split at the wrong sign.
 _BETWEEN_NAMES = r"__|[(),;:|/>\t\[\]]"
 _BETWEEN_WORDS = r"[ _-]+|(?<=[a-z0-9])(?=[A-Z])"
+# What shows that a selector was written as a regular expression or for SQL's `LIKE`, and not as a
+# glob: `^email$`, `user_.*`, `a|b`, `\d`, `/email/`, `%email%`.
 _SIGNS_OF_REGEX = (
     r"\A\^|\$\Z|\A\.\*|\W\.\*|_\.\*|\.\+|\||\\[dwsbDWS.]|\(\?|\][+{]|\{\d*,?\d+\}|\[\^"
     r"|\A/.+/\Z|\A%.+%\Z"
@@ -26,7 +28,7 @@ _SIGNS_OF_REGEX = (
 
 @lru_cache(maxsize=1024)
 def matcher(glob: str) -> Callable[[str], object]:
-    """Tests a case-folded name. A glob that holds brackets also matches itself, spelt out."""
+    """Makes a test for case-folded names. A glob with brackets also matches its own text."""
     glob = glob.casefold()
     forms = {glob, *(normalize(form, glob) for form in ("NFKC", "NFD"))}
     if {*"*?["}.isdisjoint(glob):
@@ -57,13 +59,13 @@ def matches(glob: str, name: str) -> bool:
 
 
 def exact_spellings(name: str) -> set[str]:
-    """The spellings by which a rule may lift the default from a name."""
+    """Gives the spellings by which a rule may exempt a name from the default."""
     name = name.casefold()
     return {name, name.strip(_QUOTES)}
 
 
 def whole_spellings(name: str) -> set[str]:
-    """The spellings that account for all of a name, and so leave no room for a value in it."""
+    """Gives the spellings that account for all of a name, so that no value can hide in it."""
     visible = re.sub(_INVISIBLE, "", name).strip(_QUOTES)
     restyled = (re.sub(_BETWEEN_WORDS, sign, visible) for sign in "_ ")
     spellings = {*map(str.casefold, (name, visible, *restyled))}
@@ -71,7 +73,7 @@ def whole_spellings(name: str) -> set[str]:
 
 
 def possible_spellings(name: str) -> set[str]:
-    """Every name that this one may stand for: quoted, part of a path, or changed by a tool."""
+    """Gives every name that this one may stand for: quoted, in a path, or changed by a tool."""
     if name.isalnum() and name.isascii() and (name.islower() or name.isupper() or name.isdigit()):
         return {name.lower()}
     visible = normalize("NFKC", re.sub(_INVISIBLE, "", name))
@@ -86,12 +88,12 @@ def possible_spellings(name: str) -> set[str]:
 
 
 def stem(glob: str) -> str:
-    """The glob's last letters, which stand in any key that it matches."""
+    """Gives the glob's last run of letters and digits, which any name that it matches contains."""
     return "".join(re.findall(r"[a-z0-9]+(?![^\[]*\])", normalize("NFC", glob.lower()))[-1:])
 
 
 def misspelling(key: str, glob: str) -> str | None:
-    """Why a selector would match nothing that its writer meant, and how to spell it."""
+    """Explains the fix for a selector that is written as a regular expression or as a list."""
     bare = re.sub(r"\[(?!\^)[^\]]+\]", "[]", glob)
     is_regex = re.search(_SIGNS_OF_REGEX, bare) or (key == "column" and bare.endswith(".*"))
     if not is_regex and not re.search("[,;]", bare):
@@ -105,6 +107,7 @@ def misspelling(key: str, glob: str) -> str | None:
 
 
 def _alternatives(pattern: str) -> list[str]:
+    """Splits `user_(a|b)` into `user_a` and `user_b`."""
     pattern = re.sub(r"\(\?[a-z]+\)|\{\d*,?\d+\}", lambda m: "+" * (m[0][0] == "{"), pattern)
     group = re.fullmatch(r"(.*?)[({](?:\?:)?([^(){}]*[|,][^(){}]*)[)}](.*)", pattern)
     before, choices, after = group.groups() if group else ("", pattern, "")
@@ -112,6 +115,7 @@ def _alternatives(pattern: str) -> list[str]:
 
 
 def _as_glob(pattern: str) -> str:
+    """Rewrites a simple regular expression as the glob that was probably meant."""
     pattern = re.sub(r"\A[\^/]+|[$/]+\Z|\\b", "", pattern)
     pattern = re.sub(r"(?:\.|\\[dwsDWS])[*+]|\A%|%\Z", "*", pattern)
     for regex, glob in (("\\d", "[0-9]"), ("\\w", "?"), ("\\.", "."), ("]+", "]*"), ("[^", "[!")):

@@ -1,4 +1,8 @@
-"""Which batch was validated: what happens to its partition values, and to ids built from them."""
+"""Decides what happens to a batch's partition values, and to the ids that are built from them.
+
+GX writes `region=north` into the batch's id and the result's key. If that value is hidden, the id
+gets a token in its place.
+"""
 
 from __future__ import annotations
 
@@ -98,7 +102,7 @@ class BatchIdentity:
         return column.at(COUNT if column.level == SHAPE else max(self._min_level, column.level))
 
     def public_id(self, batch_id: str) -> str:
-        """The id itself if it is made of what may cross, or else one with a token in it."""
+        """Gives a batch's id as it may cross: unchanged, or with a token for what is hidden."""
         if batch_id == self._stem or not (self._is_strict or self.hides_a_value):
             return batch_id
         if batch_id not in self._public_ids:
@@ -109,7 +113,7 @@ class BatchIdentity:
         return self._public_ids[batch_id]
 
     def public_key(self, key: str) -> str:
-        """A result's key, which is made of its suite, run name, run time and batch id."""
+        """Gives a result's key as it may cross. It ends with the batch's id."""
         batch_id = batch_id_in(key)
         if batch_id != key:
             return key.removesuffix(batch_id) + self.public_id(batch_id)
@@ -137,7 +141,7 @@ class BatchIdentity:
         return f"{stem}{'-' if stem else ''}redacted_{fingerprint(self._salt, batch_id)}"
 
     def _hide_in_paths(self, partitions: list[Json]) -> None:
-        """A path spells a column's value in a folder `region=north`, or where a regex found it."""
+        """Masks covered values in the batch's paths, as in a folder `region=north`."""
         decision = self._decision
         pairs = re.findall(r"([^/\\=?&]+)=([^/\\?&]+)", self._path)
         masks = {f"{k}={v}": f"{k}={MASK}" for k, v in pairs if decision.column(k).level}
@@ -157,7 +161,7 @@ class BatchIdentity:
 
 
 def _partitions(validation: Validation) -> list[Json]:
-    """Each place in which GX gives the batch's identifiers."""
+    """Gives the batch's identifiers from each place in which GX writes them."""
     spec = validation.batch_spec
     found = [
         validation.definition.get("batch_identifiers"),

@@ -43,6 +43,7 @@ class Column(NamedTuple):
     """Whether the name stood beside one value, as a key or a neighbour, and not over a column."""
 
     def at(self, level: int) -> Column:
+        """Gives the same column at another level."""
         return self if level == self.level else Column(self.name, level, *self[2:])
 
     def holds_credential(self, value: Any) -> bool:
@@ -52,7 +53,7 @@ class Column(NamedTuple):
 
 
 def strictness(column: Column) -> tuple[int, bool, bool]:
-    """The key by which the strictest of several columns is chosen."""
+    """Gives the sort key by which the strictest of several columns is chosen."""
     return column.level, bool(column.ambiguous_name), bool(column.label)
 
 
@@ -92,7 +93,7 @@ class Decision:
         """The decision for a value that belongs to no known column."""
 
     def column(self, name: object, within: Column | None = None) -> Column:
-        """`within` is the column in whose cell this name is a key, or stands beside a value."""
+        """Decides for a column, or for a name inside a cell of the column `within`."""
         if type(name) is not str:
             return self.unknown
         decide = _remembered if len(name) <= _LONGEST_REMEMBERED_NAME else Decision._decide
@@ -101,7 +102,7 @@ class Decision:
         return decide(self, name, (within.name or "")[-_LONGEST_REMEMBERED_NAME:], within.level)
 
     def column_beside(self, name: str, holder: Column) -> Column:
-        """The decision for a value in the column `holder`, to which a neighbour gives a name."""
+        """Decides for a value in the column `holder`, to which a neighbour gives a name."""
         named = self.column(name, holder)
         if holder.level and holder.level >= named.level:
             return holder
@@ -116,13 +117,13 @@ class Decision:
         )
 
     def with_unknown(self, unknown: Column) -> Decision:
-        """The same decision, with another for values that belong to no known column."""
+        """Gives a copy that treats values of no known column as `unknown` says."""
         other = copy(self)
         other.unknown = unknown
         return other
 
     def level_by_name(self, name: str) -> int:
-        """The level under the rules that single out columns, without defaults."""
+        """Gives a name's level under only those rules that have a `column` selector."""
         return self.coverage.level_by_name(name) if self.coverage else SEND
 
     def names_a_column(self, text: str) -> bool:
@@ -139,12 +140,12 @@ class Decision:
         )
 
     def may_name_a_key(self, text: str) -> bool:
-        """A quick test for text such as `email=...`, which most values fail."""
+        """Quickly tells whether a text may hold a covered name, as `email=...` does."""
         stems = self.coverage.stems if self.coverage else None
         return bool(stems and stems.search(text.casefold()))
 
     def computes_from_a_credential(self) -> bool:
-        """Whether a query may have given one to a function, whose error would then quote it."""
+        """Tells whether a query may pass a credential to a function, whose error would quote it."""
         used = self._lineage.selected(computed=True) if self._lineage else ()
         return Secrecy.CREDENTIAL in map(secrecy, (*used, *self._unread_names))
 
@@ -204,7 +205,10 @@ def decide(
     origin: Origin,
     queries: tuple[str | None, ...] = (),
 ) -> Decision:
-    """`queries` are an expectation's own, over the origin's rows. None is one that is not known."""
+    """Makes the decision for an origin's rows, or for an expectation's `queries` over them.
+
+    None among the queries stands for one that the document does not hold whole.
+    """
     every = (origin.query, *queries)
     text = _joined(every)
     unread = origin.unread_names

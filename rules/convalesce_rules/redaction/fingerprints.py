@@ -1,4 +1,4 @@
-"""Keyed hashes: equal inputs stay equal, and none can be read back without the key."""
+"""Makes keyed hashes: equal inputs stay equal, and none can be read back without the key."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import hmac
 
 
 def derive_key(secret: str, purpose: str) -> bytes:
-    """A key for one purpose, so that hashes made for different purposes cannot be compared."""
+    """Derives a key for one purpose, so that hashes for different purposes cannot be compared."""
     return hmac.digest(_utf8(secret), _utf8(purpose), "sha256")
 
 
 def fingerprint(key: bytes, *parts: str) -> str:
-    """The first 16 hex digits of the HMAC-SHA256 of the parts, joined by NUL."""
+    """Gives the first 16 hex digits of the HMAC-SHA256 of the parts, joined by NUL."""
     return hmac.digest(key, _utf8("\0".join(parts)), "sha256")[:8].hex()
 
 

@@ -75,7 +75,7 @@ class Masker:
         self.public_name = lru_cache(_REMEMBERED)(self._public_name)
 
     def suspects(self, text: bytes, document: Json) -> set[Any]:
-        """Every string and number of a document that shows a cue. `text` is its JSON."""
+        """Gives every string and number of a document that shows a cue. `text` is its JSON."""
         suspects: set[Any] = self._widest.suspects(text)
         for digits in [s for s in suspects if s[:1].isdigit() and len(s) < 25] if suspects else ():
             suspects.update(_number(digits))
@@ -94,7 +94,11 @@ class Masker:
         label: str = "",
         is_lookalike: bool = False,
     ) -> Masked:
-        """`rules` are the content rules in force. A look-alike is no card and no IP address."""
+        """Masks one text, under the content `rules` that are in force for it.
+
+        `label` is the kind of personal data that its column's name announces. `is_lookalike` says
+        that it is an id or a version, and so no card or IP address.
+        """
         mask = self._remembered_mask if len(text) <= _LONGEST_REMEMBERED else self._mask
         return mask(text, syntax, rules, label, is_lookalike)
 
@@ -147,7 +151,7 @@ class Masker:
         return any(pattern.search(form) for pattern in self._patterns.values() for form in forms)
 
     def _public_name(self, name: str | None) -> str | None:
-        """A name as an observer may show it."""
+        """Masks a name for an observer, which may show it."""
         return name and self.mask(name).text
 
     def _replacement(self, kind: str, match: str, level: int) -> str:

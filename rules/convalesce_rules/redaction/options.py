@@ -1,4 +1,7 @@
-"""What a value is, from its place in a tree that GX does not shape: options, settings, notes."""
+"""Judges a value by its place in free-form data: a reader's options, settings, or notes.
+
+`storage_options.secret` is withheld, say, although nothing in the value looks like a credential.
+"""
 
 from __future__ import annotations
 
@@ -102,7 +105,7 @@ _BY_SECRECY = {
 
 
 def kind_under(parent: ValueKind, key: str) -> ValueKind:
-    """The kind of the value under a key, in an object of the `parent` kind."""
+    """Gives the kind of the value under a key, in an object of the `parent` kind."""
     return (_remembered_kind if len(key) <= _LONGEST_REMEMBERED_KEY else _kind_under)(parent, key)
 
 

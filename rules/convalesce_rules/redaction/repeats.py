@@ -77,7 +77,7 @@ class Repeats:
             self._index(old, Replacement(new, reason, in_names=True))
 
     def whole(self, text: str, column: str | None) -> Replacement | None:
-        """The replacement for a value of a column, if all of it is a hidden value."""
+        """Gives the replacement for a value of a column, if all of it is a hidden value."""
         by_column = self._short.get(text, {})
         in_column = by_column.get(column and column.lower()) or by_column.get(None)
         return self._distinctive.get(text) or in_column
@@ -100,7 +100,7 @@ class Repeats:
         return "".join(pieces) + text[kept_from:], sorted({each[2].reason for each in found})
 
     def shown_in(self, node: Any) -> set[Any]:
-        """Every string and number of a tree that may repeat something hidden."""
+        """Gives every string and number of a tree that may repeat something hidden."""
         if not may_hold(node, json_spellings([*self._distinctive, *self._short])):
             return set()
         return {value for value in scalars_in(node) if self._may_be_in(text_of(value))}
@@ -132,21 +132,21 @@ class Repeats:
 
 
 def json_spellings(values: Collection[Any]) -> list[bytes] | None:
-    """How JSON spells each of a few strings and numbers. None if there are many."""
+    """Gives how JSON spells each of a few strings and numbers, or None if there are many."""
     if len(values) > _FEW:
         return None
     return [orjson.dumps(text_of(value))[1:-1] for value in values]
 
 
 def may_hold(node: Any, spellings: list[bytes] | None) -> bool:
-    """A quick test of whether a tree may hold any of what `json_spellings` was given."""
+    """Quickly tells whether a tree may hold any of the values that `json_spellings` was given."""
     if not spellings:
         return spellings is None
     return any(map(orjson.dumps(node).__contains__, spellings))
 
 
 def places_holding(nodes: list[Any], spellings: list[bytes]) -> list[int]:
-    """The indexes of the trees for which `may_hold` is true."""
+    """Gives the indexes of the trees for which `may_hold` is true."""
     texts = enumerate(map(orjson.dumps, nodes if spellings else ()))
     return [*{place: None for place, text in texts for each in spellings if each in text}]
 
@@ -159,7 +159,7 @@ def _is_everyday(text: str) -> bool:
 
 
 def _spellings(text: str) -> set[str]:
-    """A text as it is, and as a link, a printed string, JSON and a SQL literal spell it."""
+    """Gives a text as it is, and as a link, a printed string, JSON and a SQL literal spell it."""
     if text.isalnum() and text.isascii():
         return {text}
     escaped = (repr(text)[1:-1], orjson.dumps(text).decode()[1:-1], text.replace("'", "''"))
@@ -167,6 +167,6 @@ def _spellings(text: str) -> set[str]:
 
 
 def _stands_alone(text: str, start: int, end: int) -> bool:
-    """Digits that more digits continue are another number."""
+    """Tells a match from digits that are only a part of a longer number."""
     is_continued = text[start - 1 : start].isdigit() or text[end : end + 1].isdigit()
     return not (is_continued and text[start:end].isdigit())

@@ -1,10 +1,10 @@
-"""`Scope`: all that a handler may know where it stands, and the few ways to change a document."""
+"""Defines `Scope`: what a handler knows where it stands, and the ways to change a document."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import count
-from typing import TYPE_CHECKING, Any, NamedTuple, Optional
+from typing import TYPE_CHECKING, Any, NamedTuple, Optional, Protocol
 
 from ..detectors import MASK, Syntax
 from ..document.levels import COUNT, SECRET
@@ -25,7 +25,7 @@ _LONGEST_ID = 24
 
 
 class CachedConfiguration(NamedTuple):
-    """What the walk made of one expectation's configuration. Paths start at the expectation."""
+    """The outcome of walking an expectation's configuration. Paths start at the expectation."""
 
     check: Optional[Check]
     """None for a configuration that must be walked each time."""
@@ -37,13 +37,21 @@ class CachedConfiguration(NamedTuple):
     values: Sequence[tuple[Optional[str], int, int]] = ()
 
 
+class Decide(Protocol):
+    """Gives the decision for a table's rows, or for an expectation's own queries over them."""
+
+    def __call__(
+        self, names: SelectorNames, origin: Origin, queries: tuple[str | None, ...], /
+    ) -> Decision: ...
+
+
 class Setup(NamedTuple):
-    """What stays the same from one document to the next."""
+    """The switches, policies and caches of one `Rules`, which serve every document."""
 
     send_samples: bool
     send_source: bool
     masker: Masker
-    decide: Callable[[SelectorNames, Origin, tuple[Optional[str], ...]], Decision]
+    decide: Decide
     settings: Callable[[], SettingsRules]
     observer: Optional[Observer]
     salt: bytes
@@ -92,7 +100,7 @@ class Scope(NamedTuple):
     keys: Mapping[str, PublicKey]
     """By each validation's key, the form in which it may cross. Filled for the envelope only."""
     min_level: int
-    """The least that happens to any row value: COUNT with samples off."""
+    """The level that every row value has at least: COUNT with samples off, and otherwise SEND."""
     is_counting: bool
     log: Log
     table: Table
@@ -100,9 +108,9 @@ class Scope(NamedTuple):
     decision: Decision
     check: Check
     strictest: int
-    """The most that may happen to a row value here."""
+    """The strictest level that any row value may have here."""
     hides_unknown: bool
-    """Whether whatever is unclassified is withheld: under any rule, and for a credential."""
+    """Whether unclassified fields are withheld: with samples off, a rule, or a secret column."""
 
     @property
     def has_rule(self) -> bool:
@@ -111,7 +119,7 @@ class Scope(NamedTuple):
         return is_switched_off or self.is_counting or self.decision.concerns_columns
 
     def within(self, decision: Decision, check: Check) -> Scope:
-        """The scope of one expectation of this validation."""
+        """Gives the scope of one expectation of this validation."""
         strictest = self.min_level or decision.strictest
         hides_unknown = bool(strictest) or check.subject.level == SECRET
         # The constructor is slow enough to matter for a suite of many expectations.
@@ -124,6 +132,7 @@ class Scope(NamedTuple):
         return column
 
     def declare(self, path: str, reason: str) -> None:
+        """Adds a declaration, which will go into the document's `excluded` list."""
         self.log.declared.append({"path": path, "reason": reason})
 
     def withhold(self, holder: Json, name: str, where: str, reason: str) -> None:
@@ -154,7 +163,7 @@ class Scope(NamedTuple):
     def masked(
         self, value: Any, path: str, syntax: Syntax = Syntax.PROSE, column: Column | None = None
     ) -> Any:
-        """A string or a number as it may cross. Any change is declared at the path."""
+        """Gives a string or a number as it may cross, and declares any change at the path."""
         value, reasons = self.scan(value, syntax, column)
         for reason in reasons:
             self.declare(path, reason)

@@ -132,6 +132,8 @@ def _tables(document: Json, *, is_chunk: bool) -> Iterator[Table]:
 
 
 def _with_batch(scope: Scope, salt: bytes) -> Scope:
+    """Gives the scope with its batch's partition values judged."""
+
     def is_masked(value: Any, column: Column) -> bool:
         if type(value) in (dict, list) or not (column.label or value in scope.suspects):
             return False
@@ -162,6 +164,7 @@ def _give_public_key(scope: Scope, keys: dict[str, PublicKey]) -> None:
 
 
 def _rename_results(envelope: Scope, document: Json) -> None:
+    """Gives the validations their public keys, in `run_results` and in the context."""
     renamed = {key: public for key, public in envelope.keys.items() if public.key != key}
     if not renamed:
         return
@@ -176,7 +179,7 @@ def _rename_results(envelope: Scope, document: Json) -> None:
 
 
 def _received(envelope: Scope, document: Json) -> list[Json]:
-    """What was declared before this walk, which is no more trusted than the payload."""
+    """Gives the declarations that the document came with, masked like the payload."""
     if not document["excluded"]:
         return []
     unreadable = {"path": "*", "reason": markers.UNCLASSIFIED}
@@ -194,7 +197,7 @@ def _received(envelope: Scope, document: Json) -> list[Json]:
 
 
 def _findings(scope: Scope) -> Findings:
-    """Puts a scope's log into the terms of an observer."""
+    """Turns a scope's log into an observer's `Findings`."""
     log, table = scope.log, scope.table
     columns = frozenset([name for name in log.columns if type(name) is str])
     rules: list[Rule] = []

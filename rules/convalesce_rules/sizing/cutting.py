@@ -1,4 +1,4 @@
-"""Makes something too large smaller by shortening its longest lists and strings."""
+"""Makes a document fit a size limit by shortening its longest lists and strings."""
 
 from __future__ import annotations
 
@@ -16,7 +16,9 @@ from ..errors import CannotFit
 from ..redaction.handlers.results import RESULT
 
 Fits = Callable[[Json], bool]
+"""Tells whether a document or a chunk is within the size limit."""
 ObjectAtPath = tuple[Json, str]
+"""An object in the payload, and its path."""
 
 # Names, ids and types are shorter than this, so they are never cut.
 _SHORTEST_CUT = 256
@@ -27,7 +29,7 @@ _NAMING = ("type", "expectation_type", "id", "severity", "kwargs")
 
 
 def cut(document: Json, fits: Fits) -> None:
-    """Shrink a document in place until it fits, declaring each cut."""
+    """Shrinks a document in place until it fits, and declares each cut. Raises `CannotFit`."""
     payload, excluded = parts(document)
     if fits(document):
         return
@@ -59,7 +61,7 @@ def cut(document: Json, fits: Fits) -> None:
 
 
 def shrink(places: list[ObjectAtPath], entries: list[ObjectAtPath]) -> Iterator[list[Json]]:
-    """Cut harder at each step, and yield what was cut. `entries` are the expectation results."""
+    """Cuts harder at each step, and yields what was cut. `entries` are expectations' results."""
     sizes = [_own_size(holder) for holder, _ in places]
     limit = max(sizes, default=0)
     while limit > _SHORTEST_CUT:
@@ -76,6 +78,7 @@ def shrink(places: list[ObjectAtPath], entries: list[ObjectAtPath]) -> Iterator[
 
 
 def shrink_declarations(excluded: list[Any], keys: list[str]) -> Iterator[None]:
+    """Merges declarations further at each step, and yields so that the caller can measure."""
     excluded[:] = collapse(excluded)
     yield
     excluded[:] = collapse(excluded, keys=keys)
@@ -88,7 +91,7 @@ def shrink_declarations(excluded: list[Any], keys: list[str]) -> Iterator[None]:
 
 
 def note_all_parameters(document: Json) -> None:
-    """Once cut or parted from the parameters, an argument can no longer be matched with them."""
+    """Notes which arguments equal a parameter, while both are still whole and in one document."""
     for validation in validations(document):
         if values := [*validation.parameters.values()]:
             for index, entry in enumerate(validation.results, validation.first):
@@ -101,7 +104,7 @@ def size_of(value: Any) -> int:
 
 
 def _own_size(holder: Json) -> int:
-    """Without the validations or expectations inside it, which are places of their own."""
+    """Measures an object without its validations or expectations, which are cut separately."""
     return sum(
         _own_size(value)
         if name in ("kwargs", "checkpoint_result") and type(value) is dict
@@ -147,7 +150,7 @@ def _shortened(value: Any, path: str, limit: int, cuts: list[Json]) -> Any:
 
 
 def _strip(entry: Json) -> bool:
-    """Leave what was checked, the verdict and the numbers. Returns whether anything went."""
+    """Keeps only what was checked, the verdict and the numbers. Tells whether anything went."""
     before = size_of(entry)
     config, result = child(entry, "expectation_config"), child(entry, "result")
     _keep(entry, lambda name, _: name in _VERDICT)

@@ -29,7 +29,7 @@ class _Piece(NamedTuple):
 
 
 def split(document: Json, fits: Fits) -> list[Json]:
-    """Chunks whose payloads merge, in order, into the document's.
+    """Gives chunks whose payloads merge, in order, into the document's.
 
     What does not fit even alone is cut in the document itself, and declared.
     """
@@ -61,7 +61,7 @@ class _Splitter:
         self.changed = False
 
     def chunks(self) -> list[Json]:
-        """Greedy packing. `fits` is asked only about runs of about the size that last fitted."""
+        """Packs pieces greedily. To save time, it tries runs of about the size that last fitted."""
         waiting = deque([_Piece(size_of(self._chunk([_Piece(0)])))])
         waiting += (_Piece(size_of(v.body), v) for v in self._validations)
         budget = sum(piece.size for piece in waiting) * 0.6
@@ -81,7 +81,7 @@ class _Splitter:
                 waiting.extendleft(reversed(run))
                 budget = size * 0.6
             elif smaller := self._opened(run[0]):
-                # The chunk before was closed for the whole validation, and may hold a part of it.
+                # The previous chunk had no room for all of it, but may have for a part.
                 waiting.extendleft(reversed(last + smaller))
                 if last:
                     chunks.pop()
@@ -93,6 +93,7 @@ class _Splitter:
         return chunks
 
     def _opened(self, piece: _Piece) -> list[_Piece]:
+        """Splits a whole validation into its head and its expectations. Others give nothing."""
         validation = piece.validation
         if validation is None or piece.head or piece.position is not None:
             return []
@@ -127,7 +128,7 @@ class _Splitter:
         raise CannotFit("one expectation's verdict and counts alone are over the size limit")
 
     def _lighten_envelope(self, piece: _Piece) -> bool:
-        """Give up detail about what was excluded before giving up any of the payload."""
+        """Tries to make the envelope fit by merging declarations, before any payload is cut."""
         excluded = self._document["excluded"]
         excluded[:] = unique(filter(is_declaration, excluded))
         steps: Iterable[None] = [None]
@@ -191,7 +192,7 @@ class _Splitter:
 
 
 def _identity(validation: Validation) -> Any:
-    """A copy, so that applying rules to one chunk never changes another."""
+    """Copies a validation's identity, so that applying rules to one chunk never changes another."""
     return orjson.loads(orjson.dumps(identity_of(validation)))
 
 

@@ -106,7 +106,7 @@ def marked(tokens: Tokens) -> Iterator[Token]:
 
 
 def unquoted(tokens: Tokens) -> Iterator[Unquoted]:
-    """Oracle takes a password without quotes, and Spark and Hive take a setting so."""
+    """Yields passwords without quotes: Oracle's `IDENTIFIED BY x`, and Spark's `SET a.b.key=x`."""
     for index, token in enumerate(tokens):
         if token.code == "identified" and at(tokens, index + 1).code == "by":
             value = at(tokens, index + 2)
@@ -209,7 +209,7 @@ def _is_option(tokens: Tokens, index: int, *, in_list: bool) -> bool:
 
 
 def _starts_phrase(tokens: Tokens, index: int) -> bool:
-    """`IDENTIFIED BY 'x'` and the `REPLACE 'y'` that may follow it."""
+    """Tells whether `IDENTIFIED BY 'x'`, or the `REPLACE 'y'` after it, starts at an index."""
     code = tokens[index].code
     is_replaced = code == "replace" and at(tokens, index - 1).is_string
     return code == "identified" or (is_replaced and at(tokens, index + 1).is_string)

@@ -164,7 +164,7 @@ class _Reader:
         return row if select else every
 
     def _name_values(self, filters: Tokens, row: Row) -> None:
-        """Under `WHERE key = 'email'`, the column `value` holds addresses."""
+        """Notes that under `WHERE key = 'email'`, the column `value` derives from `email`."""
         strings = flatten(filters) if self._row_keys else ()
         keys = {row_key_name(token) for token in strings if token.start in self._row_keys}
         if not keys:
@@ -388,14 +388,14 @@ class _Reader:
         return reads_keys or re.fullmatch(_DROPS_KEYS, function) is not None
 
     def _take_row(self, row: Row, output: Output, function: str, *, is_certain: bool) -> None:
-        """In `SELECT city FROM city` the name is more likely a column's, so is not certain."""
+        """Makes an output derive from a whole row. `SELECT city FROM city` is not certain to."""
         output.inputs += self._copy(row)
         output.sources.computed = True
         if is_certain and not re.search(_KEEPS_NAMES, function):
             output.sources.whole_row |= any(each.run and each.sources.unnamed for each in row)
 
     def _subqueries(self, tokens: Tokens) -> None:
-        """A subquery in a condition reads tables, but adds no column to the result."""
+        """Reads the subqueries of a condition, which use tables but add no column to the result."""
         for token in tokens:
             if grammar.is_subquery(token):
                 self._query(token.children)
@@ -446,6 +446,7 @@ class _Reader:
         self.graph.named.setdefault(name, []).append(output)
 
     def _copy(self, row: Sequence[Output]) -> Row:
+        """Copies a row, and counts its columns against the limit on expansion."""
         self._expanded += len(row)
         if self._expanded > _MAX_EXPANDED_COLUMNS:
             raise UnreadableQuery

@@ -12,6 +12,7 @@ from convalesce_rules.detectors.neighbours import is_name_field
 from convalesce_rules.sql.lexer import NOTHING, Kind, Token, at
 
 _PATH_OPERATORS = frozenset({"->", "->>", "#>", "#>>", ":"})
+# The functions whose string arguments may be keys, such as `json_extract` and `get_path`.
 _TAKES_KEYS = (
     r"json|variant|extract|^get|_get|element|map|path|xml|param|struct|object|hstore|flatten"
     r"|parse_url|regexp_substr|^substring|^split|^col$"

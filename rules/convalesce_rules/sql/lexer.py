@@ -120,7 +120,9 @@ _DIALECTS = {
     "Spark, Redshift": {_F.BACKSLASH_ESCAPES, _F.NESTED_COMMENTS, _F.RAW_STRINGS},
 }
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
+# An operator of several characters, a mask, a placeholder such as `$1`, or any single mark.
 _SIGN = r"->>?|\#>>?|::|=>|:=|[<>!=]=|<>|\|[|>]|\*\*\*|\*/(?!\*)|\$\d+|\S"
+# Whatever starts with a digit: `12`, `1.5e-3`, `0xFF`.
 _NUMBER = r"\d\w*(?:\.(?![^\W\d])\w*)?(?:(?<=[eE])[-+]\d+)?"
 
 
@@ -188,7 +190,11 @@ def _is_balanced(tokens: Sequence[Token]) -> bool:
 
 @cache
 def _lexicon(features: frozenset[_Feature]) -> _Lexicon:
-    """Each form captures a token's text in its last group. An unclosed one runs to the end."""
+    """Compiles the pattern of a dialect with these features.
+
+    Each form captures a token's text in its last group. An unclosed string or comment runs to the
+    end.
+    """
 
     def between(quote: str, *, escapes: bool = _F.BACKSLASH_ESCAPES in features) -> str:
         plain, escape = (rf"[^{quote}\\]*", r"|\\.?") if escapes else (f"[^{quote}]*", "")

@@ -70,7 +70,10 @@ class Settings:
     def leniently(
         cls: type[Model], variables: Variables, unreadable: Optional[Mapping[str, str]] = None
     ) -> tuple[Model, dict[str, str]]:
-        """Gives settings with a safe value for each bad one, and a line about each, by name."""
+        """Parses settings without raising. Also gives, by name, a line about each bad one.
+
+        A bad setting takes its `withholding` value if it has one, and otherwise its default.
+        """
         values, problems = cls._parse(variables)
         problems.update(unreadable or {})
         for name, setting in cls.declared().items():

@@ -71,6 +71,8 @@ _OUR_WORDS = {
 # What a host withholds when it was perhaps meant to seal, and has no key to do so.
 _INSTEAD_OF_SEALING = ("host_policy_file", "send_settings")
 _SIMILARITY = 0.8
+# A variable's name as its prefix and the rest. It allows a slip in the prefix, and in the
+# `CUSTOMER_` that AWS Glue puts before it: `convalese_topic` gives `convalese` and `topic`.
 _PARTS = r"\s*(?:c[ou]+st[a-z]{1,4}r[_.-]*)?([a-z]{8,12}?)(?:(?<=convalesce)|[_.-])[_.-]*(.+)"
 # Kubernetes sets these in every pod, for each service whose name starts like ours.
 _SERVICE_LINK = r"(\w+_)?(port(_\d+_\w+)?|service_(host|port\w*))"
@@ -161,6 +163,7 @@ def _candidates(names: tuple[str, ...]) -> list[str]:
 
 
 def _judge(variable: str) -> Optional[UnknownName]:
+    """Describes a variable that looks like ours but is not read. Gives None for any other."""
     for name in read_variables({variable: "set"}):
         # Kafka's names are librdkafka's to judge.
         if name in _KNOWN or name.startswith("kafka_"):
@@ -177,6 +180,7 @@ def _judge(variable: str) -> Optional[UnknownName]:
 
 
 def _resembled(name: str) -> Optional[str]:
+    """Gives the setting that an unknown name was probably meant to be."""
     first, _, rest = name.partition("_")
     if rest and _nearest(first, ["kafka"]):
         return f"kafka_{rest}"

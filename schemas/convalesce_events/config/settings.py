@@ -30,6 +30,7 @@ TOPIC_MAX_MESSAGE_BYTES = 8 * 1024 * 1024
 # Stands in for the path of a host's policy, when the variable that names it cannot be read.
 WITHHOLD_ALL = "a policy that withholds every value"
 _MAX_LABELS = 32
+# An HTTP or HTTPS URL with no login, query or fragment: `https://example.com:8443/path`.
 _URL = r"(?i:https?)://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[^\s?#]*)?"
 # Printable ASCII, without the colon that follows a token's name.
 _TOKEN = r"[!-9;-~]{1,512}"

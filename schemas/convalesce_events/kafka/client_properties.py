@@ -31,12 +31,14 @@ _ALIASES = {
 _REGISTRY_PREFIXES = ("schema.registry.", "basic.auth.", "bearer.auth.")
 # Kubernetes sets these in every pod beside a service named convalesce-kafka.
 _SERVICE_LINK = r"kafka_(\w+_)?(port(_\d+_\w+)?|service_(host|port\w*))"
+# What a provider's template leaves to be filled in: `{{ CLUSTER_API_KEY }}`, `${env:KEY}`.
 _PLACEHOLDER = r"\{\{ *[A-Z_]+ *\}\}|\$\{(env|file|dir):[^}]*\}"
 _SECRET_ENDINGS = (
     *("password", "secret", "passphrase", "token"),
     *("key.pem", "keystore.key", "oauthbearer.config"),
 )
 _URL_PASSWORD = r"://[^/:@]*:([^/]+)@"
+# The value of `password="x"` or `clientSecret=x` in a JAAS line.
 _JAAS_SECRET = r"""(?i)(?:password|secret)\s*=\s*(?:"([^"]+)|'([^']+)|([^\s;]+))"""
 # These need no translation from Java's, which a host then need not load. For the same reason,
 # patterns here are compiled only when used.
@@ -111,6 +113,7 @@ def canonical(name: str) -> str:
 
 
 def _native(given: dict[str, Property], overridden: Collection[str]) -> dict[str, Property]:
+    """Gives properties under librdkafka's names, translating Java's only if there may be any."""
     if given.keys() <= _USUAL:
         return {name: setting for name, setting in given.items() if setting.value}
     from convalesce_events.kafka.java_properties import translate

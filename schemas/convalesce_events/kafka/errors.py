@@ -100,6 +100,7 @@ _BY_CODE = {
     KafkaError.NOT_ENOUGH_REPLICAS_AFTER_APPEND: _FEW_REPLICAS,
 }
 
+# What librdkafka adds that helps no user: `(after 5ms in state CONNECT)`, `ssl_lib.c:123:`.
 _NOISE = re.compile(r" ?\(after \d+ms in state [^)]*\)|\S+\.c:\d+:\w*:? ?")
 _MAX_DETAIL = 300
 

@@ -45,6 +45,7 @@ _KNOWN_CLASS = re.compile(
 )
 _AWS_HANDLER = "IAMOAuthBearerLoginCallbackHandler"
 
+# A JAAS line, as its module and its options: `...PlainLoginModule required username="ann";`.
 _LOGIN = re.compile(r"[\w.]*?(\w+)\s+(?:required|requisite|sufficient|optional)\b(.*)", re.DOTALL)
 _LOGIN_OPTION = re.compile(
     r"""\s*([\w.-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s;"']+))"""

@@ -17,7 +17,7 @@ _BROKER_REGION = re.compile(r"\.kafka(?:-serverless)?\.([a-z0-9-]+)\.(?:amazonaw
 
 
 class MskLogin:
-    """Gives librdkafka its tokens."""
+    """Signs the tokens with which librdkafka logs in to MSK."""
 
     def __init__(self, properties: Mapping[str, str]) -> None:
         if find_spec("aws_msk_iam_sasl_signer") is None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from convalesce_events.errors import SettingsError
 
+# One line: `name=value`, `name: value` or `name value`.
 _SETTING = r"(?s)([A-Za-z][\w.-]*)(?:\s*[=:]|\s)\s*(.*)"
 _QUOTED = r"""(["'])(.*)\1"""
 _ESCAPE = r"\\(?:u([0-9a-fA-F]{4})|(.))"

@@ -26,12 +26,13 @@ _SCHEMA_NOT_FOUND = 40403
 
 _PASSED_ON = r"url|proxy|bearer\.auth\..+|ssl\.(ca|certificate|key)\.(location|password)"
 _LOGIN_NAMES = ("basic.auth.", "bearer.auth.", "ssl.certificate.")
+# One or more HTTP or HTTPS URLs, with commas between them.
 _URL = r"https?://[^\s/,]+[^\s,]*(\s*,\s*https?://[^\s/,]+[^\s,]*)*"
 _LOGIN = "CONVALESCE_SCHEMA_REGISTRY_USERNAME and CONVALESCE_SCHEMA_REGISTRY_PASSWORD"
 
 
 class _NotFound(SetupProblem):
-    """Stands for a 404: a wrong URL, unless the caller knows better."""
+    """The registry answered 404. That means a wrong URL, unless the caller expected it."""
 
     def __init__(self, text: str, code: object) -> None:
         super().__init__(text)
@@ -192,6 +193,7 @@ def _fingerprint(schema: Any) -> Optional[bytes]:
 
 
 def _in_time(call: Callable[..., Answer], *arguments: object) -> Answer:
+    """Makes a call on a thread of its own, and raises `SetupProblem` if it takes too long."""
     from concurrent import futures
 
     answer: futures.Future[Answer] = futures.Future()

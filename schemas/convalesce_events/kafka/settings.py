@@ -54,6 +54,7 @@ _TLS_FILES = (
     "ssl.keystore.location",
 )
 _PASSWORD_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+# One broker, with or without a protocol and a port: `SASL_SSL://kafka:9093`, `[::1]`.
 _SERVER = re.compile(r"(?:(\w+)://)?(?:\[[^\]]+\]|[\w.-]+)(?::\d{1,5})?")
 _TOKEN_URL = "sasl.oauthbearer.token.endpoint.url"
 _HTTPS_CA_VERSION = "2.11"

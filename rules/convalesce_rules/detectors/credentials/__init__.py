@@ -1,4 +1,8 @@
-"""Finds credentials by patterns, in one layer of text. Imported only once a text shows a cue."""
+"""Finds credentials by patterns, in one layer of text. Imported only once a text shows a cue.
+
+`pairs` finds a value by the name before it, and `values` where that value ends. `patterns` knows
+tokens, keys and commands, `urls` connection strings and links, and `sql` queries.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +21,7 @@ _CODE_AND_QUOTE = lazy(r"""(?:[(=<>~]|\sin\s?\[|like\s|between\s|from\s)[^'"]{0,
 
 
 def credentials(text: str, syntax: Syntax, found: set[Cue]) -> tuple[list[Range], list[Range]]:
-    """Gives the credentials that a name announces, and those that their shape or place shows."""
+    """Gives the credentials that a name announces, and those that their format or place shows."""
     others: list[Range] = []
     if syntax is Syntax.CONNECTION:
         others += urls.url_credentials(fold(text), whole=True)

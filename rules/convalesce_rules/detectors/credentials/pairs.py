@@ -33,12 +33,15 @@ from convalesce_rules.detectors.spans import Range, Syntax, fold, lazy, run_leng
 # Finding names.
 
 _FOREIGN_WORD = lazy("|".join(map(fold, reversed(foreign_spellings()))).replace(" ", "[ _-]?"))
+# The last character of a name before `=`.
 _END_OF_PARAMETER = lazy(r"\w(?= {0,16}=)")
 _START_OF_NAME = lazy(r"[\w.-]*")  # Matched backwards.
+# What continues a name after its stem, as `word_v2` and `word hash` do after `pass`. It stops at a
+# comparison such as `.isin(`.
 _REST_OF_NAME = lazy(
     r"(?:[a-z0-9_]|-(?=\w)|\.(?!(?:isin|eq|ne)\()(?=\w)){0,120}(?: (?:hash|id|value)\b)?"
 )
-# One digest in a few hundred ends so.
+# Base 64 that happens to end in `pw=`, as one digest in a few hundred does.
 _END_OF_BASE64 = lazy(r"""(?<=[a-z0-9+/]{16}pw)==?['"]?(?![^\s,;|)\]}])(?! ?['"])""")
 # Names that a sentence writes as two words. A row's key is never a credential.
 _FIRST_WORDS = (
@@ -46,6 +49,7 @@ _FIRST_WORDS = (
     *("license ", "encryption ", "refresh ", "primary ", "foreign ", "duplicate ", "unique "),
     *("sort ", "partition ", "cache ", "object ", "surrogate ", "public "),
 )
+# How the names of a connection string's harmless parameters end: `host`, `dbname`, `sslmode`.
 _SAFE_PARAMETER = lazy(
     r"""(?: host(?:addr|name)?|server|addr(?:ess)?|port|source|dsn|driver|provider|protocol
       | database|db(?:name)?|catalog|schema|dataset|project|warehouse|role|account|instance|cluster
@@ -60,6 +64,8 @@ _SAFE_PARAMETER = lazy(
 
 # Reading the sign and the context.
 
+# What links a name to its value, after any closing quote: a `sign` such as `=`, `: ` or `=>`, or
+# `words` such as ` for ann is `, or only spaces before a quote.
 _SIGN = lazy(
     rf"""(?P<quote>\\{{0,7}}['"`])?(?:\]|\*\*?|\)(?==\()|[ ]\(\w{{1,16}}\)(?=:))?
         (?P<sign>\s{{0,16}}(?:=>|:=|==?|:)\s{{0,16}}(?=\\{{0,7}}['"])
@@ -76,11 +82,14 @@ _SIGN = lazy(
 # In a URL, a name before a colon is a user or a host. In an ARN, it is a kind of resource.
 _IN_AN_ADDRESS = lazy(r"(?:://|@|:\d{12}:)$")
 _CONDITION_WORDS = ("where ", "and ", "or ", "on ", "when ", "not ", "having ")
+# The `=`, `:` or `=>` after an option's name, unless a number follows.
 _OPTION_SIGN = lazy(r"""\\?['"]? ?(?:(?P<argument>=>)|=(?!=)|:) ?(?![ '"]{0,2}[\d.]+(?![\w-]))""")
+# What stands before a program's option: `--`, `export `, `set `, or an open `OPTIONS (`.
 _BEFORE_OPTIONS = lazy(
     r"(?:\A--|\s--|(?<!\w)export |(?:\A|[;\n]\s{0,8})set )\Z"
     r"|(?<!\w)(?:options?|with|secret|credentials|properties|connect)\s{0,4}=?\s{0,4}\([^()]*\Z"
 )
+# A field that names a server, such as `host=` or `"endpoint":`.
 _ADDRESS = lazy(rf"""(?<![\w/])(?:{ADDRESS_WORDS})(?:=(?!=)|\\?['"]:)""")
 _IN_A_LINK = lazy(r"[?#]\S*\Z")
 _NEARBY = 160
@@ -88,7 +97,7 @@ _NEARBY = 160
 # Judging the value.
 
 _PREVIEW = 96
-# What is said of a credential, as in `password: expired`.
+# A word about a credential, which is not the credential itself: `password: expired`.
 _STATE = lazy(
     r"(?:yes|no|on|off|not|n/a|could|cannot|unable|required|missing|invalid(?:_[a-z]+)?|incorrect"
     r"|wrong|empty|blank|expired|changed|reset|unknown|hidden|redacted|weak|completed|success"
@@ -99,8 +108,10 @@ _NO_TOKEN = lazy(r"\d{1,3}$|\S+\.(?:csv|json|parquet|gz)$|0x[0-9a-f]{40}$|[a-z_.
 _NUMBER = lazy(r"-?[\d.]{1,20}%?$|true$|false$")
 # A few words and numbers that are kept apart, as in `DATA-123`.
 _PLAIN = lazy(r"(?!\S{16})(?:(?:[^\W\d_]+|\d+)(?:[-_. :/,]+|$))*$")
+# A spelt-out `\n` after a long value, and all that follows it.
 _ESCAPED_LINE_END = lazy(r"(?<=[\w-]{32})[\]}]*\\[nr].*")
 _SIGNING_PARAMETERS = ("token", "pass", "auth", "sig", "signature", "sas", "hmac")
+# One word that ends its line or clause, as `hunter` does in `password: hunter, retrying`.
 _LAST_WORD = lazy(r"[^\s,;]{4,}(?:[,;\r\n]| ?$)")
 
 
@@ -131,7 +142,10 @@ class _Pair(NamedTuple):
 
 
 def named_values(text: str, folded: str, syntax: Syntax, has_foreign: bool) -> Iterator[Range]:
-    """In a connection string, a parameter that is not known to be safe counts as a name too."""
+    """Yields each value that a name announces as a credential.
+
+    In a connection string, any parameter that is not known to be safe counts as such a name.
+    """
     position = 0
     for start, end, name in _names(text, folded, syntax is Syntax.CONNECTION, has_foreign):
         sign = _SIGN().match(folded, end) if end > position else None
@@ -158,7 +172,7 @@ def named_values(text: str, folded: str, syntax: Syntax, has_foreign: bool) -> I
 def _names(
     text: str, folded: str, with_parameters: bool, has_foreign: bool
 ) -> Iterator[tuple[int, int, str]]:
-    """Goes from stem to stem, which is far quicker than a look at every word."""
+    """Yields each sensitive name with its place. It searches for stems, and not word by word."""
     stems = [*_stems(folded)]
     if has_foreign:
         stems += (word.span() for word in _FOREIGN_WORD().finditer(folded))
@@ -188,6 +202,7 @@ def _stems(folded: str) -> Iterator[Range]:
 
 
 def _context(name: str, folded: str, start: int, sign: re.Match[str], syntax: Syntax) -> Context:
+    """Says where an ambiguous name stands, which decides what the name rule makes of it."""
     if secrecy(name) is not Secrecy.AMBIGUOUS:
         return Context.PROSE
     # Logs that name a host also say `key=colour` and `auth=ann`.
@@ -215,7 +230,7 @@ def _is_option(folded: str, start: int, end: int) -> bool:
 
 @lru_cache(maxsize=256)  # An error repeats itself.
 def _has_credential(pair: _Pair, preview: str) -> bool:
-    """`preview` is the start of the text after the sign."""
+    """Tells whether a pair's value is a credential. `preview` is the text after the sign."""
     folded = fold(preview)
     (start, end), quoted = pair.value(folded, 0)
     value = folded[start:end]
@@ -235,7 +250,7 @@ def _has_credential(pair: _Pair, preview: str) -> bool:
 
 
 def _follows_credential_name(pair: _Pair, value: str, preview: str, quoted: bool) -> bool:
-    """Tells `password: hunter` from `password: must be long`. Only people get that doubt."""
+    """Tells `password: hunter` from `password: must be long`. Only prose can hold such remarks."""
     is_prose = pair.syntax.is_prose
     if pair.sign:
         return bool(
@@ -261,6 +276,7 @@ def _follows_credential_name(pair: _Pair, value: str, preview: str, quoted: bool
 
 
 def _follows_ambiguous_name(pair: _Pair, value: str, preview: str, quoted: bool) -> bool:
+    """Tells whether the value after a name such as `token` or `key` is a credential."""
     if not pair.sign:
         return pair.word != "key" and looks_random(value)
     entity = ENTITY.pattern().search(preview)

@@ -1,4 +1,4 @@
-"""Finds credentials by their own shape, or by the fixed words that a program puts around them."""
+"""Finds credentials by their own format, or by the fixed words that a program puts around them."""
 
 from __future__ import annotations
 
@@ -15,13 +15,16 @@ from convalesce_rules.detectors.token_formats import TokenFormat
 
 _QUOTED_OR_WORD = r"""(?:'([^'\n]{1,256})'|"([^"\n]{1,256})"|([^\s'"-][^\s'"]*))"""
 
-# The last group that matched is masked.
+# The pattern to run for each cue. The last group that matched is masked.
 _PATTERNS = {
+    # The body of a PEM key, or of PuTTY's after `Private-Lines: 14`.
     cues.PRIVATE_KEY: lazy(
         r"""-----begin [a-z0-9 ]{0,32}private key(?: block)?-----([^'"-]*(?:-(?!----)[^'"-]*)*)"""
         r"|private-lines: \d+\s+((?:[a-z0-9+/=]{16,}\s*)+)"
     ),
+    # Three parts in base 64, of which the first starts as JSON does: `eyJ...`.
     cues.JWT: lazy(r"(eyj(?:(?<![\w-]eyj)|(?<=\\neyj))[\w-]{8,}\.[\w-]{0,8192}\.[\w.-]*[\w-])"),
+    # The path of a chat tool's webhook, as after `hooks.slack.com/services/`.
     cues.WEBHOOK: lazy(
         r"(?:hooks\.slack(?:-gov)?\.com/(?:services|workflows|triggers)/"
         r"|hooks\.zapier\.com/hooks/|\.office(?:365)?\.com/webhook(?:b2)?/"
@@ -29,6 +32,7 @@ _PATTERNS = {
         # urllib3's errors name the host and the path apart.
         r"""|url: /(?:services|workflows|triggers|webhookb2)/)([^\s'"<>)\\,;]+)"""
     ),
+    # A password on a command line: `--password x`, `curl -u ann:x`, `mysql -px`, `redis-cli -a x`.
     cues.COMMAND: lazy(
         r"--(?:\w{1,16}-){0,3}(?:password|passphrase|pwd|token|secret"
         r"|(?:api|secret|access|account)-key)"
@@ -61,13 +65,18 @@ _DOTTED_TOKEN = lazy(r"\b[MNO][\w-]{23,27}\.[\w-]{6}\.[\w-]{27,}")
 # Most issuers now follow this convention. Ids do too, but few have more than 27 characters.
 # Stripe's applications, `ca_`, are among those few.
 _ID_PREFIXES = r"id|ca|req|evt|event|txn?|msg|user|order|file|run|job|sha\d+"
+# A token of an issuer that we do not list: a prefix and 32 or more characters, as in
+# `acme_live_...`.
 _PREFIXED_TOKEN = lazy(
     rf"(?:(?<![\w+-])(?!(?<=\\)[nrt])|(?<=\\[nrt]))(?!(?:{_ID_PREFIXES})_)"
     r"[a-z][a-z0-9]{1,15}_(?:[a-z0-9]{1,15}_){0,2}(?=(?i:[0-9a-f]*[g-z][a-z0-9]{27}))"
     r"(?P<body>[A-Za-z0-9]{32,})[\w-]*"
 )
+# Text that goes from a small letter to a capital at least twice.
 _MIXED_CASE = lazy(r"(?!0x)(?:.*?[a-z][0-9]*[A-Z]){2}")
+# The 40 characters of a secret key, just after its key id.
 _AWS_SECRET = lazy(r"""['",:\s]{1,8}([\w/+]{40})(?![\w/+])""")
+# The word after `Bearer`, but not after `token_type=bearer`.
 _BEARER = lazy(
     r"""bearer(?<!\wbearer)(?<!type=bearer)[ \t]{1,8}(?!%)([^\s'"\\,;&<>(){}\[\]$^`]+)"""
 )
@@ -81,6 +90,7 @@ _JUDGED = 64
 _DIGEST = lazy(r"[0-9a-f]{20}")
 _REST_OF_WORD = lazy(r"[a-z0-9_-]*")
 
+# The quoted text that an error gives as the port, as in `invalid port: 'x'`.
 _QUOTED_PORT = r"""(?P<quote>\\*['"])(?P<port>[^\n]{1,512}?)(?P=quote)(?![^\s"')\].,\\])"""
 _BAD_PORT = lazy(rf"(?i)(?:{cues.BAD_PORT_WORDS}) {_QUOTED_PORT}")
 # SQLAlchemy just calls `int`, so only the traceback or GX's words tell this from a cell's cast.
@@ -158,7 +168,7 @@ def _tokens(text: str, folded: str, token: TokenFormat) -> Iterator[Range]:
 
 
 def _is_generated(body: str) -> bool:
-    """`looks_random` is unsure of a short text, and of one in a single case."""
+    """Like `looks_random`, but a short or single-case text needs only a digit in it."""
     is_unsure = len(body) < 20 or body.islower() or body.isupper() or body.isdigit()
     return (is_unsure and body.isalnum() and not body.isalpha()) or looks_random(body)
 

@@ -20,11 +20,14 @@ from convalesce_rules.sql.literals import blanks
 Find = Callable[[str, Syntax], Iterable[Span]]
 """Finds credentials in text that is not SQL, such as the inside of a literal."""
 
+# An apostrophe inside a word, as in `don't`.
 _APOSTROPHE = lazy(r"(?i)(?<=[a-z]{2})'(?=[a-z])")
 # A URL or a connection string can stand where a query should.
 _NOT_SQL = lazy(r"://|[?&;] ?[\w.-]{1,40}=(?![='\"])")
 
-# Where SQL or code may start inside other text. A bare `name=value` is for the text's detectors.
+# Where SQL or code may start inside other text: a comparison such as `token IN (` or `df["token"]
+# ==`, an alias as in `'x' AS token`, `IDENTIFIED BY`, or a call. A bare `name=value` is left to
+# `pairs`.
 _FRAGMENT = lazy(
     r"""(?<!\w) (?:
         (?P<quote>['"`]?) (?P<name>\w{2,120})\b (?P=quote) (?:
@@ -39,17 +42,20 @@ _FRAGMENT = lazy(
 )
 _REST_OF_LINE = lazy(r"\s*[^\n]*")
 
-# Line ends are spelt out where the error was printed inside another.
+# SQLAlchemy's errors end with `[SQL: ...]` and `[parameters: ...]`. Line ends are spelt out where
+# the error was printed inside another.
 _STATEMENT = lazy(r"(?i)\[sql: ")
 _END_OF_STATEMENT = lazy(r"(?i)\](?:\n|\\n)(?:(?P<parameters>\[parameters: )|\(background|\[sql)")
 _END_OF_PARAMETERS = lazy(r"(?i)\](?:\n|\Z|\\n\(background)|\n")
+# A bound parameter in any driver's style: `?`, `%s`, `%(name)s`, `:name`, `$1`, `@name`.
 _PLACEHOLDER = lazy(r"(?i)\?|%s|%\(\w{1,128}\)s|[:$@](?<![:\w].)\w+")
+# A quoted value, which may hold up to three unescaped quotes of its own.
 _QUOTED = "(?:{})".format(
     "|".join(
         rf"{q}([^\n{q}]{{0,512}}(?:{q}[^\n{q}]{{0,512}}){{0,3}}?){q}(?![^\s,.:;)\\])" for q in "'\""
     )
 )
-# How engines word a value that they could not convert.
+# How engines quote a value that they could not convert: `invalid input syntax for integer: "x"`.
 _UNCONVERTED = lazy(
     r"(?:invalid input (?:syntax|value) for |invalid literal for |could not (?:convert|parse|cast) "
     r"|unable to parse |cannot (?:cast|parse|convert) |failed to (?:cast|parse) |when converting "
@@ -137,7 +143,11 @@ def _unquoted(tokens: Sequence[Token]) -> Iterator[Span]:
 
 
 def _in_code(sql: str, reading: Reading, in_text: list[Span]) -> Iterator[Span]:
-    """Keeps what stands unquoted: `password = other` compares two columns, unless it is no SQL."""
+    """Picks the text detectors' findings outside literals that are credentials in SQL too.
+
+    `password = other` only compares two columns. So a finding counts if it looks random, or if the
+    text is no SQL at all.
+    """
     quoted = sorted(
         (token.start, token.end)
         for token in (*reading.tokens, *reading.comments)
@@ -178,7 +188,10 @@ def _in_literals(sql: str, reading: Reading, in_text: list[Span], find: Find) ->
 
 
 def _stays_one_token(sql: str, token: Token, masked: str) -> bool:
-    """A mask that splits an escaped quote, or stands before a slash, ends its token early."""
+    """Tells whether a masked literal or comment still ends where it did.
+
+    A mask that splits an escaped quote, or stands before a slash, would end it early.
+    """
     start, end = token.text_range
     rewritten = sql[token.start : start] + masked + sql[end : token.end]
     if rewritten.startswith("/*") and "/*" in masked:

@@ -13,24 +13,37 @@ _TOKEN_SCHEMES = ("http", "https", "ws", "wss", "redis", "rediss", "nats")
 _PASSWORDS_BESIDE_A_TOKEN = ("", "x-oauth-basic", "x", "api_token")
 _SHORTEST_TOKEN = 32
 
+# These read what follows `://`. First comes the user, which ends at a colon or the host.
 _USER = lazy(r"""[^\s:/?#'"\[<>;,]*""")
 _USER_WITH_SPACES = lazy(r"[^:/?#;@\[]*(?=:[^@]+@)")
+# A port and what may end it: `5432/`.
 _PORT = lazy(r"""\d{1,5}(?:[/?#\s,;'")\]>]|[.:](?:\s|$)|$)""")
+# The `hunter` of `postgresql://ann:hunter/db`.
 _PORT_THAT_IS_NO_NUMBER = lazy(r"[\w+:.-]+://[^:/?;@\[]+:(?!\d*(?:[/?;,:]|$))([^/?;@]+)[^@]*$")
+# An `@` that surely stands before the host: `@db:5432`, `@db/`, `@[::1]`.
 _SURE_HOST = lazy(r"@(?:[\w.-]+(?::\d|/)|\[[0-9a-f:]+\]|/)")
 _HOST_AND_PORT = lazy(r"@[\w.-]+:\d")
+# `@db/sales?user=`, after which no `@` belongs to the password.
 _HOST_THEN_QUERY = lazy(r"@[\w.-]+(?::\d+)?/[\w./-]*\?\w+=")
+# The rest of a password that holds an `@` and a space, as in `p@ss word@db`.
 _ONE_WORD_THEN_AT = lazy(r"@[^\s.:/@]*(?: [^\s@]*){1,2}@")
 _SPACE = lazy(r"\s")
+# A login whose password holds `://`, as in `ann:a://b@`.
 _SCHEME_IN_PASSWORD = lazy(
     r"[^\s:/@]{0,128}:(?!\d{1,5}[/,;?])(?=[^\s@]{0,512}@)[^\s@]{0,256}://[^\s@]*@"
 )
+# The value of one parameter of a link's query or fragment.
 _PARAMETER = lazy(r"[?&#;](?:[\w.%\[\]-]{1,64}=)?([^&#;\s]+)")
+# All of a URL after its host. urllib3's errors write it as `url: /path`.
 _PATH = lazy(r"""(?i)(?:https?://[^\s/?'"]{1,300}[/?]|url: /)([^\s'"<>)]+)""")
 
+# An `@` and a host in any driver's style: `@tcp(`, `@//`, `@(description`, `@db:3306`.
 _HOST = lazy(r"@(?:tcp\(|//|\(description|[\w.-]{1,253}(?::\d{1,5}|/)|[a-z][\w.-]{0,253})")
 _USER_THEN_PASSWORD = lazy(r"[:/]\S{1,128}$")
+# The password in `jdbc:oracle:thin:ann/password@`.
 _ORACLE = lazy(r"""jdbc:oracle:\w{1,8}:[^\s/@:]{1,128}/("[^"\n]{1,256}"|\S{1,256})@""")
+# The password in `ann:password@db:3306` or `ann/password@//db`. It leaves `mailto:ann@host` and
+# `image:tag@sha256` alone.
 _WITHOUT_SCHEME = lazy(
     r"""(?:(?<![^\s'"=(])|(?<=\w//)|(?<=:/))(?!mailto|jdbc|(?:sips?|from|to|cc):)[a-z_][\w.-]{0,63}:"""
     r"""(?!/|(?:abfss?|wasbs?|https?|ssh|s?ftp):)"""
@@ -41,7 +54,10 @@ _WITHOUT_SCHEME = lazy(
 
 
 def url_credentials(folded: str, *, whole: bool = False) -> Iterator[Range]:
-    """With `whole`, the text is one connection string, so no later `@` can belong to prose."""
+    """Yields the password or token in each `scheme://user:password@host`.
+
+    With `whole`, the text is one connection string, so no later `@` can belong to prose.
+    """
     folded = folded.replace(":\\/\\/", "://__")  # As some writers of JSON spell it.
     found = folded.find("://")
     while found != -1:

@@ -7,13 +7,18 @@ import re
 from convalesce_rules.detectors.names import Secrecy, secrecy
 from convalesce_rules.detectors.spans import Range, lazy
 
+# The start of a string, with any backslashes before its quote: `"`, `\"`, `b'`, `SecretStr('`.
 _OPENING_QUOTE = lazy(r"""(?:\w{1,24}\()?[bruen]?(\\{0,7})('{3}|"{3}|''(?=\w)|""(?=\w)|['"])""")
 _QUOTE_OR_ESCAPE = lazy(r"""(\\*)(['"\n])|\\+""")
+# More lines of base 64 up to a closing quote, as in a key that was wrapped.
 _UNBROKEN_LINES = lazy(r"""(?:[\w+/=-]+\r?\n){0,200}[\w+/=-]*(?=['"])""")
+# The start of a printed list, tuple or dict: `['`, `({"`, `(user='`.
 _CONTAINER = lazy(r"""[\[({]{1,3}\s{0,32}(?:b?\\{0,7}['"]|\w{1,64} ?= ?'|\*{3}[\])}])""")
 _BRACKET_OR_STRING = lazy(r"""[\[({]|[\])}]|'[^'\n]*'?|"[^"\n]*"?""")
+# ODBC's `{a;b}`, in which `}}` stands for a brace.
 _BRACED = lazy(r"""\{([^}\n]*(?:\}(?![;\s'"]|$)\}?[^}\n]*)*)""")
 
+# These find the end of a bare value. The quote that closes an enclosing string always ends it.
 _CLOSING_QUOTE = r"""\\{0,7}['"](?:[\s,:;)\]}]|$)"""
 _END_IN_QUERY = lazy(rf"[&\s<>]|{_CLOSING_QUOTE}")
 _END_IN_WHOLE_QUERY = lazy(r"&")
@@ -22,7 +27,9 @@ _END_OF_HEADER = lazy(rf"[\r\n]|\\r\\n|{_CLOSING_QUOTE}")
 _WORD_ENDS = rf"""(?<!\\)\s|[;&,]\w{{1,40}}=|,['"]|{_CLOSING_QUOTE}"""
 _END_OF_WORD = lazy(_WORD_ENDS)
 _END_OF_FOLDER = lazy(rf"[/\\]|{_WORD_ENDS}")
+# A folder that is followed by another partition or a file: `abc/day=1`, `abc/part.csv`.
 _FOLDER_THEN_MORE = lazy(r"[\w.%-]{1,64}/(?:[a-z_]{1,32}=[\w-]|[\w-]{1,64}\.[a-z]{2})")
+# A value with spaces that the next pair of a list ends: `two words;User Id=`.
 _WORDS_THEN_PAIR = lazy(
     r"[^;=\r\n]{1,128}; ?(?:(?:user|data|initial|connect|integrated) )?\w{1,40}="
 )
@@ -44,8 +51,9 @@ def quoted_value(folded: str, start: int) -> Range | None:
 
 
 def unquoted_value(folded: str, start: int, name: str, sign: str, lead: str, whole: bool) -> Range:
-    """`lead` is the mark before the name, which tells a URL's query from an ODBC list.
+    """Gives the place of the value without quotes that starts here.
 
+    `lead` is the mark before the name, which tells a URL's query from an ODBC list.
     With `whole`, the text is one connection string, so a space does not end its query.
     """
     if lead != ";" and _CONTAINER().match(folded, start):

@@ -32,6 +32,7 @@ def lookalikes(name: str, values: Iterable[object]) -> set[object]:
 
 
 def personal_data(text: str, kinds: Iterable[str]) -> Iterator[Span]:
+    """Yields each match of the given kinds of personal data."""
     folded = fold(text)
     if not folded.isascii():
         for typeset, plain in _TYPESET.items():

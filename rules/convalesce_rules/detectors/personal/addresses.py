@@ -10,6 +10,7 @@ from convalesce_rules.detectors.spans import Range, lazy, starts_word
 
 # Values that fail a check are often mistyped: `ann@@example,com`, `ann @gmail`.
 _DOT = r"(?:\.\.?|,(?=com\b)| ?[\[(]dot[\])] ?)"
+# An address from its `@` on: `@example.org`, `[at] example [dot] org`, or a mistyped `@gmail`.
 _DOMAIN = lazy(
     r" ?@ ?(?:gmail|yahoo|hotmail|outlook|icloud)(?:[.,]{0,2}[a-z]{1,3}){0,2}(?![\w-]|\.\w)"
     rf"|(?:@@?|[\[(]at[\])] ?)(?:[^\W_][\w-]{{0,62}}{_DOT}){{1,8}}"
@@ -21,12 +22,15 @@ _FILE_TYPES = ("png", "jpg", "jpeg", "gif", "svg", "webp", "js", "css", "json", 
 _URL_USER = lazy(r"://(?:[^\s/@:]*:)?$")
 
 _OCTET = r"(?:25[0-5]|2[0-4]\d|[01]?\d?\d)"
+# IPv4 and IPv6 addresses: `192.0.2.1`, `2001:db8::1`.
 _VERSION_4 = lazy(rf"(?=\d)(?<!\d)(?<!\d\.){_OCTET}(?:\.{_OCTET}){{3}}(?![a-z0-9]|\.\d)", re.ASCII)
 _VERSION_6 = lazy(r"(?<![0-9a-f])[0-9a-f]{1,4}(?::[0-9a-f]{0,4}){2,7}(?:\.\d{1,3}){0,3}(?!\w)")
+# What stands before a software version: `v`, `version `, `==`, `chrome/`.
 _SOFTWARE = lazy(
     r"(?:(?:(?<![a-z])(?:v|ver|release|build|driver|section|clause|upgraded? to)|version|firmware)"
     r"\W{0,6}|[=~<>]=|[a-z][/@-])$"
 )
+# What stands before an address: `ip `, `host=`, `//`.
 _NETWORK = lazy(
     r"(?:(?<![a-z])(?:ip|ipv4|addr|address|host|client|server|dns)(?![a-z])\D{0,12}|//)$"
 )
@@ -63,7 +67,7 @@ def ip_addresses(folded: str) -> Iterator[Range]:
 
 
 def versions_in_column(name: str, values: Iterable[object]) -> set[object]:
-    """Gives the values of four parts, if the column's name or most of them say: versions."""
+    """Gives a column's values such as `1.2.3.4`, if its name or most of them show versions."""
     dotted = {one for one in values if isinstance(one, str) and _FOUR_PARTS().fullmatch(one)}
     if _ADDRESS_NAME().search(name.lower()):
         return set()

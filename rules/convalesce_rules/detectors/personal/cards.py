@@ -13,7 +13,8 @@ from convalesce_rules.detectors.spans import Range, lazy, starts_word
 _ISSUED = lazy(ISSUED_CARDS)
 # Maestro and the national schemes share these. Few ids are written in a card's groups.
 _ISSUED_IF_GROUPED = lazy(r"5[678]\d{10}|(?:3[0689]|5[0678]|6\d|8[126])\d{14}(?:\d{3})?")
-# A look-ahead, so that a number before the card cannot use up its first group.
+# From 12 to 19 digits: solid, as a float such as `4.1e+15`, or in groups such as 4-4-4-4 and 4-6-5.
+# It is a look-ahead, so that a number before the card cannot use up its first group.
 _NUMBER = lazy(
     r"""[0-9](?<![0-9][0-9])(?=(\d{11,18}(?!\d)|\.\d{11,15}e\+?1[1-5](?!\d)
       | \d{3}([ ]-[ ]|\s{1,2}|[-.+_/])
@@ -28,7 +29,8 @@ _DOUBLED = str.maketrans("0123456789", "0246813579")
 _NEARBY = 32
 _LONGEST_LINK = 256
 _TOUCHING_WORD = lazy(f"(?:{CARD_WORDS}|%b)$")
-# In a digest, "cc" is no label.
+# A word that says what the number is: `card no: ` for a card, or `order #` for an id. In a digest,
+# "cc" is no label.
 _LABEL = lazy(
     rf"(?<![a-z])(?<![0-9a-f]{{4}}(?=cc$))(?:(?P<card>(?:credit|debit|master)?(?:{CARD_WORDS})s?)"
     r"|ord|orders?|inv|invoices?|tracking|shipments?|sku|serial|imei|barcode|gtin|ean|snowflake"
@@ -38,6 +40,7 @@ _LABEL = lazy(
 _AFTER_DECIMAL_POINT = lazy(r"\d\.$")
 # A fraction with no zero before its point, a negative number, or the start of an identifier.
 _JOINED_BEFORE = lazy(r"(?:(?<![\w.])\.|(?<![ \d])-|_|(?:\\[nrt]|%[0-9a-f]{2})[.-])$")
+# A link's path, as in `example.com/items/`, unless its last step is about paying.
 _IN_A_PATH = lazy(r"(?:://|www\.|(?<!\S)/[a-z])\S*(?<!pay)(?<!payment)[/-]$")
 # The start of a US parcel's number or of an IBAN, which are printed in fours too, or of a UUID.
 _LONGER_CODE = lazy(
@@ -47,7 +50,8 @@ _LONGER_CODE = lazy(
 _CONTINUED = lazy(r"[a-z]|\.(?!0+(?!\d))\d")
 _JOINED_AFTER = lazy(r"[_-](?!(?:0[1-9]|1[0-2])[/_-]?(?:20)?\d\d(?!\d))\w")
 
-# Like numbers: whole numbers of one length, in one column or one text.
+# One number in ten passes the check digit by chance. So numbers of one length, in one column or one
+# text, are judged together: if most fail, all are ids.
 _WHOLE_NUMBER = lazy(r"([0-9]{12,19})(?:\.0)?")
 _ID_NAME = lazy(r"(?:(?<![A-Za-z])(?i:id|key|sk)|[a-z](?:Id|ID|Key))s?(?:_[xy])?\W*$")
 _MANY = 5
@@ -105,6 +109,7 @@ def _share_that_passes(numbers: Collection[str]) -> float:
 
 
 def _is_card_here(folded: str, place: Range, digits: str, lengths_of_ids: set[int]) -> bool:
+    """Judges digits with a valid check digit by what stands around them."""
     start, end = place
     before = max(0, start - _NEARBY)
     if not starts_word(folded, start):

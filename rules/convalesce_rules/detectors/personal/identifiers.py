@@ -34,11 +34,13 @@ _LENGTHS = {
     for length, countries in _COUNTRIES_BY_LENGTH.items()
     for country in countries.split()
 }
+# The two digits after an IBAN's country, as in `de89`, if enough of an account follows.
 _CHECK_DIGITS = lazy(
     r"[0-9](?:(?<=[a-z]{2}.)|(?<=\b[a-z]{2} .))[0-9](?=(?:[ .-]{0,2}[a-z0-9]){11})"
 )
 _SEPARATORS = str.maketrans("", "", " .-")
 
+# Three, two and four digits with the same separator: `123-45-6789`.
 _SSN = lazy(r"([0-9](?<![0-9].)[0-9]{2})(-| - |[ .])([0-9]{2})\2([0-9]{4})(?![a-z0-9])")
 _SSN_WORD = lazy(rf"(?:{SSN_WORDS})(?<![a-z]ssn(?=[a-z]))[^0-9]{{0,32}}")
 # Right after its label, it may be wrongly grouped or, as a number, have lost its leading zeros.
@@ -70,7 +72,7 @@ def _remainder(rearranged: str) -> int:
 
 
 def social_security_numbers(folded: str) -> Iterator[Range]:
-    """Nine digits in a row could be any number, so they count only after a word such as "SSN"."""
+    """Yields SSNs. Nine solid digits could be anything, so they need a word such as "SSN"."""
     for number in _SSN().finditer(folded):
         area, separator, group, serial = number.groups()
         is_issued = "000" < area < "900" and area != "666" and group != "00" and serial != "0000"

@@ -9,7 +9,10 @@ from convalesce_rules.detectors.cues import PHONE_WORDS
 from convalesce_rules.detectors.spans import Range, lazy, starts_word
 
 _FLAGS = re.VERBOSE | re.ASCII
+# An optional extension, as in ` x12`, and then nothing that would continue a number.
 _END = r"(?:[ ]?(?:x|ext\.?)[ ]?\d{1,6})?(?![a-z0-9_%]|[-.,:/]\d|-[a-f]{1,3}\d)"
+# One group for each spelling: `+44 20 7946 0000`, `(415) 555-0100`, `020 7946 0000`,
+# `415-555-0100`, `12 34 56 78`, and bare digits.
 _NUMBER = lazy(
     rf"""(?=[\d+(])(?<!\d)(?<!\d[-.,:/])(?:
         (?P<international> (?:\(?\+[ ]?|00(?=[1-9]\d{{0,2}}[ (-]|[1-9]\d{{10}}))[1-9]
@@ -46,10 +49,12 @@ _NOT_A_PHONE = lazy(
       | \d{1,3}(?:\.\d{1,3}){3}$          # An IP address""",
     _FLAGS,
 )
+# Words that announce a number: `phone: `, `call me at `.
 _PHONE_WORD = lazy(
     rf"(?<![a-z])(?:tele)?(?:{PHONE_WORDS})(?:e|ed|ing|phone|efon|efono)?(?![a-z])"
     r"(?:[\W_]{1,3}(?:me|us|him|her|them|back|on|at|is|no|nr|number|to))*[\W_]{0,4}$"
 )
+# What makes the digits a part of something else: `inv-`, `#`, `$`, `order `.
 _PART_OF_A_CODE = lazy(
     r"(?:[a-z][-_/]|[#$€£+]|(?<![-.]\d{4})(?<=\d)[ ]|\b(?:order|invoice|po|ref|sku|id)\W{1,3})$"
 )

@@ -1,4 +1,4 @@
-"""An expectation's arguments. What a person wrote stays, unless it may be a withheld value."""
+"""Handles an expectation's arguments. What a person wrote stays, unless it may be hidden data."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ def _is_option_or_statistic(name: str, value: Any) -> bool:
 
 
 def _custom(scope: Scope, arguments: Json, name: str, where: str) -> None:
-    """An argument of a custom expectation, which may list values of its column."""
+    """Handles an argument of a custom expectation, which may list values of its column."""
     subject = scope.check.subject
     if subject.level:
         if type(arguments[name]) is not bool:
@@ -89,7 +89,7 @@ def _custom(scope: Scope, arguments: Json, name: str, where: str) -> None:
 
 
 def _pattern(scope: Scope, arguments: Json, name: str, where: str) -> None:
-    """A regex, a format or a schema. Under a rule for the column, it may spell out its values."""
+    """Handles a regex, a format or a schema, which may spell out a covered column's values."""
     level, value = scope.check.subject.level, arguments[name]
     items = value if type(value) is list else [value]
     if level and level != SECRET:
@@ -104,7 +104,7 @@ def _pattern(scope: Scope, arguments: Json, name: str, where: str) -> None:
 
 
 def _value_set(scope: Scope, arguments: Json, name: str, where: str) -> None:
-    """Allowed or forbidden values. A profiler copies cells into these, and leaves no mark."""
+    """Handles allowed or forbidden values. A profiler copies cells into these, unmarked."""
     subject = scope.check.subject
     if scope.min_level:
         hide(scope, arguments, name, where, subject.at(COUNT), markers.COLUMN_VALUES)
@@ -139,7 +139,7 @@ def _distribution(scope: Scope, arguments: Json, name: str, where: str) -> None:
 def _with_layout(
     scope: Scope, arguments: Json, name: str, where: str, layout: Layout, listing: tuple[str, ...]
 ) -> None:
-    """An object of the given layout, whose `listing` fields hold values of the column."""
+    """Handles an object of the given layout, whose `listing` fields hold the column's values."""
     value, subject = arguments[name], scope.check.subject
     if type(value) is dict and (subject.level or value.keys() <= layout.fields.keys()):
         layout.walk(scope, value, f"{where}{name}.")
@@ -152,7 +152,7 @@ def _with_layout(
 
 
 def _condition(scope: Scope, arguments: Json, name: str, where: str) -> None:
-    """A filter on rows, as text or as a tree, compares columns with values."""
+    """Handles a filter on rows, as text or as a tree. It compares columns with values."""
     value = arguments[name]
     if scope.decision.strictest and scope.decision.names_a_column(str(value)):
         scope.withhold(arguments, name, where, markers.COLUMN_VALUES)
@@ -165,7 +165,7 @@ def _condition(scope: Scope, arguments: Json, name: str, where: str) -> None:
 
 
 def _comparisons(scope: Scope, node: Any, where: str) -> None:
-    """Later 1.x parses `password == "x"` into a tree, which must hide what the text would."""
+    """Hides the credentials in the tree that later GX 1.x makes of `password == "x"`."""
     if type(node) is not dict:
         return
     name, operand = child(node, "column").get("name"), node.get("parameter")

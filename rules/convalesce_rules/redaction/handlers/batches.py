@@ -1,4 +1,4 @@
-"""A validation's `meta`: where its batch came from, its partition values, and the run's ids."""
+"""Handles a validation's `meta`: its batch's origin and partition values, and the run's ids."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def _partition_values(scope: Scope, holder: Json, name: str, where: str) -> None
 
 
 def _frame(scope: Scope, spec: Json, name: str, where: str) -> None:
-    """GX leaves only the name of the frame's type here."""
+    """Handles `batch_data`, in which GX should leave only the name of the frame's type."""
     if re.fullmatch(_FRAME_NAMES, spec[name]):
         scope.mask_name(spec, name, where + name)
     else:
@@ -52,7 +52,7 @@ def _frame(scope: Scope, spec: Json, name: str, where: str) -> None:
 
 
 def _passthrough(scope: Scope, definition: Json, name: str, where: str) -> None:
-    """0.x repeats here the part of the batch spec that the request supplied."""
+    """Handles the copy that GX 0.x keeps of the request's part of the batch spec."""
     if scope.hides_unknown:
         trees.unclassified(scope, definition, name, where)
     else:

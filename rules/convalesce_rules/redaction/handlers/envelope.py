@@ -1,4 +1,4 @@
-"""What surrounds the validations: identifiers, the checkpoint, datasources and settings."""
+"""Handles what surrounds the validations: identifiers, the checkpoint, datasources, settings."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from .validations import EXPECTATION_CONFIG, EXPECTATION_RESULT, SUITE_RESULT
 
 
 def public_key(scope: Scope, key: str) -> PublicKey:
-    """A result's key as it may cross: GX builds it from names and the batch's id."""
+    """Gives a result's key as it may cross. GX builds it from names and the batch's id."""
     public = scope.batch.public_key(key) if scope.batch else key
     if public == key and key not in scope.suspects:
         return PublicKey(key, ())
@@ -52,14 +52,14 @@ def _definitions(scope: Scope, config: Json, name: str, where: str) -> None:
 
 
 def _run_results(scope: Scope, checkpoint: Json, name: str, where: str) -> None:
-    """The validations among them have been walked, and given their public keys."""
+    """Handles the items of `run_results` that are no validations. The others are already done."""
     for key, suite in (entries := checkpoint[name]).items():
         if type(suite) is not dict and not is_marker(entries):
             trees.configuration(scope, entries, key, f"{where}{name}.")
 
 
 def _result_id(scope: Scope, kwargs: Json, name: str, where: str) -> None:
-    """0.x names its one result beside it, as an object or as text."""
+    """Handles the identifier that GX 0.x gives beside its one result, as an object or as text."""
     identifier = kwargs[name]
     if type(identifier) is dict:
         IDENTIFIER.walk(scope, identifier, f"{where}{name}.")

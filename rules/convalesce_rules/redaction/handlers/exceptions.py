@@ -1,4 +1,4 @@
-"""`exception_info`: free text that can quote a row, a query or a credential."""
+"""Handles `exception_info`, whose free text can quote a row, a query or a credential."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ EXCEPTION = Layout(
 )
 
 _TEXTS = ("exception_message", "exception_traceback")
+# The name of an exception's class: `sqlalchemy.exc.DataError`, `KeyError`.
 _TYPE = r"(?:[a-z_]\w*\.)+[A-Z]\w*|(?:[A-Z]\w*)?(?:Error|Exception|Warning|Interrupt|Iteration)"
 # A type is read only where Python prints one: on the first unindented line after the frames.
 _TYPE_AFTER_FRAMES = (
@@ -27,6 +28,7 @@ _TYPE_AFTER_FRAMES = (
     rf"(?: .*\n)+(?:[\w.]+\.<locals>\.)?({_TYPE})(?=:|\n|\Z)"
 )
 _METRIC = r"[a-z_]+(?:\.[a-z_0-9]+)+"
+# The metric's name at the start of its id, as in `('column.max', ...)`.
 _METRIC_IN_ID = rf"(?:\w*\((?:metric_name=)?'|\[\"|)({_METRIC})(?=['\"#]|\Z)"
 # Drivers quote a failing statement in many ways, whole or a line of it, and always near these.
 _SIGNS_OF_SQL = (
@@ -40,7 +42,7 @@ _SIGNS_OF_SQL = (
 
 
 def exception_info(scope: Scope, entry: Json, name: str, where: str) -> None:
-    """It is one record, or one for each metric that failed, keyed by the metric's id."""
+    """Handles one record of an error, or one for each failed metric, keyed by the metric's id."""
     info = entry[name]
     if info == NOTHING_RAISED or not info or is_marker(info):
         return
@@ -66,7 +68,7 @@ def exception_info(scope: Scope, entry: Json, name: str, where: str) -> None:
 
 
 def _metric_key(scope: Scope, metric_id: str) -> tuple[str, list[str]]:
-    """An id spells out or hashes the metric's arguments: a value set, a batch id, a query."""
+    """Gives a metric's id as it may cross. It spells out or hashes the metric's arguments."""
     may_quote = scope.hides_unknown or queries.may_quote_a_credential(scope, metric_id)
     if scope.setup.send_source and not (may_quote or queries.labels_in_play(scope)):
         key, reasons = scope.scan(metric_id, Syntax.MESSAGE)
@@ -83,6 +85,7 @@ def _reason(scope: Scope) -> str:
 
 
 def _record(scope: Scope, record: Json, where: str) -> None:
+    """Withholds or masks one error's message and traceback. Its type's name always stays."""
     claimed = record.get("exception_type")
     if type(claimed) is str and not re.fullmatch(_TYPE, claimed):
         trees.unclassified(scope, record, "exception_type", where)
@@ -115,7 +118,7 @@ def _shows_sql(text: str) -> bool:
 
 
 def _exception_type(texts: dict[str, str]) -> str | None:
-    """The outermost exception that is not one of GX's wrappers, or else the first raised."""
+    """Names the outermost exception that is none of GX's wrappers, or else the first raised."""
     chain: list[str] = re.findall(_TYPE_AFTER_FRAMES, texts.get("exception_traceback", ""))
     if not chain:
         named = re.match(r"([A-Z]\w*(?:Error|Exception)): ", texts.get("exception_message", ""))

@@ -1,9 +1,9 @@
-"""`Layout`: the fields that one kind of object in a result has, and the handler of each."""
+"""Defines `Layout`: the fields that one kind of object in a result has, and the handler of each."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Callable, NamedTuple, Optional
+from typing import NamedTuple, Optional, Protocol
 
 from ...document import markers
 from ...document.levels import COUNT
@@ -11,8 +11,16 @@ from ...document.markers import Json, is_field_name, is_marker
 from ..scope import Scope
 from . import trees
 
-# Changes one field in place. It is given the field's holder, its name, and the holder's path.
-Handler = Callable[[Scope, Json, str, str], None]
+
+class Handler(Protocol):
+    """Makes the field `holder[name]` safe to send, in place, and declares what it changed.
+
+    `where` is the holder's path in the payload, with a dot at its end.
+    """
+
+    def __call__(self, scope: Scope, holder: Json, name: str, where: str, /) -> None: ...
+
+
 Types = frozenset[type]
 
 NULL: Types = frozenset({type(None)})
@@ -89,7 +97,7 @@ class Layout:
                 field.handler(scope, holder, name, where)
 
     def handle(self, scope: Scope, holder: Json, name: str, where: str) -> None:
-        """The handler of a field that holds an object of this layout, or text in its place."""
+        """Handles a field that holds an object of this layout, or text in its place."""
         if type(holder[name]) is dict:
             self.walk(scope, holder[name], f"{where}{name}.")
         else:
@@ -114,17 +122,17 @@ class Layout:
 
 
 def scalars(types: Types, names: str | Iterable[str]) -> Fields:
-    """Names, flags and counts. `names` lists fields of one kind, with spaces between them."""
+    """Lists fields that hold a name, a flag or a count. `names` has spaces between them."""
     return _each(names, Field(types, _name, types))
 
 
 def generated(names: str) -> Fields:
-    """Text that GX makes up, such as ids and times, where a user's `pattern` does not apply."""
+    """Lists fields of text that GX makes up, such as ids. A user's `pattern` leaves them alone."""
     return _each(names, Field(TEXT, _generated, TEXT))
 
 
 def lists(types: Types, names: str) -> Fields:
-    """Lists of names, flags or statistics."""
+    """Lists fields that hold a list of names, flags or statistics."""
 
     def handle(scope: Scope, holder: Json, name: str, where: str) -> None:
         items = holder[name]
@@ -138,15 +146,17 @@ def lists(types: Types, names: str) -> Fields:
 
 
 def nested(types: Types, names: str, layout: Layout) -> Fields:
+    """Lists fields that hold an object of another layout."""
     return _each(names, Field(types, layout.handle, types & SCALAR, layout))
 
 
 def handled(types: Types, names: str | Iterable[str], handler: Handler) -> Fields:
+    """Lists fields that have a handler of their own."""
     return _each(names, Field(types, handler, NULL))
 
 
 def elsewhere(types: Types, names: str | Iterable[str]) -> Fields:
-    """Fields that are judged together with others, by whatever walks their holder."""
+    """Lists fields that the code which walks their holder judges itself."""
     return _each(names, Field(types, _nothing, types))
 
 

@@ -1,4 +1,4 @@
-"""What the checkpoint's other actions returned, which for a custom action may be anything."""
+"""Handles what the checkpoint's other actions returned. A custom action may return anything."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _SHORTEST_REPEATED_SETTING = 8
 
 
 def outcomes(scope: Scope, kwargs: Json, name: str, where: str) -> None:
-    """1.x gives `{"data": [[action, outcome], ...]}`, and 0.x `{action name: outcome}`."""
+    """Handles 1.x's `{"data": [[action, outcome], ...]}` and 0.x's `{action name: outcome}`."""
     given, path = kwargs[name], where + name
     if not has_outcomes(given):
         return
@@ -46,7 +46,7 @@ def outcomes(scope: Scope, kwargs: Json, name: str, where: str) -> None:
 
 
 def _pages(scope: Scope, kwargs: Json) -> set[str]:
-    """The names of the Data Docs pages that spell only what may cross."""
+    """Gives the file names of the Data Docs pages whose batch ids may cross."""
     ids = [batch_id_in(public.key) for public in scope.keys.values()]
     lone = child(kwargs, "validation_result_suite_identifier").get("batch_identifier")
     if scope.batch and type(lone) is str:
@@ -55,7 +55,7 @@ def _pages(scope: Scope, kwargs: Json) -> set[str]:
 
 
 def _run(scope: Scope, run: list[Any], pages: set[str], path: str) -> None:
-    """One action's settings, and its outcome, which may well repeat them."""
+    """Handles one action's settings, and its outcome, which may repeat them."""
     settings = dict(run[0]) if type(run[0]) is dict else {}
     if scope.hides_unknown:
         run[0] = _kept(scope, run[0], pages, f"{path}[0]")
@@ -79,7 +79,7 @@ def _outcome(scope: Scope, outcome: Any, action_type: Any, pages: set[str], path
 
 
 def _declared_whole(scope: Scope, outcome: Any, kind: ValueKind, path: str) -> Any:
-    """Outcomes are keyed by results' keys, which can hold a value, so no path enters one."""
+    """Handles an outcome, and declares changes at its own path, since its keys can hold values."""
     declared_before = len(scope.log.declared)
     outcome = trees.tree(scope, outcome, kind, path)
     for entry in scope.log.declared[declared_before:]:

@@ -1,4 +1,4 @@
-"""SQL text and other ways to pick rows: kept home on request, and otherwise cut and masked."""
+"""Handles SQL and other ways to pick rows. They are masked and cut, or withheld on request."""
 
 from __future__ import annotations
 
@@ -17,11 +17,12 @@ from . import trees
 # Other text that holds a query is cut like one, once it is too long for anybody to read.
 LONGEST_TEXT = 100_000
 _TEMPORARY_TABLE = r"g[ex]_te?mp_[0-9a-f]{8}\b"
+# From 7 to 19 digits, perhaps in groups: `123-45-6789`.
 _LONG_NUMBER = r"(?<![\w.])\d(?:[ -]?\d){6,18}(?!\w)"
 
 
 def asset_query(scope: Scope, holder: Json, name: str, where: str) -> None:
-    """The query that defines a batch."""
+    """Handles the query that defines a batch."""
     query = holder[name]
     if not scope.setup.send_source:
         del holder[name]
@@ -39,7 +40,7 @@ def asset_query(scope: Scope, holder: Json, name: str, where: str) -> None:
 
 
 def written_query(scope: Scope, holder: Json, name: str, where: str) -> None:
-    """A query that a person wrote. Its literals go if it names a covered column."""
+    """Handles a query that a person wrote. Its literals go if it names a covered column."""
     query, decision = holder[name], scope.decision
     if type(query) is not str or not scope.setup.send_source:
         _mask(scope, holder, name, where)
@@ -57,7 +58,7 @@ def written_query(scope: Scope, holder: Json, name: str, where: str) -> None:
 
 
 def index_query(scope: Scope, result: Json, name: str, where: str) -> None:
-    """GX's recipe for finding the failing rows: SQL around the asset's query, or a row index."""
+    """Handles `unexpected_index_query`: the SQL or the row index that finds the failing rows."""
     query = result[name]
     if type(query) is str and not query.startswith("df.filter(items="):
         is_covered = scope.check.subject.level or scope.decision.names_a_column(query)
@@ -88,7 +89,7 @@ def index_query(scope: Scope, result: Json, name: str, where: str) -> None:
 
 
 def reader_options(scope: Scope, spec: Json, name: str, where: str) -> None:
-    """The arguments of a pandas or Spark reader, which may hold a query and its parameters."""
+    """Handles the arguments of a pandas or Spark reader, which may hold a query and parameters."""
     options, where = spec[name], f"{where}{name}."
     if is_marker(options):
         return
@@ -112,7 +113,7 @@ def reader_options(scope: Scope, spec: Json, name: str, where: str) -> None:
 
 
 def row_filter(scope: Scope, holder: Json, name: str, where: str) -> None:
-    """A reader's or a sampler's choice of rows, which compares columns with values."""
+    """Handles a reader's or a sampler's choice of rows, which compares columns with values."""
     text = str(holder[name])
     if holder[name] and scope.decision.names_a_column(text):
         scope.withhold(holder, name, where, markers.COLUMN_VALUES)
@@ -123,7 +124,7 @@ def row_filter(scope: Scope, holder: Json, name: str, where: str) -> None:
 
 
 def cut_and_mask(scope: Scope, holder: Json, name: str, where: str, syntax: Syntax) -> None:
-    """Text with a query in it. GX repeats a huge one many times, and each copy costs a scan."""
+    """Masks text that holds a query. A huge one is cut first, since GX repeats it many times."""
     if len(holder[name]) > LONGEST_TEXT:
         _keep_start(scope, holder, name, where, syntax)
         holder[name] += CUT_MARK
@@ -145,7 +146,7 @@ def may_quote_a_credential(scope: Scope, text: str) -> bool:
 
 
 def labels_in_play(scope: Scope) -> Iterable[str]:
-    """The kinds of personal data for which the expectation or its queries name a column."""
+    """Gives the kinds of personal data for which the expectation or its queries name a column."""
     labels = {column.label for column in (scope.check.subject, *scope.check.columns)}
     return sorted((labels | scope.decision.labels) - {""})
 
@@ -162,7 +163,7 @@ def mask_labelled_numbers(scope: Scope, holder: Json, name: str, where: str) -> 
 
 
 def _index_names(result: Json) -> list[object]:
-    """The columns that were asked for, or else those that the frame has for its index."""
+    """Gives the index columns that the user asked for, and those that the listed rows show."""
     names: list[object] = []
     if type(asked := result.get("unexpected_index_column_names")) is list:
         names += asked

@@ -1,4 +1,4 @@
-"""An expectation's `result`: its counts, samples, statistics, distributions and found names."""
+"""Handles an expectation's `result`: counts, samples, statistics and the column names found."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ MISMATCHED_POSITION = Layout(
 
 
 def statistic(scope: Scope, holder: Json, name: str, where: str) -> None:
-    """A count, a sum or a mean, or a bound on one. However it looks, it is no card by itself."""
+    """Handles a count, a sum or a mean, or a bound on one. Digits alone never make it a card."""
     subject = scope.check.subject
     if scope.check.kind is not Observed.TOTAL:
         return
@@ -75,6 +75,7 @@ def is_numeric(value: Any, *, as_text: bool = False) -> bool:
 
 
 def _observed(scope: Scope, result: Json, name: str, where: str) -> None:
+    """Handles `observed_value`, by what the type of the expectation says that it is."""
     check, value = scope.check, result[name]
     kind = check.kind
     if is_number(value, as_text=check.is_numeric) and kind is not Observed.VALUES:
@@ -106,7 +107,7 @@ def _quantiles(scope: Scope, quantiles: Json, where: str) -> None:
 
 
 def _distribution(scope: Scope, holder: Json, name: str, where: str) -> None:
-    """Its weights stay. Its categories are values, and its bin edges statistics."""
+    """Handles a histogram. Its weights stay, while its categories and edges count as values."""
     partition, where = holder[name], f"{where}{name}."
     DISTRIBUTION.walk(scope, partition, where)
     hide_guessable(scope, partition, "values", where, _with_min_level(scope))
@@ -116,7 +117,7 @@ def _distribution(scope: Scope, holder: Json, name: str, where: str) -> None:
 
 
 def _with_min_level(scope: Scope, statistics: Any = "") -> Column:
-    """The checked column. Samples off withholds its values too, but not statistics in numbers."""
+    """Gives the checked column, withheld if samples are off and `statistics` are no numbers."""
     subject = scope.check.observed
     if subject.level < scope.min_level and not is_numeric(
         statistics, as_text=scope.check.is_numeric
@@ -126,7 +127,7 @@ def _with_min_level(scope: Scope, statistics: Any = "") -> Column:
 
 
 def _mismatched(scope: Scope, details: Json, name: str, where: str) -> None:
-    """The column names that differ from those that a schema check expected."""
+    """Handles the column names that differ from those that a schema check expected."""
     value, path = details[name], where + name
     if scope.check.kind is not Observed.SCHEMA:
         _custom(scope, details, name, where)
@@ -165,7 +166,7 @@ def _is_hidden_name(scope: Scope, name: Any, position: Any) -> bool:
 
 
 def _custom(scope: Scope, holder: Json, name: str, where: str) -> None:
-    """What a custom expectation returned. It may well hold cells of the checked column."""
+    """Handles what a custom expectation returned, which may hold cells of the checked column."""
     subject = scope.check.observed
     if scope.hides_unknown:
         scope.record(subject, COUNT, holder[name])

@@ -1,4 +1,4 @@
-"""One validation: its parameters, and each expectation's result under a scope of its own."""
+"""Handles one validation: its parameters, and each expectation's result in a scope of its own."""
 
 from __future__ import annotations
 
@@ -85,6 +85,7 @@ def walk_validation(scope: Scope) -> None:
 
 
 def _odd_entry(scope: Scope, entry: Any, path: str) -> Any:
+    """Handles an item of `results` that is not an object."""
     if not scope.hides_unknown:
         return trees.tree(scope, entry, ValueKind.WRITTEN, path)
     scope.declare(path, markers.UNCLASSIFIED)
@@ -176,7 +177,7 @@ def _outcome(scope: Scope, entry: Json, declared_before: int, where: str) -> Non
 
 
 def _decide_for_queries(scope: Scope, arguments: Json) -> Decision:
-    """An expectation's own query may rename columns, and read other tables."""
+    """Decides afresh for an expectation whose own query may rename columns or read other tables."""
     given = [query for query in map(arguments.get, sorted(QUERY_ARGUMENTS)) if query]
     names = scope.table.names
     if arguments.get("comparison_data_source_name") not in (None, names.datasource):
@@ -188,7 +189,7 @@ def _decide_for_queries(scope: Scope, arguments: Json) -> Decision:
 
 
 def _parameters(scope: Scope, holder: Json, name: str, where: str) -> None:
-    """Their names stay. A parameter belongs to no column, so it takes the strictest rule."""
+    """Handles run-time parameters. Their names stay, and their values take the strictest rule."""
     given = holder[name]
     for value in given.values() if type(given) is dict and not is_marker(given) else ():
         scope.record(scope.decision.unknown, COUNT if scope.hides_unknown else SEND, value)
@@ -204,14 +205,14 @@ def _parameters(scope: Scope, holder: Json, name: str, where: str) -> None:
 
 
 def _remember_credential(scope: Scope, name: str, value: Any) -> None:
-    """A parameter that is a credential fills arguments, which have innocent names."""
+    """Remembers a parameter that is a credential, to hide it in the arguments that it fills."""
     for text in value if type(value) is list else [value]:
         if type(text) is str and is_credential(name, text, Context.META):
             scope.log.hidden.add(text, trees.MASKED_CREDENTIAL)
 
 
 def _metas(scope: Scope, entry: Json, config: Json, where: str) -> None:
-    """A configuration's meta is a person's. A result's is too, but only as far as it is a copy."""
+    """Handles `meta`. A person wrote the configuration's, and the result's only if it is a copy."""
     written, returned = (unmarked(holder, "meta") for holder in (config, entry))
     places = ((written, f"{where}{_CONFIG}meta."), (returned, f"{where}meta."))
     if scope.hides_unknown:
@@ -233,7 +234,7 @@ def _metas(scope: Scope, entry: Json, config: Json, where: str) -> None:
 
 
 def _rendered(scope: Scope, holder: Json, where: str, reason: str | None) -> None:
-    """Rendering takes values apart, so what was masked elsewhere cannot be found again here."""
+    """Withholds GX's rendering if anything else was hidden, since rendering splits values up."""
     if scope.hides_unknown:
         reason = markers.COLUMN_VALUES
     elif not scope.setup.send_source and scope.check.has_query:
