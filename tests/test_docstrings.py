@@ -8,7 +8,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("folder", ["gateway", "consumer"])
+@pytest.mark.parametrize("folder", ["schemas", "rules", "producer", "gateway", "consumer"])
 def test_every_module_and_class_has_a_docstring(folder):
     sources = sorted((ROOT / folder).rglob("*.py"))
     missing = [

@@ -3,9 +3,13 @@
 `masking` is the way in. It asks `prefilter` which `cues` a text shows, and hands a text that shows
 one to `search`. That runs the patterns in `credentials` and `personal`, and has `structures` decode
 the text by `formats` and `escapes`. `names` and `neighbours` hold the rules that text shares with
-rows and dicts.
+rows and dicts, `randomness` tells generated text from words, and `spans` has the types that all
+share.
 
-To add a detector, give it a cue in `cues`, and call it from `credentials` or `personal`.
+To detect a service's token, add a row to `token_formats`. For any other detector, give it a cue in
+`cues`, and call it from `credentials` or `personal`.
+
+Most patterns see `folded` text, which is in lower case and keeps every offset.
 """
 
 from convalesce_rules.detectors.escapes import has_escapes

@@ -1,4 +1,4 @@
-"""What an expectation checks, and what the other results of its validation show of the table."""
+"""Works out which columns an expectation checks, and what its validation shows of the table."""
 
 from __future__ import annotations
 
@@ -36,14 +36,14 @@ _LONGEST_PREFIX = 128
 
 
 class Check(NamedTuple):
-    """What follows from one expectation's configuration."""
+    """The columns that one expectation checks, and the kind of value that it observes."""
 
     kind: Observed
     columns: Sequence[Column]
     subject: Column
     """The strictest of the columns."""
     observed: Column
-    """The same, unless a custom argument such as `group_by="email"` names a covered column."""
+    """The column of its observed value: `subject`, unless `group_by="email"` names another."""
     is_pair: bool = False
     has_query: bool = False
     is_numeric: bool = False
@@ -74,7 +74,7 @@ class Table:
         self._ids: dict[str | None, set[Any]] = {}
 
     def ids_of(self, column: Column) -> set[Any]:
-        """Those of a column's values that only look like personal data, judged by them all."""
+        """Gives the values that look like personal data alone, but are ids among their column."""
         key = column.name and column.name.rpartition(".")[2]
         if key not in self._ids:
             self._ids[key] = ids_among(column.name or "", self._values_by_column.get(key, []))
@@ -87,7 +87,7 @@ class Table:
         return decision.coverage is not None and decision.coverage.spells_out(str(name))
 
     def hidden_keys(self, row: Json, decision: Decision) -> list[str]:
-        """The keys of a row that may be values. The rows of a table all have the same."""
+        """Gives the keys of a row that may be values. Every row has the same, so it is cached."""
         key = decision, tuple(row)
         if key not in self._hidden_keys:
             hidden = (name for name in row if self.may_be_a_value(name, decision, in_row=True))
@@ -107,9 +107,10 @@ class Table:
         if self.origin.is_sql and str(name).isidentifier():
             return False
         found, known = self._found_and_known
-        if not found:  # No check of the schema is there to doubt a row's keys.
+        if not found:  # Without a check of the schema, a row's keys count as real names.
             return not in_row
-        # Under a rule only most names will do, since a pivot keeps the columns of its index.
+        # The names are real if the suite expects half of them. Under a rule it must expect more,
+        # since a pivot keeps the columns of its index.
         has_half = not decision.strictest and known * 2 >= max(len(self._expected_columns), 1)
         return not (known * 2 > found or has_half)
 
@@ -166,7 +167,10 @@ class Table:
 def check_of(
     entry: Json, notes: Json, decision: Decision, table: Table, known: frozenset[str]
 ) -> Check:
-    """`notes` are the host's, on this expectation. `known` are the built-in arguments."""
+    """Works out an expectation's `Check`, from its result and the host's `notes` about it.
+
+    `known` are the names of the built-in expectations' arguments.
+    """
     name, arguments = type_of(entry), arguments_of(entry)
     if notes:
         arguments = {**child(notes, "defaults"), **arguments}

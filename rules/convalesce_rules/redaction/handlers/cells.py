@@ -1,4 +1,4 @@
-"""A column's values, in each of the forms in which GX lists them, to any depth."""
+"""Handles a column's values: single cells, rows, and the objects and lists inside a cell."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ class Cells:
         return value
 
     def row(self, row: Json, within: Column | None = None) -> Json:
-        """Cells by their columns' names, or the keys inside a cell of the column `within`."""
+        """Handles a row's cells by their columns, or the keys inside a cell of column `within`."""
         scope = self._scope
         self._note_neighbours(row)
         if within is None and scope.decision.strictest:
@@ -104,7 +104,7 @@ class Cells:
         return row
 
     def record(self, cells: list[Any], columns: Collection[Column]) -> list[Any]:
-        """One cell for each of some columns, in their order. One of them may name another."""
+        """Handles one cell for each of some columns, in their order. One may name another."""
         record = {column.name or "": value for column, value in zip(columns, cells)}
         self._note_neighbours(record)
         return [
@@ -124,7 +124,7 @@ class Cells:
             self._given_names.setdefault((id(holder), slot), []).append(name)
 
     def _named(self, column: Column, holder: Any, slot: Any) -> Column:
-        """The column of one value, with what its neighbours call it taken into account."""
+        """Gives the column of one value, made stricter by any name that its neighbours give it."""
         names = self._given_names.pop((id(holder), slot), None) if self._given_names else None
         if not names:
             return column
@@ -132,7 +132,7 @@ class Cells:
         return max((beside(name, column) for name in names), key=strictness)
 
     def _level(self, value: Any, column: Column) -> int:
-        """The column's level, or a stricter one for a cell that repeats or names something."""
+        """Gives the column's level, or a stricter one if the cell repeats or names hidden data."""
         scope, level, kind = self._scope, column.level, type(value)
         if kind in _CONTAINERS:
             # Without a level it is taken apart, and each key is judged alone.
@@ -147,7 +147,7 @@ class Cells:
         return level
 
     def _level_inside(self, text: str, column: Column, highest: int) -> int:
-        """The strictest level, up to `highest`, of any name that has a value in a cell's text."""
+        """Gives the strictest level, up to `highest`, of any name with a value in a cell's text."""
         scope, names = self._scope, names_in(text)
         if names is None:  # It is too large or too deep to be read.
             return max(column.level, scope.decision.unknown.level)
@@ -163,6 +163,7 @@ class Cells:
         return max((each.level for each in inner), default=column.level)
 
     def _hidden(self, value: Any, column: Column, level: int) -> Any:
+        """Gives a value's shape, fingerprint or marker, and remembers it if it must not recur."""
         if level < COUNT and type(value) is list:
             return [item if item is None else self._hidden(item, column, level) for item in value]
         scope, hidden = self._scope, None
@@ -203,20 +204,20 @@ def hide(scope: Scope, holder: Json, name: str, where: str, column: Column, reas
 
 
 def hide_set(scope: Scope, holder: Json, name: str, where: str, column: Column) -> None:
-    """Values whose order would tell which fingerprint is the smallest, the next, and so on."""
+    """Like `hide`, but sorts fingerprints, whose order would show which value is the smallest."""
     hide(scope, holder, name, where, column, markers.COLUMN_VALUES)
     if column.level == FINGERPRINT and type(holder[name]) is list:
         holder[name].sort(key=str)
 
 
 def hide_guessable(scope: Scope, holder: Json, name: str, where: str, column: Column) -> None:
-    """Bounds, ranges and bin edges: round numbers, in order, which a reader could guess."""
+    """Like `hide`, but never fingerprints: a reader could guess bounds, ranges and bin edges."""
     if name in holder:
         hide(scope, holder, name, where, column.at(unhashed(column.level)), markers.COLUMN_VALUES)
 
 
 def may_change(scope: Scope, value: Any, column: Column) -> bool:
-    """Quickly clears values that no rule covers as a whole, if they hold no key or suspect."""
+    """Quickly tells whether values of a column that is not covered need a look, one by one."""
     if column.label or column.ambiguous_name:
         return True
     items = value if type(value) is list else [value]

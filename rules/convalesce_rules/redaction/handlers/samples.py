@@ -1,4 +1,4 @@
-"""The lists in which GX shows failing data: values, counted values, and rows."""
+"""Handles the lists in which GX shows failing data: values, counted values, and rows."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _VALUES_BESIDE = {
 
 
 def values(scope: Scope, holder: Json, name: str, where: str) -> None:
-    """The failing values of the checked columns."""
+    """Handles the failing values of the checked columns."""
     if scope.min_level:
         hide(scope, holder, name, where, scope.check.subject.at(COUNT), markers.SAMPLE)
     elif holder[name] != [] or scope.check.subject.level >= COUNT:
@@ -31,7 +31,7 @@ def values(scope: Scope, holder: Json, name: str, where: str) -> None:
 
 
 def records(scope: Scope, holder: Json, name: str, where: str, reason: str) -> None:
-    """A list of the checked column's values, or of pairs or records of the checked columns."""
+    """Handles a list of the checked column's values, or of records of the checked columns."""
     check = scope.check
     if len(check.columns) <= 1 or type(holder[name]) is not list:
         hide(scope, holder, name, where, check.subject, reason)
@@ -46,7 +46,7 @@ def records(scope: Scope, holder: Json, name: str, where: str, reason: str) -> N
 
 
 def counted_values(scope: Scope, holder: Json, name: str, where: str) -> None:
-    """A list of `{value, count}`."""
+    """Handles a list of `{"value": ..., "count": ...}`."""
     items, subject = holder[name], scope.check.subject
     is_list = type(items) is list
     if scope.min_level or subject.level >= COUNT or (subject.level and not is_list):
@@ -79,7 +79,7 @@ def counted_values(scope: Scope, holder: Json, name: str, where: str) -> None:
 
 
 def rows(scope: Scope, holder: Json, name: str, where: str) -> None:
-    """Failing rows or their index. Only a row keyed by column names can keep some of its cells."""
+    """Handles failing rows or their index. Only a row keyed by column can keep any cells."""
     listed, unnamed, subject = holder[name], scope.decision.unknown, scope.check.subject
     if type(listed) is list and (scope.suspects or scope.decision.singles_out_columns):
         _remember_named_values(scope, holder, name)
@@ -105,7 +105,7 @@ def rows(scope: Scope, holder: Json, name: str, where: str) -> None:
 
 
 def query_rows(scope: Scope, holder: Json, name: str, where: str) -> None:
-    """Rows that some query gave. Without that query, nothing says what their names mean."""
+    """Handles rows that a query gave. Without that query, their columns' names prove nothing."""
     if scope.strictest and not scope.check.has_query:
         _withhold_rows(scope, holder, name, where)
     else:
@@ -136,13 +136,14 @@ def _remember_named_values(scope: Scope, result: Json, name: str) -> None:
 
 
 def _counting_columns(listed: list[Any]) -> set[str]:
-    """The columns that run 0, 1, 2 or 1, 2, 3 down the first rows, as a serial id does."""
+    """Gives the columns that run 0, 1, 2 or 1, 2, 3 down the first rows, as a serial id does."""
     first = [row for row in listed[:_SHORTEST_RUN] if type(row) is dict]
     runs = [[*range(start, start + _SHORTEST_RUN)] for start in (0, 1)] if first else []
     return {name for row in first[:1] for name in row if [r.get(name) for r in first] in runs}
 
 
 def _keeps_no_cell(scope: Scope, listed: Any) -> bool:
+    """Tells whether every cell of the rows would be withheld, so that one marker will do."""
     if type(listed) is not list:
         return True
     if scope.decision.unknown.level < COUNT or (not listed and scope.strictest < COUNT):

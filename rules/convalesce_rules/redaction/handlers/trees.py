@@ -1,4 +1,4 @@
-"""Content that GX does not shape: what people wrote, a library's options, an action's settings."""
+"""Handles free-form data: what people wrote, a library's options, or an action's settings."""
 
 from __future__ import annotations
 
@@ -27,12 +27,12 @@ _SYNTAXES = {
 
 
 def written(scope: Scope, holder: Json, name: str, where: str) -> None:
-    """What a person wrote, in which a key names its value."""
+    """Handles what a person wrote, in which a key names its value."""
     field(scope, holder, name, where, ValueKind.WRITTEN)
 
 
 def names(scope: Scope, holder: Json, name: str, where: str) -> None:
-    """Names, or what a person keyed by column. Its keys never announce a credential."""
+    """Handles names, or what a person keyed by column. Its keys never announce a credential."""
     holder[name] = tree(scope, holder[name], ValueKind.NAMES, where + name)
 
 
@@ -53,7 +53,7 @@ def actions(scope: Scope, holder: Json, name: str, where: str) -> None:
 def unclassified(
     scope: Scope, holder: Json, name: str, where: str, kind: ValueKind = ValueKind.WRITTEN
 ) -> None:
-    """A field that no layout lists, or that has the wrong type. It may hold row values."""
+    """Handles a field that no layout lists, or that has the wrong type. It may hold row values."""
     if not scope.hides_unknown:
         if kind is ValueKind.WRITTEN and scope.check.subject.ambiguous_name:
             kind = ValueKind.AMBIGUOUS
@@ -63,12 +63,12 @@ def unclassified(
 
 
 def configuration(scope: Scope, holder: Json, name: str, where: str) -> None:
-    """An unclassified field outside the results, whose keys are a library's and not a user's."""
+    """Handles an unclassified field outside the results, whose keys are a library's."""
     unclassified(scope, holder, name, where, ValueKind.OPTIONS)
 
 
 def field(scope: Scope, holder: Json, name: str, where: str, parent: ValueKind) -> None:
-    """One field of a holder of the given kind, judged by its name as well as its content."""
+    """Handles one field of an object of the `parent` kind, by its name as well as its content."""
     if holder[name]:
         holder[name] = tree(scope, holder[name], kind_under(parent, name), where + name)
 
