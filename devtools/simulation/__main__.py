@@ -41,6 +41,8 @@ def main() -> int:
             if outcome.violation:
                 failed.append(outcome.seed)
                 print(f"seed {outcome.seed}: {outcome.violation}", flush=True)
+            if outcome.seed % 500 == 0:
+                print(f"up to seed {outcome.seed:,}: {len(failed):,} failed", flush=True)
         pool.close()
         pool.join()
     cpu = os.times().children_user + os.times().children_system
