@@ -1,5 +1,7 @@
 """Defines `run`, which starts a relay."""
 
+import ctypes
+import platform
 import signal
 from typing import Annotated, Optional
 
@@ -15,6 +17,9 @@ from convalesce_relay.telemetry.server import serve
 from convalesce_relay.wiring import relay
 
 commands = typer.Typer()
+
+# Parameters of glibc's `mallopt`.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @commands.command(epilog=examples("run --metrics-port 9464", "run --drain"))
@@ -36,6 +41,7 @@ def run(
     ] = None,
 ) -> None:
     """Relay events to Convalesce. Start as many as you need."""
+    _return_large_buffers()
     service = relay.service(load_config())
     on_stop_signal(service.stop)
     if hasattr(signal, "SIGHUP"):
@@ -44,3 +50,11 @@ def run(
         serve(lambda: service.snapshot, service.metrics, metrics_host, metrics_port)
     if not service.run(drain):
         raise typer.Exit(Exit.FAILED)
+
+
+def _return_large_buffers() -> None:
+    """Has glibc give freed fetches back. Left alone, it keeps them and doubles a relay's memory."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 1 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 4 << 20)
