@@ -78,8 +78,8 @@ soak: .venv/ready ## 100,000 events through three brokers while everything fails
 
 BOTH_SIDES := .venv/ready .venvs/gx-0.18.22/ready .venvs/published-newest/ready .venvs/published-0.18.22/ready
 
-bench: $(BOTH_SIDES) ## Speed, side by side with the published plugin
-	$(BIN)/python -m benchmarks $(ONLY)
+bench: $(BOTH_SIDES) ## Speed, beside the published plugin; ONLY=groups, SCALE=n, WRITE=1
+	$(BIN)/python -m benchmarks $(ONLY) $(if $(SCALE),--scale $(SCALE)) $(if $(WRITE),--write)
 
 compare: $(BOTH_SIDES) ## Every fact that the published plugin sends, against ours
 	$(BIN)/python -m devtools.compare

@@ -1,37 +1,73 @@
+"""Runs groups of benchmarks, and prints their figures as Markdown."""
+
 import argparse
 import os
 import platform
+import re
 import sys
+import time
+import traceback
 
 from benchmarks import gateway, history, host, idle, masking, on_call, policy, privacy, relay, wide
-from benchmarks.rig import Bench
-from devtools.kafka import Cluster
+from benchmarks.rig import Bench, broker
+from devtools.jars import ROOT
 
 GROUPS = {
     group.__name__: group
     for group in (
-        *(relay.real_events, host.real_actions),
-        *(relay.throughput, relay.other_events, relay.scaling, relay.replay, relay.latency),
-        *(host.cold, host.cold_and_distant, host.action, host.process),
-        *(on_call.receipts, on_call.dead_letters, on_call.tracing, history.importing),
+        *(relay.real_events, relay.throughput, relay.other_events, wide.policy),
+        *(host.real_actions, host.action, wide.other_results, host.cold, host.cold_and_distant),
+        *(relay.scaling, relay.latency, relay.replay, policy.following, on_call.receipts),
+        *(idle.idle, gateway.gateway),
         *(masking.long_errors, masking.linear_time, masking.failing_values),
-        gateway.gateway,
-        idle.idle,
-        *(policy.preview, policy.following, privacy.incident),
-        *(wide.commands, wide.other_results, wide.outbox, wide.reading, wide.policy),
+        *(wide.commands, wide.reading, on_call.dead_letters, on_call.tracing),
+        *(policy.preview, privacy.incident, history.importing, wide.outbox),
     )
 }
+PAGE = ROOT / "docs/performance.md"
+HEADER = "| Measure | Result | Goal |\n|---|---|---|\n"
+# On the page, a comment names the groups whose rows make up the table below it.
+TABLE = re.compile(r"(<!-- bench: (.*) -->\n)(?:\|.*\n)*")
 
-parser = argparse.ArgumentParser(description="Exits with 1 if a goal is missed.")
-parser.add_argument("only", nargs="*", help=f"some of: {', '.join(GROUPS)}")
-chosen = parser.parse_args().only or list(GROUPS)
-if unknown := set(chosen) - set(GROUPS):
-    parser.error(f"no benchmark is called {', '.join(unknown)}")
 
-print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")
-with Cluster() as cluster:
-    bench = Bench(cluster.bootstrap)
-    bench.warm_up_broker()
-    for name in chosen:
-        GROUPS[name](bench)
-sys.exit(bool(bench.missed))
+def write_page(rows):
+    """Replaces each table all of whose groups have run."""
+
+    def table(found):
+        names = found[2].split()
+        is_whole = rows.keys() >= set(names)
+        return found[1] + HEADER + "".join(map(rows.get, names)) if is_whole else found[0]
+
+    PAGE.write_text(TABLE.sub(table, PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Exits with 1 if a goal is missed.")
+    parser.add_argument("only", nargs="*", help=f"some of: {', '.join(GROUPS)}")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies every large count")
+    parser.add_argument("--write", action="store_true", help=f"put the figures into {PAGE.name}")
+    options = parser.parse_args()
+    if unknown := set(options.only) - set(GROUPS):
+        parser.error(f"no benchmark is called {', '.join(unknown)}")
+
+    print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")
+    chosen, rows = options.only or GROUPS, {}
+    with broker() as bootstrap:
+        bench = Bench(bootstrap, options.scale)
+        bench.warm_up_broker()
+        for name in chosen:
+            started = time.monotonic()
+            try:
+                GROUPS[name](bench)
+            except Exception:  # The other groups still run, and the exit code tells.
+                print(f"\n`{name}` failed:\n\n{traceback.format_exc()}{bench.take_rows()}")
+                continue
+            rows[name] = bench.take_rows()
+            seconds = time.monotonic() - started
+            print(f"\n`{name}`, in {seconds:.0f} s:\n\n{HEADER}{rows[name]}", end="", flush=True)
+            if options.write:
+                write_page(rows)
+    return int(bool(bench.missed) or len(rows) < len(chosen))
+
+
+sys.exit(main())

@@ -35,7 +35,7 @@ def gateway(bench):
         ),
         ("our action", ours, True, 3_000),
     ):
-        count = 10 * goal
+        count = bench.size(4 * goal, least=CONNECTIONS)
         with bench.pipeline() as pipeline:
             server = Gateway(pipeline).wait_until_ready()
             process = psutil.Process(server.process.popen.pid)
@@ -64,7 +64,7 @@ def peak_megabytes(pid):
 def _posted(bench, gx):
     """Gives the bodies that the real plugin posts for checkpoints on different data."""
     with bench.pipeline(1) as pipeline:
-        workload(pipeline, "published", gx, "small 50")
+        workload(pipeline, "published", gx, "small 20")
         bodies = [body for _, body in pipeline.counter.requests]
     assert all(len(json.loads(gzip.decompress(body))["observations"]) == 1 for body in bodies)
     return bodies

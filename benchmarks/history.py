@@ -15,7 +15,7 @@ def importing(bench):
         for payload in bench.payloads
         for result in payload["kwargs"]["checkpoint_result"]["run_results"].values()
     ]
-    for count in (1_000, 10_000):
+    for count in (100, bench.size(2_000)):
         with bench.pipeline() as pipeline:
             store = pipeline.folder / "validations"
             for number, result in zip(range(count), cycle(results)):
@@ -28,8 +28,8 @@ def importing(bench):
             usage = relay_command(pipeline, "import", store)
             assert len(pipeline.records()) == count
             bench.report(
-                f"`import`, {count:,} results",
-                f"{usage.seconds:.2f} s ({usage.cpu_seconds:.1f} CPU), {usage.megabytes:.0f} MB",
-                "under 20 s and 200 MB",
-                usage.seconds < 20 and usage.megabytes < 200,
+                "`import`",
+                f"{count:,} results: {usage}",
+                "20 s for 10,000, 200 MB",
+                usage.seconds < 1 + 20 * count / 10_000 and usage.megabytes < 200,
             )

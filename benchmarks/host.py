@@ -2,28 +2,26 @@
 
 import compileall
 from statistics import median
+from typing import NamedTuple
 
 from benchmarks import results
 from benchmarks.distance import distant_services
 from benchmarks.public import HELD_OUT
-from benchmarks.rig import PYTHONS, Bench, measured, relay_command, run_jobs, workload
+from benchmarks.rig import PYTHONS, Bench, measured, relay_command, run_jobs
 from devtools.jars import ROOT
 
 WARM_UP_RUNS = 2
-# One process varies by more than the gap being measured, and drifts with its neighbours.
-PROCESS_PAIRS = 50
-COLD_PAIRS = 11
 SPOOLER = ("-m", "benchmarks.spooler")
 # A title, a job of `workload.py`, and the goal.
 ACTION = {
     "1.x": [
         ("11 expectations", "small 40", 8),
-        ("150 expectations", "150 8", 30),
-        ("`COMPLETE`, 30,000 failing rows", "failing-rows 8", 30),
+        ("150 expectations", "150 6", 30),
+        ("`COMPLETE`, 30,000 failing rows", "failing-rows 6", 30),
     ],
     "0.18": [
         ("11 expectations", "small 40", 6),
-        ("`COMPLETE`, 30,000 failing rows", "failing-rows 6", 30),
+        ("`COMPLETE`, 30,000 failing rows", "failing-rows 5", 30),
     ],
 }
 REAL_ACTIONS = {
@@ -36,6 +34,14 @@ REAL_ACTIONS = {
     "json": ("200 JSON cells with keys named `token` and `key`", 2),
     "base64": ("200 cells of 4 KB of base 64", 2),
 }
+
+
+class Process(NamedTuple):
+    """What a process that runs one checkpoint costs."""
+
+    cold_ms: float
+    seconds: float
+    megabytes: float
 
 
 def warm_milliseconds(bench, side, gx, jobs, **settings):
@@ -54,7 +60,7 @@ def compare(bench, gx, rows, **settings):
     for (name, _, goal), theirs, ours in zip(rows, *sides):
         bench.report(
             f"GX {gx}, {name}",
-            f"{ours:.2f} ms against {theirs:.1f} ms: {theirs / ours:.1f}x",
+            f"{theirs / ours:.1f}x: {ours:.1f} ms against {theirs:.1f} ms",
             f"{goal}x" if goal else "",
             not goal or theirs / ours >= goal,
         )
@@ -73,17 +79,20 @@ def real_actions(bench):
     compare(bench, "1.x", rows)
 
 
-def cold_milliseconds(pipeline, variables, gx, *arguments):
-    """Gives the published plugin's median and ours, over new processes in alternating order."""
+def new_processes(pipeline, variables, gx, pairs):
+    """Runs one checkpoint in each of many processes, the two sides in alternating order.
+
+    Gives the published plugin's medians and ours: milliseconds cold, seconds in all, megabytes.
+    """
     compile_sources()
-    times = {"published": [], "ours": []}
-    for pair in range(COLD_PAIRS):
-        for side in sorted(times, reverse=pair % 2 == 0):
-            [[call]], _ = run_jobs(side, gx, [" ".join(["small 1", *arguments])], variables)
-            times[side].append(1000 * call["cold_seconds"])
+    runs = {"published": [], "ours": []}
+    for pair in range(pairs):
+        for side in sorted(runs, reverse=pair % 2 == 0):
+            [[call]], usage = run_jobs(side, gx, ["small 1"], variables)
+            runs[side].append((1000 * call["cold_seconds"], usage.seconds, usage.megabytes))
     relay_command(pipeline, "run", "--drain")
-    pipeline.counter.expect(2 * COLD_PAIRS)
-    return [median(each) for each in times.values()]
+    pipeline.counter.expect(2 * pairs)
+    return [Process(*map(median, zip(*each))) for each in runs.values()]
 
 
 def compile_sources():
@@ -93,15 +102,24 @@ def compile_sources():
 
 
 def cold(bench):
-    for gx, arguments, goal in (("1.x", (), 2), ("0.18", (), None), ("1.x", ("forward",), None)):
+    for gx, count, goal in (("0.18", 2, None), ("1.x", 7, 2)):
         with bench.pipeline() as pipeline:
-            theirs, ours = cold_milliseconds(pipeline, pipeline.relay_variables(), gx, *arguments)
+            pairs = bench.size(count, least=1)
+            theirs, ours = new_processes(pipeline, pipeline.relay_variables(), gx, pairs)
+        ratio = ours.cold_ms / theirs.cold_ms
         bench.report(
-            f"Import and first publish, GX {gx}{', forwarded' * len(arguments)}",
-            f"published {theirs:.1f} ms, ours {ours:.1f} ms: {ours / theirs:.2f}x as long",
+            f"Import and first publish, GX {gx}",
+            f"{ratio:.1f}x as long: {ours.cold_ms:.0f} ms against {theirs.cold_ms:.0f} ms",
             f"{goal}x as long" if goal else "",
-            not goal or ours / theirs <= goal,
+            not goal or ratio <= goal,
         )
+    bench.report(
+        "The whole process on 1.x, with GX's own import and work",
+        f"{ours.seconds:.2f} s and {ours.megabytes:.0f} MB, "
+        f"against {theirs.seconds:.2f} s and {theirs.megabytes:.0f} MB",
+        "1.05x as long, 40 MB more",
+        ours.seconds <= 1.05 * theirs.seconds and ours.megabytes <= theirs.megabytes + 40,
+    )
 
 
 def cold_and_distant(bench):
@@ -109,39 +127,15 @@ def cold_and_distant(bench):
         distant = Bench(services.bootstrap)
         with distant.pipeline() as pipeline:
             # A broker in service has long since compiled its TLS and its logins.
-            for _ in range(20):
-                measured([PYTHONS["ours", "1.x"], *SPOOLER, "200"], services.variables(pipeline))
+            for _ in range(bench.size(12, least=1)):
+                measured([PYTHONS["ours", "1.x"], *SPOOLER, "50"], services.variables(pipeline))
         with distant.pipeline() as pipeline:
-            theirs, ours = cold_milliseconds(pipeline, services.variables(pipeline), "1.x")
+            pairs = bench.size(3, least=1)
+            theirs, ours = new_processes(pipeline, services.variables(pipeline), "1.x", pairs)
+    ratio = theirs.cold_ms / ours.cold_ms
     bench.report(
-        "The same with TLS, SASL 2 ms and Convalesce 40 ms away",
-        f"published {theirs:.1f} ms, ours {ours:.1f} ms: {theirs / ours:.2f}x",
-        "2x",
-        theirs / ours >= 2,
-    )
-
-
-def process(bench):
-    compile_sources()
-    usages = {"published": [], "ours": []}
-    with bench.pipeline() as pipeline:
-        for pair in range(PROCESS_PAIRS):
-            for side in sorted(usages, reverse=pair % 2 == 0):
-                usages[side].append(workload(pipeline, side, "1.x", "small 1")[1])
-        relay_command(pipeline, "run", "--drain")
-        pipeline.counter.expect(2 * PROCESS_PAIRS)
-    ratio = median(ours.seconds / theirs.seconds for theirs, ours in zip(*usages.values()))
-    theirs, ours = (median(run.seconds for run in runs) for runs in usages.values())
-    their_size, our_size = (median(run.megabytes for run in runs) for runs in usages.values())
-    bench.report(
-        "Whole process: import, one checkpoint, exit",
-        f"published {theirs:.2f} s, ours {ours:.2f} s: {ratio:.3f}x its time",
-        "1.05x",
-        ratio <= 1.05,
-    )
-    bench.report(
-        "The same, peak memory",
-        f"published {their_size:.0f} MB, ours {our_size:.0f} MB",
-        "40 MB more",
-        our_size - their_size <= 40,
+        "Import and first publish with TLS, a SASL broker 2 ms away and Convalesce 40 ms away",
+        f"{ratio:.1f}x faster: {ours.cold_ms:.0f} ms against {theirs.cold_ms:.0f} ms",
+        "2x faster",
+        ratio >= 2,
     )

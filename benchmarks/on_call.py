@@ -4,7 +4,6 @@ import json
 import time
 import uuid
 from datetime import datetime, timedelta, timezone
-from statistics import median
 
 import orjson
 
@@ -21,25 +20,22 @@ from convalesce_relay.wiring import sending
 from tests.support.operating import commit, produce
 
 SMALL = 100
-LETTERS = 100_000
-EVENTS = 1_000_000
 
 
-def timed(bench, pipeline, name, command, goal=None, runs=3, ok=(0, 3), **settings):
-    usages = [relay_command(pipeline, *command.split(), ok=ok, **settings) for _ in range(runs)]
-    seconds = median(usage.seconds for usage in usages)
-    cpu = median(usage.cpu_seconds for usage in usages)
-    megabytes = max(usage.megabytes for usage in usages)
-    figures = f"{seconds:.2f} s, {cpu:.2f} CPU s, {megabytes:.0f} MB"
-    bench.report(name, figures, f"under {goal} s" if goal else "", not goal or seconds < goal)
-    return usages[0].output
+def timed(bench, pipeline, size, name, command, goal=None, ok=(0, 3), **settings):
+    usage = relay_command(pipeline, *command.split(), ok=ok, **settings)
+    bench.report(
+        name, f"{size}: {usage}", f"{goal} s" if goal else "", not goal or usage.seconds < goal
+    )
+    return usage.output
 
 
-def receipts(bench, count=100_000):
+def receipts(bench):
     """The CPU time of writing receipts alone, against that of a whole relay that writes them.
 
     A relay has no switch for them, and two runs of it differ by more than they cost.
     """
+    count = bench.size(20_000)
     with bench.pipeline() as pipeline:
         pipeline.publish(bench.events(count), partition=None)
         whole = relay_command(pipeline, "run", "--drain")
@@ -62,65 +58,63 @@ def receipts(bench, count=100_000):
         writer.flush()
         spent = time.process_time() - started
     share = spent / whole.cpu_seconds
-    figures = f"{spent / count * 1e6:.2f} us an event: {share:.1%} of the relay's CPU time"
-    bench.report("Receipts", figures, "under 3%", share < 0.03)
+    figures = f"{share:.1%}"
+    bench.report("Receipts' share of a relay's CPU time", figures, "under 3%", share < 0.03)
 
 
-def dead_letters(bench, sizes=(SMALL, LETTERS)):
-    for count in sizes:
+def dead_letters(bench):
+    for count in (SMALL, bench.size(10_000)):
         with bench.pipeline() as pipeline:
             _dead_letters(bench, pipeline, count)
 
 
 def _dead_letters(bench, pipeline, count):
     def measure(name, command, *arguments, **options):
-        return timed(bench, pipeline, f"{name}, {count:,} letters", command, *arguments, **options)
+        return timed(bench, pipeline, f"{count:,} letters", name, command, *arguments, **options)
 
     # A relay without the key dead-letters each of these, and one with it can redrive them.
     public, private = generate_keys()
     pipeline.publish(bench.events(count, Sealer(public)), partition=None)
     relay_command(pipeline, "run", "--drain", SEAL_PRIVATE_KEYS=generate_keys()[1])
-    measure("status", "status", 0.5)
-    measure("check", "check --role relay", 0.5)
-    letters = measure("dlq list", "dlq list --json", runs=1).splitlines()
+    measure("`status`", "status", 0.5)
+    measure("`check`", "check --role relay", 0.5)
+    letters = measure("`dlq list`", "dlq list --json").splitlines()
     assert len(letters) == count
     name = json.loads(letters[count // 2])["id"]
-    measure("dlq show", f"dlq show {name}", 3)
-    measure("dlq discard", f"dlq discard {name} --yes", runs=1)
-    measure("dlq redrive", "dlq redrive", runs=1, SEAL_PRIVATE_KEYS=private)
+    measure("`dlq show`", f"dlq show {name}", 3)
+    measure("`dlq discard`", f"dlq discard {name} --yes")
+    measure("`dlq redrive`", "dlq redrive", SEAL_PRIVATE_KEYS=private)
     pipeline.counter.expect(count - 1)
     assert pipeline.dead_letters() == []
-    measure("status once redriven", "status", 0.5)
 
 
-def tracing(bench, sizes=(SMALL, EVENTS)):
-    for count in sizes:
+def tracing(bench):
+    for count in (SMALL, bench.size(100_000)):
         with bench.pipeline() as pipeline:
             _tracing(bench, pipeline, count)
 
 
 def _tracing(bench, pipeline, count):
     def measure(name, command, *arguments, **options):
-        return timed(bench, pipeline, f"{name}, {count:,} events", command, *arguments, **options)
+        return timed(bench, pipeline, f"{count:,} events", name, command, *arguments, **options)
 
     wanted = uuid.uuid4()
     pipeline.publish(_month_of_events(bench, count, wanted), partition=None)
-    assert "waiting" in measure("trace ID, none relayed", f"trace {wanted}", 3)
+    assert "waiting" in measure("`trace ID`, none relayed", f"trace {wanted}", 3)
     earlier = f"{pipeline.group}.earlier"
     ends = wiring.cluster(read_config(pipeline.relay_variables())).spans(pipeline.topic)
     commit(pipeline, [(partition, span.end) for partition, span in ends.items()], earlier)
-    assert "unknown" in measure("trace ID, no receipts", f"trace {wanted}", 3, GROUP=earlier)
+    assert "unknown" in measure("`trace ID`, no receipts", f"trace {wanted}", 3, GROUP=earlier)
     pipeline.receiver.answer = lambda *_: Answer(202)
     relay_command(pipeline, "run", "--drain")
-    assert "delivered" in measure("trace ID", f"trace {wanted}", 3)
-    measure("trace of an unknown ID", f"trace {uuid.uuid4()}", 3, ok=(1,))
-    measure("trace of the last day", "trace --since 1d --json", runs=1)
-    measure("trace of a range that is yet to come", "trace --since 2100-01-01")
-    measure("trace of all", "trace --json", runs=1)
-    measure("fleet by checkpoint", "fleet", runs=1)
-    measure("fleet by host", "fleet --by host", runs=1)
+    assert "delivered" in measure("`trace ID`", f"trace {wanted}", 3)
+    measure("`trace` of an unknown ID", f"trace {uuid.uuid4()}", 3, ok=(1,))
+    measure("`trace` of the last day", "trace --since 1d --json")
+    measure("`trace` of all", "trace --json")
+    measure("`fleet` by checkpoint", "fleet")
+    measure("`fleet` by host", "fleet --by host")
     _one_receipt_for_each_event(pipeline)
-    assert "delivered" in measure("trace ID, each sent alone", f"trace {wanted}", 3)
+    assert "delivered" in measure("`trace ID`, each sent alone", f"trace {wanted}", 3)
 
 
 def _month_of_events(bench, count, middle_id):

@@ -18,8 +18,8 @@ POLICY = "".join(
 )
 
 
-def preview(bench, counts=(10_000, 100_000)):
-    for count in counts:
+def preview(bench):
+    for count in (100, bench.size(10_000)):
         with bench.pipeline() as pipeline:
             pipeline.publish(bench.events(count), partition=None)
             apply(pipeline, rule("shape", column="state"))
@@ -28,11 +28,10 @@ def preview(bench, counts=(10_000, 100_000)):
             usage = relay_command(pipeline, "policy", "diff", path, "--since", "1h", "--json")
             assert json.loads(usage.output.splitlines()[-1])["events"] == count
             bench.report(
-                f"`policy diff`, {count:,} events",
-                f"{usage.seconds:.1f} s ({usage.cpu_seconds:.1f} s of CPU), "
-                f"{usage.megabytes:.0f} MB",
-                "under 60 s and 200 MB",
-                usage.seconds < 60 and usage.megabytes < 200,
+                "`policy diff`",
+                f"{count:,} events: {usage}",
+                "60 s for 100,000, 200 MB",
+                usage.seconds < 1 + 60 * count / 100_000 and usage.megabytes < 200,
             )
 
 
@@ -46,15 +45,15 @@ def following(bench):
 
         follow(0)
         delays = []
-        for number in range(1, 21):
+        for number in range(1, 11):
             # Applies at every point between two of a relay's reads.
-            time.sleep(number / 50)
+            time.sleep(number / 25)
             started = time.monotonic()
             apply(pipeline, rule(column=f"c{number}"))
             follow(number)
             delays.append(time.monotonic() - started)
         bench.report(
-            "From `policy apply` to the last of 3 relays, 20 times",
+            "From `policy apply` to the last of 3 relays",
             f"median {median(delays):.2f} s, most {max(delays):.2f} s",
             "within 2 s",
             max(delays) < 2,

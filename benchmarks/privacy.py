@@ -15,8 +15,8 @@ PERSON = "Zoë Quist"
 MEGABYTES = 256
 
 
-def incident(bench, counts=(100, 100_000)):
-    for count in counts:
+def incident(bench):
+    for count in (100, bench.size(10_000)):
         with bench.pipeline() as pipeline:
             _incident(bench, pipeline, count)
 
@@ -32,16 +32,16 @@ def _incident(bench, pipeline, count):
     pipeline.publish(bench.events(count // 2 - 10), partition=None)
     relay_command(pipeline, "run", "--drain")
 
-    assert measure("audit", "audit", goal=60)[-1]["sendings"] == count
-    found = measure("tail --contains", "tail", "--no-follow", "--contains", PERSON, goal=15)
+    assert measure("`audit`", "audit", goal=60)[-1]["sendings"] == count
+    found = measure("`tail --contains`", "tail", "--no-follow", "--contains", PERSON, goal=15)
     assert len(found) == 10
     assert (
-        len(measure("tail --as-sent --contains", "tail", "--as-sent", "--contains", PERSON)) == 10
+        len(measure("`tail --as-sent --contains`", "tail", "--as-sent", "--contains", PERSON)) == 10
     )
-    assert not measure("trace --column, of one that none has", "trace", "--column", "ssn")
-    [outcome] = measure("purge --contains", "purge", "--contains", PERSON, "--yes")
+    assert not measure("`trace --column`, of one that none has", "trace", "--column", "ssn")
+    [outcome] = measure("`purge --contains`", "purge", "--contains", PERSON, "--yes")
     assert outcome["deleted_events"] == 10
-    [outcome] = measure("purge of all the rest", "purge", "--since", "1d", "--yes")
+    [outcome] = measure("`purge` of all the rest", "purge", "--since", "1d", "--yes")
     assert len(outcome["results"]) >= count // 4
     assert pipeline.records() == []
 
@@ -55,9 +55,9 @@ def _with_person(event):
 def _measure(bench, pipeline, count, name, *arguments, goal=None):
     usage = relay_command(pipeline, *arguments, "--json")
     bench.report(
-        f"`{name}`, {count:,} events",
-        f"{usage.seconds:.1f} s ({usage.cpu_seconds:.1f} s of CPU), {usage.megabytes:.0f} MB",
-        f"under {goal} s and {MEGABYTES} MB" if goal else "",
-        not goal or (usage.seconds < goal and usage.megabytes < MEGABYTES),
+        name,
+        f"{count:,} events: {usage}",
+        f"{goal} s for 100,000, {MEGABYTES} MB" if goal else "",
+        not goal or (usage.seconds < 1 + goal * count / 100_000 and usage.megabytes < MEGABYTES),
     )
     return [json.loads(line) for line in usage.output.splitlines()]

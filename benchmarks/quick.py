@@ -10,11 +10,9 @@ A name is `clean`, `unsaved`, `stored`, `pandas`, `sql-table`, `query`, a kind i
 
 import argparse
 import cProfile
-import os
 import pickle
 import pstats
 import time
-from contextlib import contextmanager
 from itertools import islice
 from statistics import median
 
@@ -24,7 +22,7 @@ from benchmarks import results
 from benchmarks.cells import KINDS, Cells
 from benchmarks.public import TUNING
 from benchmarks.relay import baseline
-from benchmarks.rig import Bench, run_jobs
+from benchmarks.rig import Bench, broker, run_jobs
 from convalesce_events.document import inflate
 from convalesce_events.sealing import Keyring
 from convalesce_relay.convalesce.envelope import RulesInForce
@@ -33,7 +31,6 @@ from convalesce_relay.ids import IdSet
 from convalesce_relay.kafka.record import Record
 from convalesce_rules import Rules, validations
 from devtools.jars import ROOT
-from devtools.kafka import Cluster
 
 _TEMPLATES = ROOT / ".venvs/templates.pickle"
 _BATCH = 50
@@ -95,15 +92,6 @@ def action(bench, name, _):
         variables = pipeline.relay_variables()
         runs = [run_jobs(side, "1.x", [job], variables)[0][0] for side in ("published", "ours")]
     return *(median(call["cpu_seconds"] for call in calls[2:]) for calls in runs), job
-
-
-@contextmanager
-def broker():
-    if "TEST_KAFKA" in os.environ:
-        yield os.environ["TEST_KAFKA"]
-    else:
-        with Cluster() as cluster:
-            yield cluster.bootstrap
 
 
 def main():

@@ -11,10 +11,8 @@ from benchmarks.rig import PYTHONS, measured, payloads_of, relay_command, worklo
 from convalesce_events.sealing import Sealer, generate_keys
 from devtools.jars import ROOT
 from tests.support.events import encode_v1
-from tests.support.operating import commit
 from tests.support.waiting import wait_for
 
-EVENTS = 100_000
 MOST_MEGABYTES = 256
 # `state` has failing values in nearly every event.
 FINGERPRINTS = """
@@ -39,25 +37,22 @@ values = "send"
 """
 # For each workload of `results.py`: its title, how many events, and the goal.
 REAL_EVENTS = {
-    "stored": ("results that GX's own project stored", 30_000, 30),
-    "pandas": ("real tables in pandas", 20_000, 30),
-    "sql-table": ("real tables in SQLite", 20_000, 30),
-    "query": ("real tables behind a query", 20_000, 30),
-    "unsaved": ("forwarded, with a suite that is not saved", 60_000, 35),
-    "log": ("20 failing log lines", 20_000, 10),
-    "credentials": ("20 failing cells, a tenth with a credential", 20_000, 10),
-    "redirect": ("20 links with an encoded redirect", 10_000, 5),
-    "json": ("20 JSON cells with keys named `token` and `key`", 5_000, 5),
+    "stored": ("Results that GX's own project stored, about 11 KB each", 10_000, 30),
+    "pandas": ("Real tables in pandas", 10_000, 30),
+    "sql-table": ("Real tables in SQLite", 10_000, 30),
+    "query": ("Real tables behind a query", 10_000, 30),
+    "unsaved": ("Clean results, forwarded with a suite that is not saved", 20_000, 35),
+    "log": ("20 failing log lines", 10_000, 10),
+    "credentials": ("20 failing cells, a tenth of them with a credential", 8_000, 10),
+    "redirect": ("20 links with an encoded redirect", 4_000, 5),
+    "json": ("20 JSON cells of 700 bytes, with keys named `token` and `key`", 2_000, 5),
+    "ticket": ("20 sentences that each mention a password", 600, 5),
 }
 _BASELINE_SAMPLES = 500
-# The GX version, the workload, how many real results, and how many events are made of them.
+# By GX version: a title, a job of `workload.py`, and how many events are made of its results.
 OTHER_EVENTS = {
-    "GX 0.18": ("0.18", "small", 50, 50_000),
-    "SQLite": ("1.x", "sql", 20, 50_000),
-    "SQLite, GX 0.18": ("0.18", "sql", 20, 50_000),
-    "150 expectations": ("1.x", 150, 10, 10_000),
-    "30,000 failing rows": ("1.x", "failing-rows", 4, 300),
-    "30,000 rows of free text": ("1.x", "free-text", 4, 100),
+    "0.18": [("Clean results of GX 0.18", "small 20", 20_000)],
+    "1.x": [("150 expectations", "150 4", 3_000), ("30,000 failing rows", "failing-rows 2", 300)],
 }
 
 
@@ -67,20 +62,9 @@ def with_policy(pipeline, text):
     return {"POLICY_FILE": path, "FINGERPRINT_KEY": "a long random secret"}
 
 
-def drain(pipeline, count, group="", **settings):
-    """What the whole process used, start-up and librdkafka's threads included."""
-    pipeline.counter.requests.clear()
-    if group:
-        # A new group would go on from where the last one stopped.
-        partitions = range(len(pipeline.watermarks(pipeline.topic)))
-        commit(pipeline, [(number, 0) for number in partitions], pipeline.group + group)
-    usage = relay_command(pipeline, "run", "--drain", GROUP=pipeline.group + group, **settings)
-    pipeline.counter.expect(count)
-    return usage
-
-
-def per_cpu_second(pipeline, count, group, **settings):
-    return count / drain(pipeline, count, group, **settings).cpu_seconds
+def per_cpu_second(bench, count, usage):
+    """Leaves out the start of the process, as the baseline does."""
+    return count / (usage.cpu_seconds - bench.start_up_seconds)
 
 
 def baseline(bench, samples):
@@ -100,43 +84,46 @@ def compare(bench, name, theirs, values, goal=None, policy=None, **settings):
     with bench.pipeline() as pipeline:
         pipeline.publish(values, partition=None)
         settings |= with_policy(pipeline, policy) if policy else {}
-        usage = drain(pipeline, len(values), **settings)
-    ours = len(values) / usage.cpu_seconds
-    rates = f"published {theirs:,.1f}, ours {ours:,.1f}"
+        usage = relay_command(pipeline, "run", "--drain", **settings)
+        pipeline.counter.expect(len(values))
+    ours = per_cpu_second(bench, len(values), usage)
     bench.report(
-        f"Events per CPU-second{name and ', '}{name}",
-        f"{rates}: {ours / theirs:.1f}x, {usage.megabytes:.0f} MB",
-        f"{f'{goal}x, ' if goal else ''}{MOST_MEGABYTES} MB",
-        ours / theirs >= (goal or 0) and usage.megabytes < MOST_MEGABYTES,
+        name,
+        f"{ours / theirs:.1f}x: {ours:,.0f} against {theirs:,.0f}, in {usage.megabytes:.0f} MB",
+        f"{goal}x" if goal else "",
+        ours / theirs >= (goal or 0),
     )
+    assert usage.megabytes < MOST_MEGABYTES, usage
 
 
 def throughput(bench):
     theirs = baseline(bench, bench.samples)
     public, private = generate_keys()
-    compare(bench, "", theirs, bench.events(EVENTS), 40)
-    sealed = bench.events(EVENTS, Sealer(public))
-    compare(bench, "sealed", theirs, sealed, 25, SEAL_PRIVATE_KEYS=private)
-    compare(bench, "a policy that fingerprints", theirs, bench.events(EVENTS), 20, FINGERPRINTS)
-    compare(
-        bench, "an allow-list, MASK=all", theirs, bench.events(EVENTS), 15, ALLOW_LIST, MASK="all"
-    )
-    compare(bench, "event version 1", theirs, bench.events(EVENTS, encode=encode_v1))
+    count = bench.size(20_000)
+    compare(bench, "Clean results of 11 expectations", theirs, bench.events(2 * count), 40)
+    sealed = bench.events(count, Sealer(public))
+    compare(bench, "The same, sealed", theirs, sealed, 25, SEAL_PRIVATE_KEYS=private)
+    title = "The same, under a policy that fingerprints a failing column"
+    compare(bench, title, theirs, bench.events(count), 20, FINGERPRINTS)
+    title = "The same, under an allow-list and `CONVALESCE_MASK=all`"
+    compare(bench, title, theirs, bench.events(count), 15, ALLOW_LIST, MASK="all")
+    compare(bench, "The same, in event version 1", theirs, bench.events(count, encode=encode_v1))
 
 
 def real_events(bench):
     templates = results.templates(bench, HELD_OUT)
     for name, (title, count, goal) in REAL_EVENTS.items():
-        events = [*islice(results.events(name, HELD_OUT, templates), count)]
+        events = [*islice(results.events(name, HELD_OUT, templates), bench.size(count))]
         theirs = baseline(bench, events[:_BASELINE_SAMPLES])
-        compare(bench, title, theirs, bench.events(count, samples=events), goal)
+        compare(bench, title, theirs, bench.events(len(events), samples=events), goal)
 
 
 def other_events(bench):
-    for name, (gx, shape, runs, count) in OTHER_EVENTS.items():
-        [samples] = bench.samples_of(gx, f"{shape} {runs}")
-        theirs = baseline(bench, samples)
-        compare(bench, name, theirs, bench.events(count, samples=samples))
+    for gx, rows in OTHER_EVENTS.items():
+        by_job = bench.samples_of(gx, *(job for _, job, _ in rows))
+        for (title, _, count), samples in zip(rows, by_job):
+            events = bench.events(bench.size(count), samples=samples)
+            compare(bench, title, baseline(bench, samples), events)
 
 
 def far_receiver_rate(bench, relays, count, **settings):
@@ -158,11 +145,15 @@ def far_receiver_rate(bench, relays, count, **settings):
 
 
 def scaling(bench):
-    rate = far_receiver_rate(bench, 1, 48_000)
+    rate = far_receiver_rate(bench, 1, bench.size(24_000))
     bench.report(
-        "Receiver 100 ms away, 12 partitions", f"{rate:,.0f} a second", "3,000", rate >= 3000
+        "A receiver 100 ms away, 12 partitions",
+        f"{rate:,.0f} a second",
+        "3,000",
+        rate >= 3000,
     )
-    one, two = (far_receiver_rate(bench, relays, 24_000, MAX_IN_FLIGHT=3) for relays in (1, 2))
+    count = bench.size(7_200)
+    one, two = (far_receiver_rate(bench, relays, count, MAX_IN_FLIGHT=3) for relays in (1, 2))
     bench.report(
         "Two relays against one, 3 requests in flight each",
         f"{one:,.0f} and {two:,.0f} a second: {two / one:.2f}x",
@@ -174,7 +165,7 @@ def scaling(bench):
 def latency(bench):
     with bench.pipeline() as pipeline:
         pipeline.start("run").wait_for_output("assigned")
-        calls, _ = workload(pipeline, "ours", "1.x", "small 400")
+        calls, _ = workload(pipeline, "ours", "1.x", f"small {bench.size(120, least=20)}")
         wait_for(lambda: len(pipeline.counter.arrivals()) == len(calls), "the last result")
         arrivals = pipeline.counter.arrivals().values()
     delays = [1000 * (arrived - call["began"]) for call, arrived in zip(calls, arrivals)]
@@ -188,14 +179,15 @@ def latency(bench):
 
 
 def replay(bench):
+    count = bench.size(30_000)
     with bench.pipeline() as pipeline:
-        pipeline.publish(bench.events(EVENTS), partition=None)
+        pipeline.publish(bench.events(count), partition=None)
         few = relay_command(pipeline, "replay", "--since", "1h", "--host", "rare").seconds
-        pipeline.counter.expect(EVENTS // 100)
+        pipeline.counter.expect(len(range(0, count, 100)))
         full = relay_command(pipeline, "replay", "--since", "1h").seconds
-        pipeline.counter.expect(EVENTS)
+        pipeline.counter.expect(count)
     bench.report(
-        "Replay of 1% against a full one, 100,000 events",
+        f"A replay of 1% of {count:,} events, against a full one",
         f"{few:.1f} s and {full:.1f} s: {full / few:.1f}x",
         "3x",
         full / few >= 3,

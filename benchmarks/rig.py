@@ -22,6 +22,7 @@ from convalesce_events.document import open_document
 from convalesce_events.sealing import Keyring
 from convalesce_relay.demo.receiver import Answer
 from devtools.jars import ROOT
+from devtools.kafka import Cluster
 from tests.support.pipeline import COMMAND, Pipeline, foreign_environment
 
 PYTHONS = {
@@ -37,6 +38,9 @@ class Usage(NamedTuple):
     cpu_seconds: float
     megabytes: float
     output: str
+
+    def __str__(self):
+        return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
 
 
 class Arrivals:
@@ -71,9 +75,16 @@ class Arrivals:
 
 
 class Bench:
-    def __init__(self, bootstrap):
+    """One run of the benchmarks. `scale` multiplies every large count."""
+
+    def __init__(self, bootstrap, scale=1):
         self.bootstrap = bootstrap
+        self.scale = scale
         self.missed = []
+        self._rows = {}
+
+    def size(self, count, least=200):
+        return max(least, round(count * self.scale))
 
     @contextmanager
     def pipeline(self, partitions=12):
@@ -88,7 +99,7 @@ class Bench:
     def warm_up_broker(self):
         """A broker in service has long since compiled its hot paths; a new JVM has not."""
         with self.pipeline() as pipeline:
-            command = [sys.executable, "-m", "benchmarks.spooler", "20000"]
+            command = [sys.executable, "-m", "benchmarks.spooler", str(self.size(8_000))]
             measured(command, pipeline.host_variables())
 
     def samples_of(self, gx, *jobs):
@@ -100,7 +111,13 @@ class Bench:
 
     @cached_property
     def samples(self):
-        return self.samples_of("1.x", "small 100")[0]
+        return self.samples_of("1.x", "small 40")[0]
+
+    @cached_property
+    def start_up_seconds(self):
+        """The CPU time of a relay that finds nothing to do."""
+        with self.pipeline() as pipeline:
+            return min(relay_command(pipeline, "run", "--drain").cpu_seconds for _ in range(2))
 
     @property
     def payloads(self):
@@ -120,11 +137,28 @@ class Bench:
             yield encode({**event, **fresh, "observation_id": uuid.uuid4(), "host": host})
 
     def report(self, measure, figures, goal="", met=True):
-        """Prints a row of a Markdown table."""
-        cells = (measure, figures, goal if met else f"{goal}, missed")
-        print("|", " | ".join(cell.replace("|", r"\|") for cell in cells), "|", flush=True)
+        """Adds a row. A measure that comes again, at another size, joins its earlier row."""
         if not met:
             self.missed.append(measure)
+        earlier = self._rows[measure][0] + "; " if measure in self._rows else ""
+        verdict = f"{goal}, missed" if measure in self.missed else goal
+        self._rows[measure] = (earlier + figures, verdict)
+
+    def take_rows(self):
+        """Gives what was reported since the last call, as the rows of a Markdown table."""
+        rows, self._rows = self._rows, {}
+        lines = ([cell.replace("|", r"\|") for cell in (name, *rows[name])] for name in rows)
+        return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+@contextmanager
+def broker():
+    """Gives the address of the broker that TEST_KAFKA names, or else of a new one."""
+    if "TEST_KAFKA" in os.environ:
+        yield os.environ["TEST_KAFKA"]
+    else:
+        with Cluster() as cluster:
+            yield cluster.bootstrap
 
 
 def payloads_of(events):
