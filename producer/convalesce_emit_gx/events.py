@@ -52,7 +52,7 @@ _MAX_NAME_CHARACTERS = 1_000
 _MAX_COUNT = 2**63 - 1
 _POLICY_VARIABLE = "CONVALESCE_HOST_POLICY_FILE"
 # A chunk's index and the number of chunks. Both are None for a whole result.
-_Place = tuple[Optional[int], Optional[int]]
+_ChunkPosition = tuple[Optional[int], Optional[int]]
 # Stands for a chunk's place while the chunk is measured: no real one takes more bytes.
 _WIDEST_PLACE = (2**31 - 1, 2**31 - 1)
 
@@ -195,7 +195,7 @@ class DraftBuilder:
 
     def add_environment(self, document: dict[str, Any]) -> None:
         """Adds this process's variables to a document, for CONVALESCE_SEND_SETTINGS."""
-        from convalesce_rules import collect_settings
+        from convalesce_rules import collect_settings  # Most hosts send no settings.
 
         collected = collect_settings(
             os.environ.copy(),
@@ -223,7 +223,7 @@ class DraftBuilder:
             return []
         if path == WITHHOLD_ALL:
             return None
-        from convalesce_rules import parse_policy
+        from convalesce_rules import parse_policy  # It loads pydantic, which is slow.
 
         try:
             return [_without_fingerprints(parse_policy(read_text_file(path, _POLICY_VARIABLE)))]
@@ -255,7 +255,7 @@ class Packer(NamedTuple):
         document, whole_text, header = draft
         given = header.shared["chunk_index"], header.shared["chunk_count"]
 
-        def fitting(piece: dict[str, Any], text: bytes, place: _Place) -> Optional[Record]:
+        def fitting(piece: dict[str, Any], text: bytes, place: _ChunkPosition) -> Optional[Record]:
             if len(text) > self.max_body_bytes - ENVELOPE_BYTES or not is_parseable(text):
                 return None
             record = self._record(piece, text, header, *place)
@@ -266,7 +266,7 @@ class Packer(NamedTuple):
 
         if whole := fitting(document, whole_text, given):
             return [whole]
-        from convalesce_rules import cut, split
+        from convalesce_rules import cut, split  # Few results are so large.
 
         if given != (None, None):  # The other chunks have their places, so this one stays one.
             cut(document, fits)

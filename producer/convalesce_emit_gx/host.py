@@ -24,13 +24,13 @@ from convalesce_emit_gx.events import DraftBuilder, Packer
 from convalesce_emit_gx.publisher import Publisher
 from convalesce_emit_gx.waiting import COMMAND_SECONDS, among_greenlets, exceptions_held_back
 from convalesce_events.config.environment import (
-    Reading,
+    ResolvedVariables,
     Variables,
     expand_home,
     read_secret_files,
     read_variables,
 )
-from convalesce_events.config.names import Guesses, may_be_ours
+from convalesce_events.config.names import NearMisses, may_be_ours
 from convalesce_events.config.settings import HostSettings, own_secrets, uses_gateway
 from convalesce_events.errors import SettingsError
 from convalesce_events.kafka.client_properties import readable_properties
@@ -69,12 +69,12 @@ def open_publisher(settings: HostSettings, variables: Variables, timeout: float)
     return KafkaPublisher(variables, settings.topic, timeout)
 
 
-def lasting_folder(spool_dir: Optional[str]) -> Optional[Path]:
+def persistent_folder(spool_dir: Optional[str]) -> Optional[Path]:
     """Gives the outbox's folder: the one that was set, or else one in a writable home."""
     with contextlib.suppress(OSError, RuntimeError):  # no working folder; no home
         if spool_dir is not None:
             return (expand_home(spool_dir) / _OUTBOX_NAME).absolute()
-        from platformdirs import user_state_path
+        from platformdirs import user_state_path  # Not needed once a folder is set.
 
         folder = user_state_path("convalesce-relay", appauthor=False)
         nearest = next(filter(Path.exists, (folder, *folder.parents)))
@@ -85,7 +85,7 @@ def lasting_folder(spool_dir: Optional[str]) -> Optional[Path]:
 
 def temporary_folder() -> Path:
     """Gives the outbox's folder for a user with no home. If none is safe, gives an unusable one."""
-    import tempfile
+    import tempfile  # Slow to load, and most users have a home.
 
     if sys.platform != "win32":
         with contextlib.suppress(OSError):
@@ -101,15 +101,17 @@ def temporary_folder() -> Path:
 class Host:
     """The parts that publish under one set of variables. A bad setting never raises here."""
 
-    def __init__(self, environ: Mapping[str, str], reading: Reading) -> None:
-        self._variables = variables = dict(reading.variables)
-        guesses = Guesses(environ, variables)
-        secrets = own_secrets(variables) + readable_properties(variables).secrets + guesses.secrets
+    def __init__(self, environ: Mapping[str, str], resolved: ResolvedVariables) -> None:
+        self._variables = variables = dict(resolved.variables)
+        near_misses = NearMisses(environ, variables)
+        secrets = (
+            own_secrets(variables) + readable_properties(variables).secrets + near_misses.secrets
+        )
         # A line for each bad setting that publishing can do without.
-        self.warnings = guesses.warnings
-        unreadable = {**guesses.unreadable, **reading.problems}
-        if guesses.seal_public_key:
-            variables["seal_public_key"] = guesses.seal_public_key
+        self.warnings = near_misses.warnings
+        unreadable = {**near_misses.unreadable, **resolved.problems}
+        if near_misses.seal_public_key:
+            variables["seal_public_key"] = near_misses.seal_public_key
         if "fingerprint_key" in unreadable:
             # Its owner chose a key that Convalesce does not know: the ingest key is no substitute.
             variables.pop("ingest_key", None)
@@ -123,7 +125,7 @@ class Host:
         # With a bad seal key, nothing may be written at all.
         self.seal_problem = problems.pop("seal_public_key", "")
         # Why there is no publisher, so that results are spooled.
-        self.publisher_problem = guesses.pause
+        self.publisher_problem = near_misses.pause
         self._topic = "" if "topic" in problems else self.settings.topic
         needed = _GATEWAY_SETTINGS if uses_gateway(variables) else _KAFKA_SETTINGS
         for name in [name for name in problems if name.startswith(needed)]:
@@ -131,7 +133,7 @@ class Host:
 
         self.builder = DraftBuilder(self.settings, secrets)
         self.packer = Packer(self.settings.max_body_bytes, self._make_sealer())
-        self._lasting_folder = lasting_folder(self.settings.spool_dir)
+        self._persistent_folder = persistent_folder(self.settings.spool_dir)
         self._spool: Optional[Spool] = None
         self.publisher: Optional[Publisher] = None
         self.warned_of_clock = False
@@ -162,7 +164,7 @@ class Host:
 
     def spool(self) -> Spool:
         """Gives the `Spool`, which adds results to the outbox and drains them from it."""
-        from convalesce_emit_gx.outbox.spool import Spool
+        from convalesce_emit_gx.outbox.spool import Spool  # Most hosts never spool.
 
         with no_fork():  # It also keeps two threads from making a spool each.
             if self._spool is None or self._spool.outbox.folder != self._folder():
@@ -184,7 +186,7 @@ class Host:
 
     def _folder(self) -> Path:
         # A temporary one can be cleared away, and then made by another user, at any time.
-        return self._lasting_folder or temporary_folder()
+        return self._persistent_folder or temporary_folder()
 
     def _make_sealer(self) -> Optional[Sealer]:
         try:
@@ -206,14 +208,14 @@ class _CurrentHost:
     def get(self) -> Host:
         """Gives the host for the present settings. It reads them, and their files, each time."""
         environ = may_be_ours(os.environ)
-        reading = read_secret_files(read_variables(environ))
-        source = (environ, reading, [_content(reading.variables.get(name)) for name in _FILES])
+        resolved = read_secret_files(read_variables(environ))
+        source = (environ, resolved, [_content(resolved.variables.get(name)) for name in _FILES])
         if self._pid != os.getpid():
             self.disown()
         with self.lock:
             if self._host is None or source != self._built_from:
                 self.close()
-                self._host, self._built_from = Host(environ, reading), source
+                self._host, self._built_from = Host(environ, resolved), source
                 self._host.connect(self._host.settings.publish_timeout)
                 for line in (*self._host.problems, *self._host.warnings):
                     logger.warning("Convalesce: %s", line)

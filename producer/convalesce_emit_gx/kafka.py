@@ -365,7 +365,7 @@ class KafkaPublisher(Publisher):
         self._limit_answered.set()
 
     def _ask_for_limit(self) -> int:
-        from confluent_kafka.admin import AdminClient, ConfigResource
+        from confluent_kafka.admin import AdminClient, ConfigResource  # Slow: see `_wake`.
 
         admin = self._kafka.start(
             AdminClient, self._kafka.config("admin", defaults={}, required={})

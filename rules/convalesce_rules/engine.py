@@ -117,7 +117,7 @@ class Rules:
 
     def apply_and_cut(self, text: bytes, max_bytes: int) -> bytes:
         """Like `apply_json`, with long lists and strings cut to fit the given size."""
-        from .sizing.cutting import cut
+        from .sizing.cutting import cut  # Few results are so large.
 
         self.apply(document := _parsed(text))
         cut(document, lambda smaller: len(_public(smaller)) <= max_bytes)

@@ -83,7 +83,7 @@ def encode(event: Event) -> bytes:
 
 def has_checksum(value: bytes) -> bool:
     """Tells whether `encode` wrote a value. Any other must be read to its end to be trusted."""
-    return is_newest_version(value) and _is_vouched_for(value[_SINGLE_OBJECT_PREFIX_BYTES:])
+    return is_newest_version(value) and _has_valid_checksum(value[_SINGLE_OBJECT_PREFIX_BYTES:])
 
 
 def with_label(value: bytes, key: str, label: str) -> bytes:
@@ -145,7 +145,7 @@ def _read(value: Optional[bytes], lookup: Optional[SchemaLookup], wanted: Any) -
         raise Unreadable("the record has no value")
     written_with, body = _unframe(value, lookup)
     try:
-        if written_with == _FINGERPRINT and _is_vouched_for(body):
+        if written_with == _FINGERPRINT and _has_valid_checksum(body):
             return schemaless_reader(BytesIO(body), wanted, None)
         event = _read_to_the_end(body, written_with)
     except Unreadable:
@@ -172,7 +172,7 @@ def _read_to_the_end(body: bytes, written_with: bytes) -> Any:
     return event
 
 
-def _is_vouched_for(body: bytes) -> bool:
+def _has_valid_checksum(body: bytes) -> bool:
     return body.endswith(_checksum(body[:-_CHECKSUM_BYTES]))
 
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from convalesce_emit_gx.history.bulk import BulkPublisher
-from convalesce_emit_gx.history.job import Import
+from convalesce_emit_gx.history.job import ImportJob
 from convalesce_emit_gx.history.store import ResultStore
 from convalesce_relay.cli.terminal import AsJson, Exit, Until, examples, progress_bar, say, say_json
 from convalesce_relay.selection import parse_time
@@ -36,7 +36,7 @@ def import_results(
     end = None if until is None else parse_time(until, datetime.now(timezone.utc), "--until")
     store = ResultStore(path)
     with BulkPublisher(os.environ, dry_run=dry_run) as publisher, progress_bar("Importing") as show:
-        job = Import(store, publisher, end)
+        job = ImportJob(store, publisher, end)
         job.run(show)
     counts = job.counts
     if as_json:

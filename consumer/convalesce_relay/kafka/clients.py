@@ -8,7 +8,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 
 from convalesce_events.config.settings import DEAD_LETTER_HEADROOM_BYTES
 from convalesce_events.errors import SettingsError, SetupProblem
-from convalesce_events.kafka.settings import KafkaSettings, Role
+from convalesce_events.kafka.settings import ClientKind, KafkaSettings
 
 Client = TypeVar("Client")
 
@@ -98,7 +98,7 @@ class ClientFactory:
     def client(
         self,
         kind: type[Client],
-        role: Role,
+        role: ClientKind,
         defaults: Mapping[str, Any],
         required: Mapping[str, Any],
     ) -> Client:

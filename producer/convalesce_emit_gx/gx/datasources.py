@@ -61,7 +61,7 @@ def _url(datasource: Any) -> Any:
     url = url or getattr(getattr(datasource, "_engine", None), "url", None)
     written = getattr(datasource, "connection_string", None)
     if url is None and isinstance(written, str):
-        from sqlalchemy.engine import make_url
+        from sqlalchemy.engine import make_url  # Only hosts with a database have it.
 
         return make_url(str(written))
     return url

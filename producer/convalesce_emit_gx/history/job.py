@@ -37,7 +37,7 @@ class ImportCounts:
     later: int = 0
 
 
-class Import:
+class ImportJob:
     """One run of `convalesce-relay import`: publishes each result in a store once."""
 
     def __init__(

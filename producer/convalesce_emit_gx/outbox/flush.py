@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Callable, NamedTuple, Optional
 
 from convalesce_emit_gx.errors import SWITCHED_OFF, Unavailable
-from convalesce_emit_gx.host import lasting_folder, open_publisher, temporary_folder
+from convalesce_emit_gx.host import open_publisher, persistent_folder, temporary_folder
 from convalesce_emit_gx.outbox.entry import (
     ADOPT_ADVICE,
     CorruptEntry,
@@ -57,7 +57,7 @@ class OutboxReport(NamedTuple):
     for_others: int = 0
 
 
-class Listing(NamedTuple):
+class OutboxListing(NamedTuple):
     """The results that rest in an outbox."""
 
     # Each once, oldest first.
@@ -89,7 +89,7 @@ def flush(
 def _outboxes(variables: Variables) -> list[Outbox]:
     """Gives the user's outbox, and the temporary one that their jobs fill if they have no home."""
     settings = load(HostSettings, variables)
-    folders = [lasting_folder(settings.spool_dir) or temporary_folder()]
+    folders = [persistent_folder(settings.spool_dir) or temporary_folder()]
     if settings.spool_dir is None and (other := temporary_folder()) != folders[0]:
         folders += [other] if other.exists() else []
     return [Outbox(folder, settings.spool_max_bytes) for folder in folders]
@@ -113,7 +113,7 @@ def _flush(run: "_Flush", on_progress: Optional[Progress], adopt: bool) -> Flush
     )
 
 
-def list_outbox(variables: Variables) -> Listing:
+def list_outbox(variables: Variables) -> OutboxListing:
     """Lists every result that a drain could still publish, for any cluster. Needs no Kafka."""
     ids: list[Optional[str]] = []
     for outbox in _outboxes(variables):
@@ -123,7 +123,7 @@ def list_outbox(variables: Variables) -> Listing:
                     ids.append(_id_in(path))
         except OSError as error:
             raise SetupProblem(outbox.describe_failure(error)) from None
-    return Listing(list(dict.fromkeys(filter(None, ids))), ids.count(None))
+    return OutboxListing(list(dict.fromkeys(filter(None, ids))), ids.count(None))
 
 
 def _id_in(path: Path) -> Optional[str]:

@@ -40,7 +40,7 @@ _RETRY_UNANSWERED_SECONDS = 2
 _RETRY_REFUSED_SECONDS = 60
 _SHORTEST_LAST_TRY_SECONDS = 0.3
 
-Batch = dict[Path, OutboxEntry]
+_Entries = dict[Path, OutboxEntry]
 
 
 class OutboxSender:
@@ -87,9 +87,9 @@ class OutboxSender:
                 if not self._in_flight and self._due_at(queue) <= time.monotonic() < end:
                     self._drain_queue(queue, end)
 
-    def batches(self, paths: Iterable[Path], entries: int) -> Iterator[Batch]:
+    def batches(self, paths: Iterable[Path], entries: int) -> Iterator[_Entries]:
         """Reads entries in batches of at most the given number, and sets corrupt ones aside."""
-        batch: Batch = {}
+        batch: _Entries = {}
         size = 0
         for path in paths:
             try:
@@ -108,7 +108,7 @@ class OutboxSender:
         if batch:
             yield batch
 
-    def send(self, batch: Batch) -> None:
+    def send(self, batch: _Entries) -> None:
         """Starts to publish a batch, which `settle` then waits for."""
         by_topic: dict[str, list[Path]] = {}
         for path, entry in batch.items():

@@ -11,13 +11,13 @@ from operator import attrgetter, methodcaller
 from typing import Any, Callable, Optional, TypeVar, Union
 
 Scalar = Union[str, int, float, bool, None]
-Entry = TypeVar("Entry")
+Value = TypeVar("Value")
 
 SMALLEST_INTEGER = -(2**63)
 LARGEST_INTEGER = 2**64 - 1
 
 
-def lookup(table: Mapping[str, Entry], kind: type) -> Optional[Entry]:
+def lookup(table: Mapping[str, Value], kind: type) -> Optional[Value]:
     """Finds the nearest class's entry by "package.Class", so that no library is imported."""
     for base in kind.__mro__:
         entry = table.get(f"{base.__module__.partition('.')[0]}.{base.__name__}")
@@ -73,7 +73,7 @@ def as_datetimes(values: list[Any]) -> Optional[list[datetime]]:
     """Converts values of one class in one step, if they are zone-less or UTC pandas times."""
     if scalar_form(values[0].__class__) is not _timestamp:
         return None
-    import numpy
+    import numpy  # It is no dependency of ours, and pandas has loaded it.
 
     zone = values[0].tzinfo
     if zone not in (None, timezone.utc) or any(value.tzinfo is not zone for value in values):
@@ -94,7 +94,7 @@ def _seconds(value: timedelta) -> Scalar:
 
 
 def _numpy_seconds(value: Any) -> Scalar:
-    import pandas
+    import pandas  # It is no dependency of ours, and GX has loaded it.
 
     return None if pandas.isna(value) else _seconds(pandas.Timedelta(value))
 

@@ -21,7 +21,7 @@ from convalesce_emit_gx.serialize.scalars import (
 
 Excluded = list[dict[str, str]]
 # The parent's place, the key or index there, and the depth.
-Place = tuple[Any, Union[str, int], int]
+Location = tuple[Any, Union[str, int], int]
 
 _MAX_DEPTH = 64
 _NESTED_REPEAT_BYTES = 1_000_000
@@ -63,7 +63,7 @@ class _Walk:
         self._repeated_bytes = 0
         self._allowance = _NESTED_REPEAT_BYTES
 
-    def plain(self, value: Any, place: Place) -> Any:
+    def plain(self, value: Any, place: Location) -> Any:
         try:
             kind = type(value)
             if kind is not dict and kind is not list and (form := scalar_form(value.__class__)):
@@ -85,7 +85,7 @@ class _Walk:
         except Exception:  # one odd object must not cost the whole result
             return self._leave_out(place, f"{type(value).__name__} could not be read")
 
-    def _repeat(self, value: Any, place: Place) -> Any:
+    def _repeat(self, value: Any, place: Location) -> Any:
         """Writes a shared container in full again. Only repeats within repeats can multiply."""
         nested_bytes = self._seen[id(value)]
         if nested_bytes is None:
@@ -99,7 +99,7 @@ class _Walk:
         self._repeated_bytes += len(orjson.dumps(plain))
         return plain
 
-    def _other(self, value: Any, place: Place) -> Any:
+    def _other(self, value: Any, place: Location) -> Any:
         kind = value.__class__
         if kind is list:
             return self._list(value, place)
@@ -111,7 +111,7 @@ class _Walk:
         reason = "bulk data" if is_live(kind) else f"{kind.__name__} has no JSON form"
         return self._leave_out(place, reason)
 
-    def _dict(self, source: dict[Any, Any], place: Place) -> dict[str, Any]:
+    def _dict(self, source: dict[Any, Any], place: Location) -> dict[str, Any]:
         plain: dict[str, Any] = {}
         for key, value in source.items():
             if type(key) is not str or not key.isascii():
@@ -134,7 +134,7 @@ class _Walk:
                 plain[key] = self.plain(value, (place, key, place[2] + 1))
         return plain
 
-    def _list(self, source: list[Any], place: Place) -> Any:
+    def _list(self, source: list[Any], place: Location) -> Any:
         if len(source) >= _LONG_LIST and (flat := _flat_copy(source)) is not None:
             return flat
         depth = place[2] + 1
@@ -147,13 +147,13 @@ class _Walk:
             for index, value in enumerate(source)
         ]
 
-    def _leave_out(self, place: Place, reason: str) -> dict[str, bool]:
+    def _leave_out(self, place: Location, reason: str) -> dict[str, bool]:
         steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in _steps(place))
         self._excluded.append({"path": "".join(steps).removeprefix("."), "reason": reason})
         return {"redacted": True}
 
 
-def _steps(place: Place) -> tuple[Union[str, int], ...]:
+def _steps(place: Location) -> tuple[Union[str, int], ...]:
     parent, step, _ = place
     return (*_steps(parent), step) if parent else ()
 

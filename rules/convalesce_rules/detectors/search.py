@@ -91,6 +91,7 @@ class Search:
         """Searches SQL: for credentials by its grammar, and for anything else as in prose."""
         spans = [one for one in self._spans(sql, Syntax.PROSE, found) if one.kind != CREDENTIAL]
         if ESCAPED in found or not found.isdisjoint(_CREDENTIAL_CUES):
+            # Few texts need the SQL lexer, which is slow to load.
             from convalesce_rules.detectors.credentials.sql import query_credentials
 
             spans += query_credentials(sql, self._credentials_in_part)
@@ -110,6 +111,7 @@ class Search:
             self.named.update(text[span.start : span.end] for span in spans)
             spans += _outside_blobs(text, [Span(*place) for place in others])
         if syntax is Syntax.MESSAGE and not found.isdisjoint(_QUOTED_QUERY_CUES):
+            # Few texts need the SQL lexer, which is slow to load.
             from convalesce_rules.detectors.credentials.sql import quoted_query_credentials
 
             spans += quoted_query_credentials(text, self._credentials_in_part)

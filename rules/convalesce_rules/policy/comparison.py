@@ -10,9 +10,8 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from ..document.levels import LEVELS
-from .model import Policy, Rule
+from .model import SELECTORS, Policy, Rule
 
-_SELECTORS = ("datasource", "asset", "suite", "dataset_name", "column")
 _WILDCARDS = frozenset("*?[")
 
 
@@ -88,7 +87,7 @@ def _includes(wide: Rule, narrow: Rule) -> bool:
         _is_about_columns(wide) == _is_about_columns(narrow)
         and wide.pattern == narrow.pattern
         and {*narrow.content} <= {*wide.content}
-        and all(_glob_includes(getattr(wide, key), getattr(narrow, key)) for key in _SELECTORS)
+        and all(_glob_includes(getattr(wide, key), getattr(narrow, key)) for key in SELECTORS)
     )
 
 

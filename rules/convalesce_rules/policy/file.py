@@ -20,7 +20,7 @@ from pydantic import (
 from ..detectors import PERSONAL_KINDS
 from ..document.levels import LEVELS
 from ..errors import PolicyError
-from .model import Policy, Rule
+from .model import SELECTORS, Policy, Rule
 from .selectors import compile_pattern, misspelling
 
 if sys.version_info >= (3, 11):
@@ -31,7 +31,6 @@ else:
 _RULE_HEADER = r"""(?i)\s*\[\[\s*["']?rule["']?\s*\]\]"""
 _LEVEL_CHOICES = '"send", "shape", "fingerprint" or "count"'
 
-_SELECTORS = ("datasource", "asset", "suite", "dataset_name", "column")
 _MOST_COMBINATIONS = 10_000
 _LONGEST_PATTERN = 1_000
 
@@ -73,7 +72,7 @@ class _RuleTable(_Table):
 
     def rules(self) -> list[Rule]:
         """Gives one rule for each combination of the globs, so that each is counted by itself."""
-        globs = [[*dict.fromkeys(getattr(self, key))] or [None] for key in _SELECTORS]
+        globs = [[*dict.fromkeys(getattr(self, key))] or [None] for key in SELECTORS]
         if prod(map(len, globs)) > _MOST_COMBINATIONS:
             raise ValueError(f"its lists make over {_MOST_COMBINATIONS:,} combinations; use globs")
         return [
@@ -81,7 +80,7 @@ class _RuleTable(_Table):
             for chosen in product(*globs)
         ]
 
-    @field_validator(*_SELECTORS, mode="before")
+    @field_validator(*SELECTORS, mode="before")
     @classmethod
     def _globs(cls, given: Any, info: ValidationInfo) -> list[Any]:
         if given == []:  # It would read as "everything", which its writer may not have meant.
@@ -187,7 +186,7 @@ def _validated(model: type[_T], table: dict[str, Any], lines: list[str], start: 
         cause = _unknown_key(model, keys[name])
     elif name == "rule":
         cause = "each rule starts with [[rule]], in double brackets"
-    elif name in _SELECTORS:
+    elif name in SELECTORS:
         cause = f"{name} must be a quoted string that is not empty, or a list of them"
     else:
         cause = f"{name} must be one quoted string that is not empty"

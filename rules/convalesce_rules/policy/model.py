@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from .selectors import compile_pattern
 
+SELECTORS = ("datasource", "asset", "suite", "dataset_name", "column")
+
 
 class Rule(NamedTuple):
     """One `[[rule]]` table. Selectors are globs; None matches everything."""

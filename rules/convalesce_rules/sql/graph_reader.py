@@ -12,6 +12,7 @@ from collections import ChainMap
 from collections.abc import Sequence
 
 from convalesce_rules.detectors.neighbours import is_value_field
+from convalesce_rules.detectors.spans import MASK
 from convalesce_rules.sql import grammar
 from convalesce_rules.sql.grammar import Tokens
 from convalesce_rules.sql.graph import ColumnGraph, ColumnSources, Output, Row
@@ -22,7 +23,6 @@ MAX_LENGTH = 200_000
 """The longest query that is followed, in characters."""
 # `SELECT *, *` doubles the columns at each step, so expansion has a limit of its own.
 _MAX_EXPANDED_COLUMNS = 200_000
-_BLANK = "***"
 # Table functions whose rows come from their arguments alone. Any other may read a table.
 _UNPACKS = (
     r"unnest|flatten|explode|inline|json|xmltable|generate|generator|^range$|sequence|split"
@@ -82,7 +82,7 @@ class _Reader:
         # Names that stand after a dot, and so are columns.
         self._qualified: set[str] = set()
         for before, token, _ in with_neighbours(flat):
-            if token.code == "|>" or (token.code == _BLANK and before.code not in ("#", "/")):
+            if token.code == "|>" or (token.code == MASK and before.code not in ("#", "/")):
                 raise UnreadableQuery
             if before.code == "." and token.is_name:
                 self._qualified.add(token.name)
@@ -169,7 +169,7 @@ class _Reader:
         keys = {row_key_name(token) for token in strings if token.start in self._row_keys}
         if not keys:
             return
-        picked = Output(ColumnSources(keys=keys, unnamed=_BLANK in keys))
+        picked = Output(ColumnSources(keys=keys, unnamed=MASK in keys))
         for output in row:
             if output.run is not None:
                 self.graph.of_any_value.append(picked)
@@ -275,7 +275,7 @@ class _Reader:
         output = self._expression(expression)
         if alias is None and grammar.is_dotted_name(expression):
             alias = expression[-1]
-        if alias is not None and alias.text != _BLANK:
+        if alias is not None and alias.text != MASK:
             output.name = alias.name
             self._define(alias.name, output)
         if at(expression, 0).code in _SPREADS:
@@ -341,7 +341,7 @@ class _Reader:
             elif token.kind is Kind.SIGN:
                 is_position = token.code == "#" and after.kind is Kind.NUMBER
                 is_position = is_position and not before.ends_operand
-                sources.unnamed |= is_position or token.code == _BLANK or token.code[1:].isdigit()
+                sources.unnamed |= is_position or token.code == MASK or token.code[1:].isdigit()
             elif token.kind is not Kind.NUMBER and before.code not in ("as", "::"):
                 self._word(tokens, index, output, function)
 
@@ -361,7 +361,7 @@ class _Reader:
         if is_key:
             sources.keys |= words(name)
         # A host that blanked the query's literals may have blanked this name.
-        sources.unnamed |= name == _BLANK and (is_key or token.kind is Kind.QUOTED)
+        sources.unnamed |= name == MASK and (is_key or token.kind is Kind.QUOTED)
         if token.kind is Kind.STRING:
             return
         output.references |= words(name)

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
+from convalesce_rules.detectors.spans import MASK, Span, substitute
 from convalesce_rules.sql.keys import path_keys, row_keys
 from convalesce_rules.sql.lexer import NOTHING, Kind, Reading, Token, at, readings, with_neighbours
-
-BLANK = "***"
 
 _COMPARISONS = frozenset({"=", "==", "<>", "!=", "<", ">", "<=", ">=", "like", "ilike", "in", "is"})
 _BEFORE_NAMES = frozenset({".", "as", "from", "join", "into", "update", "table"})
@@ -19,25 +17,12 @@ _NAME_OR_PATH = r"(?:\$\.)?[^\W\d][\w ]{0,63}"
 _APOSTROPHE = r"(?i)[a-z]{2}'[a-z]"
 
 
-class Blank(NamedTuple):
-    """A part of a query, and what stands for it."""
-
-    start: int
-    end: int
-    replacement: str
-
-
 def without_literals(sql: str, is_column: Callable[[str], bool] = lambda _: False) -> str:
     """Gives a query with `***` for each value. `blanks` says what `is_column` is for."""
-    pieces: list[str] = []
-    kept_from = 0
-    for start, end, replacement in blanks(sql, readings(sql), is_column):
-        pieces += sql[kept_from:start], replacement
-        kept_from = end
-    return "".join(pieces) + sql[kept_from:]
+    return substitute(sql, blanks(sql, readings(sql), is_column))
 
 
-def blanks(sql: str, every: Sequence[Reading], is_column: Callable[[str], bool]) -> list[Blank]:
+def blanks(sql: str, every: Sequence[Reading], is_column: Callable[[str], bool]) -> list[Span]:
     """Gives what is a value under any of a query's readings, in order and apart.
 
     `is_column` tells the names that a rule covers. Such a name is no value, so it stays where it
@@ -46,11 +31,11 @@ def blanks(sql: str, every: Sequence[Reading], is_column: Callable[[str], bool])
     if not every[0].is_complete and (apostrophe := re.search(_APOSTROPHE, sql)):
         # After a quote that opens nothing, strings cannot be told from code.
         first = re.search(r"""['"$\d#]|--|/[*/]""", sql) or apostrophe
-        return [Blank(first.start(), len(sql), BLANK)]
+        return [Span(first.start(), len(sql))]
     found = {blank for reading in every for blank in _blanks(sql, reading, is_column)}
     if len(every) > 1 and (start := _start_of_disagreement(every)) is not None:
-        found = {blank for blank in found if blank.end <= start} | {Blank(start, len(sql), BLANK)}
-    merged: list[Blank] = []
+        found = {blank for blank in found if blank.end <= start} | {Span(start, len(sql))}
+    merged: list[Span] = []
     for blank in sorted(found, key=lambda each: (each.start, -each.end)):
         if not merged or blank.start >= merged[-1].end:
             merged.append(blank)
@@ -79,18 +64,18 @@ def _start_of_disagreement(every: Sequence[Reading]) -> int | None:
     return None
 
 
-def _blanks(sql: str, reading: Reading, is_column: Callable[[str], bool]) -> Iterator[Blank]:
+def _blanks(sql: str, reading: Reading, is_column: Callable[[str], bool]) -> Iterator[Span]:
     tokens = reading.tokens
     for comment in reading.comments:
         if comment.text.strip():
             is_block = sql.startswith("/*", comment.start)
-            yield Blank(*comment.text_range, f" {BLANK}" + " " * is_block)
+            yield Span(*comment.text_range, replacement=f" {MASK}" + " " * is_block)
     keys = {token.start for token in (*path_keys(tokens), *row_keys(tokens))}
     names = _certain_names(tokens)
     counts = _counts(tokens)
     for before, token, _ in with_neighbours(tokens):
         if token.kind is Kind.NUMBER and token.start not in counts:
-            yield Blank(token.start, token.end, f"'{BLANK}'")
+            yield Span(token.start, token.end, replacement=f"'{MASK}'")
         elif token.is_string and token.text:
             is_quoted = token.kind is Kind.QUOTED
             may_name = token.start in keys or (is_quoted and before.code not in _COMPARISONS)
@@ -100,7 +85,7 @@ def _blanks(sql: str, reading: Reading, is_column: Callable[[str], bool]) -> Ite
                 and is_column(token.text.removeprefix("$."))
             )
             if not (is_covered or (is_quoted and token.name in names)):
-                yield Blank(*token.text_range, BLANK)
+                yield Span(*token.text_range)
 
 
 def _certain_names(tokens: Sequence[Token]) -> set[str]:

@@ -31,6 +31,9 @@ REGISTRY_VARIABLES = (
     "schema_registry_password",
     "schema_registry_ssl_ca_location",
 )
+# The end of a variable that Kubernetes sets in every pod for each service, such as
+# CONVALESCE_GATEWAY_PORT_80_TCP or CONVALESCE_KAFKA_SERVICE_HOST. It is no setting of ours.
+SERVICE_LINK = r"(\w+_)?(port(_\d+_\w+)?|service_(host|port\w*))"
 
 Variables = Mapping[str, str]
 """Our variables by lower-case name, without the prefix: `{"topic": "..."}`."""
@@ -79,7 +82,7 @@ def read_secret_file(variables: Variables, name: str) -> str:
     return secret
 
 
-class Reading(NamedTuple):
+class ResolvedVariables(NamedTuple):
     """Our variables, with each secret's file read."""
 
     variables: dict[str, str]
@@ -87,16 +90,16 @@ class Reading(NamedTuple):
     problems: dict[str, str]
 
 
-def read_secret_files(variables: Variables) -> Reading:
+def read_secret_files(variables: Variables) -> ResolvedVariables:
     """Replaces each NAME_FILE of `FILE_BACKED` by NAME with the file's content."""
-    reading = Reading(dict(variables), {})
+    resolved = ResolvedVariables(dict(variables), {})
     for name in FILE_BACKED:
-        if reading.variables.pop(f"{name}_file", None):
+        if resolved.variables.pop(f"{name}_file", None):
             try:
-                reading.variables[name] = read_secret_file(variables, name)
+                resolved.variables[name] = read_secret_file(variables, name)
             except SettingsError as error:
-                reading.problems[name] = str(error)
-    return reading
+                resolved.problems[name] = str(error)
+    return resolved
 
 
 def with_secret_files(variables: Variables) -> dict[str, str]:

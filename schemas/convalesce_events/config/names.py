@@ -15,6 +15,7 @@ from convalesce_events.config.environment import (
     FILE_BACKED,
     PREFIX,
     REGISTRY_VARIABLES,
+    SERVICE_LINK,
     Variables,
     read_variables,
     variable_name,
@@ -74,8 +75,6 @@ _SIMILARITY = 0.8
 # A variable's name as its prefix and the rest. It allows a slip in the prefix, and in the
 # `CUSTOMER_` that AWS Glue puts before it: `convalese_topic` gives `convalese` and `topic`.
 _PARTS = r"\s*(?:c[ou]+st[a-z]{1,4}r[_.-]*)?([a-z]{8,12}?)(?:(?<=convalesce)|[_.-])[_.-]*(.+)"
-# Kubernetes sets these in every pod, for each service whose name starts like ours.
-_SERVICE_LINK = r"(\w+_)?(port(_\d+_\w+)?|service_(host|port\w*))"
 
 
 class UnknownName(NamedTuple):
@@ -102,7 +101,7 @@ class UnknownName(NamedTuple):
         return f"{shown} is not read: did you mean {variable_name(self.resembles)}? Rename it"
 
 
-class Guesses:
+class NearMisses:
     """What a host makes of the unknown names in its environment."""
 
     def __init__(self, environ: Mapping[str, str], variables: Variables) -> None:
@@ -172,7 +171,7 @@ def _judge(variable: str) -> Optional[UnknownName]:
     if (
         not parts
         or not _nearest(parts[1], [PREFIX.lower()])
-        or re.fullmatch(_SERVICE_LINK, parts[2])
+        or re.fullmatch(SERVICE_LINK, parts[2])
     ):
         return None
     resembles = _resembled(parts[2])
@@ -202,7 +201,7 @@ def _is_another_tools(name: str, known: str) -> bool:
 
 def _nearest(name: str, candidates: Iterable[str]) -> Optional[str]:
     """Gives the closest spelling, or one with the same letters in another order."""
-    from difflib import get_close_matches
+    from difflib import get_close_matches  # Most hosts have no unknown name.
 
     by_letters = {known.replace("_", ""): known for known in candidates}
     letters = "".join(filter(str.isalnum, name))

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from convalesce_events.config.environment import (
     REGISTRY_VARIABLES,
+    SERVICE_LINK,
     Variables,
     read_text_file,
     variable_name,
@@ -29,8 +30,7 @@ _ALIASES = {
     "log.level": "log_level",
 }
 _REGISTRY_PREFIXES = ("schema.registry.", "basic.auth.", "bearer.auth.")
-# Kubernetes sets these in every pod beside a service named convalesce-kafka.
-_SERVICE_LINK = r"kafka_(\w+_)?(port(_\d+_\w+)?|service_(host|port\w*))"
+_SERVICE_LINK = f"kafka_{SERVICE_LINK}"
 # What a provider's template leaves to be filled in: `{{ CLUSTER_API_KEY }}`, `${env:KEY}`.
 _PLACEHOLDER = r"\{\{ *[A-Z_]+ *\}\}|\$\{(env|file|dir):[^}]*\}"
 _SECRET_ENDINGS = (

@@ -85,7 +85,7 @@ class MskLogin:
         return self._token
 
     def _sign(self) -> tuple[str, float]:
-        from aws_msk_iam_sasl_signer import MSKAuthTokenProvider as Signer
+        from aws_msk_iam_sasl_signer import MSKAuthTokenProvider as Signer  # An optional extra.
 
         try:
             if self._role:

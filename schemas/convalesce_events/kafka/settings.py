@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from convalesce_events.kafka.msk import MskLogin
 
 Client = TypeVar("Client")
-Role = Literal["producer", "consumer", "admin"]
+ClientKind = Literal["producer", "consumer", "admin"]
 
 # Only that kind of client takes a property whose name starts with one of these.
 _ONLY_FOR = {
@@ -137,7 +137,7 @@ class KafkaSettings:
         return list(self._secrets)
 
     def config(
-        self, role: Role, *, defaults: Mapping[str, Any], required: Mapping[str, Any]
+        self, role: ClientKind, *, defaults: Mapping[str, Any], required: Mapping[str, Any]
     ) -> dict[str, Any]:
         """Gives one client's properties: the user's over `defaults`, and `required` over both."""
         foreign = tuple(start for other in _ONLY_FOR.keys() - {role} for start in _ONLY_FOR[other])
@@ -165,6 +165,7 @@ class KafkaSettings:
 
     def explain(self, error: Any) -> str:
         """Puts a `KafkaError` as one line that names the setting to look at, and no secret."""
+        # Loaded at the first failure, to keep a host's start short.
         from convalesce_events.kafka.errors import LOGIN_FAILED, advice_for, without_noise
 
         text = error.str()
@@ -263,7 +264,7 @@ class KafkaSettings:
         named = any(name.startswith("https.ca.") for name in self._properties)
         if named or not client_is_at_least(_HTTPS_CA_VERSION):
             return
-        import ssl
+        import ssl  # Slow to load, and only an OAuth login needs it.
 
         files = (ssl.get_default_verify_paths().cafile, self._properties.get("ssl.ca.location"))
         pems = [Path(f).read_text("ascii", "ignore") for f in files if f and Path(f).is_file()]

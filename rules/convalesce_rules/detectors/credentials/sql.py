@@ -75,8 +75,7 @@ def query_credentials(sql: str, find: Find) -> list[Span]:
     spans: list[Span] = []
     is_named = any(credentials.names_credential(reading.tokens) for reading in every)
     if is_named:
-        for start, end, replacement in blanks(sql, every, _is_credential_name):
-            spans.append(Span(start, end, replacement=replacement))
+        spans += blanks(sql, every, _is_credential_name)
     for reading in every:
         spans += _unquoted(reading.tokens)
         spans += _in_code(sql, reading, in_text)
