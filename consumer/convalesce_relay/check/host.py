@@ -27,12 +27,14 @@ def check_outbox(config: Config) -> str:
     outbox = inspect_outbox(config.variables)
     if outbox.problem:
         raise SetupProblem(outbox.problem)
-    if outbox.waiting:
-        waiting = counted(outbox.waiting, "event")
-        others = f"; {outbox.for_others:,} for another cluster or topic" * bool(outbox.for_others)
+    waiting = f"{counted(outbox.waiting, 'event')} waiting in {outbox.folder}"
+    if outbox.for_others:
         raise CheckWarning(
-            f"{waiting} waiting in {outbox.folder}{others}: run `convalesce-relay flush`"
+            f"{waiting}, {outbox.for_others:,} of them for another cluster or topic: run "
+            "`convalesce-relay flush`, with --adopt if that address or topic was a mistake"
         )
+    if outbox.waiting:
+        raise CheckWarning(f"{waiting}: run `convalesce-relay flush`")
     return f"{outbox.folder} is writable and empty"
 
 

@@ -37,7 +37,7 @@ PolicyFile = Annotated[str, typer.Argument(metavar="FILE", help="A policy, in TO
 RevisionNumber = Annotated[
     Optional[int], typer.Argument(metavar="[REVISION]", min=0, help="From `policy history`.")
 ]
-Yes = Annotated[bool, typer.Option("--yes", help="Go ahead even if more could then cross.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Go ahead even if it lets more data out.")]
 
 
 @commands.command(
@@ -69,7 +69,7 @@ def diff(
 def apply(file: PolicyFile, yes: Yes = False, as_json: AsJson = False) -> None:
     """Store a policy in place of the last one applied. Running relays follow within 2 s.
 
-    Exits with 2 if more could then cross, unless given --yes.
+    Exits with 2 if that would let more data out, unless given --yes.
     """
     text = read_policy(file, "policy file")
     changes = _open_changes()
@@ -80,7 +80,7 @@ def apply(file: PolicyFile, yes: Yes = False, as_json: AsJson = False) -> None:
 def accept(yes: Yes = False, as_json: AsJson = False) -> None:
     """Keep the relays' latest settings, and drop what they added before.
 
-    Exits with 2 if more could then cross, unless given --yes.
+    Exits with 2 if that would let more data out, unless given --yes.
     """
     changes = _open_changes()
     _carry_out(changes, changes.accept(), yes, as_json)
@@ -90,7 +90,7 @@ def accept(yes: Yes = False, as_json: AsJson = False) -> None:
 def rollback(number: RevisionNumber = None, yes: Yes = False, as_json: AsJson = False) -> None:
     """Return to the previous rules, or to those of a revision.
 
-    Exits with 2 if more could then cross, unless given --yes.
+    Exits with 2 if that would let more data out, unless given --yes.
     """
     changes = _open_changes()
     _carry_out(changes, changes.rollback(number), yes, as_json)

@@ -93,7 +93,7 @@ def _say_relays(found: Status) -> None:
         for warning in relay.warnings:
             say(f"    Warning: {warning}")
         if relay.looser:
-            say("    Its settings are looser than the rules. `policy accept` would let this cross:")
+            say("    Its settings are looser than the rules. `policy accept` would let out:")
             for line in relay.looser:
                 say(f"      {line}")
     if silence := found.relays.silence_warning():

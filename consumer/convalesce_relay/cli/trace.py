@@ -115,7 +115,7 @@ def _say_one(found: Optional[Trace]) -> None:
         return
     say(f"{found.observation_id}: {found.state.value}")
     if found.host is not None:
-        outcome = "Passed" if found.success else "Failed"
+        outcome = "Validation passed" if found.success else "Validation failed"
         subject = f"{found.checkpoint or '(forwarded)'} on {found.host}"
         say(f"  {outcome} at {moment(found.emitted_at)}: {subject}")
     if found.labels:

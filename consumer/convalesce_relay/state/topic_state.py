@@ -353,7 +353,7 @@ class RelayState(SenderState):
         if looser and looser != self._looser:
             log.warning(
                 "this relay's settings are looser than the stored rules, which stay in force. "
-                "`convalesce-relay policy accept` would let this cross: %s",
+                "`convalesce-relay policy accept` would let out: %s",
                 "; ".join(looser),
             )
         self._looser = looser

@@ -48,6 +48,7 @@ def test_an_entry_for_another_cluster_stays_there_when_it_was_set_aside(host):
 def test_the_command_counts_a_mistyped_topics_entries_and_adopts_them(host):
     waiting = host.configure(TOPIC=f"{host.pipeline.topic}x").emit()["observation_id"]
 
+    assert "with --adopt" in host.pipeline.run("check", "--role", "host").stdout
     done = host.pipeline.run("flush", "--json")
     assert (done.returncode, json.loads(done.stdout)["for_others"]) == (3, 1)
     assert f"1 for topic {host.pipeline.topic}x" in done.stderr
