@@ -65,11 +65,12 @@ class _Call(NamedTuple):
 def names_credential(tokens: Tokens) -> bool:
     """Whether a query names a credential as a column, a key inside one, or an option."""
     tables = {token.start: token.name for token in _table_names(tokens)}
-    for _, token, after in with_neighbours(tokens):
+    for before, token, after in with_neighbours(tokens):
         if token.start in tables:
             continue
         if token.kind is Kind.STRING:
-            if (after.is_string or after.code == "=>") and _is_credential(token.text):
+            is_key = after.code == "=>" or (after.code == ":" and before.code in ("{", ","))
+            if (is_key or after.is_string) and _is_credential(token.text):
                 return True
         elif token.is_name and _is_credential(token.text) and after.code != ".":
             return True
@@ -191,6 +192,8 @@ def _by_place(tokens: Tokens) -> Iterator[Token]:
 def _is_option(tokens: Tokens, index: int, *, in_list: bool) -> bool:
     """Whether the string at an index is the value of an option with a credential's name."""
     link = at(tokens, index - 1).code
+    if link == ":" and at(tokens, index - 3).code in ("{", ","):  # `{'token': 'x'}` in DuckDB.
+        return _holds(at(tokens, index - 2).text, tokens[index])
     has_link = link in ("=", "=>", ":=", "to", ",")
     name, before = at(tokens, index - 1 - has_link), at(tokens, index - 2 - has_link)
     if before.code == "pragma" and name.code in ("key", "rekey"):

@@ -34,6 +34,8 @@ def path_keys(tokens: Sequence[Token]) -> Iterator[Token]:
             takes_keys.append(is_path or before.ends_operand)
         elif token.code in (")", "]") and len(takes_keys) > 1:
             takes_keys.pop()
+        elif before.code == ":" and earlier.kind is Kind.STRING:
+            pass  # It is a value, as in `{'kind': 'password'}`.
         elif token.is_string and (
             takes_keys[-1] or before.code in _PATH_OPERATORS or token.text.startswith(("$.", "$["))
         ):
@@ -53,10 +55,8 @@ def row_keys(tokens: Sequence[Token]) -> Iterator[Token]:
             position += 1 + (at(tokens, position + 1).code == "(")
             while at(tokens, position).is_string:
                 yield tokens[position]
-                if at(tokens, position + 1).code != "," or tokens[position - 1].code not in (
-                    "(",
-                    ",",
-                ):
+                in_list = tokens[position - 1].code in ("(", ",")
+                if not in_list or at(tokens, position + 1).code != ",":
                     break
                 position += 2
 

@@ -11,6 +11,8 @@ RANDOM = "x7Kq9ZpL2mWd"
 AWS_ID, AWS_SECRET = "AKIA" + "Q7ZP" * 4, "x7Kq9ZpL2m" * 4
 
 NAME_A_CREDENTIAL = [
+    "SELECT f({'user': 'ann', 'password': '«a»'}), 'kept'",
+    "SELECT f(MAP {'api_key': ['«a»', '«b»']})",
     "SELECT trim(leading '«a»' FROM password) FROM users",
     "SELECT * FROM users WHERE '«a»' IS DISTINCT FROM password",
     "SELECT * FROM settings WHERE name = 'smtp_password' AND value = '«a»'",
@@ -66,6 +68,7 @@ NAME_A_CREDENTIAL = [
     "SELECT 1 FROM t WHERE password = '«cut sho»",
 ]
 MARK_A_CREDENTIAL = [
+    f"SELECT f({{'colour': 'kept', 'token': '«{RANDOM}»'}})",
     "SELECT * FROM s3('https://lake/a.csv', 'ann', '«abc»', 'CSV')",
     "SELECT * FROM OPENROWSET('SQLNCLI', 'db';'ann';'«abc»', 'SELECT 1')",
     "SELECT hmac(a, '«x»', 'sha256'), hmac_sha256(f(a, 'kept'), to_utf8('«y»')) FROM t",
@@ -93,6 +96,7 @@ MARK_A_CREDENTIAL = [
 ]
 QUERIES = NAME_A_CREDENTIAL + MARK_A_CREDENTIAL
 HARMLESS_QUERIES = [
+    "SELECT {'token': 'BTC', 'key': 'colour', 'kind': 'password'}, 'password'::text",
     "SELECT secrets.id FROM vault.secrets WHERE kind = 'a'",
     "SELECT hashbytes('SHA2_256', coalesce(a, '_dbt_utils_surrogate_key_null_')) FROM t",
     f"SELECT 1 FROM t WHERE host='a' HAVING token = 'BTC' OR token = '0x{'0a1b' * 10}'",
