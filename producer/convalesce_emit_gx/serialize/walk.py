@@ -27,6 +27,7 @@ _MAX_DEPTH = 64
 _NESTED_REPEAT_BYTES = 1_000_000
 # From this length on, a round trip through orjson beats a loop.
 _LONG_LIST = 24
+_LONG_LIST_OF_ROWS = 4
 # orjson's own forms of these differ from ours.
 _HAND_OVER = (
     orjson.OPT_PASSTHROUGH_DATACLASS
@@ -135,7 +136,8 @@ class _Walk:
         return plain
 
     def _list(self, source: list[Any], place: Location) -> Any:
-        if len(source) >= _LONG_LIST and (flat := _flat_copy(source)) is not None:
+        shortest = _LONG_LIST_OF_ROWS if source and type(source[0]) is dict else _LONG_LIST
+        if len(source) >= shortest and (flat := _flat_copy(source)) is not None:
             return flat
         depth = place[2] + 1
         return [
