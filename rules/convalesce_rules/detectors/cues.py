@@ -133,7 +133,7 @@ SQL_PHRASE = Cue(
 STATEMENT = Cue(r"\[sql: ", "[sql: ")
 # A login before a host: `://ann:x@`, `ann:x@`, `ann/x@//db`.
 USERINFO = Cue(
-    r'://[^"]*?@|:[^ "@]+@|@(?://|\(description|[\w.-]+:[0-9])|jdbc:oracle:',
+    r'://[^"/?#:]*(?::[^"]*?)?@|:[^ "@]+@|@(?://|\(description|[\w.-]+:[0-9])|jdbc:oracle:',
     "@",
     gate="@|jdbc:oracle:",
 )

@@ -5,20 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus
 
 from convalesce_rules.detectors import cues
 from convalesce_rules.detectors.escapes import LONGEST_DECODED, TooMuchToDecode
-from convalesce_rules.detectors.names import (
-    STEMS,
-    Secrecy,
-    label_of,
-    secrecy,
-    without_harmless_names,
-    without_surrogate_keys,
-)
-from convalesce_rules.detectors.prefilter import ESCAPED, Cue, Prefilter, literal_cue
+from convalesce_rules.detectors.harmless import without_harmless_names, without_surrogate_keys
+from convalesce_rules.detectors.names import STEMS, Secrecy, label_of, secrecy
+from convalesce_rules.detectors.prefilter import Cue, Prefilter, literal_cue
 from convalesce_rules.detectors.spans import (
     CREDENTIAL,
     DEFAULT_PERSONAL_KINDS,
@@ -145,7 +139,7 @@ class Detectors:
         is among them unless all it holds is a plain word under an ambiguous name.
         """
         suspects: set[str] = set()
-        for value in self._prefilter.candidates(document):
+        for value in self._candidates(document):
             if not isinstance(value, str):
                 if self.is_card(value):
                     suspects.add(str(value))
@@ -157,15 +151,26 @@ class Detectors:
                 suspects.add(value)
         return suspects
 
+    def _candidates(self, document: bytes) -> list[Any]:
+        """Lists the values that show a cue, but not texts that do so only for a harmless name."""
+        values = self._prefilter.candidates(document)
+        renamed = {
+            text: plain
+            for text in values
+            if isinstance(text, str)
+            and len(text) > _LONGEST_CLEARED_AT_ONCE
+            and (plain := without_harmless_names(text)) != text
+            and not self.has_own_secret(text)
+        }
+        showing = self._prefilter.strings_with_cues(renamed.values()) if renamed else set()
+        return [value for value in values if value not in renamed or renamed[value] in showing]
+
     def _findings(self, text: str, syntax: Syntax, label: str = "") -> _SearchResult:
         if known := self._known.get((text, syntax, label)):
             return known
-        # JSON cells with harmless keys are common, and far quicker to clear than to decode.
-        may_have_keys = syntax is Syntax.CELL and not self.has_own_secret(text)
-        found = self._prefilter.cues_in(without_surrogate_keys(text) if may_have_keys else text)
-        if may_have_keys and found - {ESCAPED} == {cues.AMBIGUOUS_NAME}:
-            plain = without_harmless_names(without_surrogate_keys(text))
-            found = found if plain == text or self._prefilter.cues_in(plain) else set()
+        plain = without_surrogate_keys(text) if syntax is Syntax.CELL else text
+        is_rewritten = plain != text and not self.has_own_secret(text)
+        found = self._prefilter.cues_in(without_harmless_names(plain) if is_rewritten else text)
         if syntax is Syntax.MESSAGE and len(text) > LONGEST_DECODED:
             if found <= {cues.STATEMENT}:
                 return _NOTHING

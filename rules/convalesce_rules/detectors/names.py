@@ -10,7 +10,6 @@ from __future__ import annotations
 import re
 from enum import Enum
 from functools import cache, lru_cache
-from operator import itemgetter
 
 from convalesce_rules.detectors.randomness import looks_like_a_password, looks_random
 from convalesce_rules.detectors.spans import contains_any, lazy
@@ -118,10 +117,8 @@ _BETWEEN_WORDS = lazy(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?:[^\w.]|_)+")
 # A name that ends in `key` or `id`, perhaps with a join's suffix: `account_key_x`.
 _KEY_NAME = lazy(r"(?i)(?:key|id)(?:[\W_]*(?:[xy]|left|right|old|new|hash|\d{1,2}))?\W*$")
 # An MD5, SHA-1 or SHA-256 digest, or a UUID.
-_SURROGATE = "[0-9a-f]{32}(?:[0-9a-f]{8}|[0-9a-f]{32})?|[0-9a-f]{8}(?:-[0-9a-f]{4}){4}[0-9a-f]{8}"
-_DIGEST_OR_UUID = lazy(rf"(?i)\{{?(?:{_SURROGATE})\}}?")
-_SURROGATE_FIELD = lazy(rf"""(ey(?<=[kK]ey)['"]: ?['"])(?:{_SURROGATE})(?=['"])""")
-_KEY_OR_TOKEN_FIELD = lazy(r"""(?:key|Key|token|Token)(?=['"]: ?['"]([^'"\\%&+]*)['"][,}])""")
+SURROGATE = "[0-9a-f]{32}(?:[0-9a-f]{8}|[0-9a-f]{32})?|[0-9a-f]{8}(?:-[0-9a-f]{4}){4}[0-9a-f]{8}"
+_DIGEST_OR_UUID = lazy(rf"(?i)\{{?(?:{SURROGATE})\}}?")
 _END_OF_QUOTED_KEY = lazy("""['"]:""")
 
 # For each kind of personal data: how a label for it ends, and words of which it has one.
@@ -162,16 +159,6 @@ def secrecy(name: str) -> Secrecy:
 def label_of(name: str) -> str:
     """Gives the kind of personal data that a column of this name holds, or an empty string."""
     return _label_of(name[-LONGEST_NAME:])
-
-
-def without_surrogate_keys(text: str) -> str:
-    """Empties each `"key": "<digest>"` in JSON or a repr. The name rule spares them in a cell."""
-    return _SURROGATE_FIELD().sub(itemgetter(1), text)
-
-
-def without_harmless_names(text: str) -> str:
-    """Drops `key` and `token` in JSON or a repr, wherever their value does not look random."""
-    return _KEY_OR_TOKEN_FIELD().sub(lambda name: name[0] * looks_random(name[1]), text)
 
 
 def as_pattern(table: str, separator: str) -> str:

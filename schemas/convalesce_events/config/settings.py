@@ -158,7 +158,7 @@ def own_secrets(variables: Variables) -> list[str]:
         for name in (*FILE_BACKED, "api_key")
         if name in variables and not name.startswith("seal_") and name != "gateway_tokens"
     ]
-    with suppress(ValueError):
-        tokens = _gateway_tokens(variables.get("gateway_tokens", ""))
+    with suppress(KeyError, ValueError):
+        tokens = _gateway_tokens(variables["gateway_tokens"])
         secrets += [token.get_secret_value() for _, token in tokens]
     return secrets + list(split_list(variables.get("seal_private_keys", "")))

@@ -115,6 +115,37 @@ def test_a_mask_or_a_harmless_field_hides_no_cue_beside_it(detectors, text):
     assert "hunter22" not in detectors().mask(text, Syntax.CELL)[0]
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        '{"key": "VALUE", "title": "Bad Day at Black Rock"}',
+        '{"token": "VALUE", "title": "Bad Day at Black Rock"}',
+        'key: "VALUE"\ntitle: Katerina Izmailova\ndirector: McCarey',
+        '<item key="VALUE"><title>Bad Day at Black Rock</title></item>',
+        "https://example.com/films?title=lost&key=VALUE&page=2",
+        "level=info message=evicted size=1024 key=VALUE shard=2",
+    ],
+)
+def test_a_field_named_key_is_cleared_only_with_an_ordinary_value(detectors, form):
+    ordinary, secret = form.replace("VALUE", "films-12"), form.replace("VALUE", "x7Kq9ZpL2mR4")
+    assert detectors().suspects(orjson.dumps([ordinary, secret])) == {secret}
+    assert "x7Kq9ZpL2mR4" not in detectors().mask(secret, Syntax.CELL)[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "the service role key=hunter at=noon was refused by the server",
+        '{"title": "Bad Day at Black Rock", "api key": "hunter"}',
+        "Driver=ODBC;Encrypt=yes;Timeout=30; key=hunter x=1;Port=2",
+        '<add key="password" value="hunter" kind="application setting"/>',
+        "https://example.com/films?title=lost&key=hunter22&page=2",
+    ],
+)
+def test_a_longer_name_or_a_neighbour_keeps_a_key_suspect(detectors, text):
+    assert text in detectors().suspects(orjson.dumps([text]))
+
+
 def test_a_small_clean_document_loads_no_detector_and_no_regex_library():
     code = """
 import sys

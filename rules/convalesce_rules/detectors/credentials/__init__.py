@@ -49,7 +49,8 @@ def _named(text: str, folded: str, syntax: Syntax, found: set[Cue]) -> Iterator[
         yield from named_values(text, folded, syntax, cues.FOREIGN_NAME in found)
     if cues.BAD_PORT in found:
         yield from bad_ports(text)
-    if cues.SQL_PHRASE in found or (has_name and _CODE_AND_QUOTE().search(folded)):
+    may_be_code = has_name and ("'" in text or '"' in text) and _CODE_AND_QUOTE().search(folded)
+    if may_be_code or cues.SQL_PHRASE in found:
         from convalesce_rules.detectors.credentials.sql import fragment_credentials
 
         for start, end in fragment_credentials(text):

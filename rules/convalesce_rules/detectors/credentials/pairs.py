@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from convalesce_rules.detectors.credentials.values import (
@@ -32,7 +32,6 @@ from convalesce_rules.detectors.spans import Range, Syntax, fold, lazy, run_leng
 
 # Finding names.
 
-_FOREIGN_WORD = lazy("|".join(map(fold, reversed(foreign_spellings()))).replace(" ", "[ _-]?"))
 # The last character of a name before `=`.
 _END_OF_PARAMETER = lazy(r"\w(?= {0,16}=)")
 _START_OF_NAME = lazy(r"[\w.-]*")  # Matched backwards.
@@ -175,7 +174,7 @@ def _names(
     """Yields each sensitive name with its place. It searches for stems, and not word by word."""
     stems = [*_stems(folded)]
     if has_foreign:
-        stems += (word.span() for word in _FOREIGN_WORD().finditer(folded))
+        stems += (word.span() for word in _foreign_word().finditer(folded))
     if with_parameters:
         stems += (ending.span() for ending in _END_OF_PARAMETER().finditer(folded))
     position = 0
@@ -192,6 +191,11 @@ def _names(
         is_name = is_unsafe or secrecy(name) is not Secrecy.ORDINARY
         if is_name and not _END_OF_BASE64().match(folded, position):
             yield start, position, name
+
+
+@cache
+def _foreign_word() -> re.Pattern[str]:
+    return re.compile("|".join(map(fold, reversed(foreign_spellings()))).replace(" ", "[ _-]?"))
 
 
 def _stems(folded: str) -> Iterator[Range]:
@@ -271,7 +275,7 @@ def _follows_credential_name(pair: _Pair, value: str, preview: str, quoted: bool
     is_announced = pair.link[1:].endswith(":") and (not is_prose or _LAST_WORD().match(preview))
     if is_announced or (quoted and (pair.link or not is_prose)):
         return True
-    is_password = "pass" in pair.word or "pw" in pair.word or _FOREIGN_WORD().search(pair.word)
+    is_password = "pass" in pair.word or "pw" in pair.word or _foreign_word().search(pair.word)
     return bool(is_password) and looks_like_a_password(value)
 
 
