@@ -74,7 +74,7 @@ class Stamp(NamedTuple):
 class Header:
     """The fields that all chunks of one result share: only names, verdicts and counts.
 
-    The document may have any shape. It has been through the rules, so its names are masked already.
+    The document may have any structure. It has been through the rules, so its names are masked.
     """
 
     def __init__(

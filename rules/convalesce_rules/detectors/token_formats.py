@@ -1,4 +1,4 @@
-"""Lists the shapes of the tokens that services issue."""
+"""Lists the formats of the tokens that services issue."""
 
 from __future__ import annotations
 
