@@ -63,8 +63,8 @@ class MissingTopic(SetupProblem):
 
     def __init__(self, topic: str) -> None:
         super().__init__(
-            f"topic {topic} does not exist: run `convalesce-relay topics create`, "
-            "or correct CONVALESCE_TOPIC"
+            f"topic {topic} does not exist: give CONVALESCE_TOPIC the same value on hosts and "
+            "relays, and if it has that already, run `convalesce-relay topics create`"
         )
 
 

@@ -13,7 +13,8 @@ _NO_CONNECTION = (
 )
 _SILENT = "Kafka did not answer in time: check <bootstrap.servers>, and that the brokers are up"
 _NO_TOPIC = (
-    "the topic does not exist: run `convalesce-relay topics create`, or fix CONVALESCE_TOPIC"
+    "the topic does not exist: give CONVALESCE_TOPIC the same value on hosts and relays, "
+    "and if it has that already, run `convalesce-relay topics create`"
 )
 _FEW_REPLICAS = (
     "too few replicas are in sync: check the brokers and the topic's min.insync.replicas"
