@@ -132,6 +132,13 @@ def test_column_names_that_are_made_of_covered_values_are_withheld(lab, reshape)
         without(rules, document, "ZQann", "ZQbob")
 
 
+def test_dummies_of_a_credentials_column_are_withheld_without_a_rule(lab):
+    frame = pd.DataFrame({"id": [1, 2], "password": ["ZQhunter2", "letmein"], "password_age": 3})
+    checks = [("expect_table_columns_to_match_set", {"column_set": ["id"]}), all_fail("id")]
+    document = run(lab, pd.get_dummies(frame, columns=["password"]), checks)
+    assert "password_age" in without(DEFAULTS, document, "ZQhunter2", "letmein")
+
+
 @pytest.mark.skipif(GX1, reason="only 0.x has this profiler")
 def test_with_samples_off_a_profilers_value_sets_are_counted(lab):
     from great_expectations.profile.user_configurable_profiler import UserConfigurableProfiler

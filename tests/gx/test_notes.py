@@ -59,6 +59,20 @@ def test_a_parameter_named_as_a_credential_is_masked_in_the_argument(delivery, p
     assert pattern[1]["regex"] in sent
 
 
+@only_1x
+def test_a_definition_names_the_parameters_of_a_suite_that_is_not_at_hand(delivery, project):
+    filled = (MATCHES, {"column": "note", "regex": {"$PARAMETER": "api_key"}})
+    result, _ = project.validate(
+        project.frame(), [filled, WRITTEN], parameters={"api_key": "ZQabc"}
+    )
+    definition = project.context.validation_definitions.get(result.suite_name)
+    project.context.suites.delete(result.suite_name)
+    forward_validation_result(result, definition)
+    sent = json.dumps(delivery.observation())
+    assert "ZQabc" not in sent
+    assert "paid" in sent
+
+
 def run_alone(project, built):
     batch = project.frame()
     suite = gx.ExpectationSuite("own", expectations=built)

@@ -17,6 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from convalesce_rules import Rules, Survey, parse_policy, split, validations
+from convalesce_rules.detectors import Detectors
 from tests.rules.detectors.cases import with_check_digit
 from tests.rules.documents import (
     applied,
@@ -159,6 +160,129 @@ def test_a_melted_columns_values_leave_every_list_in_the_same_form(chance, rules
     assert forms[1] == "Leeds"
     assert result["partial_unexpected_list"] == forms
     assert [each["value"] for each in result["partial_unexpected_counts"]] == forms
+
+
+def holders_of(chance, value):
+    """A column's name and a cell in which the defaults hide the value as a credential."""
+    name = chance.choice(CREDENTIALS)
+    return chance.choice(
+        [
+            ("doc", f"{name}={value}"),
+            ("doc", f"postgresql://ann:{value}@db/shop?{name}={value}"),
+            ("doc", json.dumps({"id": 7, name: value})),
+            ("doc", {"login": {name: value}}),
+            ("doc", {"seen": [f"{name}={value}"]}),
+            ("doc", [f"{name}={value}", "x"]),
+            ("token", value),
+        ]
+    )
+
+
+@settings(max_examples=200)
+@given(chances, st.sampled_from(LEVELS))
+def test_a_rule_shows_no_more_of_a_credential_than_the_defaults_do(chance, level):
+    """Two credentials of different shapes must give the same event, wherever they are repeated."""
+    seed, events = chance.random(), []
+    for value in ("x7Kq9ZpL2mW4rT8vB3nY", "Q4w8Zr2xT6pL9mK3vB7nY5cD1"):
+        chance = random.Random(seed)
+        column, cell = holders_of(chance, value)
+        rows = expectation(result={"unexpected_rows": [{column: cell}]}, column="id")
+        repeat = failing(chance.choice([column, "note"]), [f"tried {value} twice"])
+        entries = [chance.choice([failing(column, [cell]), rows]), repeat]
+        rules = policy_rules(f'[[rule]]\ncolumn = "{column}"\nvalues = "{level}"')
+        events.append(applied(rules, checkpoint(suite(*entries))))
+    assert events[0] == events[1]
+
+
+def test_a_shape_keeps_all_of_a_cell_but_its_credential():
+    entry = failing("doc", ["user=Ann password=Tr0ub4dor", "Ann 7"])
+    once = applied(column_rule("doc", "shape"), forwarded(suite(entry)))
+    listed = validations(once)[0].results[0]["result"]["partial_unexpected_list"]
+    assert listed == ["aaaa=Aaa aaaaaaaa=***", "Aaa 9"]
+    assert applied(column_rule("doc", "shape"), once)["payload"] == once["payload"]
+
+
+def test_with_samples_off_a_note_does_not_repeat_a_withheld_credential():
+    rows = expectation(result={"unexpected_rows": [{"password": "ZQhunter2"}]})
+    for first in (rows, failing("doc", ["password=ZQhunter2"])):
+        noted = expectation(column="id", meta={"note": "was ZQhunter2"})
+        assert "ZQhunter2" not in sent(Rules(send_samples=False), first, noted)
+
+
+@given(chances, st.sampled_from([str.upper, str.lower, str.title, str.swapcase]))
+def test_a_repeat_in_another_letter_case_is_hidden(chance, restyle):
+    value = word(chance, string.ascii_letters) + chance.choice(["", "É", "ß", " x"])
+    first, column = hiding(chance, value)
+    repeat = chance.choice(repeats_of(restyle(value), column))
+    assert value[:12].lower() not in sent(DEFAULTS, first, repeat).lower()
+
+
+@given(chances, st.sampled_from(LEVELS), st.sampled_from([None, *LEVELS]))
+def test_a_value_in_a_text_cell_that_a_rule_covers_is_hidden_throughout(chance, level, outer):
+    value, kept = word(chance), word(chance)
+    fields = {"email": value, "city": kept}
+    cell = chance.choice(
+        [
+            json.dumps(fields),
+            json.dumps({"user": [fields]}),
+            json.dumps([{"name": name, "value": each} for name, each in fields.items()]),
+            f"email={value}&city={kept}",
+            f"<a><email>{value}</email><city>{kept}</city></a>",
+        ]
+    )
+    policy = f'[[rule]]\ncolumn = "email"\nvalues = "{level}"\n'
+    policy += f'[[rule]]\ncolumn = "doc"\nvalues = "{outer}"' if outer else ""
+    text = sent(policy_rules(policy), failing("doc", [cell]), failing("note", [f"{value} {kept}"]))
+    assert value not in text
+    assert kept in text
+
+
+def found_names(rules, *names):
+    """Those of a table's unexpected columns that cross, in its rows and in checks of its schema."""
+    known = ["id", "a", "b", "c", "d", "e"]
+    found = {"observed_value": [*known, *names], "details": {"mismatched": {"unexpected": names}}}
+    schema = expectation("table_columns_to_match_set", found, column_set=known)
+    rows = expectation(result={"unexpected_rows": [dict.fromkeys(["id", *names], 1)]}, column="id")
+    texts = [sent(rules, rows), sent(rules, schema)]
+    in_rows, in_schema = ([name for name in names if json.dumps(name) in text] for text in texts)
+    assert in_rows == in_schema
+    return in_rows
+
+
+@pytest.mark.parametrize(
+    ("kept", "withheld"),
+    [
+        (["email_verified", "email_opt_in", "EMAIL_SENT_AT"], ["email_ann@example.com"]),
+        (["city_id", "City Code"], ["city_Paris"]),
+        ([], ["city_paris"]),
+        ([], ["city_ID"]),
+        ([], ["city_ahmed_id"]),
+        ([], ["email_verified", "email_pending"]),
+    ],
+)
+def test_a_found_name_crosses_if_it_only_describes_a_covered_column(kept, withheld):
+    rules = policy_rules('[[rule]]\ncolumn = ["email", "city"]\nvalues = "count"')
+    assert found_names(rules, *kept, *withheld) == kept
+
+
+@pytest.mark.parametrize(
+    ("kept", "withheld"),
+    [
+        (["password_changed_at"], ["password_hunter2", "password_letmein"]),
+        (["api_key_stripe"], ["db_pwd_p@ss word!"]),
+        (["password_hash", "password_argon2"], ["auth_token_" + "5f" * 30]),
+        (["secret_santa_2024", "password_lastChanged", "PASSWORD_MIN_LENGTH", "secret_q1"], []),
+    ],
+)
+def test_names_that_are_made_from_a_credentials_column_are_withheld_by_default(kept, withheld):
+    for _ in range(2):  # The detectors remember the texts that they have cleared.
+        assert found_names(DEFAULTS, *kept, *withheld) == kept
+
+
+def test_an_error_is_read_though_nothing_in_its_document_shows_a_cue():
+    document = checkpoint(suite(errored("refused {'token': 'letmein'}")))
+    assert not Detectors().suspects(orjson.dumps(document))
+    assert "letmein" not in json.dumps(applied(DEFAULTS, document))
 
 
 def test_a_short_or_common_hidden_value_takes_nothing_from_other_columns_or_from_names():

@@ -88,6 +88,8 @@ def forwarded_document(
         lambda: _forwarded_facts(suite_result, validator),
         {"": part(result, "result_url")},
     )
+    # A validation definition has the suite itself, wherever that is saved.
+    expectations = expectations or part(getattr(validator, "suite", None), "expectations")
     suite = _saved_suite(part(suite_result, "suite_name")) if expectations is None else expectations
     return _with_notes(document, suite_result, suite)
 

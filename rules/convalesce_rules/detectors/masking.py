@@ -11,7 +11,7 @@ from urllib.parse import quote, quote_plus
 from convalesce_rules.detectors import cues
 from convalesce_rules.detectors.escapes import LONGEST_DECODED, TooMuchToDecode
 from convalesce_rules.detectors.harmless import without_harmless_names, without_surrogate_keys
-from convalesce_rules.detectors.names import STEMS, Secrecy, label_of, secrecy
+from convalesce_rules.detectors.names import STEMS, Secrecy, ends_in_a_credential, label_of, secrecy
 from convalesce_rules.detectors.prefilter import Cue, Prefilter, literal_cue
 from convalesce_rules.detectors.spans import (
     CREDENTIAL,
@@ -220,7 +220,8 @@ class Detectors:
 
     def _is_clean(self, text: str) -> bool:
         """Tells whether a text that shows a cue holds nothing to mask after all."""
-        if secrecy(text) is not Secrecy.ORDINARY or label_of(text) in self._personal:
+        is_sensitive = secrecy(text) is not Secrecy.ORDINARY or label_of(text) in self._personal
+        if is_sensitive or ends_in_a_credential(text):
             return False
         # To clear a text pays only if it comes again, as a name or a query does, and a cell not.
         has_come_before = any((text, syntax, "") in self._known for syntax in Syntax)
@@ -260,8 +261,8 @@ def ids_among(name: str, values: Iterable[object]) -> set[object]:
     return lookalikes(name, values)
 
 
-def names_in(text: str) -> set[str] | None:
-    """Gives every name that has a value in a text, or None if the text is past the limits."""
+def names_in(text: str) -> dict[str, list[str]] | None:
+    """Gives the names in a text with their values, or None if the text is past the limits."""
     from convalesce_rules.detectors.structures import names_in
 
     return names_in(text)

@@ -105,6 +105,17 @@ _FACTS = r"""
   | at|on|date|time\w*|ts|utc|days|age|expir\w+|count|len\w*|stat(?:e|us)|strength|score|policy
   | scopes?|resets?|changes?|attempts|flag|valid|set|\w+ed
 """
+# Words that make a name a fact about another column, as in `email_verified`. The list is closed,
+# because any other word may be a value of that column, as in `status_married`.
+_DESCRIBING_WORDS = """
+    ids?|[ug]uid|key|code|type|kind|class|category|group|band|range|bucket|tier|level|rank|score
+  | status|source|provider|domain|format|currency|unit|frequency|version|policy|method|reason
+  | count|total|len|length|size|days|age|date|time|timestamp|ts|utc|year|month|at|on|by|in|out
+  | is|has|last|first|flag|opt|optin|optout|consent|preferences?|notifications?|marketing
+  | (?:un)?(?:verified|confirmed|subscribed)|valid|validated|verification|confirmation|checked
+  | created|updated|changed|modified|expires|expiry|reset|sent|opened|clicked|bounced?|enabled
+  | required|hint|question|attempts|history|strength
+"""
 # Romance languages say whose password it is after the word, as in `senha_usuario`.
 OWNERS = "(?:_(?:del?|do|du))?_(?:usuario|utilisateur|utente|cliente?|admin|acces+o)"
 # A name that starts like a flag or a count, as `has_password` and `num_tokens` do.
@@ -113,6 +124,9 @@ _FLAG = lazy(r"(?:^|\.)(?:has|is|use|uses|needs?|requires?|must|should|num|total
 _EVERYDAY_PHRASE = lazy(r"(?:trade|top) secret|\b(?:price|rent|cost|wage|pay|income|hours|hrs) pw$")
 _AZURE_SETTING = lazy("fs azure (?:account key|sas|account oauth2 client secret) ")
 _BETWEEN_WORDS = lazy(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?:[^\w.]|_)+")
+_SEPARATOR = lazy(r"(?<=[^\W_])[\W_]")
+_DESCRIPTION = lazy(rf"(?x)(?:(?:{_DESCRIBING_WORDS})\d?(?:[ ]|\Z))+")
+_WORD_OF_A_NAME = lazy(rf"(?x)[^\W\d]{{1,20}}|\w{{1,3}}|20\d\d|(?:argon|oauth|pbkdf)2|{FORMS}")
 
 # A name that ends in `key` or `id`, perhaps with a join's suffix: `account_key_x`.
 _KEY_NAME = lazy(r"(?i)(?:key|id)(?:[\W_]*(?:[xy]|left|right|old|new|hash|\d{1,2}))?\W*$")
@@ -159,6 +173,39 @@ def secrecy(name: str) -> Secrecy:
 def label_of(name: str) -> str:
     """Gives the kind of personal data that a column of this name holds, or an empty string."""
     return _label_of(name[-LONGEST_NAME:])
+
+
+def splits(name: str) -> list[tuple[str, str]]:
+    """Gives each way to read a column's name as another column's name and an ending."""
+    separators = _SEPARATOR().finditer(name[:LONGEST_NAME])
+    return [(name[: each.start()], name[each.end() :]) for each in separators]
+
+
+def is_description(ending: str) -> bool:
+    """Tells whether the ending of a name says something about a column, and so is no value."""
+    return len(ending) <= LONGEST_NAME and bool(_DESCRIPTION().fullmatch(_words(ending)))
+
+
+def is_plain_name(name: str) -> bool:
+    """Tells whether a name is made of words in one style, as people write a column's name."""
+    is_one_style = name.islower() or name.isupper() or name.istitle()
+    return is_one_style and all(map(_WORD_OF_A_NAME().fullmatch, re.split("[_ .]+", name.lower())))
+
+
+def credential_at_start(name: str) -> str:
+    """Gives the credential's name that a column's name starts with, if a value may follow it."""
+    for start, ending in splits(name):
+        if not start.replace(".", "_").isidentifier():
+            break
+        if name[len(start)] == "_" and secrecy(start) is Secrecy.CREDENTIAL:
+            return "" if is_description(ending) else start
+    return ""
+
+
+def ends_in_a_credential(name: str) -> bool:
+    """Tells a name that `get_dummies` made from a credential's column: `password_hunter2`."""
+    start = credential_at_start(name) if "_" in name[:LONGEST_NAME] else ""
+    return bool(start) and not is_plain_name(name[len(start) + 1 :])
 
 
 def as_pattern(table: str, separator: str) -> str:

@@ -84,9 +84,13 @@ def may_hold_more(value: Decoded) -> bool:
     return value.was_escaped or has_pairs or bool(_BRACKET_OR_ESCAPE().search(value))
 
 
-def names_in(text: str) -> set[str] | None:
-    """Gives every name that has a value in a text, or None if the text is past the limits."""
+def names_in(text: str) -> dict[str, list[str]] | None:
+    """Gives every name that has a value in a text, or None if the text is past the limits.
+
+    With each name come the values that a structure puts directly under it.
+    """
     decoder, seen = Decoder(text), {text}
+    values: dict[str, list[str]] = {}
     waiting = [(text, 0)]
     while waiting:
         text, layer = waiting.pop()
@@ -96,10 +100,13 @@ def names_in(text: str) -> set[str] | None:
             return None
         for pattern in _NAMES_IN_PROSE:
             decoder.names.update(pattern().findall(text))
+        for value, names in fields:
+            for name in names:
+                values.setdefault(name, []).append(str(value))
         inner = {str(value) for value, _ in fields if may_hold_more(value)} - seen
         seen |= inner
         waiting += ((value, layer + 1) for value in inner)
-    return {name.strip() for name in decoder.names} - {""}
+    return {name.strip(): values.get(name, []) for name in decoder.names if name.strip()}
 
 
 def _names_under(names: tuple[str, ...], slot: str | int) -> tuple[str, ...]:

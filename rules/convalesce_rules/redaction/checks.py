@@ -9,6 +9,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..detectors import ids_among
+from ..detectors.names import (
+    credential_at_start,
+    ends_in_a_credential,
+    is_description,
+    is_plain_name,
+    splits,
+)
 from ..detectors.neighbours import is_name_field, is_value_field
 from ..document.expectations import (
     COLUMN_ARGUMENTS,
@@ -31,8 +38,6 @@ _VALUE_FIELDS = ("partial_unexpected_list", "unexpected_list", "observed_value")
 _COUNT_FIELDS = ("partial_unexpected_counts", "value_counts")
 # An address, a number or a date, or the tuple that a pivot of several columns makes.
 _LIKE_A_VALUE = r"@|\d{5}|^[\d(+]"
-_BEFORE_SEPARATOR = r"(?<=[^\W_])[\W_]"
-_LONGEST_PREFIX = 128
 
 
 class Check(NamedTuple):
@@ -86,12 +91,26 @@ class Table:
             return True
         return decision.coverage is not None and decision.coverage.spells_out(str(name))
 
+    def spells_a_credential(self, name: str, decision: Decision) -> bool:
+        """Tells whether `get_dummies` may have made a found name from a credential's column.
+
+        `password_letmein` reads like any name, and is known only by others such as `password_x7Kq`.
+        """
+        start = credential_at_start(name)
+        if not start or self.knows_column(name, decision):
+            return False
+        return start in self._spread_credentials or ends_in_a_credential(name)
+
     def hidden_keys(self, row: Json, decision: Decision) -> list[str]:
         """Gives the keys of a row that may be values. Every row has the same, so it is cached."""
         key = decision, tuple(row)
         if key not in self._hidden_keys:
-            hidden = (name for name in row if self.may_be_a_value(name, decision, in_row=True))
-            self._hidden_keys[key] = [*hidden]
+            self._hidden_keys[key] = [
+                name
+                for name in row
+                if self.spells_a_credential(name, decision)
+                or (decision.strictest and self.may_be_a_value(name, decision, in_row=True))
+            ]
         return self._hidden_keys[key]
 
     def may_be_a_value(self, name: str | int, decision: Decision, *, in_row: bool = False) -> bool:
@@ -118,12 +137,41 @@ class Table:
         coverage = decision.coverage
         if coverage is None or coverage.has_default or re.search(_LIKE_A_VALUE, name):
             return True
-        ends = re.finditer(_BEFORE_SEPARATOR, name[:_LONGEST_PREFIX])
-        return any(
-            decision.level_by_name(prefix)
-            or (self.knows_column(prefix, decision) and coverage.level(prefix))
-            for prefix in (name[: end.start()] for end in ends)
-        )
+        for start, ending in splits(name):
+            is_known = self.knows_column(start, decision)
+            if decision.level_by_name(start) or (is_known and coverage.level(start)):
+                # Beside `status_pending`, `status_verified` is made of a value too.
+                is_fact = is_plain_name(name) and is_description(ending)
+                if start in self._starts_of_categories or not is_fact:
+                    return True
+        return False
+
+    @cached_property
+    def _spread_credentials(self) -> set[str]:
+        return set(map(credential_at_start, filter(ends_in_a_credential, self._unexpected_names)))
+
+    @cached_property
+    def _starts_of_categories(self) -> set[str]:
+        """The starts of those found names that go on with a plain word, which may be a value."""
+        names = filter(is_plain_name, self._unexpected_names)
+        return {start for name in names for start, end in splits(name) if not is_description(end)}
+
+    @cached_property
+    def _unexpected_names(self) -> set[str]:
+        """The columns that checks of the schema and failing rows show, and the suite does not.
+
+        It must be read before the first of them is withheld.
+        """
+        names: list[Any] = []
+        for entry in self.validation.results:
+            result = child(entry, "result")
+            found = result.get("observed_value")
+            if type(found) is list and OBSERVED.get(type_of(entry)) is Observed.SCHEMA:
+                names += found
+            for rows in map({**child(result, "details"), **result}.get, _ROW_FIELDS):
+                if type(rows) is list and rows and type(rows[0]) is dict:
+                    names += rows[0]
+        return {n for n in names if type(n) is str and n.casefold() not in self._expected_columns}
 
     @cached_property
     def _expected_columns(self) -> set[str]:

@@ -13,6 +13,7 @@ from urllib.parse import quote
 import orjson
 
 from ..detectors import MASK, Secrecy, secrecy
+from ..detectors.spans import fold
 from ..document.levels import SEND
 from ..document.markers import scalars_in, text_of
 
@@ -38,9 +39,10 @@ class Replacement(NamedTuple):
 
 
 class Repeats:
-    """The texts that must not show anywhere in one document."""
+    """The texts that must not show anywhere in one document, in any letter case."""
 
     def __init__(self) -> None:
+        # Values are kept in lower case. Names are kept as they are, since case tells them apart.
         self._distinctive: dict[str, Replacement] = {}
         self._lengths_by_start: dict[str, set[int]] = {}
         # By text, and then by the column in which it counts. None stands for any column.
@@ -48,6 +50,8 @@ class Repeats:
         self.columns: set[str | None] = set()
         """The columns in which something was hidden."""
         self.has_names = False
+        self.disguised: list[Any] = []
+        """The values that left as shapes or fingerprints, which must repeat nothing either."""
 
     def __bool__(self) -> bool:
         return bool(self.columns)
@@ -55,14 +59,15 @@ class Repeats:
     def add(self, value: Any, replacement: Replacement, column: str | None = None) -> None:
         """Remembers a hidden value, or each string and number inside it."""
         for text in map(text_of, scalars_in(value, keys=False)):
-            if text in self._distinctive or not text.strip("* ") or text == replacement.text:
+            if self._find(text) or not text.strip("* ") or text == replacement.text:
                 continue
             self.columns.add(column)
             if _is_everyday(text):
-                self._short.setdefault(text, {}).setdefault(column and column.lower(), replacement)
+                by_column = self._short.setdefault(fold(text), {})
+                by_column.setdefault(column and column.lower(), replacement)
             else:
                 for spelling in _spellings(text):
-                    self._index(spelling, replacement)
+                    self._index(fold(spelling), replacement)
 
     def add_name(self, name: str, public: str, reason: str) -> None:
         """Remembers a name, id or path, from which GX builds keys and links."""
@@ -78,9 +83,9 @@ class Repeats:
 
     def whole(self, text: str, column: str | None) -> Replacement | None:
         """Gives the replacement for a value of a column, if all of it is a hidden value."""
-        by_column = self._short.get(text, {})
+        by_column = self._short.get(fold(text), {})
         in_column = by_column.get(column and column.lower()) or by_column.get(None)
-        return self._distinctive.get(text) or in_column
+        return self._find(text) or in_column
 
     def replace(self, text: str, column: str | None, *, is_name: bool) -> tuple[str, list[str]]:
         """Gives the text without what was hidden, and the reasons for any change."""
@@ -101,31 +106,38 @@ class Repeats:
 
     def shown_in(self, node: Any) -> set[Any]:
         """Gives every string and number of a tree that may repeat something hidden."""
-        if not may_hold(node, json_spellings([*self._distinctive, *self._short])):
-            return set()
+        spellings = json_spellings([*self._distinctive, *self._short])
+        if spellings is not None and all(map(bytes.isascii, spellings)):
+            folded = orjson.dumps(node).lower()
+            if not any(spelling.lower() in folded for spelling in spellings):
+                return set()
         return {value for value in scalars_in(node) if self._may_be_in(text_of(value))}
 
     def _may_be_in(self, text: str) -> bool:
-        if text in self._distinctive or text in self._short or any(self._inside(text)):
+        if self._find(text) or any(self._inside(text)):
             return True
-        return bool(self._short) and not self._short.keys().isdisjoint(re.findall(_QUOTED, text))
+        short = self._short.keys()
+        return bool(short) and not short.isdisjoint(map(fold, [text, *re.findall(_QUOTED, text)]))
+
+    def _find(self, text: str) -> Replacement | None:
+        return self._distinctive.get(text) or self._distinctive.get(fold(text))
 
     def _index(self, text: str, replacement: Replacement) -> None:
         self._distinctive[text] = replacement
-        self._lengths_by_start.setdefault(text[:_SHORTEST_DISTINCTIVE], set()).add(len(text))
+        self._lengths_by_start.setdefault(fold(text[:_SHORTEST_DISTINCTIVE]), set()).add(len(text))
 
     def _inside(self, text: str) -> Iterator[tuple[int, int, Replacement]]:
         """Yields the longest hidden text at each place where one starts."""
-        starts = self._lengths_by_start
-        if len(starts) <= _FEW and not any(map(text.__contains__, starts)):
+        starts, folded = self._lengths_by_start, fold(text)
+        if len(starts) <= _FEW and not any(map(folded.__contains__, starts)):
             return
         covered_until = 0
         for start in range(len(text) - _SHORTEST_DISTINCTIVE + 1):
-            lengths = starts.get(text[start : start + _SHORTEST_DISTINCTIVE])
+            lengths = starts.get(folded[start : start + _SHORTEST_DISTINCTIVE])
             for length in sorted(lengths, reverse=True) if lengths else ():
                 end = start + length
                 is_new = covered_until < end <= len(text) and _stands_alone(text, start, end)
-                if is_new and (replacement := self._distinctive.get(text[start:end])):
+                if is_new and (replacement := self._find(text[start:end])):
                     yield start, end, replacement
                     covered_until = end
                     break
@@ -163,7 +175,9 @@ def _spellings(text: str) -> set[str]:
     if text.isalnum() and text.isascii():
         return {text}
     escaped = (repr(text)[1:-1], orjson.dumps(text).decode()[1:-1], text.replace("'", "''"))
-    return {text, quote(text), quote(text, safe=""), *escaped} - {MASK}
+    # Once a letter is escaped, its other case is spelt otherwise.
+    cases = (text, text.upper(), text.lower())
+    return {*cases, *escaped, *(quote(each, safe) for each in cases for safe in ("/", ""))} - {MASK}
 
 
 def _stands_alone(text: str, start: int, end: int) -> bool:

@@ -49,9 +49,8 @@ def walk(setup: Setup, document: Json, text: bytes, suspects: set[Any]) -> None:
     """
     hidden = Repeats()
     scopes = _walk(setup, document, suspects, None, hidden)
-    if hidden and (
-        hidden.has_names or hidden.shown_in([document["payload"], document["excluded"]])
-    ):
+    shown = [document["payload"], document["excluded"], hidden.disguised]
+    if hidden and (hidden.has_names or hidden.shown_in(shown)):
         document.clear()
         document.update(orjson.loads(text))
         suspects = suspects | hidden.shown_in(document)

@@ -10,18 +10,19 @@ import orjson
 from ...detectors import MASK, PERSONAL_KINDS, has_escapes, names_in
 from ...detectors.neighbours import neighbours
 from ...document import markers
-from ...document.levels import COUNT, FINGERPRINT, SECRET, SHAPE, unhashed
+from ...document.levels import COUNT, FINGERPRINT, SECRET, SEND, SHAPE, unhashed
 from ...document.markers import Json, is_marker, marker_for, text_of
 from ..decision import Column, strictness
 from ..masker import PATTERN, REASONS
 from ..repeats import Replacement
-from ..scope import Scope
+from ..scope import Log, Scope
 from .layouts import SCALAR
 from .trees import MASKED_CREDENTIAL, WITHHELD_CREDENTIAL
 
 _WITHHELD = marker_for(True)
 _MASKS = frozenset({MASK, *(f"<{kind}>" for kind in (*PERSONAL_KINDS, PATTERN))})
 _CONTAINERS = (dict, list)
+_CREDENTIAL_REASONS = frozenset({markers.CREDENTIAL, markers.SECRET, markers.OWN_SECRET})
 
 
 class Cells:
@@ -58,18 +59,19 @@ class Cells:
         scope, kind, level = self._scope, type(value), column.level
         if level < COUNT and (kind is str or kind in _CONTAINERS or scope.repeats):
             level = self._level(value, column)
-        is_credential = column.ambiguous_name and not level and column.holds_credential(value)
+        is_credential = column.ambiguous_name and level < SECRET and column.holds_credential(value)
         if is_counted and scope.is_counting:
             came_hidden = is_credential or _is_mask(value)
             scope.log.values.append((column.name, COUNT if came_hidden else level, 1))
         if value is None:
             return None
-        if level:
-            return self._hidden(value, column, level)
         if is_credential:
             scope.log.hidden.add(value, MASKED_CREDENTIAL, column.name)
-            self._reasons.add(markers.CREDENTIAL)
-            return MASK
+            if level < COUNT:
+                self._reasons.add(markers.CREDENTIAL)
+                return MASK
+        if level:
+            return self._hidden(value, column, level)
         if kind is dict:
             return self.row(value, column)
         if kind is list:
@@ -83,7 +85,7 @@ class Cells:
         """Handles a row's cells by their columns, or the keys inside a cell of column `within`."""
         scope = self._scope
         self._note_neighbours(row)
-        if within is None and scope.decision.strictest:
+        if within is None and (scope.decision.strictest or scope.suspects):
             for name in scope.table.hidden_keys(row, scope.decision):
                 scope.record(scope.column(name), COUNT, 1)
                 del row[name]
@@ -148,19 +150,27 @@ class Cells:
 
     def _level_inside(self, text: str, column: Column, highest: int) -> int:
         """Gives the strictest level, up to `highest`, of any name with a value in a cell's text."""
-        scope, names = self._scope, names_in(text)
-        if names is None:  # It is too large or too deep to be read.
+        scope, values = self._scope, names_in(text)
+        if values is None:  # It is too large or too deep to be read.
             return max(column.level, scope.decision.unknown.level)
+        names = set(values)
         if scope.decision.coverage:
-            names = names | scope.decision.coverage.paths_through(names)
+            names |= scope.decision.coverage.paths_through(names)
         if highest < SECRET:  # Other words are cells' content, and stay out of the log.
             names = set(filter(scope.decision.may_name_a_key, names))
-        inner = [scope.decision.column(name, column) for name in names]
-        inner = [each for each in inner if column.level < each.level <= highest]
-        for each in inner:
-            scope.log.columns.append(each.name)
-            scope.record(each, each.level, 1)
-        return max((each.level for each in inner), default=column.level)
+        level = column.level
+        for name in names:
+            inner = scope.decision.column(name, column)
+            if column.level < inner.level <= highest:
+                level = max(level, inner.level)
+                scope.log.columns.append(inner.name)
+                scope.record(inner, inner.level, 1)
+            else:  # The cell's own rule is as strict, but would not hide the value's repeats.
+                inner = scope.decision.column(name, _uncovered(column))
+            if SEND < inner.level <= highest:
+                for value in values.get(name) or values.get(name.rpartition(".")[2], ()):
+                    unsent_cells(scope).cell(value, inner)
+        return level
 
     def _hidden(self, value: Any, column: Column, level: int) -> Any:
         """Gives a value's shape, fingerprint or marker, and remembers it if it must not recur."""
@@ -170,9 +180,12 @@ class Cells:
         # Hashing what a host masked would claim that all those values are equal.
         if level < COUNT and self._path in scope.received and _is_mask(value):
             return value
+        public = self._without_credentials(value, column) if column.level < SECRET else value
+        if public == MASK != value and level < COUNT:
+            return MASK
         # `true` and `false` differ in shape, and so are withheld.
         if level < COUNT and not (level == SHAPE and (type(value) is bool or value == _WITHHELD)):
-            hidden, reason = scope.setup.masker.shape_or_fingerprint(value, level), REASONS[level]
+            hidden, reason = scope.setup.masker.shape_or_fingerprint(public, level), REASONS[level]
         elif value == _WITHHELD:
             return value
         else:
@@ -181,8 +194,43 @@ class Cells:
         if column.level == SECRET or (column.is_named_beside and column.level):
             text = hidden if hidden and type(value) not in _CONTAINERS else MASK
             scope.log.hidden.add(value, Replacement(text, reason, level), column.name)
+        elif hidden:
+            scope.log.hidden.disguised.append(value)
         # With no count, which a cell that only looks like a marker could fill with its own number.
         return dict(_WITHHELD) if hidden is None else hidden
+
+    def _without_credentials(self, value: Any, column: Column) -> Any:
+        """Masks a covered value as if no rule covered it, if there is a credential in it.
+
+        So its shape shows nothing of the credential, and whatever repeats that is hidden.
+        """
+        scope = self._scope
+        if not scope.suspects:
+            return value
+        unsent = unsent_cells(scope)
+        if type(value) in (dict, list, tuple):
+            copy = orjson.loads(orjson.dumps(value))
+            public = unsent.cell(copy, _uncovered(column))
+            reasons: Collection[str] = unsent._reasons
+        elif value in scope.suspects:
+            public, reasons = unsent._scope.scan_cell(value, column)
+        else:
+            return value
+        found = _CREDENTIAL_REASONS.intersection(reasons)
+        self._reasons |= found
+        return public if found else value
+
+
+def remember_hidden(scope: Scope, value: Any, column: Column) -> None:
+    """Looks into values that are withheld whole for any that must not be repeated elsewhere."""
+    column = _uncovered(column)
+    if (scope.suspects or scope.decision.singles_out_columns) and may_change(scope, value, column):
+        unsent_cells(scope).cell(orjson.loads(orjson.dumps(value)), column)
+
+
+def unsent_cells(scope: Scope) -> Cells:
+    """Gives a handler for cells that will not cross, which logs nothing but what it hides."""
+    return Cells(scope._replace(is_counting=False, log=Log(scope.log.hidden)), "", markers.SAMPLE)
 
 
 def hide(scope: Scope, holder: Json, name: str, where: str, column: Column, reason: str) -> None:
@@ -196,6 +244,7 @@ def hide(scope: Scope, holder: Json, name: str, where: str, column: Column, reas
     if scope.is_counting:
         scope.record(column, column.level, value)
     if column.level == COUNT:
+        remember_hidden(scope, value, column)
         scope.withhold(holder, name, where, reason)
     elif column.level == SECRET and not (type(value) is list and value.count(None) == len(value)):
         if not is_marker(value):
@@ -230,6 +279,11 @@ def may_change(scope: Scope, value: Any, column: Column) -> bool:
     return scope.decision.singles_out_columns and (
         str in map(type, items) and _may_name_a_key(scope, orjson.dumps(items).decode())
     )
+
+
+def _uncovered(column: Column) -> Column:
+    """Gives the column under no rule, and under a name that no rule or other column has."""
+    return column._replace(name="*", level=SEND)
 
 
 def _is_mask(value: Any) -> bool:

@@ -160,9 +160,11 @@ def _found_names(scope: Scope, holder: Json, name: str, where: str) -> None:
 
 def _is_hidden_name(scope: Scope, name: Any, position: Any) -> bool:
     """Whether a column's name that GX found may hold a value that is withheld here."""
-    if type(name) not in (str, int) or name == position or not scope.strictest:
+    if type(name) not in (str, int) or name == position:
         return False
-    return scope.table.may_be_a_value(name, scope.decision)
+    if scope.suspects and scope.table.spells_a_credential(str(name), scope.decision):
+        return True
+    return bool(scope.strictest) and scope.table.may_be_a_value(name, scope.decision)
 
 
 def _custom(scope: Scope, holder: Json, name: str, where: str) -> None:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...detectors.neighbours import is_name_field, is_value_field, neighbours
+from ...detectors.neighbours import is_name_field, is_value_field
 from ...document import markers
 from ...document.levels import COUNT, FINGERPRINT, SECRET, SEND
-from ...document.markers import Json, is_marker
+from ...document.markers import Json, is_marker, scalars_in
 from ..decision import strictness
 from ..scope import Scope
-from .cells import Cells, hide, may_change
+from .cells import Cells, hide, may_change, unsent_cells
 
 # A column that counts up from 0 or 1 through this many rows is taken for a serial id.
 _SHORTEST_RUN = 10
@@ -122,7 +122,7 @@ def _remember_named_values(scope: Scope, result: Json, name: str) -> None:
     if subject.level or not is_value_field(subject.name or ""):
         return
     values = result.get(_VALUES_BESIDE.get(name, ""))
-    unsent = Cells(scope._replace(is_counting=False), "", markers.SAMPLE)
+    unsent = unsent_cells(scope)
     for row, value in zip(result[name], values if type(values) is list else ()):
         words = row if type(row) is list else [row]
         if type(row) is dict:
@@ -161,11 +161,11 @@ def _withhold_rows(scope: Scope, holder: Json, name: str, where: str) -> None:
         scope.record(scope.decision.unknown, COUNT, listed[len(named) :] if named else listed)
         for column in (name for row in named for name in row):
             scope.record(scope.column(column), COUNT, 1)
-    if scope.min_level and scope.suspects and type(listed) is list:
-        # Numeric statistics still cross, and a maximum may be a value that its row named.
-        unsent = Cells(scope._replace(is_counting=False), "", markers.SAMPLE)
+    if scope.suspects and type(listed) is list:
+        # Statistics, notes and queries may still cross, and repeat a credential from a row.
+        unsent = unsent_cells(scope)
         for row in listed:
-            if type(row) is dict and neighbours(row):
+            if type(row) is dict and not scope.suspects.isdisjoint(scalars_in(row)):
                 unsent.row(row)
     scope.withhold(holder, name, where, markers.SAMPLE)
 
