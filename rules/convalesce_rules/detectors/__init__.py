@@ -3,8 +3,8 @@
 `masking` is the way in. It asks `prefilter` which `cues` a text shows, and hands a text that shows
 one to `search`. That runs the patterns in `credentials` and `personal`, and has `structures` decode
 the text by `formats` and `escapes`. `names` and `neighbours` hold the rules that text shares with
-rows and dicts, `randomness` tells generated text from words, and `spans` has the types that all
-share.
+rows and dicts, `randomness` tells generated text from words, `harmless` spares ordinary fields the
+search, and `spans` has the types that all share.
 
 To detect a service's token, add a row to `token_formats`. For any other detector, give it a cue in
 `cues`, and call it from `credentials` or `personal`.

@@ -156,7 +156,7 @@ class Prefilter:
             found = {cue for cue in likely if not cue.gate or cue.search(data, 0)}
             if self._any_token in found:
                 found.remove(self._any_token)
-                found.update(self._tokens[index] for index in self._token_set.Match(data))
+                found.update(self._tokens_in(data))
         else:
             found = {cue for cue in self._with_words(data) if cue.early_search(data, 0)}
         return set(self._cues) if _RARE_ESCAPE in found else found
@@ -168,7 +168,7 @@ class Prefilter:
             likely, marks = self._likely(flat)
             if not (likely or marks):
                 return []
-            values = {value for cue in likely for value in _values(document, flat, cue.search)}
+            values = _values_showing(likely, document, flat)
         else:
             values = self._new_values(document)
             marks = [mark for mark in _ESCAPE_STARTS if mark in flat]
@@ -221,6 +221,12 @@ class Prefilter:
         likely = {cue for word in words for cue in self._by_word[word]}
         likely.update(cue for cue in self._hinted if re.search(cue.hint, lowered))
         return likely
+
+    def _tokens_in(self, flat: bytes) -> list[Cue]:
+        """Tells which tokens a text shows. Only a long one pays for compiling them all again."""
+        if len(flat) > _PIECE:
+            return [self._tokens[index] for index in self._token_set.Match(flat)]
+        return [cue for cue in self._with_words(flat) if cue.lead and cue.early_search(flat, 0)]
 
     def _likely(self, flat: bytes) -> tuple[list[Cue], list[int]]:
         """Gives the cues that match or whose gate does, and the marks that may start an escape."""
@@ -345,14 +351,34 @@ def _replace(data: bytes, pairs: Iterable[tuple[bytes, bytes]]) -> bytes:
     return data
 
 
+def _values_showing(cues: list[Cue], document: bytes, flat: bytes) -> set[bytes]:
+    """Gives the values that show any of the cues.
+
+    Secrets make RE2 build states, and long cues dear ones. So short cues go first, and the strings
+    that they find are blanked.
+    """
+    values = set()
+    for cue in sorted(cues, key=lambda cue: len(cue.rest)):
+        blanked = bytearray(flat)
+        for start, end in _places(flat, cue.search):
+            values.add(document[start:end])
+            if flat.startswith(b'"', start):
+                blanked[start + 1 : end - 1] = b"x" * (end - start - 2)
+        flat = bytes(blanked)
+    return values
+
+
 def _values(document: bytes, flat: bytes, search: Search, inside: int = 1) -> Iterator[bytes]:
-    """Yields each value that holds a match, whose byte at `inside` lies within that value."""
+    return (document[start:end] for start, end in _places(flat, search, inside))
+
+
+def _places(flat: bytes, search: Search, inside: int = 1) -> Iterator[tuple[int, int]]:
+    """Yields the place of each value with a match, whose byte at `inside` lies within it."""
     position = 0
     while match := search(flat, position):
         start, position = _value_at(flat, position, match.start() + inside)
-        value = document[start:position]
-        if value.strip(b"eE"):  # `true` and `false` end like a number.
-            yield value
+        if flat[start:position].strip(b"eE"):  # `true` and `false` end like a number.
+            yield start, position
 
 
 def _value_at(data: bytes, outside: int, position: int) -> tuple[int, int]:
