@@ -77,7 +77,7 @@ def test_a_cue_hides_nothing_that_its_detector_would_find(detectors):
 
 
 def test_a_document_that_only_mentions_credentials_is_cleared(detectors):
-    harmless = queries.HARMLESS_QUERIES[:3] + personal.ORDINARY
+    harmless = queries.HARMLESS_QUERIES[1:4] + personal.ORDINARY
     used = detectors()
     for text in harmless:  # A long text is cleared only when it comes again.
         used.mask(text)
