@@ -16,7 +16,8 @@ GROUPS = {
     group.__name__: group
     for group in (
         *(relay.real_events, relay.throughput, relay.other_events, wide.policy),
-        *(host.real_actions, host.action, wide.other_results, host.cold, host.cold_and_distant),
+        *(host.real_actions, host.action, host.one_masked_value, wide.other_results),
+        *(host.cold, host.cold_and_distant),
         *(relay.scaling, relay.latency, relay.replay, policy.following, on_call.receipts),
         *(idle.idle, gateway.gateway),
         *(masking.long_errors, masking.linear_time, masking.failing_values),

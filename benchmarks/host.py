@@ -71,6 +71,16 @@ def action(bench):
         compare(bench, gx, rows)
 
 
+def one_masked_value(bench):
+    clean, masked = warm_milliseconds(bench, "ours", "1.x", ["small 30", "one-masked 30"])
+    bench.report(
+        "GX 1.x, 11 expectations and one masked value, against none",
+        f"{masked / clean:.2f}x as long: {masked:.1f} ms against {clean:.1f} ms",
+        "1.2x as long",
+        masked <= 1.2 * clean,
+    )
+
+
 def real_actions(bench):
     rows = [
         (title, results.job(name, HELD_OUT, runs=12, cells=200), goal)

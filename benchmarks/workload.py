@@ -43,6 +43,13 @@ def orders(seed, rows=1_000):
     )
 
 
+def orders_with_a_password(seed):
+    """Orders in which one failing value must be masked. It is a new one each time."""
+    frame = orders(seed)
+    frame.loc[0, "state"] = f"password=made-up-{seed}"
+    return frame
+
+
 def notes(seed, rows):
     """Support tickets, in which most lines hold an id, a time, an amount or a link."""
     chance = np.random.default_rng(seed)
@@ -86,6 +93,8 @@ def shape(name):
     """Expectations, a result format, and a frame for each seed."""
     if name in ("small", "sql"):
         return ELEVEN, "SUMMARY", orders
+    if name == "one-masked":
+        return ELEVEN, "SUMMARY", orders_with_a_password
     kind, _, rows = name.partition(":")
     if kind == "cells":
         form = "SUMMARY" if rows.endswith(":20") else "COMPLETE"
