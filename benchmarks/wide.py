@@ -13,7 +13,7 @@ COMMANDS = (
     *("--version", "keygen", "flush", "topics create", "run --drain", "adopt", "check", "status"),
     *("tail --no-follow", "dlq list", "dlq redrive", "replay --since 1h", "fleet", "audit"),
     *("policy apply {} --yes", "policy show", "policy history", "policy rollback --yes"),
-    *("policy clear --yes", "policy accept"),
+    *("policy clear", "policy accept"),
 )
 
 
