@@ -137,9 +137,16 @@ def far_receiver_rate(bench, relays, count, **settings):
             return [len(member["partitions"]) for member in members]
 
         wait_for(lambda: shares() == [12 // relays] * relays, "the group to split the partitions")
+        requests = pipeline.counter.requests
+        requests.clear()  # A relay starts by trying its key.
         pipeline.publish(values, partition=None)
-        wait_for(lambda: time.time() - 2 > (pipeline.counter.requests or [[1e99]])[-1][0], "quiet")
-        pipeline.counter.expect(count)
+
+        def has_all():
+            """Counts only once all is quiet, since counting takes a core from the relays."""
+            is_quiet = requests and time.time() - requests[-1][0] > 0.5
+            return is_quiet and len(pipeline.counter.arrivals()) == count
+
+        wait_for(has_all, "every event")
         assert [relay.stop() for relay in started] == [0] * relays
         return count / pipeline.counter.span
 
