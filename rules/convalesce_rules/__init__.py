@@ -31,8 +31,8 @@ most never meet a credential, a query or a policy.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .document.expectations import BUILT_IN_ARGUMENTS, COLUMN_ARGUMENTS, has_raised
-from .document.validations import (
+from convalesce_rules.document.expectations import BUILT_IN_ARGUMENTS, COLUMN_ARGUMENTS, has_raised
+from convalesce_rules.document.validations import (
     Validation,
     note_expectation,
     note_parameters,
@@ -40,17 +40,17 @@ from .document.validations import (
     note_unknown_parameters,
     validations,
 )
-from .engine import DEFAULT_MASK, MASK_ALL, Rules, parse_mask
-from .errors import CannotFit, MalformedDocument, PolicyError
+from convalesce_rules.engine import DEFAULT_MASK, MASK_ALL, Rules, parse_mask
+from convalesce_rules.errors import CannotFit, MalformedDocument, PolicyError
 
 if TYPE_CHECKING:
-    from .environment import CollectedSettings, collect_settings
-    from .observers import ColumnId, Findings, Observer, Survey, Tally
-    from .policy.file import parse_policy
-    from .policy.model import Policy, Rule
-    from .policy.selectors import matches
-    from .sizing.cutting import cut
-    from .sizing.splitting import split
+    from convalesce_rules.environment import CollectedSettings, collect_settings
+    from convalesce_rules.observers import ColumnId, Findings, Observer, Survey, Tally
+    from convalesce_rules.policy.file import parse_policy
+    from convalesce_rules.policy.model import Policy, Rule
+    from convalesce_rules.policy.selectors import matches
+    from convalesce_rules.sizing.cutting import cut
+    from convalesce_rules.sizing.splitting import split
 
 # Most hosts need none of these, so each is imported when it is first asked for.
 _MODULES = {

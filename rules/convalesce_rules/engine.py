@@ -13,18 +13,18 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from .detectors import DEFAULT_PERSONAL_KINDS, PERSONAL_KINDS
-from .document import markers
-from .document.markers import Json, marker_for
-from .document.validations import parts
-from .errors import MalformedDocument, PolicyError
-from .redaction.masker import Masker
-from .redaction.routes import needs_walk
+from convalesce_rules.detectors import DEFAULT_PERSONAL_KINDS, PERSONAL_KINDS
+from convalesce_rules.document import markers
+from convalesce_rules.document.markers import Json, marker_for
+from convalesce_rules.document.validations import parts
+from convalesce_rules.errors import MalformedDocument, PolicyError
+from convalesce_rules.redaction.masker import Masker
+from convalesce_rules.redaction.routes import needs_walk
 
 if TYPE_CHECKING:
-    from .environment import SettingsRules
-    from .observers import Observer
-    from .policy.model import Policy
+    from convalesce_rules.environment import SettingsRules
+    from convalesce_rules.observers import Observer
+    from convalesce_rules.policy.model import Policy
 
 DEFAULT_MASK = DEFAULT_PERSONAL_KINDS
 MASK_ALL = frozenset(PERSONAL_KINDS)
@@ -69,7 +69,7 @@ class Rules:
 
         @cache
         def settings() -> SettingsRules:
-            from .environment import SettingsRules  # Most hosts send no settings.
+            from convalesce_rules.environment import SettingsRules  # Most hosts send no settings.
 
             return SettingsRules(
                 send=send_settings, skip=skip, secret=settings_secret, own_secrets=secrets
@@ -78,9 +78,9 @@ class Rules:
         @cache
         def walker() -> Callable[[Json, bytes, set[Any]], None]:
             # A host whose results are all clean never pays for importing the walk.
-            from .redaction.decision import decide
-            from .redaction.scope import Setup
-            from .redaction.walk import walk
+            from convalesce_rules.redaction.decision import decide
+            from convalesce_rules.redaction.scope import Setup
+            from convalesce_rules.redaction.walk import walk
 
             decisions = lru_cache(_REMEMBERED_DECISIONS)(partial(decide, policies, masker.kinds))
             setup = Setup(
@@ -110,14 +110,16 @@ class Rules:
 
     def apply_and_split(self, text: bytes, max_bytes: int) -> list[bytes]:
         """Like `apply_json`, in chunks of at most the given size."""
-        from .sizing.splitting import split  # Few hosts ever meet a result that is so large.
+        from convalesce_rules.sizing.splitting import (
+            split,  # Few hosts ever meet a result that is so large.
+        )
 
         self.apply(document := _parsed(text))
         return [*map(_public, split(document, lambda chunk: len(_public(chunk)) <= max_bytes))]
 
     def apply_and_cut(self, text: bytes, max_bytes: int) -> bytes:
         """Like `apply_json`, with long lists and strings cut to fit the given size."""
-        from .sizing.cutting import cut  # Few results are so large.
+        from convalesce_rules.sizing.cutting import cut  # Few results are so large.
 
         self.apply(document := _parsed(text))
         cut(document, lambda smaller: len(_public(smaller)) <= max_bytes)

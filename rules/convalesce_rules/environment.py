@@ -17,10 +17,10 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from .detectors import Context, Detectors, Syntax, is_credential
-from .detectors.spans import fold, lazy
-from .document.markers import CREDENTIAL, SECRET
-from .redaction.fingerprints import derive_key, fingerprint
+from convalesce_rules.detectors import Context, Detectors, Syntax, is_credential
+from convalesce_rules.detectors.spans import fold, lazy
+from convalesce_rules.document.markers import CREDENTIAL, SECRET
+from convalesce_rules.redaction.fingerprints import derive_key, fingerprint
 
 MOST_ITEMS = 500
 LONGEST_VALUE = 300

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Optional, Protocol
 
 if TYPE_CHECKING:
-    from .policy.model import Rule
+    from convalesce_rules.policy.model import Rule
 
 # A datasource, an asset and a column. None is a name that is not known.
 ColumnId = tuple[Optional[str], Optional[str], Optional[str]]

@@ -38,7 +38,7 @@ def _name(table: str, separator: str = _SEPARATOR) -> str:
 
 def foreign_spellings() -> list[str]:
     """Lists the foreign names in each case and form, for cues fold only the case of ASCII."""
-    import unicodedata
+    import unicodedata  # Few hosts need it, and each would pay at import.
 
     spellings = set()
     for word in names.PASSWORD_WORDS:
@@ -102,7 +102,7 @@ NAME_IN_QUERY = Cue(
     *("select", "where"),
     gate="(?:select|where)[ (*]",
 )
-# An ambiguous name is in much ordinary text, so its cue includes the shape of its value.
+# An ambiguous name is in much ordinary text, so its cue includes the look of its value.
 AMBIGUOUS_NAME = Cue(
     _name(rf"{names.AMBIGUOUS_NAMES}|(?:{names.LEADING_NAMES})_[a-z0-9][\w-]*", _WITHIN_A_KEY)
     + f"(?:{_LISTED}|{_IN_CODE}|{_LINK}(?:{_IN_A_SENTENCE}|{_AFTER_A_COLON}))"
@@ -157,7 +157,7 @@ BAD_PORT = Cue(rf"{BAD_PORT_WORDS}|invalid literal for int\(", "invalid ", "nonn
 BEARER = Cue(r"bearer [^\"]", "bearer ")
 BASIC = Cue(r"basic +[a-z0-9+/]{4}", "basic ")
 
-# Credentials with a shape of their own.
+# Credentials with a format of their own.
 
 PRIVATE_KEY = Cue("private key(?: block)?-----|private-lines: ", "private")
 JWT = Cue(r"eyj[\w-]{8,}\.", "eyj")

@@ -9,9 +9,9 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from . import markers
-from .markers import FIELD_NAME, Json, is_declaration, unique
-from .validations import LONE_SUITE, RUN_RESULTS
+from convalesce_rules.document import markers
+from convalesce_rules.document.markers import FIELD_NAME, Json, is_declaration, unique
+from convalesce_rules.document.validations import LONE_SUITE, RUN_RESULTS
 
 _INDEX = r"\[(?:\d{1,7}|\*)\]"
 _STEP = rf"{_INDEX}|\.[^.\[]*"

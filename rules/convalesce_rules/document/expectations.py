@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from enum import Enum, auto
 
-from .markers import Json, child, is_marker
+from convalesce_rules.document.markers import Json, child, is_marker
 
 COLUMN_ARGUMENTS = ("column", "column_A", "column_B", "column_list")
 PATTERN_ARGUMENTS = frozenset(

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from ..detectors import Secrecy, label_of, secrecy
-from .markers import Json, child
-from .validations import Validation
+from convalesce_rules.detectors import Secrecy, label_of, secrecy
+from convalesce_rules.document.markers import Json, child
+from convalesce_rules.document.validations import Validation
 
 LONGEST_QUERY = 20_000
 CUT_MARK = " [cut]"

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from ..document.levels import LEVELS
-from .model import SELECTORS, Policy, Rule
+from convalesce_rules.document.levels import LEVELS
+from convalesce_rules.policy.model import SELECTORS, Policy, Rule
 
 _WILDCARDS = frozenset("*?[")
 

@@ -11,9 +11,16 @@ from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..document.levels import LEVELS, SEND
-from .model import Policy, Rule
-from .selectors import exact_spellings, matcher, matches, possible_spellings, stem, whole_spellings
+from convalesce_rules.document.levels import LEVELS, SEND
+from convalesce_rules.policy.model import Policy, Rule
+from convalesce_rules.policy.selectors import (
+    exact_spellings,
+    matcher,
+    matches,
+    possible_spellings,
+    stem,
+    whole_spellings,
+)
 
 _MOST_WORDS = 4096
 

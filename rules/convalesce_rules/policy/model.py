@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from .selectors import compile_pattern
+from convalesce_rules.policy.selectors import compile_pattern
 
 SELECTORS = ("datasource", "asset", "suite", "dataset_name", "column")
 

@@ -8,16 +8,16 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ..detectors import ids_among
-from ..detectors.names import (
+from convalesce_rules.detectors import ids_among
+from convalesce_rules.detectors.names import (
     credential_at_start,
     ends_in_a_credential,
     is_description,
     is_plain_name,
     splits,
 )
-from ..detectors.neighbours import is_name_field, is_value_field
-from ..document.expectations import (
+from convalesce_rules.detectors.neighbours import is_name_field, is_value_field
+from convalesce_rules.document.expectations import (
     COLUMN_ARGUMENTS,
     OBSERVED,
     QUERY_ARGUMENTS,
@@ -26,11 +26,11 @@ from ..document.expectations import (
     columns_named,
     type_of,
 )
-from ..document.levels import SECRET
-from ..document.markers import Json, child
-from ..document.origins import Origin
-from ..document.validations import Validation
-from .decision import Column, Decision, SelectorNames, strictness
+from convalesce_rules.document.levels import SECRET
+from convalesce_rules.document.markers import Json, child
+from convalesce_rules.document.origins import Origin
+from convalesce_rules.document.validations import Validation
+from convalesce_rules.redaction.decision import Column, Decision, SelectorNames, strictness
 
 # The fields that list rows or their index, and so not the checked column.
 _ROW_FIELDS = ("unexpected_rows", "unexpected_index_list", "partial_unexpected_index_list")

@@ -7,15 +7,15 @@ from copy import copy
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Optional
 
-from ..detectors import Context, Secrecy, is_credential, label_of, secrecy
-from ..document.levels import SECRET, SEND, unhashed
-from ..document.origins import Origin
+from convalesce_rules.detectors import Context, Secrecy, is_credential, label_of, secrecy
+from convalesce_rules.document.levels import SECRET, SEND, unhashed
+from convalesce_rules.document.origins import Origin
 
 if TYPE_CHECKING:
-    from ..policy.coverage import Coverage
-    from ..policy.model import Policy, Rule
-    from ..sql.graph import ColumnSources
-    from ..sql.lineage import Lineage
+    from convalesce_rules.policy.coverage import Coverage
+    from convalesce_rules.policy.model import Policy, Rule
+    from convalesce_rules.sql.graph import ColumnSources
+    from convalesce_rules.sql.lineage import Lineage
 
 _LONGEST_REMEMBERED_NAME = 256
 
@@ -221,7 +221,7 @@ def decide(
             return Decision(kinds, lineage=followed, unread_names=unread, labels=labels)
         return _unrestricted(kinds)
 
-    from ..policy.coverage import Coverage, RowSource  # Most hosts have no policy.
+    from convalesce_rules.policy.coverage import Coverage, RowSource  # Most hosts have no policy.
 
     lineage, table = _lineage(text) if text else None, origin.table.casefold()
     tables = {table, *table.split("/"), *(lineage.tables if lineage else ())} - {""}
@@ -243,6 +243,8 @@ def _joined(queries: tuple[str | None, ...]) -> str:
 
 @lru_cache(maxsize=256)
 def _lineage(query: str) -> Lineage:
-    from ..sql.lineage import Lineage  # A host without queries never loads the lexer.
+    from convalesce_rules.sql.lineage import (
+        Lineage,  # A host without queries never loads the lexer.
+    )
 
     return Lineage(query)

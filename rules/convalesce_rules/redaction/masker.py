@@ -10,15 +10,15 @@ from urllib.parse import unquote
 
 import orjson
 
-from ..detectors import CREDENTIAL, OWN_SECRET, Detectors, Syntax
-from ..detectors.spans import substitute
-from ..document import markers
-from ..document.levels import COUNT, FINGERPRINT, LEVELS, SEND, SHAPE
-from ..document.markers import Json, scalars_in, text_of
-from .fingerprints import derive_key, fingerprint
+from convalesce_rules.detectors import CREDENTIAL, OWN_SECRET, Detectors, Syntax
+from convalesce_rules.detectors.spans import substitute
+from convalesce_rules.document import markers
+from convalesce_rules.document.levels import COUNT, FINGERPRINT, LEVELS, SEND, SHAPE
+from convalesce_rules.document.markers import Json, scalars_in, text_of
+from convalesce_rules.redaction.fingerprints import derive_key, fingerprint
 
 if TYPE_CHECKING:
-    from ..policy.model import Rule
+    from convalesce_rules.policy.model import Rule
 
 REASONS = {SHAPE: markers.SHAPED, FINGERPRINT: markers.FINGERPRINTED, COUNT: markers.PERSONAL}
 PATTERN = "pattern"

@@ -9,8 +9,8 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import Any
 
-from ..detectors import Secrecy, secrecy
-from ..document.markers import is_marker
+from convalesce_rules.detectors import Secrecy, secrecy
+from convalesce_rules.document.markers import is_marker
 
 
 class ValueKind(IntEnum):

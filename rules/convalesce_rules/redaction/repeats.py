@@ -12,10 +12,10 @@ from urllib.parse import quote
 
 import orjson
 
-from ..detectors import MASK, Secrecy, secrecy
-from ..detectors.spans import fold
-from ..document.levels import SEND
-from ..document.markers import scalars_in, text_of
+from convalesce_rules.detectors import MASK, Secrecy, secrecy
+from convalesce_rules.detectors.spans import fold
+from convalesce_rules.document.levels import SEND
+from convalesce_rules.document.markers import scalars_in, text_of
 
 # A shorter value turns up by chance, so it counts only in its own column: whole, or in quotes.
 _SHORTEST_DISTINCTIVE = 6

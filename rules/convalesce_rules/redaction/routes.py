@@ -10,11 +10,11 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any, Callable
 
-from ..detectors import PERSONAL_KINDS
-from ..document.expectations import NOTHING_RAISED, QUERY_ARGUMENTS
-from ..document.markers import Json, is_declaration, is_marker
-from ..document.origins import Origin, readable
-from .options import ValueKind, needs_judging
+from convalesce_rules.detectors import PERSONAL_KINDS
+from convalesce_rules.document.expectations import NOTHING_RAISED, QUERY_ARGUMENTS
+from convalesce_rules.document.markers import Json, is_declaration, is_marker
+from convalesce_rules.document.origins import Origin, readable
+from convalesce_rules.redaction.options import ValueKind, needs_judging
 
 # Says whether a field's value, which is not empty, needs the walk.
 Guard = Callable[[Any], bool]
@@ -84,7 +84,10 @@ def _query(value: Any) -> bool:
 @lru_cache(maxsize=256)
 def _concerns_columns(query: str) -> bool:
     """Whether a query may give a credential or a labelled number a column with another name."""
-    from .decision import SelectorNames, decide  # Many hosts have no query.
+    from convalesce_rules.redaction.decision import (  # Many hosts have no query.
+        SelectorNames,
+        decide,
+    )
 
     return decide(
         (), frozenset(PERSONAL_KINDS), SelectorNames(), Origin(query=query)

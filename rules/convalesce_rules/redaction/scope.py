@@ -6,19 +6,19 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple, Optional, Protocol
 
-from ..detectors import MASK, Syntax
-from ..document.levels import COUNT, SECRET
-from ..document.markers import Json, is_field_name, is_marker, marker_for, text_of
-from ..document.origins import Origin
-from .batch import BatchIdentity
-from .checks import Check, Table
-from .decision import Column, Decision, SelectorNames
-from .masker import Masker, Match
-from .repeats import Repeats, Replacement
+from convalesce_rules.detectors import MASK, Syntax
+from convalesce_rules.document.levels import COUNT, SECRET
+from convalesce_rules.document.markers import Json, is_field_name, is_marker, marker_for, text_of
+from convalesce_rules.document.origins import Origin
+from convalesce_rules.redaction.batch import BatchIdentity
+from convalesce_rules.redaction.checks import Check, Table
+from convalesce_rules.redaction.decision import Column, Decision, SelectorNames
+from convalesce_rules.redaction.masker import Masker, Match
+from convalesce_rules.redaction.repeats import Repeats, Replacement
 
 if TYPE_CHECKING:
-    from ..environment import SettingsRules
-    from ..observers import Observer
+    from convalesce_rules.environment import SettingsRules
+    from convalesce_rules.observers import Observer
 
 _SCANNED = (str, int, float)
 _LONGEST_ID = 24

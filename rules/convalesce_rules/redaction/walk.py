@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from ..document import markers
-from ..document.declarations import narrowed
-from ..document.expectations import Observed
-from ..document.levels import COUNT, LEVEL_NAMES, SEND
-from ..document.markers import Json, child, is_declaration
-from ..document.origins import NO_ORIGIN, origin_of
-from ..document.validations import (
+from convalesce_rules.document import markers
+from convalesce_rules.document.declarations import narrowed
+from convalesce_rules.document.expectations import Observed
+from convalesce_rules.document.levels import COUNT, LEVEL_NAMES, SEND
+from convalesce_rules.document.markers import Json, child, is_declaration
+from convalesce_rules.document.origins import NO_ORIGIN, origin_of
+from convalesce_rules.document.validations import (
     RUN_RESULTS,
     Validation,
     absent_validations,
@@ -22,18 +22,18 @@ from ..document.validations import (
     run_results,
     validations,
 )
-from ..observers import Findings
-from .batch import BatchIdentity
-from .checks import Check, Table
-from .decision import Column, Decision, SelectorNames
-from .handlers.envelope import FIELD_NAMES, PAYLOAD, public_key
-from .handlers.validations import walk_validation
-from .masker import Masker
-from .repeats import Repeats
-from .scope import Log, PublicKey, Scope, Setup
+from convalesce_rules.observers import Findings
+from convalesce_rules.redaction.batch import BatchIdentity
+from convalesce_rules.redaction.checks import Check, Table
+from convalesce_rules.redaction.decision import Column, Decision, SelectorNames
+from convalesce_rules.redaction.handlers.envelope import FIELD_NAMES, PAYLOAD, public_key
+from convalesce_rules.redaction.handlers.validations import walk_validation
+from convalesce_rules.redaction.masker import Masker
+from convalesce_rules.redaction.repeats import Repeats
+from convalesce_rules.redaction.scope import Log, PublicKey, Scope, Setup
 
 if TYPE_CHECKING:
-    from ..policy.model import Rule
+    from convalesce_rules.policy.model import Rule
 
 _NO_VALIDATION = Validation("", {}, {})
 _NO_TABLE = Table(_NO_VALIDATION, SelectorNames(), NO_ORIGIN)

@@ -7,13 +7,13 @@ from typing import Any
 
 import orjson
 
-from ..document import markers
-from ..document.declarations import collapse
-from ..document.expectations import COLUMN_ARGUMENTS, has_raised
-from ..document.markers import Json, child, is_declaration, unique
-from ..document.validations import note_parameters, parts, validations
-from ..errors import CannotFit
-from ..redaction.handlers.results import RESULT
+from convalesce_rules.document import markers
+from convalesce_rules.document.declarations import collapse
+from convalesce_rules.document.expectations import COLUMN_ARGUMENTS, has_raised
+from convalesce_rules.document.markers import Json, child, is_declaration, unique
+from convalesce_rules.document.validations import note_parameters, parts, validations
+from convalesce_rules.errors import CannotFit
+from convalesce_rules.redaction.handlers.results import RESULT
 
 Fits = Callable[[Json], bool]
 """Tells whether a document or a chunk is within the size limit."""

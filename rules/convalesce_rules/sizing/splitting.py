@@ -9,12 +9,18 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from ..document.declarations import collapse
-from ..document.markers import Json, child, is_declaration, unique
-from ..document.origins import identity_of
-from ..document.validations import Validation, dataset_name, parts, validations
-from ..errors import CannotFit
-from .cutting import Fits, note_all_parameters, shrink, shrink_declarations, size_of
+from convalesce_rules.document.declarations import collapse
+from convalesce_rules.document.markers import Json, child, is_declaration, unique
+from convalesce_rules.document.origins import identity_of
+from convalesce_rules.document.validations import Validation, dataset_name, parts, validations
+from convalesce_rules.errors import CannotFit
+from convalesce_rules.sizing.cutting import (
+    Fits,
+    note_all_parameters,
+    shrink,
+    shrink_declarations,
+    size_of,
+)
 
 _MANY_CUTS = 64
 

@@ -51,6 +51,7 @@ def _named(text: str, folded: str, syntax: Syntax, found: set[Cue]) -> Iterator[
         yield from bad_ports(text)
     may_be_code = has_name and ("'" in text or '"' in text) and _CODE_AND_QUOTE().search(folded)
     if may_be_code or cues.SQL_PHRASE in found:
+        # Few texts need the SQL lexer, which is slow to load.
         from convalesce_rules.detectors.credentials.sql import fragment_credentials
 
         for start, end in fragment_credentials(text):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...detectors import Context, Syntax, is_credential
-from ...document import markers
-from ...document.expectations import (
+from convalesce_rules.detectors import Context, Syntax, is_credential
+from convalesce_rules.document import markers
+from convalesce_rules.document.expectations import (
     BOUND_ARGUMENTS,
     PATTERN_ARGUMENTS,
     PROFILER_META,
@@ -14,13 +14,11 @@ from ...document.expectations import (
     Observed,
     arguments_of,
 )
-from ...document.levels import COUNT, FINGERPRINT, SECRET
-from ...document.markers import Json, child
-from ..options import ValueKind
-from ..scope import Scope
-from . import batches, queries, results, samples, trees
-from .cells import hide, hide_guessable
-from .layouts import (
+from convalesce_rules.document.levels import COUNT, FINGERPRINT, SECRET
+from convalesce_rules.document.markers import Json, child
+from convalesce_rules.redaction.handlers import batches, queries, results, samples, trees
+from convalesce_rules.redaction.handlers.cells import hide, hide_guessable
+from convalesce_rules.redaction.handlers.layouts import (
     ANY,
     COLUMN_NAME,
     FLAG,
@@ -34,6 +32,8 @@ from .layouts import (
     nested,
     scalars,
 )
+from convalesce_rules.redaction.options import ValueKind
+from convalesce_rules.redaction.scope import Scope
 
 _TEXTS = (str, list)
 

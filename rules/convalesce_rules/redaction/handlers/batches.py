@@ -4,14 +4,25 @@ from __future__ import annotations
 
 import re
 
-from ...document import markers
-from ...document.markers import Json, is_marker
-from ..batch import A_FRAME
-from ..options import ValueKind
-from ..scope import Scope
-from . import queries, trees
-from .cells import hide
-from .layouts import FLAG, NUMBER, OBJECT, TEXT, Layout, generated, handled, lists, nested, scalars
+from convalesce_rules.document import markers
+from convalesce_rules.document.markers import Json, is_marker
+from convalesce_rules.redaction.batch import A_FRAME
+from convalesce_rules.redaction.handlers import queries, trees
+from convalesce_rules.redaction.handlers.cells import hide
+from convalesce_rules.redaction.handlers.layouts import (
+    FLAG,
+    NUMBER,
+    OBJECT,
+    TEXT,
+    Layout,
+    generated,
+    handled,
+    lists,
+    nested,
+    scalars,
+)
+from convalesce_rules.redaction.options import ValueKind
+from convalesce_rules.redaction.scope import Scope
 
 _FRAME_NAMES = r"\w*DataFrame|SQLQuery|<DATAFRAME>"
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import orjson
 
-from ...detectors import MASK, PERSONAL_KINDS, has_escapes, names_in
-from ...detectors.neighbours import neighbours
-from ...document import markers
-from ...document.levels import COUNT, FINGERPRINT, SECRET, SEND, SHAPE, unhashed
-from ...document.markers import Json, is_marker, marker_for, text_of
-from ..decision import Column, strictness
-from ..masker import PATTERN, REASONS
-from ..repeats import Replacement
-from ..scope import Log, Scope
-from .layouts import SCALAR
-from .trees import MASKED_CREDENTIAL, WITHHELD_CREDENTIAL
+from convalesce_rules.detectors import MASK, PERSONAL_KINDS, has_escapes, names_in
+from convalesce_rules.detectors.neighbours import neighbours
+from convalesce_rules.document import markers
+from convalesce_rules.document.levels import COUNT, FINGERPRINT, SECRET, SEND, SHAPE, unhashed
+from convalesce_rules.document.markers import Json, is_marker, marker_for, text_of
+from convalesce_rules.redaction.decision import Column, strictness
+from convalesce_rules.redaction.handlers.layouts import SCALAR
+from convalesce_rules.redaction.handlers.trees import MASKED_CREDENTIAL, WITHHELD_CREDENTIAL
+from convalesce_rules.redaction.masker import PATTERN, REASONS
+from convalesce_rules.redaction.repeats import Replacement
+from convalesce_rules.redaction.scope import Log, Scope
 
 _WITHHELD = marker_for(True)
 _MASKS = frozenset({MASK, *(f"<{kind}>" for kind in (*PERSONAL_KINDS, PATTERN))})

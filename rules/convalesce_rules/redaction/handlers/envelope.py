@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from ...document import markers
-from ...document.expectations import PROFILER_META
-from ...document.markers import Json, is_marker
-from ..scope import PublicKey, Scope
-from . import batches, exceptions, outcomes, results, trees
-from .arguments import RESULT_FORMAT
-from .layouts import (
+from convalesce_rules.document import markers
+from convalesce_rules.document.expectations import PROFILER_META
+from convalesce_rules.document.markers import Json, is_marker
+from convalesce_rules.redaction.handlers import batches, exceptions, outcomes, results, trees
+from convalesce_rules.redaction.handlers.arguments import RESULT_FORMAT
+from convalesce_rules.redaction.handlers.layouts import (
     ANY,
     FLAG,
     LIST,
@@ -21,7 +20,12 @@ from .layouts import (
     nested,
     scalars,
 )
-from .validations import EXPECTATION_CONFIG, EXPECTATION_RESULT, SUITE_RESULT
+from convalesce_rules.redaction.handlers.validations import (
+    EXPECTATION_CONFIG,
+    EXPECTATION_RESULT,
+    SUITE_RESULT,
+)
+from convalesce_rules.redaction.scope import PublicKey, Scope
 
 
 def public_key(scope: Scope, key: str) -> PublicKey:

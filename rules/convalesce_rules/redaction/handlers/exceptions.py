@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 
-from ...detectors import Syntax
-from ...document import markers
-from ...document.expectations import NOTHING_RAISED
-from ...document.levels import COUNT, SEND
-from ...document.markers import Json, is_marker
-from ..scope import Scope
-from . import queries, trees
-from .layouts import FLAG, TEXT, Layout, elsewhere, scalars
+from convalesce_rules.detectors import Syntax
+from convalesce_rules.document import markers
+from convalesce_rules.document.expectations import NOTHING_RAISED
+from convalesce_rules.document.levels import COUNT, SEND
+from convalesce_rules.document.markers import Json, is_marker
+from convalesce_rules.redaction.handlers import queries, trees
+from convalesce_rules.redaction.handlers.layouts import FLAG, TEXT, Layout, elsewhere, scalars
+from convalesce_rules.redaction.scope import Scope
 
 EXCEPTION = Layout(
     scalars(FLAG, "raised_exception"),

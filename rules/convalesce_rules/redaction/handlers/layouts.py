@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, Optional, Protocol
 
-from ...document import markers
-from ...document.levels import COUNT
-from ...document.markers import Json, is_field_name, is_marker
-from ..scope import Scope
-from . import trees
+from convalesce_rules.document import markers
+from convalesce_rules.document.levels import COUNT
+from convalesce_rules.document.markers import Json, is_field_name, is_marker
+from convalesce_rules.redaction.handlers import trees
+from convalesce_rules.redaction.scope import Scope
 
 
 class Handler(Protocol):

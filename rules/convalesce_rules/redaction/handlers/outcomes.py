@@ -5,16 +5,24 @@ from __future__ import annotations
 from typing import Any
 from urllib.parse import unquote
 
-from ...detectors import MASK
-from ...document import markers
-from ...document.markers import Json, child, is_field_name, is_marker, marker_for
-from ...document.validations import batch_id_in
-from ..options import ValueKind
-from ..repeats import Repeats
-from ..routes import has_outcomes
-from ..scope import Scope
-from . import trees
-from .layouts import ANY, FLAG, TEXT, Layout, elsewhere, lists, scalars
+from convalesce_rules.detectors import MASK
+from convalesce_rules.document import markers
+from convalesce_rules.document.markers import Json, child, is_field_name, is_marker, marker_for
+from convalesce_rules.document.validations import batch_id_in
+from convalesce_rules.redaction.handlers import trees
+from convalesce_rules.redaction.handlers.layouts import (
+    ANY,
+    FLAG,
+    TEXT,
+    Layout,
+    elsewhere,
+    lists,
+    scalars,
+)
+from convalesce_rules.redaction.options import ValueKind
+from convalesce_rules.redaction.repeats import Repeats
+from convalesce_rules.redaction.routes import has_outcomes
+from convalesce_rules.redaction.scope import Scope
 
 _ACTION = {**scalars(TEXT, "type name class"), **lists(TEXT, "site_names")}
 # These return links to results, whose paths are no secret.

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from ...detectors import Syntax, binds_credential
-from ...document import markers
-from ...document.levels import SECRET
-from ...document.markers import Json, is_marker
-from ...document.origins import CUT_MARK, LONGEST_QUERY, READER_QUERIES
-from ..options import ValueKind
-from ..scope import Scope
-from . import trees
+from convalesce_rules.detectors import Syntax, binds_credential
+from convalesce_rules.document import markers
+from convalesce_rules.document.levels import SECRET
+from convalesce_rules.document.markers import Json, is_marker
+from convalesce_rules.document.origins import CUT_MARK, LONGEST_QUERY, READER_QUERIES
+from convalesce_rules.redaction.handlers import trees
+from convalesce_rules.redaction.options import ValueKind
+from convalesce_rules.redaction.scope import Scope
 
 # Other text that holds a query is cut like one, once it is too long for anybody to read.
 LONGEST_TEXT = 100_000
@@ -49,7 +49,7 @@ def written_query(scope: Scope, holder: Json, name: str, where: str) -> None:
     is_repeating = scope.repeats and scope.repeats.replace(query, None, is_name=False)[1]
     _mask(scope._replace(repeats=None), holder, name, where)
     if is_repeating or decision.names_a_column(holder[name]):
-        from ...sql.literals import without_literals  # Few hosts ever need the lexer.
+        from convalesce_rules.sql.literals import without_literals  # Few hosts ever need the lexer.
 
         query = holder[name]
         holder[name] = without_literals(query, lambda n: scope.table.knows_column(n, decision))

@@ -5,15 +5,14 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ...document import markers
-from ...document.expectations import Observed
-from ...document.levels import COUNT, SEND
-from ...document.markers import Json, is_marker, marker_for
-from ..decision import Column, strictness
-from ..scope import Scope
-from . import queries, samples, trees
-from .cells import Cells, hide, hide_guessable, hide_set
-from .layouts import (
+from convalesce_rules.document import markers
+from convalesce_rules.document.expectations import Observed
+from convalesce_rules.document.levels import COUNT, SEND
+from convalesce_rules.document.markers import Json, is_marker, marker_for
+from convalesce_rules.redaction.decision import Column, strictness
+from convalesce_rules.redaction.handlers import queries, samples, trees
+from convalesce_rules.redaction.handlers.cells import Cells, hide, hide_guessable, hide_set
+from convalesce_rules.redaction.handlers.layouts import (
     ANY,
     COLUMN_NAME,
     FLAG,
@@ -28,6 +27,7 @@ from .layouts import (
     nested,
     scalars,
 )
+from convalesce_rules.redaction.scope import Scope
 
 _ROW_COUNT = r"\d+ unexpected rows?"  # As 0.18 words a query's count.
 _NUMBER_AS_TEXT = r"[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"

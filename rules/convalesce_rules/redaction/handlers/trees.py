@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ...detectors import MASK, Syntax, looks_random
-from ...detectors.neighbours import neighbours
-from ...document import markers
-from ...document.levels import SECRET
-from ...document.markers import Json, is_marker, marker_for
-from ..options import ValueKind, kind_under
-from ..repeats import Replacement
-from ..scope import Scope
+from convalesce_rules.detectors import MASK, Syntax, looks_random
+from convalesce_rules.detectors.neighbours import neighbours
+from convalesce_rules.document import markers
+from convalesce_rules.document.levels import SECRET
+from convalesce_rules.document.markers import Json, is_marker, marker_for
+from convalesce_rules.redaction.options import ValueKind, kind_under
+from convalesce_rules.redaction.repeats import Replacement
+from convalesce_rules.redaction.scope import Scope
 
 MASKED_CREDENTIAL = Replacement(MASK, markers.CREDENTIAL)
 WITHHELD_CREDENTIAL = Replacement(MASK, markers.SECRET, SECRET)

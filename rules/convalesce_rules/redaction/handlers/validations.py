@@ -7,9 +7,9 @@ from typing import Any
 
 import orjson
 
-from ...detectors import Context, is_credential
-from ...document import markers
-from ...document.expectations import (
+from convalesce_rules.detectors import Context, is_credential
+from convalesce_rules.document import markers
+from convalesce_rules.document.expectations import (
     NOTHING_RAISED,
     PARAMETER_FIELDS,
     PROFILER_META,
@@ -17,18 +17,18 @@ from ...document.expectations import (
     arguments_of,
     unmarked,
 )
-from ...document.levels import COUNT, SEND
-from ...document.markers import Json, child, is_field_name, is_marker, marker_for
-from ...document.origins import readable, sensitive_names
-from ..checks import check_of
-from ..decision import Decision
-from ..options import ValueKind
-from ..repeats import Repeats, json_spellings, may_hold, places_holding
-from ..routes import has_query_or_error, meta_needs_walk
-from ..scope import CachedConfiguration, Log, Scope
-from . import batches, exceptions, trees
-from .arguments import ARGUMENT_NAMES, ARGUMENTS, withhold_unwritten
-from .layouts import (
+from convalesce_rules.document.levels import COUNT, SEND
+from convalesce_rules.document.markers import Json, child, is_field_name, is_marker, marker_for
+from convalesce_rules.document.origins import readable, sensitive_names
+from convalesce_rules.redaction.checks import check_of
+from convalesce_rules.redaction.decision import Decision
+from convalesce_rules.redaction.handlers import batches, exceptions, trees
+from convalesce_rules.redaction.handlers.arguments import (
+    ARGUMENT_NAMES,
+    ARGUMENTS,
+    withhold_unwritten,
+)
+from convalesce_rules.redaction.handlers.layouts import (
     ANY,
     FLAG,
     LIST,
@@ -42,7 +42,11 @@ from .layouts import (
     nested,
     scalars,
 )
-from .results import RESULT
+from convalesce_rules.redaction.handlers.results import RESULT
+from convalesce_rules.redaction.options import ValueKind
+from convalesce_rules.redaction.repeats import Repeats, json_spellings, may_hold, places_holding
+from convalesce_rules.redaction.routes import has_query_or_error, meta_needs_walk
+from convalesce_rules.redaction.scope import CachedConfiguration, Log, Scope
 
 _CONFIG = "expectation_config."
 _REMEMBERED_CONFIGURATIONS = 8192
