@@ -359,8 +359,10 @@ def _values_showing(cues: list[Cue], document: bytes, flat: bytes) -> set[bytes]
     """
     values = set()
     for cue in sorted(cues, key=lambda cue: len(cue.rest)):
+        if not (places := [*_places(flat, cue.search)]):
+            continue
         blanked = bytearray(flat)
-        for start, end in _places(flat, cue.search):
+        for start, end in places:
             values.add(document[start:end])
             if flat.startswith(b'"', start):
                 blanked[start + 1 : end - 1] = b"x" * (end - start - 2)
