@@ -168,7 +168,7 @@ class Cells:
             else:  # The cell's own rule is as strict, but would not hide the value's repeats.
                 inner = scope.decision.column(name, _uncovered(column))
             if SEND < inner.level <= highest:
-                for value in values.get(name) or values.get(name.rpartition(".")[2], ()):
+                for value in values.get(name) or values.get(name.rpartition(".")[2]) or ():
                     unsent_cells(scope).cell(value, inner)
         return level
 
