@@ -121,6 +121,10 @@ class Cells:
     def ticket(self):
         return f"{self.text()}: I cannot reset my password, and the token in the e-mail has expired"
 
+    def complaint(self):
+        """It ends as a credential's name does, so it may name a neighbour and is read closely."""
+        return f"{self.text()}: I have forgotten my password."
+
     def user_agent(self):
         version = f"{self._digits(3)}.0.{self._digits(4)}.{self._digits(2)}"
         return f"Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 Chrome/{version} Safari/537.36"

@@ -46,7 +46,7 @@ REAL_EVENTS = {
     "credentials": ("20 failing cells, a tenth of them with a credential", 8_000, 10),
     "redirect": ("20 links with an encoded redirect", 4_000, 5),
     "json": ("20 JSON cells of 700 bytes, with keys named `token` and `key`", 2_000, 5),
-    "ticket": ("20 sentences that each mention a password", 600, 5),
+    "complaint": ('20 sentences that each end in "password"', 1_000, 5),
 }
 _BASELINE_SAMPLES = 500
 # By GX version: a title, a job of `workload.py`, and how many events are made of its results.

@@ -74,7 +74,7 @@ def reading(bench):
 
 
 def policy(bench):
-    count = bench.size(10_000)
+    count = bench.size(20_000)
     rules = [rule(column=f"*c{number}_*") for number in range(499)]
     text = "".join([*rules, rule("fingerprint", column="state")])
     theirs = relay.baseline(bench, bench.samples)

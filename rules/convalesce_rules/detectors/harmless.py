@@ -1,4 +1,4 @@
-"""Rewrites everyday uses of `key` and `token`, so that they show no cue.
+"""Rewrites everyday uses of `key`, `token` and `password`, so that they show no cue.
 
 These are common in cells, and far quicker to clear than to decode. The rewritten text serves only
 to look for cues: whatever else it holds shows its own.
@@ -28,6 +28,12 @@ _ORDINARY_FIELD = lazy(
        | [tT]oken(?<=['"][tT]oken)(?=['"]:[ ]?['"](?P<token>[^'"\\%&+]*)['"][,}}])""",
     re.VERBOSE,
 )
+# A noun that ends a clause, after which the sentence goes on in words: it announces no value.
+_END_OF_CLAUSE = lazy(
+    r"""password(?:(?<=[ ]my[ ].{8})|(?<=[ ](?:the|his|her|our)[ ].{8})|(?<=[ ]your[ ].{8}))
+        (?=[,.!?][ ][A-Za-z]+[ ][a-z]+[ ,.])""",
+    re.VERBOSE,
+)
 _LONGEST_START_OF_NAME = 24
 
 
@@ -37,8 +43,8 @@ def without_surrogate_keys(text: str) -> str:
 
 
 def without_harmless_names(text: str) -> str:
-    """Renames `key` and `token` where the name stands alone and its value is no credential."""
-    return _ORDINARY_FIELD().sub(_renamed, text)
+    """Renames a name that stands alone and has no value, or one that is no credential."""
+    return _END_OF_CLAUSE().sub("name", _ORDINARY_FIELD().sub(_renamed, text))
 
 
 def _renamed(field: re.Match[str]) -> str:

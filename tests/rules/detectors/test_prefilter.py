@@ -146,6 +146,21 @@ def test_a_longer_name_or_a_neighbour_keeps_a_key_suspect(detectors, text):
     assert text in detectors().suspects(orjson.dumps([text]))
 
 
+@pytest.mark.parametrize(
+    ("ending", "is_suspect"),
+    [
+        (", and the link in the e-mail has expired", False),
+        (". It is not accepted anywhere", False),
+        (".", True),
+        (", value=hunter22}", True),
+        (", and so the password is now hunter22", True),
+    ],
+)
+def test_a_password_that_only_ends_a_clause_is_cleared(detectors, ending, is_suspect):
+    text = f"Since Monday morning I cannot reset my password{ending}"
+    assert bool(detectors().suspects(orjson.dumps([text]))) is is_suspect
+
+
 def test_a_small_clean_document_loads_no_detector_and_no_regex_library():
     code = """
 import sys

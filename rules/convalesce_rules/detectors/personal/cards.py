@@ -137,7 +137,8 @@ def _is_part_of_more(folded: str, start: int, end: int) -> bool:
 
 
 def _passes_luhn(digits: str) -> bool:
-    return sum(map(int, digits[::-2] + digits[-2::-2].translate(_DOUBLED))) % 10 == 0
+    codes = (digits[::-2] + digits[-2::-2].translate(_DOUBLED)).encode()
+    return (sum(codes) - ord("0") * len(codes)) % 10 == 0
 
 
 def _is_barcode(digits: str) -> bool:
