@@ -135,7 +135,8 @@ STATEMENT = Cue(r"\[sql: ", "[sql: ")
 USERINFO = Cue(
     r'://[^"/?#:]*(?::[^"]*?)?@|:[^ "@]+@|@(?://|\(description|[\w.-]+:[0-9])|jdbc:oracle:',
     "@",
-    gate="@|jdbc:oracle:",
+    # A cell that is only an e-mail address does not pass it.
+    gate=r'[^"\w.+-][\w.+-]*@|@(?://|\(|[\w.-]+:[0-9])|jdbc:oracle:',
 )
 BASE64 = Cue(rf"[^\w+/-](?-i:{BASE64_STARTS})[\w+/-]{{8}}", "eyj", "ewo", "ew0k", "ls0t")
 PGPASS = Cue(r':(?:543[2-9]|6432|\*):[^ ":]+:[^ ":]+:', ":543", ":6432", ":*:")
