@@ -130,12 +130,14 @@ def _unready(world: World) -> list:
 
 
 def _follow_advice(run: Run) -> None:
-    """Does what the relays ask for, but only what the loss of the state topic can make needful."""
+    """Does what relays and errors ask for, but only what a loss of the state can make needful."""
     world = run.world
     if not world.relays:
         steps.start_relay(run)
         world.wait(1)
     advice = " ".join(world.why_unready(each) for each in _unready(world))
+    if world.processes[-1].exit_code == 1:
+        advice += world.processes[-1].stderr.getvalue()
     if run.checks.state_was_lost and "adopt" in advice:
         world.run("adopt")
     if run.checks.state_was_lost and "policy apply" in advice:

@@ -198,7 +198,8 @@ class StoredState:
         if key and bindings and not any(b.key.matches(key.get_secret_value()) for b in bindings):
             raise SetupProblem(
                 f"topic {self.settings.topic} is bound to another ingest key, so its rules may be "
-                "another team's: correct CONVALESCE_TOPIC, or unset CONVALESCE_INGEST_KEY"
+                "another team's: correct CONVALESCE_TOPIC, or unset CONVALESCE_INGEST_KEY. After "
+                "a key rotation, or a restore that undid one, run `convalesce-relay adopt` first"
             )
 
     def bind(self, kind: BindingKind, key: str) -> Destination:
