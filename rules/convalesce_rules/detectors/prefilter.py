@@ -46,7 +46,8 @@ _ESCAPE_STARTS = {
 # RE2 has no lookaround, and needs only to tell whether there is any.
 _ANY_ESCAPE = {**_ESCAPE_STARTS, ord("+"): rb"[\w\x80-\xff]\+(?:\D|\d\D|\d\d[^:])"}
 # A mask that is a whole value, and the sign before it. The relay meets each mask that a host made.
-_WHOLE_MASK = rb"""\*\*\*(?=["@]| '[,}]| (?!'|[^";=]*;)|[;&]\w+=)"""
+# A value may go on in an indented line, or up to a `;`.
+_WHOLE_MASK = rb"""\*\*\*(?=["@]| '[,}]| (?!'|  |[^";=]*;)|[;&]\w+=)"""
 _SIGN_OF_MASK = rb"""(?xi)
     (?: (?<=or)d | [nty] | (?<=[a-z]) )  # `password` and the like show a cue whatever follows them.
     (?: (?:=|:[ ]|[ ]':[ ]?[ ]') (?:bearer[ ]|basic[ ])? | (?<=bearer)[ ] ) \Z"""

@@ -103,6 +103,7 @@ def test_what_a_host_has_masked_and_plain_fields_show_no_cue(detectors, text):
     [
         "password=***hunter22",
         "password=*** pwd=hunter22",
+        "db:\n  password: ***\n    hunter22\n  port: 1",
         "UID=ann;PWD=*** hunter22;Server=db",
         "postgresql://ann:***@hunter22@db.example.com/shop",
         '{"api_key": "***", "password": "hunter22"}',
