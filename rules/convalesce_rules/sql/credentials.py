@@ -202,7 +202,8 @@ def _is_option(tokens: Tokens, index: int, *, in_list: bool) -> bool:
         return False
     if link == ",":  # It may be a list of columns, so two of call, name and value must tell.
         signs = in_list + _is_credential(name.text) + looks_random(tokens[index].text)
-        return name.is_string and signs > 1
+        follows_flag = name.text.startswith("--") and not tokens[index].text.startswith("--")
+        return name.is_string and signs + follows_flag > 1
     if name.name in _EVERYDAY_WORDS:
         return link != "=" and looks_random(tokens[index].text)
     if has_link:

@@ -13,6 +13,7 @@ AWS_ID, AWS_SECRET = "AKIA" + "Q7ZP" * 4, "x7Kq9ZpL2m" * 4
 NAME_A_CREDENTIAL = [
     "SELECT f({'user': 'ann', 'password': '«a»'}), 'kept'",
     "SELECT f(MAP {'api_key': ['«a»', '«b»']})",
+    "SELECT run(ARRAY['mysql', '--password', '«a»'])",
     "SELECT trim(leading '«a»' FROM password) FROM users",
     "SELECT * FROM users WHERE '«a»' IS DISTINCT FROM password",
     "SELECT * FROM settings WHERE name = 'smtp_password' AND value = '«a»'",
