@@ -46,7 +46,7 @@ def long_errors(bench):
         )
 
 
-def linear_time(bench, sizes=(10_000, 80_000)):
+def linear_time(bench, sizes=(5_000, 40_000)):
     def cost(unit, size):
         text = "password'@:%3d " + unit * (size // len(unit))
         return sum(cpu_seconds(Detectors(PERSONAL_KINDS).mask, text, one) for one in Syntax)
