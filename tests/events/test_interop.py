@@ -4,6 +4,7 @@ import json
 import subprocess
 from pathlib import Path
 
+import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
@@ -17,6 +18,7 @@ from tests.support.loopback import StandInRegistry
 READER = Path(__file__).parents[1] / "support" / "ReadEvent.java"
 
 
+@pytest.mark.needs_client("2.8")
 def test_confluents_own_serdes_and_ours_read_each_other():
     event = make_event(checkpoint="nächtlich", chunk_index=1, chunk_count=3)
     context = SerializationContext("events", MessageField.VALUE)

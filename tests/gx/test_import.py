@@ -27,7 +27,6 @@ def test_a_real_projects_results_arrive_under_the_hosts_rules(pipeline, tmp_path
     table, frame = (each["payload"] for each in pipeline.receiver.observations)
     assert table["datasources"] == {"warehouse": {"type": "sqlite", "database": None}}
     assert suites_in(table)[0]["statistics"]["evaluated_expectations"] == 7
-    assert "paid" in json.dumps(table)
-    for value in ("lost", "passing-note"):
+    for value in ("paid", "lost", "passing-note"):
         assert (value in json.dumps(table)) is (samples == "true")
     assert "passing-note" not in json.dumps(frame)

@@ -1,8 +1,11 @@
+import pytest
+
 from convalesce_events.codec import SCHEMA_TEXT, encode, with_registry_framing
 from tests.support.events import V1_TEXT, encode_v1, make_event
 from tests.support.loopback import StandInRegistry
 
 
+@pytest.mark.needs_client("2.8")
 def test_both_versions_in_both_framings_give_convalesce_the_same_observation(pipeline):
     event = make_event(labels={"team": "risk"}, outbox_depth=7)
     with StandInRegistry() as registry:

@@ -326,6 +326,7 @@ def test_a_paused_partition_is_silent_and_a_seek_after_resuming_decides(subject)
 
 
 @pytest.mark.parametrize("offset", [0, 99])
+@pytest.mark.needs_client("2.15.1")
 def test_an_offset_outside_the_log_becomes_its_start_or_an_error(subject, offset):
     subject.create().delete_before(2)
     assert subject.span() == (2, 3)

@@ -129,6 +129,7 @@ def test_headers_are_those_of_the_first_release_whatever_the_error_is_called(pla
     assert error_headers(rejection, topic, None, group) == then
 
 
+@pytest.mark.needs_client("2.15.1")
 def test_a_discard_needs_consent_and_settled_letters_leave_the_topic(pipeline):
     oldest, middle, newest = events = [make_event() for _ in range(3)]
     refuse(pipeline, events)
@@ -151,6 +152,7 @@ def test_a_discard_needs_consent_and_settled_letters_leave_the_topic(pipeline):
     assert pipeline.dead_letters() == []
 
 
+@pytest.mark.needs_client("2.15.1")
 def test_letters_that_were_moved_keep_their_names_times_and_order(pipeline):
     refuse(pipeline, [event := make_event()])
     pipeline.publish([event, *(f"bad {number}".encode() for number in range(4))])

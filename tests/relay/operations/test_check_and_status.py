@@ -95,6 +95,7 @@ def test_status_follows_the_work(bare_pipeline):
     assert re.match("warn .*1 relay running, 1 dead letter", checked(pipeline)["group"])
 
 
+@pytest.mark.needs_client("2.15.1")
 def test_status_knows_the_relays_place_after_the_groups_offsets_have_expired(pipeline):
     pipeline.publish([make_event(), make_event()])
     pipeline.drain()

@@ -155,6 +155,7 @@ def test_receipts_outlive_their_events_and_say_nothing_of_a_new_topic(pipeline):
 
 
 @pytest.mark.parametrize("lost_by", ["retention", "deletion"])
+@pytest.mark.needs_client("2.15.1")
 def test_without_its_receipt_nothing_is_called_delivered(pipeline, lost_by):
     _, refused, redriven, discarded = events = [make_event() for _ in range(4)]
     pipeline.publish(events)

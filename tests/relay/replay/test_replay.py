@@ -119,6 +119,7 @@ def test_progress_is_never_saved_past_an_event_that_has_no_receipt(pipeline, mon
     assert cluster.committed(group, pipeline.topic, [0])[0].offset == 0
 
 
+@pytest.mark.needs_client("2.15.1")
 def test_it_says_when_retention_has_been_at_the_range(pipeline):
     pipeline.publish(make_event() for _ in range(5))
     assert "retention" not in pipeline.run("replay", "--since", "1h").stderr

@@ -14,6 +14,8 @@ from tests.support.operating import commit, objects, produce, refuse
 from tests.support.pipeline import Pipeline
 from tests.support.waiting import wait_for
 
+NEW_PROTOCOL = pytest.param("consumer", marks=pytest.mark.needs_client("2.12"))
+
 
 def publish(pipeline, count):
     events = [make_event() for _ in range(count)]
@@ -47,6 +49,7 @@ def test_all_of_a_recreated_topic_is_delivered(pipeline, relay_is, protocol):
 
 
 @pytest.mark.parametrize(("removed_up_to", "lost"), [(0, 0), (8, 5)])
+@pytest.mark.needs_client("2.15.1")
 def test_after_its_offsets_expire_a_group_goes_on_from_where_it_was(pipeline, removed_up_to, lost):
     ids = publish(pipeline, 3)
     pipeline.drain()
@@ -59,7 +62,7 @@ def test_after_its_offsets_expire_a_group_goes_on_from_where_it_was(pipeline, re
     assert (ids_of(pipeline.receiver.observations), pipeline.committed()) == (ids, 10)
 
 
-@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+@pytest.mark.parametrize("protocol", ["classic", NEW_PROTOCOL])
 def test_of_two_relays_with_one_instance_id_one_exits_and_says_why(pipeline, protocol):
     settings = {"KAFKA_GROUP_INSTANCE_ID": "twin", "KAFKA_GROUP_PROTOCOL": protocol}
     relays = [pipeline.start("run", **settings)]
@@ -73,6 +76,7 @@ def test_of_two_relays_with_one_instance_id_one_exits_and_says_why(pipeline, pro
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("kafka")
+@pytest.mark.needs_client("2.12")
 def test_a_relay_that_its_group_turns_away_holds_until_it_can_join(tmp_path):
     with (
         Cluster(properties={"group.consumer.migration.policy": "disabled"}) as cluster,

@@ -21,6 +21,8 @@ from tests.support.waiting import wait_for
 
 QUICK_SESSION = {"KAFKA_SESSION_TIMEOUT_MS": 4000, "KAFKA_HEARTBEAT_INTERVAL_MS": 300}
 
+NEW_PROTOCOL = pytest.param("consumer", marks=pytest.mark.needs_client("2.12"))
+
 
 def publish(pipeline, count, partition=0):
     events = [make_event() for _ in range(count)]
@@ -124,7 +126,7 @@ def test_a_stalled_event_before_a_dead_letter_survives_a_kill(pipeline):
     assert {letter.value() for letter in pipeline.dead_letters()} == {b"bad"}
 
 
-@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+@pytest.mark.parametrize("protocol", ["classic", NEW_PROTOCOL])
 def test_relays_join_and_leave_during_slow_requests(bare_pipeline, protocol):
     pipeline = bare_pipeline.create_topics(partitions=6)
     ids = publish(pipeline, 3000, partition=None)
@@ -188,6 +190,7 @@ def test_a_sealed_event_holds_a_relay_that_has_no_key(pipeline):
     assert (len(pipeline.receiver.observations), pipeline.dead_letters()) == (1, [])
 
 
+@pytest.mark.needs_client("2.8")
 def test_a_registry_outage_holds_and_then_both_framings_are_read(pipeline):
     events = [make_event(), make_event()]
     with StandInRegistry() as registry:
@@ -204,6 +207,7 @@ def test_a_registry_outage_holds_and_then_both_framings_are_read(pipeline):
     assert [letter.value() for letter in pipeline.dead_letters()] == [unknown]
 
 
+@pytest.mark.needs_client("2.8")
 def test_a_registry_that_does_not_answer_delays_only_its_own_events(bare_pipeline):
     pipeline = bare_pipeline.create_topics(partitions=2)
     with StandInRegistry() as registry:

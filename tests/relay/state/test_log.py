@@ -126,6 +126,7 @@ def test_a_running_relay_keeps_the_newest_rules_through_a_restore(pipeline, foll
     assert sent(follow()) == WITHHELD
 
 
+@pytest.mark.needs_client("2.15.1")
 def test_what_expires_from_a_topic_that_is_not_compacted_is_restored(bare_pipeline):
     bare_pipeline.create_topic(bare_pipeline.state_topic)
     log = opened(bare_pipeline)
