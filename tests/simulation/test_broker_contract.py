@@ -28,6 +28,9 @@ from devtools.simulation import clients
 from devtools.simulation.broker import Broker
 from devtools.simulation.scheduler import Process, Scheduler
 
+# The in-memory broker imitates today's client, and the simulation deletes records.
+pytestmark = pytest.mark.needs_client("2.15.1")
+
 END = "end"
 CONSUMER = {
     "auto.offset.reset": "earliest",
@@ -326,7 +329,6 @@ def test_a_paused_partition_is_silent_and_a_seek_after_resuming_decides(subject)
 
 
 @pytest.mark.parametrize("offset", [0, 99])
-@pytest.mark.needs_client("2.15.1")
 def test_an_offset_outside_the_log_becomes_its_start_or_an_error(subject, offset):
     subject.create().delete_before(2)
     assert subject.span() == (2, 3)

@@ -11,6 +11,9 @@ from devtools.simulation.planted import FAULTS
 from devtools.simulation.product import Product
 from devtools.simulation.runner import simulate
 
+# The in-memory broker imitates today's client, and the simulation deletes records.
+pytestmark = pytest.mark.needs_client("2.15.1")
+
 SEEDS, SEEDS_A_TEST = 200, 20
 
 
