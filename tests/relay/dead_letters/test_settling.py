@@ -57,6 +57,7 @@ def interrupt_once(monkeypatch, owner, name, interruption):
     monkeypatch.setattr(owner, name, interrupted)
 
 
+@pytest.mark.needs_client("2.15.1")
 def test_the_list_agrees_with_a_plain_model_through_copies_marks_and_removals(pipeline, reader):
     chance, events, waiting = random.Random(7), [make_event() for _ in range(30)], set()
     command = settler(pipeline)
@@ -119,6 +120,7 @@ def test_nothing_is_deleted_by_offsets_that_now_mean_other_records(pipeline, rea
     assert listed(reader) == sorted([names[0], *names[2:]])
 
 
+@pytest.mark.needs_client("2.15.1")
 def test_a_copy_made_during_another_discard_brings_no_letter_back(pipeline, reader, monkeypatch):
     names = new_letters(pipeline, 4)
 
@@ -132,6 +134,7 @@ def test_a_copy_made_during_another_discard_brings_no_letter_back(pipeline, read
     assert listed(reader) == stored(pipeline) == sorted(names[::3])
 
 
+@pytest.mark.needs_client("2.15.1")
 def test_a_redrive_follows_letters_that_another_command_moves(pipeline, reader, monkeypatch):
     names = new_letters(pipeline, 3)
 
