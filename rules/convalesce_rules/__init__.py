@@ -20,7 +20,7 @@ These words have one meaning throughout:
     to withhold  to replace a whole value with a marker, `{"redacted": true}`
     level        what a column's values become: themselves, a shape, a fingerprint or a count
     covered      said of a column whose level is stricter than `send`
-    label        a name that announces personal data, as the column name `ssn` does
+    to announce  said of a name that tells what its value is, as the column name `ssn` does
     cue          a quick pattern that must match before a slower detector is run
     suspect      a value that shows a cue
 

@@ -21,7 +21,7 @@ _LONGEST_PATH = 2000
 
 
 def narrowed(
-    entries: Iterable[Json], payload: Json, keys: Mapping[str, str], fields: Collection[str]
+    declarations: Iterable[Json], payload: Json, keys: Mapping[str, str], fields: Collection[str]
 ) -> list[Json]:
     """Keeps each path as far as it names GX's own `fields`, or keys that the payload shows anyway.
 
@@ -30,8 +30,8 @@ def narrowed(
     is_common = re.compile(_COMMON_PATH).fullmatch
     unchanged = LONE_SUITE  # The path of the validation last seen, unless it was renamed.
     kept = []
-    for entry in entries:
-        path, reason = entry["path"], entry["reason"]
+    for declaration in declarations:
+        path, reason = declaration["path"], declaration["reason"]
         if not path.startswith(unchanged):
             key = _validation_key(path, keys)
             if key is not None and keys[key] == key:
@@ -52,16 +52,16 @@ def _public_reason(reason: str) -> str:
     return markers.UNCLASSIFIED
 
 
-def collapse(entries: Iterable[Json], *, keys: Iterable[str] = ()) -> list[Json]:
+def collapse(declarations: Iterable[Json], *, keys: Iterable[str] = ()) -> list[Json]:
     """Merges declarations, by writing `*` for each index and for the validations' `keys`."""
     known = dict.fromkeys(keys, "*")
     collapsed = []
-    for entry in filter(is_declaration, entries):
-        path = entry["path"]
+    for declaration in filter(is_declaration, declarations):
+        path = declaration["path"]
         key = _validation_key(path, known)
         if key is not None:
             path = f"{RUN_RESULTS}.*{path[len(RUN_RESULTS) + 1 + len(key) :]}"
-        collapsed.append({"path": re.sub(_INDEX, "[*]", path), "reason": entry["reason"]})
+        collapsed.append({"path": re.sub(_INDEX, "[*]", path), "reason": declaration["reason"]})
     return unique(collapsed)
 
 

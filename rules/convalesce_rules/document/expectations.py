@@ -1,8 +1,4 @@
-"""Lists the arguments of GX's built-in expectations, and what each expectation observes.
-
-Here and in `redaction`, an `entry` is one expectation's result: an item of a validation's
-`results`.
-"""
+"""Lists the arguments of GX's built-in expectations, and what each expectation observes."""
 
 from __future__ import annotations
 
@@ -78,15 +74,15 @@ OBSERVED = {
 }
 
 
-def type_of(entry: Json) -> str:
-    """Gives the type of an entry's expectation, such as `expect_column_to_exist`."""
-    config = child(entry, "expectation_config")
+def type_of(expectation_result: Json) -> str:
+    """Gives the type of an expectation, such as `expect_column_to_exist`."""
+    config = child(expectation_result, "expectation_config")
     name = config.get("type") or config.get("expectation_type")
     return name if type(name) is str else ""
 
 
-def arguments_of(entry: Json) -> Json:
-    return unmarked(child(entry, "expectation_config"), "kwargs")
+def arguments_of(expectation_result: Json) -> Json:
+    return unmarked(child(expectation_result, "expectation_config"), "kwargs")
 
 
 def columns_named(arguments: Json) -> list[object]:
@@ -99,9 +95,9 @@ def columns_named(arguments: Json) -> list[object]:
     return names if type(names) is list else []
 
 
-def has_raised(entry: Json) -> bool:
+def has_raised(expectation_result: Json) -> bool:
     """Tells whether an expectation raised. GX gives one record, or one for each failed metric."""
-    info = child(entry, "exception_info")
+    info = child(expectation_result, "exception_info")
     if "raised_exception" in info:
         return info["raised_exception"] is True
     return any(child(info, metric).get("raised_exception") is True for metric in info)

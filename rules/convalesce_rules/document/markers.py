@@ -67,18 +67,18 @@ REASONS = frozenset(
 )
 
 
-def is_declaration(entry: Any) -> bool:
+def is_declaration(item: Any) -> bool:
     """Tells whether an item of `excluded` is exactly a path and a reason."""
     return (
-        type(entry) is dict
-        and len(entry) == 2
-        and type(entry.get("path")) is type(entry.get("reason")) is str
+        type(item) is dict
+        and len(item) == 2
+        and type(item.get("path")) is type(item.get("reason")) is str
     )
 
 
-def unique(entries: Iterable[Json]) -> list[Json]:
+def unique(declarations: Iterable[Json]) -> list[Json]:
     """Drops repeated declarations."""
-    return list({(entry["path"], entry["reason"]): entry for entry in entries}.values())
+    return list({(each["path"], each["reason"]): each for each in declarations}.values())
 
 
 def marker_for(value: Any) -> Json:

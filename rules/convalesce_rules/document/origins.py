@@ -32,7 +32,7 @@ class Origin(NamedTuple):
     """None for a query that the document does not hold whole, which may read anything."""
     is_sql: bool = False
     unread_names: frozenset[str] = frozenset()
-    """The credentials' names and the labels in what there is of a query that is not followed."""
+    """The names such as `password` or `ssn` in what there is of a query that is not followed."""
 
 
 NO_ORIGIN = Origin()
@@ -68,7 +68,7 @@ def readable(query: object) -> str | None:
 
 
 def sensitive_names(query: object) -> frozenset[str]:
-    """Gives the words of a query that are a credential's name, or a label such as `ssn`."""
+    """Gives the words of a query that announce a credential or personal data, as `ssn` does."""
     words = set(re.findall(r"\w+", query)) if type(query) is str else ()
     return frozenset(
         word for word in words if secrecy(word) is Secrecy.CREDENTIAL or label_of(word)

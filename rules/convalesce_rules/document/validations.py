@@ -86,7 +86,7 @@ class Validation:
     @property
     def results(self) -> list[Json]:
         results = self.body.get("results")
-        return [entry for entry in results if type(entry) is dict] if type(results) is list else []
+        return [each for each in results if type(each) is dict] if type(results) is list else []
 
     @property
     def first(self) -> int:
@@ -109,16 +109,18 @@ class Validation:
                 given.update(group)
         return given
 
-    def filled_from_parameters(self, index: int, entry: Json, values: list[Any]) -> list[str]:
+    def filled_from_parameters(
+        self, index: int, expectation_result: Json, values: list[Any]
+    ) -> list[str]:
         """Lists an expectation's arguments that may have come from run-time parameters.
 
         They are those that the host or GX noted, and those that equal one of the parameters'
         `values`.
         """
-        config = child(entry, "expectation_config")
+        config = child(expectation_result, "expectation_config")
         noted = child(self.context, "parameter_arguments").get(str(index))
         filled = [*noted] if type(noted) is list else []
-        for meta in (child(config, "meta"), child(entry, "meta")):
+        for meta in (child(config, "meta"), child(expectation_result, "meta")):
             filled += child(meta, "substituted_parameters")
         unknown = self.context.get("parameters_unknown")
         values = [value for value in values if type(value) is not bool]

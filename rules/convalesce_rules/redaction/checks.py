@@ -163,10 +163,10 @@ class Table:
         It must be read before the first of them is withheld.
         """
         names: list[Any] = []
-        for entry in self.validation.results:
-            result = child(entry, "result")
+        for expectation_result in self.validation.results:
+            result = child(expectation_result, "result")
             found = result.get("observed_value")
-            if type(found) is list and OBSERVED.get(type_of(entry)) is Observed.SCHEMA:
+            if type(found) is list and OBSERVED.get(type_of(expectation_result)) is Observed.SCHEMA:
                 names += found
             for rows in map({**child(result, "details"), **result}.get, _ROW_FIELDS):
                 if type(rows) is list and rows and type(rows[0]) is dict:
@@ -176,18 +176,21 @@ class Table:
     @cached_property
     def _expected_columns(self) -> set[str]:
         names: list[Any] = []
-        for entry in self.validation.results:
-            index = child(entry, "result").get("unexpected_index_column_names")
-            for given in (*map(arguments_of(entry).get, (*COLUMN_ARGUMENTS, "column_set")), index):
+        for expectation_result in self.validation.results:
+            index = child(expectation_result, "result").get("unexpected_index_column_names")
+            for given in (
+                *map(arguments_of(expectation_result).get, (*COLUMN_ARGUMENTS, "column_set")),
+                index,
+            ):
                 names += given if type(given) is list else [given]
         return {str(name).casefold() for name in names if type(name) in (str, int)}
 
     @cached_property
     def _found_and_known(self) -> tuple[int, int]:
         """How many columns a check of the schema found, and how many of those are expected."""
-        for entry in self.validation.results:
-            found = child(entry, "result").get("observed_value")
-            if type(found) is list and OBSERVED.get(type_of(entry)) is Observed.SCHEMA:
+        for expectation_result in self.validation.results:
+            found = child(expectation_result, "result").get("observed_value")
+            if type(found) is list and OBSERVED.get(type_of(expectation_result)) is Observed.SCHEMA:
                 names = (str(name).casefold() for name in found)
                 return len(found), sum(name in self._expected_columns for name in names)
         return 0, 0
@@ -195,8 +198,11 @@ class Table:
     @cached_property
     def _values_by_column(self) -> dict[str | None, list[Any]]:
         found: defaultdict[str | None, list[Any]] = defaultdict(list)
-        for entry in self.validation.results:
-            arguments, result = arguments_of(entry), child(entry, "result")
+        for expectation_result in self.validation.results:
+            arguments, result = (
+                arguments_of(expectation_result),
+                child(expectation_result, "result"),
+            )
             names = [str(name).rpartition(".")[2] for name in columns_named(arguments)]
             shown = {**child(result, "details"), **result}
             listed = [arguments.get("value_set"), *map(shown.get, _VALUE_FIELDS)]
@@ -213,13 +219,13 @@ class Table:
 
 
 def check_of(
-    entry: Json, notes: Json, decision: Decision, table: Table, known: frozenset[str]
+    expectation_result: Json, notes: Json, decision: Decision, table: Table, known: frozenset[str]
 ) -> Check:
     """Works out an expectation's `Check`, from its result and the host's `notes` about it.
 
     `known` are the names of the built-in expectations' arguments.
     """
-    name, arguments = type_of(entry), arguments_of(entry)
+    name, arguments = type_of(expectation_result), arguments_of(expectation_result)
     if notes:
         arguments = {**child(notes, "defaults"), **arguments}
         name = name if name in OBSERVED else str(notes.get("base_type"))

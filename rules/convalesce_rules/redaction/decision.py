@@ -36,7 +36,7 @@ class Column(NamedTuple):
     level: int
     ambiguous_name: str = ""
     """Its name or its source's, if that only sometimes means a credential, as `token` does."""
-    label: str = ""
+    announced: str = ""
     """The kind of personal data that its name announces, for which bare digits then count."""
     content_rules: tuple[Rule, ...] = ()
     is_named_beside: bool = False
@@ -54,7 +54,7 @@ class Column(NamedTuple):
 
 def strictness(column: Column) -> tuple[int, bool, bool]:
     """Gives the sort key by which the strictest of several columns is chosen."""
-    return column.level, bool(column.ambiguous_name), bool(column.label)
+    return column.level, bool(column.ambiguous_name), bool(column.announced)
 
 
 class Decision:
@@ -73,14 +73,14 @@ class Decision:
         *,
         has_unknown_query: bool = False,
         unread_names: frozenset[str] = frozenset(),
-        labels: frozenset[str] = frozenset(),
+        announced_kinds: frozenset[str] = frozenset(),
     ) -> None:
         self.coverage = coverage
         self._kinds = kinds
         self._lineage = lineage
         self._has_unknown_query = has_unknown_query
         self._unread_names = sorted(unread_names)
-        self.labels = labels
+        self.announced_kinds = announced_kinds
         """The kinds of personal data for which the queries name a column."""
         self.strictest = coverage.strictest if coverage else SEND
         self.concerns_columns = bool(
@@ -111,7 +111,7 @@ class Decision:
             holder.name,
             named.level,
             named.ambiguous_name or holder.ambiguous_name,
-            named.label or holder.label,
+            named.announced or holder.announced,
             named.content_rules,
             is_named_beside=True,
         )
@@ -170,7 +170,7 @@ class Decision:
             path,
             level,
             next((each for each in renamed if secrecy(each) is Secrecy.AMBIGUOUS), ""),
-            next((label for label in map(label_of, names) if label in self._kinds), ""),
+            next((kind for kind in map(label_of, names) if kind in self._kinds), ""),
             self._content_rules(None if is_derived else path),
             is_named_beside=parent is not None,
         )
@@ -213,12 +213,14 @@ def decide(
     text = _joined(every)
     unread = origin.unread_names
     words = {*re.findall(r"\w+", text), *unread}
-    labels = kinds.intersection(map(label_of, words))
+    announced_kinds = kinds.intersection(map(label_of, words))
     if not policies:
         names_secret = any(secrecy(word) is not Secrecy.ORDINARY for word in words)
-        if labels or names_secret or (text and _lineage(text).takes_whole_row()):
+        if announced_kinds or names_secret or (text and _lineage(text).takes_whole_row()):
             followed = _lineage(text) if text else None
-            return Decision(kinds, lineage=followed, unread_names=unread, labels=labels)
+            return Decision(
+                kinds, lineage=followed, unread_names=unread, announced_kinds=announced_kinds
+            )
         return _unrestricted(kinds)
 
     from convalesce_rules.policy.coverage import Coverage, RowSource  # Most hosts have no policy.
@@ -233,7 +235,7 @@ def decide(
         lineage,
         has_unknown_query=None in every,
         unread_names=unread,
-        labels=labels,
+        announced_kinds=announced_kinds,
     )
 
 

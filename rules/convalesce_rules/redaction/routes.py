@@ -31,11 +31,11 @@ def needs_walk(document: Json) -> bool:
 def has_query_or_error(results: Any) -> bool:
     """Whether any expectation's result has either kind of text that is read without a cue."""
     try:
-        for entry in results:
-            error = entry.get("exception_info")
+        for expectation_result in results:
+            error = expectation_result.get("exception_info")
             if error and error != NOTHING_RAISED:
                 return True
-            if not QUERY_ARGUMENTS.isdisjoint(entry["expectation_config"]["kwargs"]):
+            if not QUERY_ARGUMENTS.isdisjoint(expectation_result["expectation_config"]["kwargs"]):
                 return True
     except (AttributeError, KeyError, TypeError):  # It is not as GX writes it.
         return True
@@ -83,7 +83,7 @@ def _query(value: Any) -> bool:
 
 @lru_cache(maxsize=256)
 def _concerns_columns(query: str) -> bool:
-    """Whether a query may give a credential or a labelled number a column with another name."""
+    """Whether a query may give a credential or an SSN a column with another name."""
     from convalesce_rules.redaction.decision import (  # Many hosts have no query.
         SelectorNames,
         decide,

@@ -185,7 +185,7 @@ class Scope(NamedTuple):
         text = value if type(value) is str else text_of(value)
         repeated: Sequence[str] = ()
         masker = self.setup.masker
-        masked = masker.mask(text, syntax, column.content_rules, column.label, is_lookalike)
+        masked = masker.mask(text, syntax, column.content_rules, column.announced, is_lookalike)
         for named in masked.named:
             public = masked.text if named == text else MASK
             self.log.hidden.add(named, Replacement(public, masked.reasons[0]), column.name)
@@ -196,7 +196,9 @@ class Scope(NamedTuple):
             # Repeats go first, or a detector could take part of one and leave the rest.
             text, repeated = self.repeats.replace(text, owner, is_name=is_name)
             if repeated:
-                masked = masker.mask(text, syntax, column.content_rules, column.label, is_lookalike)
+                masked = masker.mask(
+                    text, syntax, column.content_rules, column.announced, is_lookalike
+                )
         if repeated or masked.reasons:
             return masked.text, [*repeated, *masked.reasons]
         return value, ()

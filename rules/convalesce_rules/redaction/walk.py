@@ -72,7 +72,7 @@ def _walk(
     """Walks once, and gives the scope of each validation and of the envelope, with their logs."""
     chunk, observer = child(document, "chunk"), setup.observer
     min_level = SEND if setup.send_samples else COUNT
-    received = {str(entry.get("path")) for entry in document["excluded"] if type(entry) is dict}
+    received = {str(each.get("path")) for each in document["excluded"] if type(each) is dict}
     # Chunks of one result must agree on a batch's token, whichever process handles each.
     salt = chunk.get("salt")
     salt = salt.encode(errors="replace") if type(salt) is str and salt else setup.salt
@@ -112,7 +112,7 @@ def _walk(
     PAYLOAD.walk(envelope, payload, "")
 
     scopes.append(envelope)
-    declared = [entry for scope in scopes for entry in scope.log.declared]
+    declared = [each for scope in scopes for each in scope.log.declared]
     if declared or document["excluded"]:
         document["excluded"][:] = markers.unique(_received(envelope, document) + declared)
     return scopes
@@ -134,7 +134,7 @@ def _with_batch(scope: Scope, salt: bytes) -> Scope:
     """Gives the scope with its batch's partition values judged."""
 
     def is_masked(value: Any, column: Column) -> bool:
-        if type(value) in (dict, list) or not (column.label or value in scope.suspects):
+        if type(value) in (dict, list) or not (column.announced or value in scope.suspects):
             return False
         return bool(scope.scan_cell(value, column)[1])
 
@@ -182,16 +182,16 @@ def _received(envelope: Scope, document: Json) -> list[Json]:
     if not document["excluded"]:
         return []
     unreadable = {"path": "*", "reason": markers.UNCLASSIFIED}
-    entries = [entry if is_declaration(entry) else unreadable for entry in document["excluded"]]
+    declarations = [each if is_declaration(each) else unreadable for each in document["excluded"]]
     keys = {key: public.key for key, public in envelope.keys.items()}
     is_renamed = any(key != public for key, public in keys.items())
     if envelope.strictest or is_renamed or not envelope.setup.send_source:
-        entries = narrowed(entries, document["payload"], keys, FIELD_NAMES)
+        declarations = narrowed(declarations, document["payload"], keys, FIELD_NAMES)
     if not envelope.suspects:
-        return entries
+        return declarations
     return [
-        {part: envelope.scan(text, is_name=True)[0] for part, text in entry.items()}
-        for entry in entries
+        {part: envelope.scan(text, is_name=True)[0] for part, text in each.items()}
+        for each in declarations
     ]
 
 
@@ -203,7 +203,7 @@ def _findings(scope: Scope) -> Findings:
     for decision in () if table is _NO_TABLE else {scope.decision, *log.decisions}:
         rules += decision.coverage.matching(columns) if decision.coverage else ()
     rules = [*dict.fromkeys(rules), *(rule for _, match in log.matches for rule in match.rules)]
-    reasons = [entry["reason"] for entry in log.declared]
+    reasons = [each["reason"] for each in log.declared]
     if not scope.is_counting:
         return Findings(reasons, rules)
 

@@ -35,12 +35,12 @@ def cut(document: Json, fits: Fits) -> None:
         return
     note_all_parameters(document)
     found = validations(document)
-    entries = [
-        (entry, f"{validation.path}.results[{validation.first + position}]")
+    expectation_results = [
+        (expectation_result, f"{validation.path}.results[{validation.first + position}]")
         for validation in found
-        for position, entry in enumerate(validation.results)
+        for position, expectation_result in enumerate(validation.results)
     ]
-    places = [(payload, ""), *((v.body, v.path) for v in found), *entries]
+    places = [(payload, ""), *((v.body, v.path) for v in found), *expectation_results]
     keys = [validation.key for validation in found]
 
     # Declarations are what rules add most of, and widening them loses no data.
@@ -48,7 +48,7 @@ def cut(document: Json, fits: Fits) -> None:
         excluded[:] = collapse(excluded)
         if fits(document):
             return
-    for cuts in shrink(places, entries):
+    for cuts in shrink(places, expectation_results):
         excluded[:] = unique([*filter(is_declaration, excluded), *cuts])
         if len(cuts) > _FEWEST_KEYS:
             excluded[:] = collapse(excluded)
@@ -60,8 +60,10 @@ def cut(document: Json, fits: Fits) -> None:
     raise CannotFit("the result's verdicts and counts alone are over the size limit")
 
 
-def shrink(places: list[ObjectAtPath], entries: list[ObjectAtPath]) -> Iterator[list[Json]]:
-    """Cuts harder at each step, and yields what was cut. `entries` are expectations' results."""
+def shrink(
+    places: list[ObjectAtPath], expectation_results: list[ObjectAtPath]
+) -> Iterator[list[Json]]:
+    """Cuts harder at each step, and yields what was cut."""
     sizes = [_own_size(holder) for holder, _ in places]
     limit = max(sizes, default=0)
     while limit > _SHORTEST_CUT:
@@ -72,7 +74,11 @@ def shrink(places: list[ObjectAtPath], entries: list[ObjectAtPath]) -> Iterator[
                 _shorten_fields(holder, path, limit, cuts)
         if cuts:
             yield cuts
-    stripped = [{"path": path, "reason": markers.CUT} for entry, path in entries if _strip(entry)]
+    stripped = [
+        {"path": path, "reason": markers.CUT}
+        for expectation_result, path in expectation_results
+        if _strip(expectation_result)
+    ]
     if stripped:
         yield stripped
 
@@ -94,8 +100,8 @@ def note_all_parameters(document: Json) -> None:
     """Notes which arguments equal a parameter, while both are still whole and in one document."""
     for validation in validations(document):
         if values := [*validation.parameters.values()]:
-            for index, entry in enumerate(validation.results, validation.first):
-                filled = validation.filled_from_parameters(index, entry, values)
+            for index, expectation_result in enumerate(validation.results, validation.first):
+                filled = validation.filled_from_parameters(index, expectation_result, values)
                 note_parameters(document, validation.key, index, filled)
 
 
@@ -149,17 +155,20 @@ def _shortened(value: Any, path: str, limit: int, cuts: list[Json]) -> Any:
     return shortened
 
 
-def _strip(entry: Json) -> bool:
+def _strip(expectation_result: Json) -> bool:
     """Keeps only what was checked, the verdict and the numbers. Tells whether anything went."""
-    before = size_of(entry)
-    config, result = child(entry, "expectation_config"), child(entry, "result")
-    _keep(entry, lambda name, _: name in _VERDICT)
+    before = size_of(expectation_result)
+    config, result = (
+        child(expectation_result, "expectation_config"),
+        child(expectation_result, "result"),
+    )
+    _keep(expectation_result, lambda name, _: name in _VERDICT)
     _keep(config, lambda name, _: name in _NAMING)
     _keep(child(config, "kwargs"), lambda name, _: name in COLUMN_ARGUMENTS)
     _keep(result, lambda name, v: name in RESULT.fields and type(v) in (int, float))
-    if "exception_info" in entry:
-        entry["exception_info"] = {"raised_exception": has_raised(entry)}
-    return size_of(entry) < before
+    if "exception_info" in expectation_result:
+        expectation_result["exception_info"] = {"raised_exception": has_raised(expectation_result)}
+    return size_of(expectation_result) < before
 
 
 def _keep(holder: Json, wanted: Callable[[str, Any], bool]) -> None:

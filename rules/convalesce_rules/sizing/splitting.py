@@ -112,7 +112,7 @@ class _Splitter:
     def _cut(self, piece: _Piece) -> None:
         document, validation = self._document, piece.validation
         excluded = document["excluded"]
-        entries = []
+        expectation_results = []
         if validation is None:
             if self._lighten_envelope(piece):
                 return
@@ -120,16 +120,18 @@ class _Splitter:
         elif piece.position is None:
             places = [(validation.body, validation.path)]
         else:
-            entry = validation.body["results"][piece.position]
+            expectation_result = validation.body["results"][piece.position]
             path = f"{validation.path}.results[{validation.first + piece.position}]"
-            places = entries = [(entry, path)] if type(entry) is dict else []
+            places = expectation_results = (
+                [(expectation_result, path)] if type(expectation_result) is dict else []
+            )
         self.changed = True
         declared: list[Json] = []
-        for cuts in shrink(places, entries):
+        for cuts in shrink(places, expectation_results):
             declared = unique(declared + cuts)
             if self._fits(self._chunk([piece])):
                 declared = collapse(declared) if len(declared) > _MANY_CUTS else declared
-                excluded += (entry for entry in declared if entry not in excluded[-_MANY_CUTS:])
+                excluded += (each for each in declared if each not in excluded[-_MANY_CUTS:])
                 return
         raise CannotFit("one expectation's verdict and counts alone are over the size limit")
 

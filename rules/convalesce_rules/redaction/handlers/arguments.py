@@ -46,11 +46,13 @@ RESULT_FORMAT = Layout(
 )
 
 
-def withhold_unwritten(scope: Scope, entry: Json, index: int, where: str) -> None:
+def withhold_unwritten(scope: Scope, expectation_result: Json, index: int, where: str) -> None:
     """Withholds the arguments that came from parameters, or that GX drew from the data."""
-    arguments, validation = arguments_of(entry), scope.table.validation
+    arguments, validation = arguments_of(expectation_result), scope.table.validation
     arguments_where = f"{where}expectation_config.kwargs."
-    for name in validation.filled_from_parameters(index, entry, [*validation.parameters.values()]):
+    for name in validation.filled_from_parameters(
+        index, expectation_result, [*validation.parameters.values()]
+    ):
         is_compared = name not in _OPTIONS or name in PATTERN_ARGUMENTS
         if scope.check.subject.level == SECRET and is_compared and type(arguments[name]) in _TEXTS:
             # What a credential is compared with is one too, whatever the parameter is called.
@@ -58,10 +60,13 @@ def withhold_unwritten(scope: Scope, entry: Json, index: int, where: str) -> Non
         if scope.min_level or name in PATTERN_ARGUMENTS:
             scope.record(scope.check.subject, COUNT, None if name in _OPTIONS else arguments[name])
             scope.withhold(arguments, name, arguments_where, markers.PARAMETER)
-            details = child(child(entry, "result"), "details")
+            details = child(child(expectation_result, "result"), "details")
             if name == "column_set" and "mismatched" in details:  # It lists the missing names.
                 scope.withhold(details, "mismatched", f"{where}result.details.", markers.PARAMETER)
-    metas = (*child(child(entry, "expectation_config"), "meta"), *child(entry, "meta"))
+    metas = (
+        *child(child(expectation_result, "expectation_config"), "meta"),
+        *child(expectation_result, "meta"),
+    )
     if scope.min_level and any(name in metas for name in PROFILER_META):
         for name, value in arguments.items():
             if not _is_option_or_statistic(name, value):
@@ -178,7 +183,7 @@ def _comparisons(scope: Scope, node: Any, where: str) -> None:
         ):
             scope.log.hidden.add(operand, trees.WITHHELD_CREDENTIAL, name)
             scope.withhold(node, "parameter", where, markers.CREDENTIAL)
-        elif column.label:
+        elif column.announced:
             hide(scope, node, "parameter", where, column, markers.COLUMN_VALUES)
     if type(conditions := node.get("conditions")) is list:
         for index, each in enumerate(conditions):

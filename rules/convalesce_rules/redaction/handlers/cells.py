@@ -76,7 +76,7 @@ class Cells:
             return self.row(value, column)
         if kind is list:
             return self._items(value, column)
-        if column.label or value in scope.suspects:
+        if column.announced or value in scope.suspects:
             value, reasons = scope.scan_cell(value, column)
             self._reasons.update(reasons)
         return value
@@ -267,7 +267,7 @@ def hide_guessable(scope: Scope, holder: Json, name: str, where: str, column: Co
 
 def may_change(scope: Scope, value: Any, column: Column) -> bool:
     """Quickly tells whether values of a column that is not covered need a look, one by one."""
-    if column.label or column.ambiguous_name:
+    if column.announced or column.ambiguous_name:
         return True
     items = value if type(value) is list else [value]
     if not SCALAR.issuperset(map(type, items)):

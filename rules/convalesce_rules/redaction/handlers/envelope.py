@@ -57,9 +57,9 @@ def _definitions(scope: Scope, config: Json, name: str, where: str) -> None:
 
 def _run_results(scope: Scope, checkpoint: Json, name: str, where: str) -> None:
     """Handles the items of `run_results` that are no validations. The others are already done."""
-    for key, suite in (entries := checkpoint[name]).items():
-        if type(suite) is not dict and not is_marker(entries):
-            trees.configuration(scope, entries, key, f"{where}{name}.")
+    for key, suite in (items := checkpoint[name]).items():
+        if type(suite) is not dict and not is_marker(items):
+            trees.configuration(scope, items, key, f"{where}{name}.")
 
 
 def _result_id(scope: Scope, kwargs: Json, name: str, where: str) -> None:

@@ -41,9 +41,9 @@ _SIGNS_OF_SQL = (
 )
 
 
-def exception_info(scope: Scope, entry: Json, name: str, where: str) -> None:
+def exception_info(scope: Scope, expectation_result: Json, name: str, where: str) -> None:
     """Handles one record of an error, or one for each failed metric, keyed by the metric's id."""
-    info = entry[name]
+    info = expectation_result[name]
     if info == NOTHING_RAISED or not info or is_marker(info):
         return
     where = f"{where}{name}."
@@ -64,13 +64,13 @@ def exception_info(scope: Scope, entry: Json, name: str, where: str) -> None:
             scope.withhold(renamed, key, where, markers.UNCLASSIFIED)
         else:
             trees.unclassified(scope, renamed, key, where)
-    entry[name] = renamed
+    expectation_result[name] = renamed
 
 
 def _metric_key(scope: Scope, metric_id: str) -> tuple[str, list[str]]:
     """Gives a metric's id as it may cross. It spells out or hashes the metric's arguments."""
     may_quote = scope.hides_unknown or queries.may_quote_a_credential(scope, metric_id)
-    if scope.setup.send_source and not (may_quote or queries.labels_in_play(scope)):
+    if scope.setup.send_source and not (may_quote or queries.announced_kinds(scope)):
         key, reasons = scope.scan(metric_id, Syntax.MESSAGE)
         return key, [*reasons]
     if re.fullmatch(rf"(?:{_METRIC}|metric)(?:#\d{{1,3}})*", metric_id):
@@ -105,11 +105,11 @@ def _record(scope: Scope, record: Json, where: str) -> None:
             if "exception_type" not in record and (raised := _exception_type(texts)):
                 record["exception_type"] = scope.masked(raised, f"{where}exception_type")
             continue
-        if has_query or len(text) <= queries.LONGEST_TEXT or queries.labels_in_play(scope):
+        if has_query or len(text) <= queries.LONGEST_TEXT or queries.announced_kinds(scope):
             queries.cut_and_mask(scope, record, name, where, Syntax.MESSAGE)
         else:
             record[name] = scope.masked(text, where + name, Syntax.MESSAGE)
-        queries.mask_labelled_numbers(scope, record, name, where)
+        queries.mask_announced_numbers(scope, record, name, where)
 
 
 def _shows_sql(text: str) -> bool:

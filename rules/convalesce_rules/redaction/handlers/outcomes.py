@@ -90,8 +90,8 @@ def _declared_whole(scope: Scope, outcome: Any, kind: ValueKind, path: str) -> A
     """Handles an outcome, and declares changes at its own path, since its keys can hold values."""
     declared_before = len(scope.log.declared)
     outcome = trees.tree(scope, outcome, kind, path)
-    for entry in scope.log.declared[declared_before:]:
-        entry["path"] = path
+    for declaration in scope.log.declared[declared_before:]:
+        declaration["path"] = path
     return outcome
 
 

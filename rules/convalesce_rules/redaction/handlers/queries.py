@@ -66,14 +66,14 @@ def index_query(scope: Scope, result: Json, name: str, where: str) -> None:
             scope.withhold(result, name, where, markers.SAMPLE)
         else:
             _mask(scope, result, name, where)
-            mask_labelled_numbers(scope, result, name, where)
+            mask_announced_numbers(scope, result, name, where)
         return
     index = [*map(scope.column, _index_names(result))] or [scope.decision.unknown]
     hidden_in = scope.repeats.columns - {None} if scope.repeats else ()
     words = re.findall(r"[^\s'\",()\[\]]+", str(query)) if scope.suspects else ()
     if scope.strictest or any(
         column.level
-        or column.label
+        or column.announced
         or column.name in hidden_in
         or (column.ambiguous_name and any(map(column.holds_credential, words)))
         for column in index
@@ -131,7 +131,7 @@ def cut_and_mask(scope: Scope, holder: Json, name: str, where: str, syntax: Synt
         scope.declare(where + name, markers.QUERY_CUT)
     elif syntax is not Syntax.SQL or holder[name] in scope.suspects:
         subject = scope.check.subject._replace(
-            label="", content_rules=scope.decision.unknown.content_rules
+            announced="", content_rules=scope.decision.unknown.content_rules
         )
         holder[name] = scope.masked(holder[name], where + name, syntax, subject)
 
@@ -145,16 +145,16 @@ def may_quote_a_credential(scope: Scope, text: str) -> bool:
     return any(map(subject.holds_credential, set(words)))
 
 
-def labels_in_play(scope: Scope) -> Iterable[str]:
+def announced_kinds(scope: Scope) -> Iterable[str]:
     """Gives the kinds of personal data for which the expectation or its queries name a column."""
-    labels = {column.label for column in (scope.check.subject, *scope.check.columns)}
-    return sorted((labels | scope.decision.labels) - {""})
+    announced_kinds = {column.announced for column in (scope.check.subject, *scope.check.columns)}
+    return sorted((announced_kinds | scope.decision.announced_kinds) - {""})
 
 
-def mask_labelled_numbers(scope: Scope, holder: Json, name: str, where: str) -> None:
+def mask_announced_numbers(scope: Scope, holder: Json, name: str, where: str) -> None:
     """Treats each number in a text as a cell of a column such as `ssn`, which it may quote."""
-    for label in labels_in_play(scope) if type(holder[name]) is str else ():
-        column = scope.decision.unknown._replace(label=label)
+    for kind in announced_kinds(scope) if type(holder[name]) is str else ():
+        column = scope.decision.unknown._replace(announced=kind)
         holder[name] = re.sub(
             _LONG_NUMBER,
             lambda number: scope.masked(number[0], where + name, Syntax.CELL, column),  # noqa: B023

@@ -55,7 +55,7 @@ def statistic(scope: Scope, holder: Json, name: str, where: str) -> None:
     subject = scope.check.subject
     if scope.check.kind is not Observed.TOTAL:
         return
-    if subject.level or subject.label:
+    if subject.level or subject.announced:
         hide_guessable(scope, holder, name, where, subject)
     else:
         scope.record(subject, SEND, holder[name])

@@ -91,7 +91,7 @@ def rows(scope: Scope, holder: Json, name: str, where: str) -> None:
         is_hashing = scope.strictest >= FINGERPRINT
         row_numbers = _counting_columns(listed) - {subject.name} if is_hashing else set()
         cells = Cells(scope, where + name, markers.SAMPLE, row_numbers)
-        # A row without names holds the checked column among the rest. A bare label does not.
+        # A row without names holds the checked column among the rest. A bare index value does not.
         whole = subject if subject.level == SECRET or not unnamed.level else unnamed
         if not (scope.repeats and subject.name in scope.repeats.columns):
             whole = whole._replace(name=None)  # Its name is needed only to find short repeats.

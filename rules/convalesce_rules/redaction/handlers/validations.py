@@ -76,54 +76,61 @@ def walk_validation(scope: Scope) -> None:
     can_remember = not (validation.parameters or validation.context or scope.table.is_partial)
     is_whole = has_rule or cues is None or has_notes or has_query_or_error(results)
     for place in range(len(results)) if is_whole else places_holding(results, cues or []):
-        entry, index = results[place], first + place
+        expectation_result, index = results[place], first + place
         notes = validation.notes(index) if has_notes else {}
-        entry_where = f"{where}results[{index}]."
-        if type(entry) is not dict:
-            results[place] = _odd_entry(scope, entry, entry_where[:-1])
+        inner_where = f"{where}results[{index}]."
+        if type(expectation_result) is not dict:
+            results[place] = _odd_item(scope, expectation_result, inner_where[:-1])
             continue
         declared_before = len(scope.log.declared)
-        inner = can_remember and _remembered_configuration(scope, entry, index, cues, entry_where)
-        inner = inner or _configuration(scope, entry, index, notes, entry_where)
-        _outcome(inner, entry, declared_before, entry_where)
+        inner = can_remember and _remembered_configuration(
+            scope, expectation_result, index, cues, inner_where
+        )
+        inner = inner or _configuration(scope, expectation_result, index, notes, inner_where)
+        _outcome(inner, expectation_result, declared_before, inner_where)
 
 
-def _odd_entry(scope: Scope, entry: Any, path: str) -> Any:
+def _odd_item(scope: Scope, expectation_result: Any, path: str) -> Any:
     """Handles an item of `results` that is not an object."""
     if not scope.hides_unknown:
-        return trees.tree(scope, entry, ValueKind.WRITTEN, path)
+        return trees.tree(scope, expectation_result, ValueKind.WRITTEN, path)
     scope.declare(path, markers.UNCLASSIFIED)
-    return marker_for(entry)
+    return marker_for(expectation_result)
 
 
-def _configuration(outer: Scope, entry: Json, index: int, notes: Json, where: str) -> Scope:
+def _configuration(
+    outer: Scope, expectation_result: Json, index: int, notes: Json, where: str
+) -> Scope:
     """Walks what an expectation was told to check, and gives the scope for what it found."""
-    arguments, config = arguments_of(entry), child(entry, "expectation_config")
+    arguments, config = (
+        arguments_of(expectation_result),
+        child(expectation_result, "expectation_config"),
+    )
     decision = outer.decision
     if not QUERY_ARGUMENTS.isdisjoint(arguments):
         outer.log.decisions.append(decision := _decide_for_queries(outer, arguments))
-    check = check_of(entry, notes, decision, outer.table, ARGUMENT_NAMES)
+    check = check_of(expectation_result, notes, decision, outer.table, ARGUMENT_NAMES)
     scope = outer.within(decision, check)
     scope.log.columns.extend(column.name for column in check.columns)
     for argument, name in child(notes, "credentials").items():
         _remember_credential(scope, str(name), arguments.get(argument))
     if scope.min_level or check.subject.level:
-        withhold_unwritten(scope, entry, index, where)
-    if entry.get("meta") or config.get("meta"):
-        _metas(scope, entry, config, where)
+        withhold_unwritten(scope, expectation_result, index, where)
+    if expectation_result.get("meta") or config.get("meta"):
+        _metas(scope, expectation_result, config, where)
     EXPECTATION_CONFIG.walk(scope, config, where + _CONFIG)
     return scope
 
 
 def _remembered_configuration(
-    scope: Scope, entry: Json, index: int, cues: list[bytes] | None, where: str
+    scope: Scope, expectation_result: Json, index: int, cues: list[bytes] | None, where: str
 ) -> Scope | None:
     """Like `_configuration`, from memory: each run of a suite repeats its configurations.
 
     Gives None where more than the configuration and the rules may decide what becomes of it.
     """
-    config, log = entry.get("expectation_config"), scope.log
-    if cues is None or entry.get("meta") or (cues and may_hold(config, cues)):
+    config, log = expectation_result.get("expectation_config"), scope.log
+    if cues is None or expectation_result.get("meta") or (cues and may_hold(config, cues)):
         return None
     memory, text = scope.setup.cache, orjson.dumps(config)
     cached = memory.get((scope.decision, text))
@@ -140,7 +147,7 @@ def _remembered_configuration(
     log.columns.extend(columns)
     log.values.extend(values)
     if changed:
-        entry["expectation_config"] = orjson.loads(changed)
+        expectation_result["expectation_config"] = orjson.loads(changed)
         for path, reason in declared:
             scope.declare(where + path, reason)
     return scope.within(scope.decision, check)
@@ -148,34 +155,38 @@ def _remembered_configuration(
 
 def _walk_alone(scope: Scope, text: bytes, index: int) -> CachedConfiguration:
     """Walks a copy of a configuration by itself, and gives all that came of it."""
-    entry = {"expectation_config": orjson.loads(text)}
-    batch_id = arguments_of(entry).get("batch_id", "__none__")
-    has_meta = child(entry, "expectation_config").get("meta")
+    expectation_result = {"expectation_config": orjson.loads(text)}
+    batch_id = arguments_of(expectation_result).get("batch_id", "__none__")
+    has_meta = child(expectation_result, "expectation_config").get("meta")
     if has_meta or type(batch_id) is not str or _A_MASK.search(text):
         return CachedConfiguration(None)
     log = Log(Repeats())
     alone = scope._replace(suspects=set(), repeats=None, batch=None, log=log)
-    check = _configuration(alone, entry, index, {}, "").check
+    check = _configuration(alone, expectation_result, index, {}, "").check
     if check.has_query or log.hidden or log.matches:
         return CachedConfiguration(None)
-    changed = bytes(memoryview(orjson.dumps(entry["expectation_config"]))) if log.declared else b""
+    changed = (
+        bytes(memoryview(orjson.dumps(expectation_result["expectation_config"])))
+        if log.declared
+        else b""
+    )
     declared = [(each["path"], each["reason"]) for each in log.declared]
     return CachedConfiguration(check, batch_id, changed, declared, log.columns, log.values)
 
 
-def _outcome(scope: Scope, entry: Json, declared_before: int, where: str) -> None:
+def _outcome(scope: Scope, expectation_result: Json, declared_before: int, where: str) -> None:
     """Walks what an expectation found or raised, and what GX rendered from it."""
-    EXPECTATION_RESULT.walk(scope, entry, where)
-    result, error = entry.get("result"), entry.get("exception_info")
+    EXPECTATION_RESULT.walk(scope, expectation_result, where)
+    result, error = expectation_result.get("result"), expectation_result.get("exception_info")
     if result and type(result) is dict:
         RESULT.walk(scope, result, f"{where}result.")
     if error != NOTHING_RAISED and type(error) is dict:
-        exceptions.exception_info(scope, entry, "exception_info", where)
-    config = child(entry, "expectation_config")
-    if "rendered_content" in entry or "rendered_content" in config:
+        exceptions.exception_info(scope, expectation_result, "exception_info", where)
+    config = child(expectation_result, "expectation_config")
+    if "rendered_content" in expectation_result or "rendered_content" in config:
         declared = scope.log.declared
         reason = declared[-1]["reason"] if len(declared) > declared_before else None
-        for holder, holder_where in ((config, where + _CONFIG), (entry, where)):
+        for holder, holder_where in ((config, where + _CONFIG), (expectation_result, where)):
             if holder.get("rendered_content"):
                 _rendered(scope, holder, holder_where, reason)
 
@@ -215,9 +226,9 @@ def _remember_credential(scope: Scope, name: str, value: Any) -> None:
             scope.log.hidden.add(text, trees.MASKED_CREDENTIAL)
 
 
-def _metas(scope: Scope, entry: Json, config: Json, where: str) -> None:
+def _metas(scope: Scope, expectation_result: Json, config: Json, where: str) -> None:
     """Handles `meta`. A person wrote the configuration's, and the result's only if it is a copy."""
-    written, returned = (unmarked(holder, "meta") for holder in (config, entry))
+    written, returned = (unmarked(holder, "meta") for holder in (config, expectation_result))
     places = ((written, f"{where}{_CONFIG}meta."), (returned, f"{where}meta."))
     if scope.hides_unknown:
         added_by_gx = ("substituted_parameters", *PROFILER_META)
