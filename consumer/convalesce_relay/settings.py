@@ -1,13 +1,15 @@
 """Reads the relay's settings from its CONVALESCE_* variables and its files of secrets."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Optional
 
 from convalesce_events.config.environment import Variables, read_secret_file, with_secret_files
-from convalesce_events.config.fields import load
+from convalesce_events.config.fields import load, split_list
 from convalesce_events.config.names import read_variables_strictly
 from convalesce_events.config.settings import RelaySettings as RelaySettings
 from convalesce_events.errors import SettingsError
+from convalesce_events.sealing import Keyring
 
 
 class Config(NamedTuple):
@@ -53,3 +55,19 @@ def read_ingest_key(config: Config) -> str:
             "CONVALESCE_INGEST_KEY holds a line break or a non-ASCII character: copy it again"
         )
     return key
+
+
+class FileKeyring(Keyring):
+    """Reads its file again whenever an event names a key that it lacks."""
+
+    def __init__(self, private_keys: Sequence[str], path: str) -> None:
+        super().__init__(private_keys)
+        self._variables = {"seal_private_keys_file": path}
+
+    def unseal(self, key_id: str, sealed: bytes) -> bytes:
+        if key_id not in self._boxes:
+            # A file that is being rewritten leaves the keys as they were.
+            with contextlib.suppress(SettingsError):
+                text = read_secret_file(self._variables, "seal_private_keys")
+                self._boxes = {**self._boxes, **Keyring(split_list(text))._boxes}
+        return super().unseal(key_id, sealed)

@@ -69,6 +69,6 @@ FAULTS = {
         "loss", Edit("telemetry/health.py", " or snapshot.stall", "")
     ),
     "a-hold-never-ends": Planted(
-        "stuck", Edit("delivery/holds.py", "self._problems.pop(source, None)", "pass")
+        "stuck", Edit("delivery/problems.py", "self._problems.pop(source, None)", "pass")
     ),
 }

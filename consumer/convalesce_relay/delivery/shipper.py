@@ -14,11 +14,10 @@ from functools import partial
 from typing import Callable, Optional
 
 from convalesce_events.errors import SetupProblem
-from convalesce_relay.delivery.holds import Holds
 from convalesce_relay.delivery.interfaces import Callbacks, Item, Preparer, Sender, Settlement
+from convalesce_relay.delivery.problems import Holds, LogThrottle
 from convalesce_relay.delivery.queue import Backlog, PartitionQueue
 from convalesce_relay.delivery.retry import CircuitBreaker, Retry, RetryLimits
-from convalesce_relay.delivery.throttle import LogThrottle
 from convalesce_relay.delivery.workers import Done, Workers
 from convalesce_relay.errors import NotNow, Pending, Refused, ServerError
 from convalesce_relay.kafka.record import Record, Rejection

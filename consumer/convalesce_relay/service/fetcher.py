@@ -14,8 +14,8 @@ from typing import Any, Optional
 from confluent_kafka import Consumer, KafkaError, TopicPartition
 
 from convalesce_events.errors import SettingsError, SetupProblem
+from convalesce_relay.delivery.problems import LogThrottle
 from convalesce_relay.delivery.shipper import Shipper
-from convalesce_relay.delivery.throttle import LogThrottle
 from convalesce_relay.kafka.clients import (
     CONSUMER_DEFAULTS,
     CONSUMER_REQUIRED,

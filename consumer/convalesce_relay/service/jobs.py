@@ -4,7 +4,7 @@ import math
 from functools import partial
 from typing import Callable, Generic, Optional, Protocol, TypeVar
 
-from convalesce_relay.delivery.holds import Holds
+from convalesce_relay.delivery.problems import Holds
 from convalesce_relay.delivery.workers import Workers
 
 Clock = Callable[[], float]

@@ -15,8 +15,8 @@ from typing import Any, Optional, Protocol
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from convalesce_events.errors import SetupProblem
+from convalesce_relay.delivery.problems import LogThrottle
 from convalesce_relay.delivery.shipper import STALL_SECONDS
-from convalesce_relay.delivery.throttle import LogThrottle
 from convalesce_relay.delivery.workers import Workers
 from convalesce_relay.kafka.anchors import Anchor
 from convalesce_relay.kafka.clients import CONSUMER_DEFAULTS, CONSUMER_REQUIRED, Denied

@@ -8,8 +8,8 @@ import math
 import time
 from typing import NamedTuple, Optional
 
+from convalesce_relay.delivery.problems import LogThrottle
 from convalesce_relay.delivery.shipper import STALL_SECONDS, Shipper
-from convalesce_relay.delivery.throttle import LogThrottle
 from convalesce_relay.kafka.clients import Denied
 from convalesce_relay.kafka.reader import Span
 from convalesce_relay.service.fetcher import Fetcher

@@ -18,7 +18,7 @@ from convalesce_events.errors import SettingsError, SetupProblem
 from convalesce_events.kafka.client_properties import read_client_properties
 from convalesce_relay.convalesce.client import IngestClient
 from convalesce_relay.convalesce.envelope import RulesInForce
-from convalesce_relay.delivery.throttle import LogThrottle
+from convalesce_relay.delivery.problems import LogThrottle
 from convalesce_relay.errors import Pending
 from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.settings import Config

@@ -12,7 +12,6 @@ from convalesce_events.codec import SchemaLookup
 from convalesce_events.kafka.registry import Registry
 from convalesce_events.kafka.settings import KafkaSettings
 from convalesce_events.sealing import Keyring
-from convalesce_relay.convalesce.seal_keys import FileKeyring
 from convalesce_relay.dead_letters.notes import LetterNotes
 from convalesce_relay.dead_letters.reader import DeadLetterReader
 from convalesce_relay.dead_letters.settling import Settler
@@ -23,7 +22,7 @@ from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.reader import ShowProgress
 from convalesce_relay.kafka.topics import Topics
 from convalesce_relay.receipts.reader import ReceiptReader
-from convalesce_relay.settings import Config
+from convalesce_relay.settings import Config, FileKeyring
 from convalesce_relay.state.log import StateLog
 
 

@@ -1,7 +1,10 @@
-"""Keeps every problem that someone must mend before the relay can go on."""
+"""Keeps track of problems: those that a person must mend, and those already logged."""
 
+import logging
 from collections.abc import Hashable
-from typing import Optional
+from typing import Callable, Optional
+
+_REPEAT_SECONDS = 30
 
 
 class Holds:
@@ -27,3 +30,19 @@ class Holds:
             self._problems.pop(source, None)
         else:
             self._problems[source] = str(problem)
+
+
+class LogThrottle:
+    """Logs each distinct warning at most twice a minute."""
+
+    def __init__(self, log: logging.Logger, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        self._log = log
+        self._said: dict[str, float] = {}
+
+    def warning(self, message: str) -> None:
+        now = self._clock()
+        self._said = {text: at for text, at in self._said.items() if now - at < _REPEAT_SECONDS}
+        if message not in self._said:
+            self._said[message] = now
+            self._log.warning("%s", message)
