@@ -5,7 +5,8 @@ import time
 import uuid
 
 from convalesce_rules import Rules
-from convalesce_rules.detectors import PERSONAL_KINDS, Detectors, Syntax
+from convalesce_rules.detectors import Detectors
+from convalesce_rules.text.spans import PERSONAL_KINDS, Syntax
 from tests.rules.documents import checkpoint, errored, failing, suite
 
 URL = " postgresql://ann:made-up@db/shop password=made-up "

@@ -39,7 +39,8 @@ from convalesce_rules import (
     parse_mask,
     validations,
 )
-from convalesce_rules.detectors import MASK, Context, is_credential
+from convalesce_rules.text.names import Context, is_credential
+from convalesce_rules.text.spans import MASK
 
 if TYPE_CHECKING:
     from convalesce_rules import Policy

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from convalesce_rules.detectors import DEFAULT_PERSONAL_KINDS, PERSONAL_KINDS
 from convalesce_rules.document import markers
 from convalesce_rules.document.markers import Json, marker_for
 from convalesce_rules.document.validations import parts
 from convalesce_rules.errors import MalformedDocument, PolicyError
 from convalesce_rules.redaction.masker import Masker
 from convalesce_rules.redaction.routes import needs_walk
+from convalesce_rules.text.spans import DEFAULT_PERSONAL_KINDS, PERSONAL_KINDS
 
 if TYPE_CHECKING:
     from convalesce_rules.environment import SettingsRules

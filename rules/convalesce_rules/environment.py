@@ -17,10 +17,11 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from convalesce_rules.detectors import Context, Detectors, Syntax, is_credential
-from convalesce_rules.detectors.spans import fold, lazy
+from convalesce_rules.detectors import Detectors
 from convalesce_rules.document.markers import CREDENTIAL, SECRET
-from convalesce_rules.redaction.fingerprints import derive_key, fingerprint
+from convalesce_rules.text.fingerprints import derive_key, fingerprint
+from convalesce_rules.text.names import Context, is_credential
+from convalesce_rules.text.spans import Syntax, fold, lazy
 
 MOST_ITEMS = 500
 LONGEST_VALUE = 300

@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from convalesce_rules import MASK_ALL, Rules, split, validations
-from convalesce_rules.detectors import Secrecy, secrecy
 from convalesce_rules.document.markers import scalars_in
 from convalesce_rules.redaction.handlers.envelope import FIELD_NAMES
 from convalesce_rules.redaction.masker import Masker
+from convalesce_rules.text.names import Secrecy, secrecy
 from tests.rules.documents import (
     applied,
     checkpoint,

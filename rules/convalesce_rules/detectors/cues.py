@@ -9,11 +9,11 @@ from __future__ import annotations
 import re
 from functools import partial
 
-from convalesce_rules.detectors import names
 from convalesce_rules.detectors.escapes import BASE64_STARTS
 from convalesce_rules.detectors.prefilter import Cue
-from convalesce_rules.detectors.randomness import GENERATED_PATTERN
 from convalesce_rules.detectors.token_formats import FORMATS, PATTERNS, TokenFormat
+from convalesce_rules.text import names
+from convalesce_rules.text.randomness import GENERATED_PATTERN
 
 # What stands before a word: any mark, or a spelt-out line end such as `\n`.
 _START = r"(?:[^a-z0-9]|\x01[nrt])"
@@ -227,9 +227,9 @@ _CARD_GROUPS = (
     rf"[0-9]{{4}}(?:(?:{_GAP}|[+_/])[0-9]{{3,6}}){{2}}(?:[^a-z0-9-]|-[0-9]{{0,4}}[^a-z0-9])"
 )
 
-LABELS = {
+PERSONAL_NAMES = {
     kind: Cue(rf"{name}(?:{_LISTED}|(?: ?')? *[:=])", *words)
-    for kind, (name, *words) in names.LABEL_NAMES.items()
+    for kind, (name, *words) in names.PERSONAL_NAMES.items()
 }
 PERSONAL = {
     "card": Cue(

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cached_property
 from urllib.parse import unquote_plus
 
-from convalesce_rules.detectors.spans import Range, lazy
+from convalesce_rules.text.spans import Range, lazy
 
 MOST_LAYERS = 10
 """How many encodings, one inside another, are undone."""

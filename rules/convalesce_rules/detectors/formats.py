@@ -26,7 +26,7 @@ from convalesce_rules.detectors.escapes import (
     TooMuchToDecode,
     is_percent_encoded,
 )
-from convalesce_rules.detectors.spans import MASK, Range, contains_any, lazy
+from convalesce_rules.text.spans import MASK, Range, contains_any, lazy
 
 # One value of a query string, or one word: group 1 of `name=a%20b`.
 _PERCENT_RUN = lazy(r"""(?:[^\s&"%+=]*=)?([^\s&"]+)""")
@@ -327,7 +327,7 @@ def _csv_rows(text: str, start: int, delimiter: str) -> Iterator[list[Decoded]]:
 _YAML_START = lazy(
     r"""\ufeff?(?:[ ]*(?:[\#%][^\r\n]*|---)?\r?\n)*[ ]*(?:-\s|[^\s:]+(?:[ ][^\s:]+){0,3}:\s)"""
 )
-# A further sign of YAML: a second entry, a block, a quoted value or a final line end. One line and
+# A further sign of YAML: a second item, a block, a quoted value or a final line end. One line and
 # its continuation are more likely an error's message.
 _MORE_YAML = lazy(r"""\n\Z|\n[ ]*(?:-\s|[^\s:][^\n:]*:(?:\s|\Z))|: *[|>]?[+-]?\r?\n|: [{\['"]""")
 # The parser takes quadratic time in the depth of brackets.
@@ -335,7 +335,7 @@ _DEEPEST_YAML = 100
 
 
 def _yaml(text: str) -> Any:
-    """Reads as far as the text is YAML. One entry alone before an error is taken for prose."""
+    """Reads as far as the text is YAML. One item alone before an error is taken for prose."""
     if not (_YAML_START().match(text) and _MORE_YAML().search(text)):
         return []
     import yaml  # Slow to load, and few hosts ever need it.

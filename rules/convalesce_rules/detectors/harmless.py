@@ -9,9 +9,9 @@ from __future__ import annotations
 import re
 from operator import itemgetter
 
-from convalesce_rules.detectors.names import SURROGATE, Secrecy, secrecy
-from convalesce_rules.detectors.randomness import looks_random
-from convalesce_rules.detectors.spans import lazy
+from convalesce_rules.text.names import SURROGATE, Secrecy, secrecy
+from convalesce_rules.text.randomness import looks_random
+from convalesce_rules.text.spans import lazy
 
 _SURROGATE_FIELD = lazy(rf"""(ey(?<=[kK]ey)['"]: ?['"])(?:{SURROGATE})(?=['"])""")
 

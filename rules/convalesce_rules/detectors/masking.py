@@ -11,9 +11,15 @@ from urllib.parse import quote, quote_plus
 from convalesce_rules.detectors import cues
 from convalesce_rules.detectors.escapes import LONGEST_DECODED, TooMuchToDecode
 from convalesce_rules.detectors.harmless import without_harmless_names, without_surrogate_keys
-from convalesce_rules.detectors.names import STEMS, Secrecy, ends_in_a_credential, label_of, secrecy
 from convalesce_rules.detectors.prefilter import Cue, Prefilter, literal_cue
-from convalesce_rules.detectors.spans import (
+from convalesce_rules.text.names import (
+    STEMS,
+    Secrecy,
+    ends_in_a_credential,
+    kind_announced_by,
+    secrecy,
+)
+from convalesce_rules.text.spans import (
     CREDENTIAL,
     DEFAULT_PERSONAL_KINDS,
     MASK,
@@ -59,11 +65,11 @@ _LITERALS = lazy(r"""\A[^\n]*['"]|['"][^\n]*['"]|\[parameters: [^\n]*""")
 _LONGEST_CLEARED_AT_ONCE = 40
 _LONGEST_REMEMBERED = 32_768
 _REMEMBERED_CHARACTERS = 1_000_000
-_CHARACTERS_FOR_AN_ENTRY = 128
+_CHARACTERS_FOR_AN_ITEM = 128
 
 
 class _SearchResult(NamedTuple):
-    """The spans to mask in a text, and the values among them that a name or a label announced."""
+    """The spans to mask in a text, and the values among them that a name announced."""
 
     spans: list[Span]
     named: Iterable[str] = ()
@@ -95,20 +101,22 @@ class Detectors:
         text: str,
         syntax: Syntax = Syntax.PROSE,
         replace: Replace | None = None,
-        label: str = "",
+        announced: str = "",
         on_named: Callable[[str], None] | None = None,
     ) -> tuple[str, frozenset[str]]:
         """Gives the masked text and the kinds that changed it; the same object if none did.
 
-        `label` is what `label_of` gave for the text's column, and counts as the word before it.
-        `on_named` is called with each value, decoded, that a name or a label made us hide.
+        `announced` is the kind that its column announces, and counts as the word before it.
+        `on_named` is called with each value, decoded, that a name made us hide.
 
         One mask can change how its neighbours read, so this repeats until nothing changes, and the
         relay then finds nothing to add to a host's work. Text that never settles is masked whole.
         """
         kinds: frozenset[str] = frozenset()
         for _ in range(_ROUNDS):
-            spans, named = self._findings(text, syntax, label if label in self._personal else "")
+            spans, named = self._findings(
+                text, syntax, announced if announced in self._personal else ""
+            )
             if replace:
                 spans = list(_replaced(text, spans, replace))
             if not spans:
@@ -135,7 +143,7 @@ class Detectors:
         """Gives the values of a JSON document that need a closer look; none if it is clean.
 
         They include every string that `mask` would change as a cell, prose or SQL, every string
-        that is a label or no ordinary name, and the `str` of every number that is a card. A message
+        that is no ordinary name, and the `str` of every number that is a card. A message
         is among them unless all it holds is a plain word under an ambiguous name.
         """
         suspects: set[str] = set()
@@ -165,8 +173,8 @@ class Detectors:
         showing = self._prefilter.strings_with_cues(renamed.values()) if renamed else set()
         return [value for value in values if value not in renamed or renamed[value] in showing]
 
-    def _findings(self, text: str, syntax: Syntax, label: str = "") -> _SearchResult:
-        if known := self._known.get((text, syntax, label)):
+    def _findings(self, text: str, syntax: Syntax, announced: str = "") -> _SearchResult:
+        if known := self._known.get((text, syntax, announced)):
             return known
         plain = without_surrogate_keys(text) if syntax is Syntax.CELL else text
         is_rewritten = plain != text and not self.has_own_secret(text)
@@ -176,20 +184,22 @@ class Detectors:
                 return _NOTHING
             if self._costs_too_much(text):
                 return self._in_both_ends(text)
-        findings = self._search(text, syntax, found, label)
-        self._remember(text, syntax, label, findings)
+        findings = self._search(text, syntax, found, announced)
+        self._remember(text, syntax, announced, findings)
         return findings
 
-    def _search(self, text: str, syntax: Syntax, found: set[Cue], label: str = "") -> _SearchResult:
+    def _search(
+        self, text: str, syntax: Syntax, found: set[Cue], announced: str = ""
+    ) -> _SearchResult:
         if not (
-            found or label or (syntax in _MARKS and contains_any(text.lower(), _MARKS[syntax]))
+            found or announced or (syntax in _MARKS and contains_any(text.lower(), _MARKS[syntax]))
         ):
             return _NOTHING
         from convalesce_rules.detectors.search import Search  # Most hosts never get this far.
 
         search = Search(text, self._prefilter, self._personal, self._spellings)
         try:
-            spans = search.run(syntax, found, label)
+            spans = search.run(syntax, found, announced)
         except TooMuchToDecode:
             is_long_message = syntax is Syntax.MESSAGE and len(text) > LONGEST_DECODED
             return (
@@ -220,7 +230,9 @@ class Detectors:
 
     def _is_clean(self, text: str) -> bool:
         """Tells whether a text that shows a cue holds nothing to mask after all."""
-        is_sensitive = secrecy(text) is not Secrecy.ORDINARY or label_of(text) in self._personal
+        is_sensitive = (
+            secrecy(text) is not Secrecy.ORDINARY or kind_announced_by(text) in self._personal
+        )
         if is_sensitive or ends_in_a_credential(text):
             return False
         # To clear a text pays only if it comes again, as a name or a query does, and a cell not.
@@ -234,14 +246,14 @@ class Detectors:
         return True
 
     def _remember(
-        self, text: str, syntax: Syntax | None, label: str, findings: _SearchResult
+        self, text: str, syntax: Syntax | None, announced: str, findings: _SearchResult
     ) -> None:
         if len(text) <= _LONGEST_REMEMBERED:
-            self._remembered += len(text) + _CHARACTERS_FOR_AN_ENTRY * (1 + len(findings.spans))
+            self._remembered += len(text) + _CHARACTERS_FOR_AN_ITEM * (1 + len(findings.spans))
             if self._remembered > _REMEMBERED_CHARACTERS:
                 self._remembered = 0
                 self._known.clear()
-            self._known[text, syntax, label] = findings
+            self._known[text, syntax, announced] = findings
 
 
 def binds_credential(sql: str, values: str = "") -> bool:
@@ -269,7 +281,7 @@ def names_in(text: str) -> dict[str, list[str]] | None:
 
 
 def _is_long_number(text: str) -> bool:
-    """Tells digits that, with no label, can only be a card. Ids of this kind come in thousands."""
+    """Tells digits that, with no name, can only be a card. Ids of this kind come in thousands."""
     return 12 <= len(text) < 20 and text.isascii() and text.isdigit() and text[0] != "0"
 
 
@@ -301,5 +313,7 @@ def _spellings(secrets: Iterable[str]) -> tuple[str, ...]:
 
 @lru_cache(maxsize=8)
 def _prefilter(personal: tuple[str, ...], spellings: tuple[str, ...]) -> Prefilter:
-    chosen = [by[kind] for by in (cues.PERSONAL, cues.LABELS) for kind in personal if kind in by]
+    chosen = [
+        by[kind] for by in (cues.PERSONAL, cues.PERSONAL_NAMES) for kind in personal if kind in by
+    ]
     return Prefilter([*cues.CREDENTIALS, *chosen, *map(literal_cue, spellings)])

@@ -21,10 +21,11 @@ from convalesce_rules.detectors.escapes import (
     blobs,
     is_percent_encoded,
 )
-from convalesce_rules.detectors.names import Context, is_credential, label_of
 from convalesce_rules.detectors.personal import personal_data
 from convalesce_rules.detectors.prefilter import ESCAPED, Cue, Prefilter
-from convalesce_rules.detectors.spans import (
+from convalesce_rules.detectors.structures import DecodedField, Decoder, may_hold_more
+from convalesce_rules.text.names import Context, is_credential, kind_announced_by
+from convalesce_rules.text.spans import (
     CREDENTIAL,
     MASK,
     OWN_SECRET,
@@ -34,11 +35,10 @@ from convalesce_rules.detectors.spans import (
     lazy,
     merge,
 )
-from convalesce_rules.detectors.structures import DecodedField, Decoder, may_hold_more
 
 _CREDENTIAL_CUES = frozenset(cues.CREDENTIALS)
 _QUOTED_QUERY_CUES = frozenset({*cues.NAMES, cues.STATEMENT, cues.NAME_IN_QUERY})
-_DECODING_CUES = frozenset({*cues.NAMES, *cues.LABELS.values(), cues.BASE64, ESCAPED})
+_DECODING_CUES = frozenset({*cues.NAMES, *cues.PERSONAL_NAMES.values(), cues.BASE64, ESCAPED})
 # A null stays, and so do a flag, a wildcard, a variable and the type in a printed schema.
 _NO_VALUE = lazy(r"(?i)|none|null|nil|~|true|false|%|\$\{\w+\}|str|string|binary")
 
@@ -60,16 +60,16 @@ class Search:
         self._decoder = Decoder(text)
         self._known: dict[tuple[str, Syntax], list[Span]] = {}
         self.named: set[str] = set()
-        """The values, decoded, that were found because of a name or a label."""
+        """The values, decoded, that were found because of a name."""
 
-    def run(self, syntax: Syntax, found: set[Cue], label: str) -> list[Span]:
+    def run(self, syntax: Syntax, found: set[Cue], announced: str) -> list[Span]:
         """Gives the spans to mask. Raises `TooMuchToDecode` for a text that is past the limits."""
         spans = self._spans(self._text, syntax, found)
-        if not label:
+        if not announced:
             return spans
         escaping = PERCENT if is_percent_encoded(self._text) else None
         whole = Decoded.at(self._text, (0, len(self._text)), escaping)
-        return merge([*spans, *self._labelled(whole, [label])])
+        return merge([*spans, *self._announced(whole, [announced])])
 
     def _spans(
         self, text: str, syntax: Syntax, found: set[Cue] | None = None, layer: int = 0
@@ -120,11 +120,11 @@ class Search:
         return [*spans, *_occurrences(text, self._own_secrets)]
 
     def _personal(self, text: str, kinds: list[str]) -> list[Span]:
-        """Finds personal data, and notes in `named` each match that needed its label."""
+        """Finds personal data, and notes in `named` each match that needed its name."""
         spans = list(personal_data(text, kinds))
         for span in spans:
             match = text[span.start : span.end]
-            if span.kind in cues.LABELS and not any(personal_data(match, [span.kind])):
+            if span.kind in cues.PERSONAL_NAMES and not any(personal_data(match, [span.kind])):
                 self.named.add(match)
         return spans
 
@@ -139,8 +139,8 @@ class Search:
                 self.named.add(field.value[start:].rstrip("\n"))
                 yield Span(*field.value.place_of(start, len(field.value)))
                 continue
-            if labels := [label for label in map(label_of, field.names) if label]:
-                yield from self._labelled(field.value, labels)
+            if kinds := [kind for kind in map(kind_announced_by, field.names) if kind]:
+                yield from self._announced(field.value, kinds)
             if may_hold_more(field.value):
                 unnamed.append(field.value)
         if syntax is not Syntax.CONNECTION:
@@ -152,11 +152,11 @@ class Search:
             inner = Syntax.MESSAGE if is_other else syntax
             yield from _traced(value, self._spans(str(value), inner, layer=layer + 1))
 
-    def _labelled(self, value: Decoded, labels: Iterable[str]) -> Iterator[Span]:
-        """Finds personal data in a value whose label counts as the word before it."""
-        for label in set(labels).intersection(self._kinds):
-            shift = len(f"{label}: ")
-            spans = self._personal(f"{label}: {value}", [label])
+    def _announced(self, value: Decoded, kinds: Iterable[str]) -> Iterator[Span]:
+        """Finds personal data in a value whose name counts as the word before it."""
+        for kind in set(kinds).intersection(self._kinds):
+            shift = len(f"{kind}: ")
+            spans = self._personal(f"{kind}: {value}", [kind])
             yield from _traced(
                 value, [one._replace(start=one.start - shift, end=one.end - shift) for one in spans]
             )

@@ -17,14 +17,14 @@ from convalesce_rules.detectors.formats import (
     encoded_parts,
     structures_in,
 )
-from convalesce_rules.detectors.names import Secrecy, secrecy
-from convalesce_rules.detectors.neighbours import neighbours
-from convalesce_rules.detectors.spans import lazy
+from convalesce_rules.text.names import Secrecy, secrecy
+from convalesce_rules.text.neighbours import neighbours
+from convalesce_rules.text.spans import lazy
 
 # Each layer may be read by several formats, so the sum over all layers has a limit too.
 _MOST_WORK_FOR_A_CHARACTER = 40
 _BRACKET_OR_ESCAPE = lazy(r"[{\[(<%&+\n\\]")
-# A name in prose: in a log line, in a fragment of JSON, or as a form's label of up to three words.
+# A name in prose: in a log line, in a fragment of JSON, or a form's caption of a few words.
 _NAMES_IN_PROSE = (
     lazy(r"""["']([^"']{1,100})["']\s*[:=]"""),
     lazy(r"(?<![\w.])(?<!\w-)(?=([^\W\d][\w.-]{0,100}(?: \w{1,30}){0,2})[)\]]? *[:=])"),

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from convalesce_rules.detectors import Secrecy, label_of, secrecy
 from convalesce_rules.document.markers import Json, child
 from convalesce_rules.document.validations import Validation
+from convalesce_rules.text.names import Secrecy, kind_announced_by, secrecy
 
 LONGEST_QUERY = 20_000
 CUT_MARK = " [cut]"
@@ -71,7 +71,7 @@ def sensitive_names(query: object) -> frozenset[str]:
     """Gives the words of a query that announce a credential or personal data, as `ssn` does."""
     words = set(re.findall(r"\w+", query)) if type(query) is str else ()
     return frozenset(
-        word for word in words if secrecy(word) is Secrecy.CREDENTIAL or label_of(word)
+        word for word in words if secrecy(word) is Secrecy.CREDENTIAL or kind_announced_by(word)
     )
 
 

@@ -16,11 +16,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from convalesce_rules.detectors import Secrecy, secrecy
-from convalesce_rules.detectors.spans import lazy
 from convalesce_rules.document.expectations import COLUMN_ARGUMENTS, PARAMETER_FIELDS
 from convalesce_rules.document.markers import Json, child, is_marker
 from convalesce_rules.errors import MalformedDocument
+from convalesce_rules.text.names import Secrecy, secrecy
+from convalesce_rules.text.spans import lazy
 
 RUN_RESULTS = "kwargs.checkpoint_result.run_results"
 LONE_SUITE = "kwargs.validation_result_suite"

@@ -17,11 +17,11 @@ from pydantic import (
     field_validator,
 )
 
-from convalesce_rules.detectors import PERSONAL_KINDS
 from convalesce_rules.document.levels import LEVELS
 from convalesce_rules.errors import PolicyError
 from convalesce_rules.policy.model import SELECTORS, Policy, Rule
 from convalesce_rules.policy.selectors import compile_pattern, misspelling
+from convalesce_rules.text.spans import PERSONAL_KINDS
 
 if sys.version_info >= (3, 11):
     import tomllib

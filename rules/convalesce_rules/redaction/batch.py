@@ -10,15 +10,15 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from convalesce_rules.detectors import MASK
 from convalesce_rules.document import markers
 from convalesce_rules.document.levels import COUNT, SECRET, SEND, SHAPE
 from convalesce_rules.document.markers import Json, child, is_marker
 from convalesce_rules.document.validations import Validation, batch_id_in
 from convalesce_rules.redaction.checks import Table
 from convalesce_rules.redaction.decision import Column, Decision
-from convalesce_rules.redaction.fingerprints import fingerprint
 from convalesce_rules.redaction.repeats import Repeats
+from convalesce_rules.text.fingerprints import fingerprint
+from convalesce_rules.text.spans import MASK
 
 A_FRAME = {"dataframe": "<DATAFRAME>"}
 

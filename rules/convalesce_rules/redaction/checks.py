@@ -9,14 +9,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from convalesce_rules.detectors import ids_among
-from convalesce_rules.detectors.names import (
-    credential_at_start,
-    ends_in_a_credential,
-    is_description,
-    is_plain_name,
-    splits,
-)
-from convalesce_rules.detectors.neighbours import is_name_field, is_value_field
 from convalesce_rules.document.expectations import (
     COLUMN_ARGUMENTS,
     OBSERVED,
@@ -31,6 +23,14 @@ from convalesce_rules.document.markers import Json, child
 from convalesce_rules.document.origins import Origin
 from convalesce_rules.document.validations import Validation
 from convalesce_rules.redaction.decision import Column, Decision, SelectorNames, strictness
+from convalesce_rules.text.names import (
+    credential_at_start,
+    ends_in_a_credential,
+    is_description,
+    is_plain_name,
+    splits,
+)
+from convalesce_rules.text.neighbours import is_name_field, is_value_field
 
 # The fields that list rows or their index, and so not the checked column.
 _ROW_FIELDS = ("unexpected_rows", "unexpected_index_list", "partial_unexpected_index_list")

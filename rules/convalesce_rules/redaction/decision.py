@@ -7,9 +7,9 @@ from copy import copy
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Optional
 
-from convalesce_rules.detectors import Context, Secrecy, is_credential, label_of, secrecy
 from convalesce_rules.document.levels import SECRET, SEND, unhashed
 from convalesce_rules.document.origins import Origin
+from convalesce_rules.text.names import Context, Secrecy, is_credential, kind_announced_by, secrecy
 
 if TYPE_CHECKING:
     from convalesce_rules.policy.coverage import Coverage
@@ -170,7 +170,7 @@ class Decision:
             path,
             level,
             next((each for each in renamed if secrecy(each) is Secrecy.AMBIGUOUS), ""),
-            next((kind for kind in map(label_of, names) if kind in self._kinds), ""),
+            next((kind for kind in map(kind_announced_by, names) if kind in self._kinds), ""),
             self._content_rules(None if is_derived else path),
             is_named_beside=parent is not None,
         )
@@ -213,7 +213,7 @@ def decide(
     text = _joined(every)
     unread = origin.unread_names
     words = {*re.findall(r"\w+", text), *unread}
-    announced_kinds = kinds.intersection(map(label_of, words))
+    announced_kinds = kinds.intersection(map(kind_announced_by, words))
     if not policies:
         names_secret = any(secrecy(word) is not Secrecy.ORDINARY for word in words)
         if announced_kinds or names_secret or (text and _lineage(text).takes_whole_row()):

@@ -10,12 +10,12 @@ from urllib.parse import unquote
 
 import orjson
 
-from convalesce_rules.detectors import CREDENTIAL, OWN_SECRET, Detectors, Syntax
-from convalesce_rules.detectors.spans import substitute
+from convalesce_rules.detectors import Detectors
 from convalesce_rules.document import markers
 from convalesce_rules.document.levels import COUNT, FINGERPRINT, LEVELS, SEND, SHAPE
 from convalesce_rules.document.markers import Json, scalars_in, text_of
-from convalesce_rules.redaction.fingerprints import derive_key, fingerprint
+from convalesce_rules.text.fingerprints import derive_key, fingerprint
+from convalesce_rules.text.spans import CREDENTIAL, OWN_SECRET, Syntax, substitute
 
 if TYPE_CHECKING:
     from convalesce_rules.policy.model import Rule
@@ -48,7 +48,7 @@ class Masked(NamedTuple):
     reasons: Sequence[str]
     matches: Sequence[Match]
     named: Sequence[str]
-    """The values that were hidden because of a name or a label beside them."""
+    """The values that were hidden because of a name beside them."""
 
 
 class Masker:
@@ -91,19 +91,19 @@ class Masker:
         text: str,
         syntax: Syntax = Syntax.PROSE,
         rules: tuple[Rule, ...] = (),
-        label: str = "",
+        announced: str = "",
         is_lookalike: bool = False,
     ) -> Masked:
         """Masks one text, under the content `rules` that are in force for it.
 
-        `label` is the kind of personal data that its column's name announces. `is_lookalike` says
+        `announced` is the kind of personal data that its column announces. `is_lookalike` says
         that it is an id or a version, and so no card or IP address.
         """
         mask = self._remembered_mask if len(text) <= _LONGEST_REMEMBERED else self._mask
-        return mask(text, syntax, rules, label, is_lookalike)
+        return mask(text, syntax, rules, announced, is_lookalike)
 
     def _mask(
-        self, text: str, syntax: Syntax, rules: tuple[Rule, ...], label: str, is_lookalike: bool
+        self, text: str, syntax: Syntax, rules: tuple[Rule, ...], announced: str, is_lookalike: bool
     ) -> Masked:
         matches: list[Match] = []
         named: list[str] = []
@@ -121,7 +121,7 @@ class Masker:
             return replacement
 
         detectors = self._detectors(frozenset(levels))
-        text, kinds = detectors.mask(text, syntax, replace, label, named.append)
+        text, kinds = detectors.mask(text, syntax, replace, announced, named.append)
         reasons = {
             REASONS[levels[kind]] if kind in levels else _OTHER_REASONS.get(kind, markers.TEXT_CUT)
             for kind in kinds

@@ -9,8 +9,8 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import Any
 
-from convalesce_rules.detectors import Secrecy, secrecy
 from convalesce_rules.document.markers import is_marker
+from convalesce_rules.text.names import Secrecy, secrecy
 
 
 class ValueKind(IntEnum):

@@ -12,10 +12,10 @@ from urllib.parse import quote
 
 import orjson
 
-from convalesce_rules.detectors import MASK, Secrecy, secrecy
-from convalesce_rules.detectors.spans import fold
 from convalesce_rules.document.levels import SEND
 from convalesce_rules.document.markers import scalars_in, text_of
+from convalesce_rules.text.names import Secrecy, secrecy
+from convalesce_rules.text.spans import MASK, fold
 
 # A shorter value turns up by chance, so it counts only in its own column: whole, or in quotes.
 _SHORTEST_DISTINCTIVE = 6

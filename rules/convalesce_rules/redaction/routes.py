@@ -10,11 +10,11 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any, Callable
 
-from convalesce_rules.detectors import PERSONAL_KINDS
 from convalesce_rules.document.expectations import NOTHING_RAISED, QUERY_ARGUMENTS
 from convalesce_rules.document.markers import Json, is_declaration, is_marker
 from convalesce_rules.document.origins import Origin, readable
 from convalesce_rules.redaction.options import ValueKind, needs_judging
+from convalesce_rules.text.spans import PERSONAL_KINDS
 
 # Says whether a field's value, which is not empty, needs the walk.
 Guard = Callable[[Any], bool]

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple, Optional, Protocol
 
-from convalesce_rules.detectors import MASK, Syntax
 from convalesce_rules.document.levels import COUNT, SECRET
 from convalesce_rules.document.markers import Json, is_field_name, is_marker, marker_for, text_of
 from convalesce_rules.document.origins import Origin
@@ -15,6 +14,7 @@ from convalesce_rules.redaction.checks import Check, Table
 from convalesce_rules.redaction.decision import Column, Decision, SelectorNames
 from convalesce_rules.redaction.masker import Masker, Match
 from convalesce_rules.redaction.repeats import Repeats, Replacement
+from convalesce_rules.text.spans import MASK, Syntax
 
 if TYPE_CHECKING:
     from convalesce_rules.environment import SettingsRules

@@ -10,12 +10,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from convalesce_rules.detectors.names import Context, Secrecy, is_credential, secrecy
-from convalesce_rules.detectors.neighbours import is_value_field
-from convalesce_rules.detectors.randomness import looks_random
 from convalesce_rules.sql.grammar import Tokens
 from convalesce_rules.sql.keys import path_keys, row_key_name, row_keys
 from convalesce_rules.sql.lexer import Kind, Token, at, with_neighbours
+from convalesce_rules.text.names import Context, Secrecy, is_credential, secrecy
+from convalesce_rules.text.neighbours import is_value_field
+from convalesce_rules.text.randomness import looks_random
 
 _BEFORE_TABLES = frozenset({"from", "join", "into", "update", "table"})
 _COMPARISONS = frozenset({"=", "==", "!=", "<>", "<", ">", "<=", ">=", ":=", "=>", "in", "default"})

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from convalesce_rules.detectors.neighbours import is_value_field
+from convalesce_rules.text.neighbours import is_value_field
 
 # Engines cut long names short, Oracle at 30 characters.
 _SHORTEST_CUT_NAME = 30

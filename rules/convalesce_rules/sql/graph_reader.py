@@ -11,13 +11,13 @@ import re
 from collections import ChainMap
 from collections.abc import Sequence
 
-from convalesce_rules.detectors.neighbours import is_value_field
-from convalesce_rules.detectors.spans import MASK
 from convalesce_rules.sql import grammar
 from convalesce_rules.sql.grammar import Tokens
 from convalesce_rules.sql.graph import ColumnGraph, ColumnSources, Output, Row
 from convalesce_rules.sql.keys import path_keys, row_key_name, row_keys, words
 from convalesce_rules.sql.lexer import Kind, at, flatten, nest, readings, with_neighbours
+from convalesce_rules.text.neighbours import is_value_field
+from convalesce_rules.text.spans import MASK
 
 MAX_LENGTH = 200_000
 """The longest query that is followed, in characters."""

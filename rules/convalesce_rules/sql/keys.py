@@ -8,8 +8,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from convalesce_rules.detectors.neighbours import is_name_field
 from convalesce_rules.sql.lexer import NOTHING, Kind, Token, at
+from convalesce_rules.text.neighbours import is_name_field
 
 _PATH_OPERATORS = frozenset({"->", "->>", "#>", "#>>", ":"})
 # The functions whose string arguments may be keys, such as `json_extract` and `get_path`.

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from convalesce_rules.detectors.spans import MASK, Span, substitute
 from convalesce_rules.sql.keys import path_keys, row_keys
 from convalesce_rules.sql.lexer import NOTHING, Kind, Reading, Token, at, readings, with_neighbours
+from convalesce_rules.text.spans import MASK, Span, substitute
 
 _COMPARISONS = frozenset({"=", "==", "<>", "!=", "<", ">", "<=", ">=", "like", "ilike", "in", "is"})
 _BEFORE_NAMES = frozenset({".", "as", "from", "join", "into", "update", "table"})

@@ -16,7 +16,8 @@ from collections import defaultdict
 
 from faker import Faker
 
-from convalesce_rules.detectors import PERSONAL_KINDS, Detectors
+from convalesce_rules.detectors import Detectors
+from convalesce_rules.text.spans import PERSONAL_KINDS
 
 SEED = 730_219
 EACH = 1_000

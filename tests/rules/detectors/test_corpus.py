@@ -4,8 +4,9 @@ import string
 
 import pytest
 
-from convalesce_rules.detectors import Detectors, Syntax
+from convalesce_rules.detectors import Detectors
 from convalesce_rules.detectors.token_formats import FORMATS
+from convalesce_rules.text.spans import Syntax
 from tests.rules.detectors.cases import as_json
 from tests.rules.detectors.corpus import measure, share
 

@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from convalesce_rules.detectors import UNREAD, Detectors, Syntax
+from convalesce_rules.detectors import Detectors
+from convalesce_rules.text.spans import UNREAD, Syntax
 from tests.rules.detectors.cases import masked, plain
 
 

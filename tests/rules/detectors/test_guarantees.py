@@ -9,16 +9,10 @@ from urllib.parse import quote, unquote
 
 import pytest
 
-from convalesce_rules.detectors import (
-    PERSONAL_KINDS,
-    Detectors,
-    Syntax,
-    has_escapes,
-    ids_among,
-    names_in,
-)
+from convalesce_rules.detectors import Detectors, has_escapes, ids_among, names_in
 from convalesce_rules.detectors.escapes import LONGEST_DECODED, MOST_LAYERS
-from convalesce_rules.detectors.neighbours import neighbours
+from convalesce_rules.text.neighbours import neighbours
+from convalesce_rules.text.spans import PERSONAL_KINDS, Syntax
 from tests.rules.detectors.cases import as_json, grouped, iban, with_check_digit
 from tests.rules.detectors.encoders import RECORD_WRITERS, TEXT_WRITERS, shows, wrapped
 

@@ -4,14 +4,10 @@ import uuid
 
 import pytest
 
-from convalesce_rules.detectors import (
-    PERSONAL_KINDS,
-    Detectors,
-    Secrecy,
-    label_of,
-    looks_random,
-    secrecy,
-)
+from convalesce_rules.detectors import Detectors
+from convalesce_rules.text.names import Secrecy, kind_announced_by, secrecy
+from convalesce_rules.text.randomness import looks_random
+from convalesce_rules.text.spans import PERSONAL_KINDS
 from tests.rules.detectors.cases import as_json
 
 NAMES = {
@@ -120,7 +116,7 @@ def test_a_name_may_say_what_kind_of_number_a_column_holds():
         "": ["card_id", "span", "acc", "businessname", "hotel", "ssn_checked_at"],
     }
     for kind, names in labels.items():
-        assert {name: label_of(name) for name in names} == dict.fromkeys(names, kind)
+        assert {name: kind_announced_by(name) for name in names} == dict.fromkeys(names, kind)
         found = Detectors(PERSONAL_KINDS).suspects(as_json(dict.fromkeys(names)))
         assert found == set(names if kind else ())
 

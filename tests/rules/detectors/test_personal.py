@@ -1,6 +1,7 @@
 import pytest
 
-from convalesce_rules.detectors import PERSONAL_KINDS, Detectors, Syntax
+from convalesce_rules.detectors import Detectors
+from convalesce_rules.text.spans import PERSONAL_KINDS, Syntax
 from tests.rules.detectors.cases import as_json, grouped, iban, masked, plain, with_check_digit
 
 VISA = with_check_digit("453" + "219876543210")

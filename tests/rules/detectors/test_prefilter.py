@@ -9,9 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from convalesce_rules.detectors import PERSONAL_KINDS, Detectors, Secrecy, Syntax, cues, secrecy
+from convalesce_rules.detectors import Detectors, cues
 from convalesce_rules.detectors import prefilter as prefilters
-from convalesce_rules.detectors.spans import substitute
+from convalesce_rules.text.names import Secrecy, secrecy
+from convalesce_rules.text.spans import PERSONAL_KINDS, Syntax, substitute
 from tests.rules.detectors import test_credentials as credentials
 from tests.rules.detectors import test_personal as personal
 from tests.rules.detectors.cases import as_json, plain

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from convalesce_rules.detectors import Detectors, Syntax, binds_credential
+from convalesce_rules.detectors import Detectors, binds_credential
+from convalesce_rules.text.spans import Syntax
 from tests.rules.detectors.cases import masked, plain
 
 RANDOM = "x7Kq9ZpL2mWd"

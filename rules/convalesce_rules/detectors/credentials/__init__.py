@@ -14,7 +14,7 @@ from convalesce_rules.detectors.credentials.pairs import named_values
 from convalesce_rules.detectors.credentials.patterns import bad_ports, credentials_by_pattern
 from convalesce_rules.detectors.credentials.values import STAND_IN
 from convalesce_rules.detectors.prefilter import Cue
-from convalesce_rules.detectors.spans import Range, Syntax, fold, lazy
+from convalesce_rules.text.spans import Range, Syntax, fold, lazy
 
 # SQL or code that holds a credential has a string after a bracket or an operator, or before `AS`.
 _CODE_AND_QUOTE = lazy(r"""(?:[(=<>~]|\sin\s?\[|like\s|between\s|from\s)[^'"]{0,64}['"]|'\s+as\s""")

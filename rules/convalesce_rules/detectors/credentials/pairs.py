@@ -19,7 +19,7 @@ from convalesce_rules.detectors.credentials.values import (
 )
 from convalesce_rules.detectors.cues import ADDRESS_WORDS, LINKING_WORDS, foreign_spellings
 from convalesce_rules.detectors.escapes import ENTITY
-from convalesce_rules.detectors.names import (
+from convalesce_rules.text.names import (
     LONGEST_NAME,
     STEMS,
     Context,
@@ -27,8 +27,8 @@ from convalesce_rules.detectors.names import (
     is_credential,
     secrecy,
 )
-from convalesce_rules.detectors.randomness import looks_like_a_password, looks_random
-from convalesce_rules.detectors.spans import Range, Syntax, fold, lazy, run_length
+from convalesce_rules.text.randomness import looks_like_a_password, looks_random
+from convalesce_rules.text.spans import Range, Syntax, fold, lazy, run_length
 
 # Finding names.
 

@@ -9,9 +9,9 @@ from functools import cache
 
 from convalesce_rules.detectors import cues
 from convalesce_rules.detectors.prefilter import Cue
-from convalesce_rules.detectors.randomness import looks_random
-from convalesce_rules.detectors.spans import Range, Syntax, lazy, run_length, starts_word
 from convalesce_rules.detectors.token_formats import TokenFormat
+from convalesce_rules.text.randomness import looks_random
+from convalesce_rules.text.spans import Range, Syntax, lazy, run_length, starts_word
 
 _QUOTED_OR_WORD = r"""(?:'([^'\n]{1,256})'|"([^"\n]{1,256})"|([^\s'"-][^\s'"]*))"""
 

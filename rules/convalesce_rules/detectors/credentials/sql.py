@@ -10,12 +10,12 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from convalesce_rules.detectors.names import Context, Secrecy, is_credential, secrecy
-from convalesce_rules.detectors.randomness import looks_random
-from convalesce_rules.detectors.spans import MASK, Range, Span, Syntax, lazy, merge, substitute
 from convalesce_rules.sql import credentials
 from convalesce_rules.sql.lexer import Kind, Reading, Token, readings
 from convalesce_rules.sql.literals import blanks
+from convalesce_rules.text.names import Context, Secrecy, is_credential, secrecy
+from convalesce_rules.text.randomness import looks_random
+from convalesce_rules.text.spans import MASK, Range, Span, Syntax, lazy, merge, substitute
 
 Find = Callable[[str, Syntax], Iterable[Span]]
 """Finds credentials in text that is not SQL, such as the inside of a literal."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from convalesce_rules.detectors.randomness import looks_random
-from convalesce_rules.detectors.spans import Range, lazy
+from convalesce_rules.text.randomness import looks_random
+from convalesce_rules.text.spans import Range, lazy
 
 # Under these schemes a user with no password is a token; `abfss://container@account` is not.
 _TOKEN_SCHEMES = ("http", "https", "ws", "wss", "redis", "rediss", "nats")

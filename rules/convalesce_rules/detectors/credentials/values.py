@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from convalesce_rules.detectors.names import Secrecy, secrecy
-from convalesce_rules.detectors.spans import Range, lazy
+from convalesce_rules.text.names import Secrecy, secrecy
+from convalesce_rules.text.spans import Range, lazy
 
 # The start of a string, with any backslashes before its quote: `"`, `\"`, `b'`, `SecretStr('`.
 _OPENING_QUOTE = lazy(r"""(?:\w{1,24}\()?[bruen]?(\\{0,7})('{3}|"{3}|''(?=\w)|""(?=\w)|['"])""")

@@ -8,7 +8,7 @@ from convalesce_rules.detectors.personal.addresses import emails, ip_addresses, 
 from convalesce_rules.detectors.personal.cards import cards, ids_in_column
 from convalesce_rules.detectors.personal.identifiers import ibans, social_security_numbers
 from convalesce_rules.detectors.personal.phones import phones
-from convalesce_rules.detectors.spans import Span, fold
+from convalesce_rules.text.spans import Span, fold
 
 _DETECTORS = {
     "card": cards,

@@ -6,7 +6,7 @@ import ipaddress
 import re
 from collections.abc import Iterable, Iterator
 
-from convalesce_rules.detectors.spans import Range, lazy, starts_word
+from convalesce_rules.text.spans import Range, lazy, starts_word
 
 # Values that fail a check are often mistyped: `ann@@example,com`, `ann @gmail`.
 _DOT = r"(?:\.\.?|,(?=com\b)| ?[\[(]dot[\])] ?)"

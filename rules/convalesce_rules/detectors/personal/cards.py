@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
 from convalesce_rules.detectors.cues import CARD_WORDS, ISSUED_CARDS
-from convalesce_rules.detectors.names import label_of
-from convalesce_rules.detectors.spans import Range, lazy, starts_word
+from convalesce_rules.text.names import kind_announced_by
+from convalesce_rules.text.spans import Range, lazy, starts_word
 
 _ISSUED = lazy(ISSUED_CARDS)
 # Maestro and the national schemes share these. Few ids are written in a card's groups.
@@ -30,8 +30,8 @@ _NEARBY = 32
 _LONGEST_LINK = 256
 _TOUCHING_WORD = lazy(f"(?:{CARD_WORDS}|%b)$")
 # A word that says what the number is: `card no: ` for a card, or `order #` for an id. In a digest,
-# "cc" is no label.
-_LABEL = lazy(
+# "cc" is no caption.
+_CAPTION = lazy(
     rf"(?<![a-z])(?<![0-9a-f]{{4}}(?=cc$))(?:(?P<card>(?:credit|debit|master)?(?:{CARD_WORDS})s?)"
     r"|ord|orders?|inv|invoices?|tracking|shipments?|sku|serial|imei|barcode|gtin|ean|snowflake"
     r"""|ids?|(?!paid|valid)[a-z]+id(?=['"]?\s?[=:]))"""
@@ -78,7 +78,7 @@ def cards(folded: str) -> Iterator[Range]:
 
 def ids_in_column(name: str, values: Iterable[object]) -> set[object]:
     """Gives the whole numbers among a column's values that are no cards, whatever their digits."""
-    if label_of(name) == "card":
+    if kind_announced_by(name) == "card":
         return set()
     by_length: dict[int, dict[object, str]] = defaultdict(dict)
     for value in values:
@@ -117,11 +117,11 @@ def _is_card_here(folded: str, place: Range, digits: str, lengths_of_ids: set[in
             return False
     elif _AFTER_DECIMAL_POINT().search(folded, before, start) or _CONTINUED().match(folded, end):
         return False
-    label = _LABEL().search(folded, before, start)
-    if label and label["card"]:  # Issuers come and go.
+    caption = _CAPTION().search(folded, before, start)
+    if caption and caption["card"]:  # Issuers come and go.
         return True
     if folded[start : start + 5].isdigit() or "e" in folded[start:end]:
-        is_id = label or len(digits) in lengths_of_ids or _is_part_of_more(folded, start, end)
+        is_id = caption or len(digits) in lengths_of_ids or _is_part_of_more(folded, start, end)
         return not is_id and is_card(digits)
     is_issued = _ISSUED().fullmatch(digits) or _ISSUED_IF_GROUPED().fullmatch(digits)
     return bool(is_issued) and not _LONGER_CODE().search(folded, before, start)

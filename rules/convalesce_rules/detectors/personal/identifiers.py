@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from convalesce_rules.detectors.cues import SSN_WORDS
-from convalesce_rules.detectors.spans import Range, lazy, starts_word
+from convalesce_rules.text.spans import Range, lazy, starts_word
 
 _COUNTRIES_BY_LENGTH = {
     15: "no",
@@ -43,7 +43,7 @@ _SEPARATORS = str.maketrans("", "", " .-")
 # Three, two and four digits with the same separator: `123-45-6789`.
 _SSN = lazy(r"([0-9](?<![0-9].)[0-9]{2})(-| - |[ .])([0-9]{2})\2([0-9]{4})(?![a-z0-9])")
 _SSN_WORD = lazy(rf"(?:{SSN_WORDS})(?<![a-z]ssn(?=[a-z]))[^0-9]{{0,32}}")
-# Right after its label, it may be wrongly grouped or, as a number, have lost its leading zeros.
+# Right after its caption, it may be wrongly grouped or, as a number, have lost its leading zeros.
 _NAMED_SSN = lazy(
     r"([0-9]{3}[ .-]{0,3}[0-9]{2}[ .-]{0,3}[0-9]{4}"
     r"|(?<=ssn: )(?:[0-9](?:[/-]?[0-9]){8}|[0-9]{7,8}))(?!\w)\W{0,4}"

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from convalesce_rules.detectors.cues import PHONE_WORDS
-from convalesce_rules.detectors.spans import Range, lazy, starts_word
+from convalesce_rules.text.spans import Range, lazy, starts_word
 
 _FLAGS = re.VERBOSE | re.ASCII
 # An optional extension, as in ` x12`, and then nothing that would continue a number.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from convalesce_rules.detectors import Context, Syntax, is_credential
 from convalesce_rules.document import markers
 from convalesce_rules.document.expectations import (
     BOUND_ARGUMENTS,
@@ -34,6 +33,8 @@ from convalesce_rules.redaction.handlers.layouts import (
 )
 from convalesce_rules.redaction.options import ValueKind
 from convalesce_rules.redaction.scope import Scope
+from convalesce_rules.text.names import Context, is_credential
+from convalesce_rules.text.spans import Syntax
 
 _TEXTS = (str, list)
 

@@ -7,8 +7,7 @@ from typing import Any
 
 import orjson
 
-from convalesce_rules.detectors import MASK, PERSONAL_KINDS, has_escapes, names_in
-from convalesce_rules.detectors.neighbours import neighbours
+from convalesce_rules.detectors import has_escapes, names_in
 from convalesce_rules.document import markers
 from convalesce_rules.document.levels import COUNT, FINGERPRINT, SECRET, SEND, SHAPE, unhashed
 from convalesce_rules.document.markers import Json, is_marker, marker_for, text_of
@@ -18,6 +17,8 @@ from convalesce_rules.redaction.handlers.trees import MASKED_CREDENTIAL, WITHHEL
 from convalesce_rules.redaction.masker import PATTERN, REASONS
 from convalesce_rules.redaction.repeats import Replacement
 from convalesce_rules.redaction.scope import Log, Scope
+from convalesce_rules.text.neighbours import neighbours
+from convalesce_rules.text.spans import MASK, PERSONAL_KINDS
 
 _WITHHELD = marker_for(True)
 _MASKS = frozenset({MASK, *(f"<{kind}>" for kind in (*PERSONAL_KINDS, PATTERN))})

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 
-from convalesce_rules.detectors import Syntax
 from convalesce_rules.document import markers
 from convalesce_rules.document.expectations import NOTHING_RAISED
 from convalesce_rules.document.levels import COUNT, SEND
@@ -12,6 +11,7 @@ from convalesce_rules.document.markers import Json, is_marker
 from convalesce_rules.redaction.handlers import queries, trees
 from convalesce_rules.redaction.handlers.layouts import FLAG, TEXT, Layout, elsewhere, scalars
 from convalesce_rules.redaction.scope import Scope
+from convalesce_rules.text.spans import Syntax
 
 EXCEPTION = Layout(
     scalars(FLAG, "raised_exception"),

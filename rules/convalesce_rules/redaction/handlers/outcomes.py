@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 from urllib.parse import unquote
 
-from convalesce_rules.detectors import MASK
 from convalesce_rules.document import markers
 from convalesce_rules.document.markers import Json, child, is_field_name, is_marker, marker_for
 from convalesce_rules.document.validations import batch_id_in
@@ -23,6 +22,7 @@ from convalesce_rules.redaction.options import ValueKind
 from convalesce_rules.redaction.repeats import Repeats
 from convalesce_rules.redaction.routes import has_outcomes
 from convalesce_rules.redaction.scope import Scope
+from convalesce_rules.text.spans import MASK
 
 _ACTION = {**scalars(TEXT, "type name class"), **lists(TEXT, "site_names")}
 # These return links to results, whose paths are no secret.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from convalesce_rules.detectors import Syntax, binds_credential
+from convalesce_rules.detectors import binds_credential
 from convalesce_rules.document import markers
 from convalesce_rules.document.levels import SECRET
 from convalesce_rules.document.markers import Json, is_marker
@@ -13,6 +13,7 @@ from convalesce_rules.document.origins import CUT_MARK, LONGEST_QUERY, READER_QU
 from convalesce_rules.redaction.handlers import trees
 from convalesce_rules.redaction.options import ValueKind
 from convalesce_rules.redaction.scope import Scope
+from convalesce_rules.text.spans import Syntax
 
 # Other text that holds a query is cut like one, once it is too long for anybody to read.
 LONGEST_TEXT = 100_000

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from convalesce_rules.detectors.neighbours import is_name_field, is_value_field
 from convalesce_rules.document import markers
 from convalesce_rules.document.levels import COUNT, FINGERPRINT, SECRET, SEND
 from convalesce_rules.document.markers import Json, is_marker, scalars_in
 from convalesce_rules.redaction.decision import strictness
 from convalesce_rules.redaction.handlers.cells import Cells, hide, may_change, unsent_cells
 from convalesce_rules.redaction.scope import Scope
+from convalesce_rules.text.neighbours import is_name_field, is_value_field
 
 # A column that counts up from 0 or 1 through this many rows is taken for a serial id.
 _SHORTEST_RUN = 10

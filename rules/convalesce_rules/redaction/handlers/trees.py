@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from convalesce_rules.detectors import MASK, Syntax, looks_random
-from convalesce_rules.detectors.neighbours import neighbours
 from convalesce_rules.document import markers
 from convalesce_rules.document.levels import SECRET
 from convalesce_rules.document.markers import Json, is_marker, marker_for
 from convalesce_rules.redaction.options import ValueKind, kind_under
 from convalesce_rules.redaction.repeats import Replacement
 from convalesce_rules.redaction.scope import Scope
+from convalesce_rules.text.neighbours import neighbours
+from convalesce_rules.text.randomness import looks_random
+from convalesce_rules.text.spans import MASK, Syntax
 
 MASKED_CREDENTIAL = Replacement(MASK, markers.CREDENTIAL)
 WITHHELD_CREDENTIAL = Replacement(MASK, markers.SECRET, SECRET)

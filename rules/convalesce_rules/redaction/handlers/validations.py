@@ -7,7 +7,6 @@ from typing import Any
 
 import orjson
 
-from convalesce_rules.detectors import Context, is_credential
 from convalesce_rules.document import markers
 from convalesce_rules.document.expectations import (
     NOTHING_RAISED,
@@ -47,6 +46,7 @@ from convalesce_rules.redaction.options import ValueKind
 from convalesce_rules.redaction.repeats import Repeats, json_spellings, may_hold, places_holding
 from convalesce_rules.redaction.routes import has_query_or_error, meta_needs_walk
 from convalesce_rules.redaction.scope import CachedConfiguration, Log, Scope
+from convalesce_rules.text.names import Context, is_credential
 
 _CONFIG = "expectation_config."
 _REMEMBERED_CONFIGURATIONS = 8192

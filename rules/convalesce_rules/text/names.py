@@ -11,8 +11,8 @@ import re
 from enum import Enum
 from functools import cache, lru_cache
 
-from convalesce_rules.detectors.randomness import looks_like_a_password, looks_random
-from convalesce_rules.detectors.spans import contains_any, lazy
+from convalesce_rules.text.randomness import looks_like_a_password, looks_random
+from convalesce_rules.text.spans import contains_any, lazy
 
 
 class Secrecy(Enum):
@@ -135,14 +135,14 @@ SURROGATE = "[0-9a-f]{32}(?:[0-9a-f]{8}|[0-9a-f]{32})?|[0-9a-f]{8}(?:-[0-9a-f]{4
 _DIGEST_OR_UUID = lazy(rf"(?i)\{{?(?:{SURROGATE})\}}?")
 _END_OF_QUOTED_KEY = lazy("""['"]:""")
 
-# For each kind of personal data: how a label for it ends, and words of which it has one.
+# For each kind of personal data: how a name for it ends, and words of which it has one.
 _NUMBER = (
     r'(?:[^a-z0-9"]*(?:numbers?|num|nbr|no|nr))?'
     r'(?:[^a-z0-9"]+[cxy]|[^a-z0-9"]*(?:[0-9]|raw|full|clean|e164|home|work))?'
 )
 _PHONES = ("phone", "mobile", "msisdn", "whatsapp", "telefon")
 _PHONE = rf"(?:{'|'.join(_PHONES)})o?|(?:^|[^a-z])(?:tel|fax)|contact.?n(?:o|umber)"
-LABEL_NAMES = {
+PERSONAL_NAMES = {
     "card": (rf"(?:card|(?:^|[^a-z0-9])(?:cc|pan)){_NUMBER}", "card", "cc", "pan"),
     "ssn": (rf"(?:ssn|social.?security|soc_sec){_NUMBER}", "ssn", "social", "soc_sec"),
     "phone": (f"(?:{_PHONE}){_NUMBER}", *_PHONES, "tel", "fax", "contact"),
@@ -170,9 +170,9 @@ def secrecy(name: str) -> Secrecy:
     return _secrecy(name[-LONGEST_NAME:])
 
 
-def label_of(name: str) -> str:
+def kind_announced_by(name: str) -> str:
     """Gives the kind of personal data that a column of this name holds, or an empty string."""
-    return _label_of(name[-LONGEST_NAME:])
+    return _kind_announced_by(name[-LONGEST_NAME:])
 
 
 def splits(name: str) -> list[tuple[str, str]]:
@@ -274,9 +274,9 @@ def _foreign_password() -> re.Pattern[str]:
 
 
 @lru_cache(maxsize=4096)
-def _label_of(name: str) -> str:
+def _kind_announced_by(name: str) -> str:
     name = name.lower()
-    for kind, (ending, *words) in LABEL_NAMES.items():
+    for kind, (ending, *words) in PERSONAL_NAMES.items():
         if contains_any(name, words) and re.search(f"{ending}[^a-z0-9]*$", name):
             return kind
     return ""

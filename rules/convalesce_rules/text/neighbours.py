@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from convalesce_rules.detectors.spans import lazy
+from convalesce_rules.text.spans import lazy
 
 # These patterns see a key in lower case, without its separators.
 _NAMING = (

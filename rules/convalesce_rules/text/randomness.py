@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from convalesce_rules.detectors.spans import lazy
+from convalesce_rules.text.spans import lazy
 
 GENERATED_PATTERN = (
     "[A-Za-z][0-9]+[A-Za-z]|[0-9][A-Za-z]+[0-9]|(?-i:[a-z][A-Z]|[A-Z]{2}[a-z])|[!@#$%^*~+&?]"
