@@ -33,16 +33,16 @@ _FORMS = {
     "fingerprint": "fingerprinted",
     "count": "withheld",
 }
-_AS_STORED = "All that Kafka holds of them is counted as having left."
+_AS_STORED = "All that Kafka has of them is counted as having left."
 _CAUSES = {
     "no_receipt": "The relays are past {events} without a receipt. " + _AS_STORED,
-    "other_release": "Release {releases} made {sendings}, with detectors of its own. " + _AS_STORED,
+    "other_release": "Release {releases} made or tried {sendings}, with its own detectors. "
+    + _AS_STORED,
     "unknown_revision": "The rules of {sendings} are lost or unreadable. " + _AS_STORED,
     "unopened": "Not counted: {events} that cannot be opened. The warnings name each.",
-    "removed": "Not counted: {sendings} of events that Kafka no longer holds, after retention or "
-    "a purge. They were made from {first} to {last}, under revisions {revisions}.",
-    "unrecorded": "Not counted: {events} from before {last}, of which Kafka holds no receipt "
-    "either.",
+    "removed": "Not counted: {sendings} of events that Kafka no longer has, after retention or "
+    "a purge. They may have left from {first} to {last}, under revisions {revisions}.",
+    "unrecorded": "Not counted: {events} from before {last}, of which Kafka has no receipt either.",
 }
 
 
@@ -101,13 +101,13 @@ def _say_report(report: AuditReport, filters: Filters) -> None:
     summary = (
         f"{counted(report.events, 'stored event')}, with {counted(report.sendings, 'receipt')}"
     )
-    say(f"{summary} of delivery" + (f"; {report.waiting:,} still wait." if report.waiting else "."))
+    waiting = f"; {report.waiting:,} not delivered yet" if report.waiting else ""
+    say(f"{summary} of delivery{waiting}.")
     if filters.columns:
         say("Other columns of these results are not listed. Leave out --column to see them.")
     if report.attempted:
         say()
-        say("A request that failed, was refused or was cut off leaves no receipt of delivery.")
-        say("If there were such requests, they may also have carried these:")
+        say("These may have left too, in requests that failed, were refused or were cut off:")
         _say_rows(report.attempted)
     for cause, total in report.unknowns.items():
         first, last, revisions = _when(total).values()

@@ -15,7 +15,7 @@ from convalesce_relay.dead_letters.format import Letter, outline
 from convalesce_relay.dead_letters.reader import DeadLetterReader, Scan
 from convalesce_relay.dead_letters.writer import DeadLetterWriter
 from convalesce_relay.delivery.bounded_run import BoundedRun
-from convalesce_relay.delivery.interfaces import Sender, Settlement
+from convalesce_relay.delivery.interfaces import Attempt, Sender, Settlement
 from convalesce_relay.errors import Refused
 from convalesce_relay.kafka.reader import ShowProgress, record_count, with_progress
 from convalesce_relay.kafka.record import Record, Rejection
@@ -172,6 +172,9 @@ class _Redrive:
 
     def wants(self, record: Record) -> bool:
         return True
+
+    def store_attempt(self, attempt: Attempt) -> None:
+        self._receipts.store_attempt(attempt)
 
     def reject(self, rejections: list[Rejection]) -> None:
         """Only reports them, since they are dead letters already."""

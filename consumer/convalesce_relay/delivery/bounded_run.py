@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Optional, Protocol
 
 from convalesce_events.errors import SetupProblem
-from convalesce_relay.delivery.interfaces import Sender, Settlement
+from convalesce_relay.delivery.interfaces import Attempt, Sender, Settlement
 from convalesce_relay.delivery.retry import RetryLimits
 from convalesce_relay.delivery.shipper import STALL_SECONDS, Shipper
 from convalesce_relay.delivery.workers import Workers
@@ -30,6 +30,9 @@ class BoundedTask(Protocol):
 
     def wants(self, record: Record) -> bool:
         """Says whether to send a record. The position moves past it either way."""
+
+    def store_attempt(self, attempt: Attempt) -> None:
+        """Blocks a worker until the attempt is stored, or raises `SetupProblem`."""
 
     def reject(self, rejections: list[Rejection]) -> None:
         """Blocks a worker until these records are safe elsewhere, or raises `SetupProblem`."""
@@ -81,6 +84,9 @@ class BoundedRun:
             while shipper.in_flight and time.monotonic() < deadline:
                 self._workers.collect(0.1)
             self._save()
+
+    def store_attempt(self, attempt: Attempt) -> None:
+        self._task.store_attempt(attempt)
 
     def reject(self, rejections: list[Rejection]) -> None:
         self._task.reject(rejections)

@@ -6,6 +6,9 @@ from typing import Callable, NamedTuple, Optional, Protocol
 
 from convalesce_relay.kafka.record import Record, Rejection
 
+ATTEMPT_SECONDS = 60
+"""How long a stored `Attempt` allows requests. Readers of stored attempts rely on it."""
+
 
 class Item(NamedTuple):
     """Bytes that are ready to send, with the facts of the event that they came from."""
@@ -66,6 +69,17 @@ class Sender(Protocol):
         """Makes the body of a refusal, which may quote the data, fit to show."""
 
 
+class Attempt(NamedTuple):
+    """The records that one partition's next requests may carry, and under which revision."""
+
+    partition: int
+    time: float
+    """Seconds since the epoch. The requests begin within `ATTEMPT_SECONDS` of it."""
+    revision: int
+    records: Sequence[Record]
+    topic_id: Optional[str]
+
+
 class Settlement(NamedTuple):
     """One partition's accepted request, confirmed write of dead letters, or purged records."""
 
@@ -82,6 +96,9 @@ class Settlement(NamedTuple):
 
 class Callbacks(Protocol):
     """What the shipper needs from whoever drives it."""
+
+    def store_attempt(self, attempt: Attempt) -> None:
+        """Blocks a worker until the attempt is stored, or raises `SetupProblem`."""
 
     def reject(self, rejections: list[Rejection]) -> None:
         """Blocks a worker until these records are safe elsewhere, or raises `SetupProblem`."""

@@ -71,6 +71,11 @@ class PartitionQueue:
         sizes = list(accumulate(len(item.body) for item in items))
         return items[: max(1, bisect_right(sizes, most_bytes))]
 
+    def next_records(self, most_waiting: int) -> list[Record]:
+        """Gives the prepared records, and the first of those that wait behind them."""
+        prepared = [item.record for item in self._prepared if item.completes_record]
+        return [*prepared, *islice(self._waiting, most_waiting)]
+
     def add(self, records: Sequence[Record], read_up_to: int) -> None:
         self._waiting += records
         self._bytes += _weight(records)

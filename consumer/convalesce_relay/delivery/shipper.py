@@ -2,6 +2,9 @@
 
 `run`, `replay` and `dlq redrive` all ship through this. It knows nothing of consumers: the
 caller adds records, calls `step`, and commits each partition's position.
+
+No record goes into a request before a stored attempt names it, with the revision of the rules. So
+`audit` knows what may have left, even if no answer comes or the process is killed.
 """
 
 import logging
@@ -11,10 +14,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
-from typing import Callable, Optional
+from itertools import takewhile
+from typing import Callable, NamedTuple, Optional
 
 from convalesce_events.errors import SetupProblem
-from convalesce_relay.delivery.interfaces import Callbacks, Item, Preparer, Sender, Settlement
+from convalesce_relay.delivery.interfaces import (
+    ATTEMPT_SECONDS,
+    Attempt,
+    Callbacks,
+    Item,
+    Preparer,
+    Sender,
+    Settlement,
+)
 from convalesce_relay.delivery.problems import Holds, LogThrottle
 from convalesce_relay.delivery.queue import Backlog, PartitionQueue
 from convalesce_relay.delivery.retry import CircuitBreaker, Retry, RetryLimits
@@ -28,6 +40,8 @@ STALL_SECONDS = 60
 _PREPARED_BYTES = 10_000_000
 _PREPARE_SECONDS_A_STEP = 0.1
 _PENDING_SECONDS = 0.02
+# An attempt also names records that wait, so that a backlog needs one write for many requests.
+_ATTEMPT_AHEAD = 2_000
 
 
 class _State(Enum):
@@ -37,6 +51,22 @@ class _State(Enum):
     IN_FLIGHT = auto()
     # Its first event keeps drawing 500s. An empty request will show whether anything is accepted.
     PROBE_DUE = auto()
+
+
+class _StoredAttempt(NamedTuple):
+    """The offsets that a partition may send, under which revision and until when."""
+
+    offsets: frozenset[int] = frozenset()
+    revision: int = 0
+    expires_at: float = -math.inf
+
+    def allowed(self, batch: Sequence[Item], revision: int, now: float) -> Sequence[Item]:
+        """Gives the part of a batch, from its start, that may be sent."""
+        if revision != self.revision or now >= self.expires_at:
+            return ()
+        if batch[0].record.offset in self.offsets and batch[-1].record.offset in self.offsets:
+            return batch
+        return [*takewhile(lambda item: item.record.offset in self.offsets, batch)]
 
 
 @dataclass(eq=False)
@@ -49,13 +79,14 @@ class _Partition:
     retry: Retry
     state: _State = _State.IDLE
     revision: int = 0
+    attempt: _StoredAttempt = _StoredAttempt()  # noqa: RUF009
     last_failure: Optional[str] = None
 
 
 class Shipper:
     """Sends each partition's oldest records, one call at a time, so that they stay in order.
 
-    No method blocks. Requests and writes of dead letters run on the workers.
+    No method blocks. Requests, and writes of attempts and dead letters, run on the workers.
     """
 
     def __init__(
@@ -113,7 +144,10 @@ class Shipper:
 
     def step(self) -> None:
         """Starts the calls that may start. `Workers.collect` takes in their outcomes."""
-        self.holds.report("receiver", self._breaker.problem if self.has_work else None)
+        has_work = self.has_work
+        self.holds.report("receiver", self._breaker.problem if has_work else None)
+        if not has_work:
+            self.holds.report("attempts", None)
         try:
             preparer = self._sender.preparer()
         except (Pending, SetupProblem) as problem:
@@ -180,12 +214,36 @@ class Shipper:
     def _send(self, partition: _Partition, preparer: Preparer) -> None:
         most_bytes = self._sender.limits.batch_bytes
         batch = partition.queue.next_batch(self._batch_items(partition), most_bytes)
-        if batch:
-            batch = () if partition.state is _State.PROBE_DUE else batch
-            now = self._clock()
-            self._breaker.sending(now, len(batch))
-            send = partial(self._sender.send, preparer, [item.body for item in batch])
-            self._start(partition, send, partial(self._after_sending, batch, now))
+        if not batch:
+            return
+        now = self._clock()
+        if partition.state is _State.PROBE_DUE:
+            batch = ()
+        elif not (batch := partition.attempt.allowed(batch, preparer.revision, now)):
+            self._store_attempt(partition, now)
+            return
+        self._breaker.sending(now, len(batch))
+        send = partial(self._sender.send, preparer, [item.body for item in batch])
+        self._start(partition, send, partial(self._after_sending, batch, now))
+
+    def _store_attempt(self, partition: _Partition, now: float) -> None:
+        records, revision = partition.queue.next_records(_ATTEMPT_AHEAD), partition.revision
+        attempt = Attempt(partition.number, time.time(), revision, records, partition.topic_id)
+        offsets = frozenset([record.offset for record in records])
+        stored = _StoredAttempt(offsets, revision, now + ATTEMPT_SECONDS)
+        store = partial(self._callbacks.store_attempt, attempt)
+        self._start(partition, store, partial(self._after_storing, stored))
+
+    def _after_storing(
+        self, stored: _StoredAttempt, partition: _Partition, error: Optional[Exception]
+    ) -> None:
+        self.holds.report("attempts", error)
+        if error:
+            partition.retry.back_off(self._clock())
+        else:
+            partition.attempt = stored
+            # It keeps its turn, or else the attempt could expire before the next one.
+            partition.retry.not_before = -math.inf
 
     def _start(
         self,

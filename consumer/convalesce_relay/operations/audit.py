@@ -2,7 +2,8 @@
 
 A receipt names the revision of the rules under which its events were sent, so applying that
 revision again gives what was sent. Where that fails, an event counts as if all that it contains had
-left, and the report says so.
+left, and the report says so. Senders store an attempt before their requests, so an attempt without
+a receipt of delivery shows what else may have left.
 """
 
 import math
@@ -21,13 +22,13 @@ from convalesce_events.event import Summary
 from convalesce_events.peek import peek_id
 from convalesce_relay.events.column_search import ColumnSearch
 from convalesce_relay.events.reader import EventReader
+from convalesce_relay.ids import IdSet
 from convalesce_relay.kafka.reader import ShowProgress, Span, record_count
 from convalesce_relay.kafka.record import Record
-from convalesce_relay.receipts.format import Command, ResultState
-from convalesce_relay.receipts.reader import EventReceipt, ReceiptIndex, ReceiptReader
+from convalesce_relay.receipts.format import ATTEMPTED, UNNAMED_RELEASE, Command, ResultState
+from convalesce_relay.receipts.reader import EventReceipt, ReceiptReader
 from convalesce_relay.selection import Selection
 from convalesce_relay.state.layer import Layer, counting_rules
-from convalesce_relay.state.log import BINDINGS
 from convalesce_relay.state.revisions import StoredRules
 from convalesce_relay.state.stored import StoredState
 from convalesce_rules import ColumnId, Findings, Rules, matches
@@ -35,6 +36,8 @@ from convalesce_rules import ColumnId, Findings, Rules, matches
 # A round takes about half a KB for each receipt of an event, and reads both topics whole.
 ROUND_EVENTS = 200_000
 _QUERY = re.compile(rb"(?i)select")
+# The states of receipts whose events have left, or may have.
+_SENT = (ResultState.DELIVERED, ATTEMPTED)
 
 
 class UnknownCause(str, Enum):
@@ -99,6 +102,7 @@ class AuditReport:
     events: int = 0
     sendings: int = 0
     waiting: int = 0
+    """The events that nothing has delivered, and that a relay has yet to send."""
 
 
 class Audit:
@@ -121,7 +125,8 @@ class Audit:
         self._undecodable: Optional[Unreadable] = None
         self._positions: dict[int, int] = {}
         self._rules: dict[Optional[int], StoredRules] = {}
-        self._replaced_at: list[tuple[int, float]] = []
+        self._attempts_stored_from = -math.inf
+        self._purged = IdSet()
         self._removed_with_receipt: Counter[int] = Counter()
 
     def run(self, show: ShowProgress) -> AuditReport:
@@ -144,113 +149,92 @@ class Audit:
             return rounds == 1 or zlib.crc32((name or "").encode()) % rounds == number
 
         events = self._events
-        index = ReceiptIndex(self._receipts.every(show), is_wanted)
-        self._read_rules()
+        index = self._receipts.index(is_wanted, show)
+        self._attempts_stored_from = index.attempts_stored_from
+        self._state.read()
+        self._rules = dict(self._state.rules_by_revision().items())
+        self._purged = self._state.purges.known()
         # An old event may have been sent in the range, so all times are read.
         selection = Selection(None, None, self._filters)
         for record, event in events.scan(selection, events.spans(None), show, with_purged=True):
             error, self._undecodable = self._undecodable, None
-            if is_wanted(peek_id(record.value)):
-                receipts = index.take(record, event)
-                if event:
-                    self._audit_event(record, event, receipts)
-                elif error and any(each.state == ResultState.DELIVERED for each in receipts):
-                    self._note_unopened(record, error)
+            name, receipts = peek_id(record.value), index.take(record, event)
+            if not is_wanted(name):
+                continue
+            if event:
+                self._audit_event(record, event, receipts)
+            elif error and name and any(each.state in _SENT for each in receipts):
+                self._note_unopened(record, error)
         self._note_removed(index.untaken())
-
-    def _read_rules(self) -> None:
-        """Finds until when each revision was in force, of those under which a relay could send."""
-        state = self._state
-        state.read()
-        self._rules = dict(state.rules_by_revision().items())
-        bound_at = min((entry.time for entry in state.log.entries(BINDINGS)), default=math.inf)
-        revisions = state.revisions()
-        ends = [entry.time if (entry := state.log.get(r.key)) else math.inf for r in revisions[1:]]
-        self._replaced_at = [
-            (revision.number, end)
-            for revision, end in zip(revisions, [*ends, time.time()])
-            if end > bound_at
-        ]
+        if number == 0:
+            self._note_removed(index.untaken_offsets())
 
     def _audit_event(self, record: Record, event: Summary, receipts: list[EventReceipt]) -> None:
         appended = record.timestamp_ms / 1000
-        was_relayed = any(each.command == Command.RUN for each in receipts)
-        is_waiting = not was_relayed and record.offset >= self._positions.get(record.partition, 0)
+        outcomes = [each for each in receipts if each.state != ATTEMPTED]
+        was_relayed = any(each.command == Command.RUN for each in outcomes)
+        is_passed = was_relayed or record.offset < self._positions.get(record.partition, 0)
+        is_delivered = any(each.state == ResultState.DELIVERED for each in outcomes)
+        sendings = [each for each in receipts if each.state in _SENT]
+        sendings += self._unstored_attempts(appended, sendings)
         is_of_range = self._in_range(event["emitted_at"].timestamp())
         if not is_of_range:
-            receipts = [each for each in receipts if self._in_range(each.time)]
-            is_of_range = self._in_range(appended) or (is_waiting and appended < self._until)
-            if not (receipts or is_of_range):
+            sendings = [each for each in sendings if self._overlaps_range(_period(each))]
+            is_of_range = self._in_range(appended) or (not is_passed and appended < self._until)
+            if not (sendings or is_of_range):
                 return
         self._report.events += 1
-        self._report.waiting += is_waiting
-        delivered = [each for each in receipts if each.state == ResultState.DELIVERED]
-        is_unaccounted = is_of_range and not (was_relayed or is_waiting)
+        self._report.waiting += not (is_passed or is_delivered or self._purged.covers(record.value))
         try:
             document = self._events.documents.open(event)
             self._counter.open(document)
             if self._columns and _QUERY.search(document):
                 self._aliases |= self._columns.covered(document)
-            sent: Counter[Subject] = Counter()
-            for each in delivered:
-                self._add_sending(each, sent)
-            if is_unaccounted:
-                self._add_unknown(UnknownCause.NO_RECEIPT, Period(appended, time.time()), sent)
-            self._add_attempts(appended, receipts, is_waiting, sent)
+            for each in sendings:
+                self._add_sending(each)
+            if is_of_range and is_passed and not was_relayed:
+                period = Period(appended, time.time())
+                self._add(self._counter.as_stored(), period)
+                self._report.unknowns[UnknownCause.NO_RECEIPT].add(1, period)
         except Unreadable as error:
             # What is damaged for us was damaged for the relay, but the relay may have had a key.
-            if delivered or event["seal_key_id"]:
+            if is_delivered or event["seal_key_id"]:
                 self._note_unopened(record, error)
 
-    def _add_sending(self, receipt: EventReceipt, sent: Counter[Subject]) -> None:
-        self._report.sendings += 1
-        period = _period(receipt)
+    def _unstored_attempts(self, appended: float, known: list[EventReceipt]) -> list[EventReceipt]:
+        """Assumes an attempt on an event that waited while senders stored none."""
+        until = self._attempts_stored_from
+        if appended >= until or any(each.release == UNNAMED_RELEASE for each in known):
+            return []
+        facts = ATTEMPTED, Command.RUN, until, None, UNNAMED_RELEASE
+        return [EventReceipt(*facts, "", None, None, None, None, appended)]
+
+    def _add_sending(self, receipt: EventReceipt) -> None:
+        is_attempt, period = receipt.state == ATTEMPTED, _period(receipt)
+        self._report.sendings += not is_attempt
         rules = self._rules.get(receipt.revision)
+        if receipt.release == __version__ and rules:
+            self._add(self._counter.under(rules), period, is_attempt, is_certain=not is_attempt)
+            return
+        self._add(self._counter.as_stored(), period, is_attempt)
+        cause = UnknownCause.UNKNOWN_REVISION
         if receipt.release != __version__:
+            cause = UnknownCause.OTHER_RELEASE
             self._report.releases.add(receipt.release)
-            self._add_unknown(UnknownCause.OTHER_RELEASE, period, sent)
-        elif rules is None:
-            self._add_unknown(UnknownCause.UNKNOWN_REVISION, period, sent)
-        else:
-            for subject, count in self._counter.under(rules).items():
-                self._report.sent[subject].add(count, period, is_certain=True)
-                sent[subject] += count
-
-    def _add_unknown(self, cause: UnknownCause, period: Period, sent: Counter[Subject]) -> None:
-        counts = self._counter.as_stored()
         self._report.unknowns[cause].add(1, period)
-        for subject, count in counts.items():
-            self._report.sent[subject].add(count, period)
-            sent[subject] += count
 
-    def _add_attempts(
+    def _add(
         self,
-        appended: float,
-        receipts: list[EventReceipt],
-        is_waiting: bool,
-        sent: Counter[Subject],
+        counts: Counter[Subject],
+        period: Period,
+        is_attempt: bool = False,
+        is_certain: bool = False,
     ) -> None:
-        """Counts what more could have left under any revision in force while the event waited."""
-        is_open = is_waiting or any(each.state == ResultState.DEAD_LETTERED for each in receipts)
-        relayed = next((each for each in receipts if each.command == Command.RUN), None)
-        numbers = [
-            number
-            for number, replaced_at in self._replaced_at
-            if replaced_at > appended
-            and (is_open or (relayed is not None and number <= (relayed.revision or 0)))
-        ]
-        most: Counter[Subject] = Counter()
-        under: dict[Subject, list[int]] = defaultdict(list)
-        for number in numbers:
-            rules = self._rules.get(number)
-            counts = self._counter.under(rules) if rules else self._counter.as_stored()
-            for subject, count in counts.items():
-                if count > sent[subject] and subject.form != "count":
-                    most[subject] = max(most[subject], count - sent[subject])
-                    under[subject].append(number)
-        last = relayed.time if relayed and not is_open else time.time()
-        for subject, count in most.items():
-            self._report.attempted[subject].add(count, Period(appended, last, under[subject]))
+        for subject, count in counts.items():
+            if not is_attempt:
+                self._report.sent[subject].add(count, period, is_certain)
+            elif subject.form != "count":
+                self._report.attempted[subject].add(count, period)
 
     def _note_undecodable(self, _: Record, error: Unreadable) -> None:
         self._undecodable = error
@@ -265,8 +249,10 @@ class Audit:
         """Takes the receipts whose events are gone. Nothing says whether the filters match them."""
         locations = set()
         for each in receipts:
-            locations.add(each.location)
-            if each.state != ResultState.PURGED and each.time >= self._since:
+            may_have_left = each.state in _SENT or each.release == UNNAMED_RELEASE
+            if each.state != ATTEMPTED:
+                locations.add(each.location)
+            if may_have_left and each.time >= self._since:
                 self._report.unknowns[UnknownCause.REMOVED].add(1, _period(each))
         self._removed_with_receipt.update(each[0] for each in locations if each)
 
@@ -294,6 +280,9 @@ class Audit:
 
     def _in_range(self, moment: float) -> bool:
         return self._since <= moment < self._until
+
+    def _overlaps_range(self, period: Period) -> bool:
+        return self._since <= period.last and period.first < self._until
 
 
 class _ValueCounter:
@@ -348,4 +337,6 @@ class _ValueCounter:
 
 def _period(receipt: EventReceipt) -> Period:
     revisions = () if receipt.revision is None else (receipt.revision,)
-    return Period(receipt.time, receipt.time, revisions)
+    # An attempt allows requests for a while, which may not be over yet.
+    last = min(receipt.time, time.time()) if receipt.state == ATTEMPTED else receipt.time
+    return Period(receipt.first_time, max(receipt.first_time, last), revisions)

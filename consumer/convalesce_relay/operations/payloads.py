@@ -13,7 +13,7 @@ from convalesce_events.event import Event
 from convalesce_relay.convalesce.envelope import RulesInForce
 from convalesce_relay.convalesce.preparing import PreparerFactory
 from convalesce_relay.kafka.record import Record
-from convalesce_relay.receipts.format import ResultState
+from convalesce_relay.receipts.format import ATTEMPTED, ResultState
 from convalesce_relay.receipts.reader import EventReceipt, ReceiptIndex
 from convalesce_relay.state.topic_state import TopicState
 from convalesce_relay.text import moment
@@ -52,10 +52,15 @@ class SentPayloads:
     def of(self, record: Record, event: Event) -> Iterator[tuple[str, list[Any]]]:
         """Yields a description of each delivery of an event, with what it carried."""
         name, receipts = event["observation_id"], self._index.take(record, event)
-        if not receipts and record.offset < self._positions.get(record.partition, 0):
+        attempts = [each for each in receipts if each.state == ATTEMPTED]
+        if len(receipts) == len(attempts) and record.offset < self._positions.get(
+            record.partition, 0
+        ):
             self._note_uncertain(
                 name, "the relays are past it without a receipt, so it is not shown"
             )
+        for each in attempts:
+            log.warning("%s: it may also have left under revision %s", name, each.revision)
         for each in receipts:
             if each.state != ResultState.DELIVERED:
                 continue

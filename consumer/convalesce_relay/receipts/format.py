@@ -1,4 +1,8 @@
-"""Defines a receipt: one JSON record, on the receipts topic, of what became of some events."""
+"""Defines a receipt: one JSON record, on the receipts topic, of what became of some events.
+
+An attempt is a receipt that a sender writes before its requests. It names its records under keys of
+its own and has no `events`, so a reader that does not know attempts finds nothing in it.
+"""
 
 from enum import Enum
 from typing import Optional, TypedDict
@@ -9,8 +13,10 @@ from convalesce_events import __version__
 
 VERSION = 1
 """Readers pass over keys that they do not know, so a new key needs no new version."""
-# The only release that wrote receipts without naming itself.
-_UNNAMED_RELEASE = "0.2.0"
+UNNAMED_RELEASE = "0.2.0"
+"""The only release that wrote receipts without its name, and wrote no attempts."""
+ATTEMPTED = "attempted"
+"""The `state` of an attempt."""
 
 
 class ResultState(str, Enum):
@@ -37,8 +43,17 @@ EventRef = tuple[Optional[int], Optional[str], Optional[int], Optional[int]]
 """An event's offset, observation id, chunk index and chunk count."""
 
 
-class Receipt(TypedDict):
-    """The outcome of one request, or of one write of dead letters."""
+class _AttemptKeys(TypedDict, total=False):
+    """The records of an attempt. It has one of these keys."""
+
+    # Runs of the partition's offsets, each as its first and the one after its last.
+    offsets: list[tuple[int, int]]
+    # The offset and observation id of each dead letter.
+    letters: list[tuple[int, Optional[str]]]
+
+
+class Receipt(_AttemptKeys):
+    """The outcome of one request or of one write of dead letters, or else an attempt."""
 
     version: int
     state: str
@@ -55,7 +70,7 @@ class Receipt(TypedDict):
 
 
 def new_receipt(
-    state: ResultState,
+    state: str,
     command: Command,
     time: float,
     revision: Optional[int],
@@ -79,8 +94,8 @@ def parse_receipt(value: bytes) -> Optional[Receipt]:
     """Reads a record of the receipts topic. Gives None for another version, or for no receipt."""
     try:
         receipt: Receipt = orjson.loads(value)
-        receipt.setdefault("release", _UNNAMED_RELEASE)
+        receipt.setdefault("release", UNNAMED_RELEASE)
     except (ValueError, TypeError, AttributeError):
         return None
-    is_whole = receipt.keys() >= Receipt.__annotations__.keys()
+    is_whole = receipt.keys() >= Receipt.__required_keys__
     return receipt if is_whole and receipt["version"] == VERSION else None

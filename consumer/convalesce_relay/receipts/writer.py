@@ -1,16 +1,24 @@
-"""Writes receipts. A sender flushes them before it records its progress past their events."""
+"""Writes receipts: an attempt before a request, and its outcome before progress is saved."""
 
 import threading
 from collections import deque
+from collections.abc import Sequence
 from typing import Optional, Protocol
 
 import orjson
 
+from convalesce_events.errors import SetupProblem
 from convalesce_events.peek import peek_id, peek_time
-from convalesce_relay.delivery.interfaces import Settlement
+from convalesce_relay.delivery.interfaces import Attempt, Settlement
 from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.topics import Topics, ensure_topic
-from convalesce_relay.receipts.format import Command, EventRef, ResultState, new_receipt
+from convalesce_relay.receipts.format import (
+    ATTEMPTED,
+    Command,
+    EventRef,
+    ResultState,
+    new_receipt,
+)
 
 _MOST_PER_WRITE = 1_000
 
@@ -42,6 +50,21 @@ class ReceiptWriter:
     @property
     def has_unwritten(self) -> bool:
         return bool(self._pending)
+
+    def store_attempt(self, attempt: Attempt, replay_of: Optional[dict[str, str]] = None) -> None:
+        """Blocks until the attempt is written, or raises `SetupProblem`."""
+        receipt = new_receipt(ATTEMPTED, self._command, attempt.time, attempt.revision, [])
+        if self._command is Command.REDRIVE:
+            receipt["letters"] = [(each.offset, peek_id(each.value)) for each in attempt.records]
+        else:
+            receipt["topic_id"], receipt["partition"] = attempt.topic_id, attempt.partition
+            receipt["offsets"] = _runs([each.offset for each in attempt.records])
+        receipt["replay_of"] = replay_of
+        # What an earlier failure has left goes first, so that attempts cannot pile up.
+        if not self._topic_known:
+            self.flush()
+        self._pending.append(orjson.dumps(receipt))
+        self.flush()
 
     def record(self, settlement: Settlement, replay_of: Optional[dict[str, str]] = None) -> None:
         """Queues a receipt for what was delivered, dead-lettered or dropped as purged."""
@@ -83,13 +106,26 @@ class ReceiptWriter:
         with self._flushing:
             if not self._topic_known:
                 ensure_topic(self._cluster, self._topics, self._topics.receipts)
-            self._topic_known = False
-            self._clock_leads.flush()
-            left = len(self._pending)
-            while left:
-                values = [self._pending[index] for index in range(min(left, _MOST_PER_WRITE))]
-                self._cluster.write(self._topics.receipts, [(None, value) for value in values])
-                for _ in values:
-                    self._pending.popleft()
-                left -= len(values)
+            try:
+                self._write_pending()
+            except SetupProblem:
+                self._topic_known = False
+                raise
             self._topic_known = True
+
+    def _write_pending(self) -> None:
+        self._clock_leads.flush()
+        left = len(self._pending)
+        while left:
+            values = [self._pending[index] for index in range(min(left, _MOST_PER_WRITE))]
+            self._cluster.write(self._topics.receipts, [(None, value) for value in values])
+            for _ in values:
+                self._pending.popleft()
+            left -= len(values)
+
+
+def _runs(offsets: Sequence[int]) -> list[tuple[int, int]]:
+    """Shortens ascending offsets to the start and the end of each unbroken run."""
+    present = set(offsets)
+    starts = [each for each in offsets if each - 1 not in present]
+    return list(zip(starts, [each + 1 for each in offsets if each + 1 not in present]))

@@ -3,7 +3,7 @@
 import logging
 import threading
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Callable
@@ -11,7 +11,7 @@ from typing import Callable
 from convalesce_events.codec import decode, encode
 from convalesce_events.peek import peek_id
 from convalesce_relay.delivery.bounded_run import BoundedRun
-from convalesce_relay.delivery.interfaces import Settlement
+from convalesce_relay.delivery.interfaces import Attempt, Settlement
 from convalesce_relay.events.reader import EventReader
 from convalesce_relay.ids import COPY_LABEL
 from convalesce_relay.kafka.reader import ShowProgress, Span, record_count
@@ -134,6 +134,10 @@ class _PlanTask:
     def wants(self, record: Record) -> bool:
         return record.value is not None
 
+    def store_attempt(self, attempt: Attempt) -> None:
+        replay_of = self._originals_of(attempt.records) if self._request.as_new else None
+        self._sink.receipts.store_attempt(attempt._replace(topic_id=self._plan.topic_id), replay_of)
+
     def reject(self, rejections: list[Rejection]) -> None:
         self._sink.dead_letters.write(rejections)
 
@@ -185,8 +189,10 @@ class _PlanTask:
         records = [item.record for item in settlement.delivered]
         records += [rejection.record for rejection in settlement.rejected]
         records += settlement.purged
-        return {
-            peek_id(record.value) or "": self._originals.pop(record[:2])
-            for record in records
-            if record[:2] in self._originals
-        }
+        originals = self._originals_of(records)
+        for record in records:
+            self._originals.pop(record[:2], None)
+        return originals
+
+    def _originals_of(self, records: Iterable[Record]) -> dict[str, str]:
+        return {peek_id(each.value) or "": self._originals[each[:2]] for each in records}

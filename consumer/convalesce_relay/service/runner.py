@@ -8,7 +8,7 @@ from functools import partial
 from typing import Callable, Optional
 
 from convalesce_events.errors import SetupProblem
-from convalesce_relay.delivery.interfaces import Settlement
+from convalesce_relay.delivery.interfaces import Attempt, Settlement
 from convalesce_relay.delivery.retry import RetryLimits
 from convalesce_relay.delivery.shipper import STALL_SECONDS, Shipper
 from convalesce_relay.delivery.workers import Workers
@@ -160,6 +160,9 @@ class Service:
             self._tracking.turn()
             self._wait_while(lambda: self._tracking.running, deadline)
         self._fetcher.remove(numbers)
+
+    def store_attempt(self, attempt: Attempt) -> None:
+        self._sink.receipts.store_attempt(attempt)
 
     def reject(self, rejections: list[Rejection]) -> None:
         self._sink.dead_letters.write(rejections)

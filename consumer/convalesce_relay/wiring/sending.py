@@ -10,7 +10,6 @@ from convalesce_relay.kafka.reader import ShowProgress
 from convalesce_relay.kafka.topics import Topics
 from convalesce_relay.operations.payloads import Payloads, SentPayloads
 from convalesce_relay.receipts.format import Command
-from convalesce_relay.receipts.reader import ReceiptIndex
 from convalesce_relay.receipts.writer import ReceiptWriter
 from convalesce_relay.selection import Selection
 from convalesce_relay.settings import Config, require_sending
@@ -64,6 +63,5 @@ def sent_payloads(
     positions = events.positions()
     selected = events.select(selection, show, with_purged=True)
     wanted = IdSet(str(event["observation_id"]) for _, event in selected)
-    receipts = wiring.receipt_reader(config, events.cluster).every(show)
-    index = ReceiptIndex(receipts, wanted.__contains__)
+    index = wiring.receipt_reader(config, events.cluster).index(wanted.__contains__, show)
     return SentPayloads(payloads(config, events.cluster), index, positions)

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from convalesce_events.errors import SetupProblem, Unreadable
-from convalesce_relay.delivery.interfaces import Item, Limits, Preparer
+from convalesce_relay.delivery.interfaces import ATTEMPT_SECONDS, Item, Limits, Preparer
 from convalesce_relay.delivery.retry import RetryLimits
 from convalesce_relay.delivery.shipper import Shipper
 from convalesce_relay.delivery.workers import Workers, attempt
@@ -58,7 +58,8 @@ class Rig:
         self.item_bytes, self.pieces, self.prepare_seconds = 0, 1, 0
         self.requests, self.accepted, self.dead, self.settlements = [], [], [], []
         self.preparations = Counter()
-        self.dead_letter_problem = self.prepare_failure = None
+        self.dead_letter_problem = self.attempt_problem = self.prepare_failure = None
+        self.attempts, self.attempted_at = [], {}
         self.preparer = Preparer(1, lambda records: map(self.prepare, records[:2]))
         self.workers = InlineWorkers(self.clock)
         sender = SimpleNamespace(
@@ -66,6 +67,7 @@ class Rig:
         )
         self.outcomes = []
         callbacks = SimpleNamespace(
+            store_attempt=self.store_attempt,
             reject=self.reject,
             on_settled=self.settlements.append,
             on_answer=lambda outcome, _: self.outcomes.append(outcome),
@@ -93,9 +95,19 @@ class Rig:
         if preparer is not self.preparer:
             raise Pending
         places = [tuple(json.loads(body[:20])) for body in bodies]
+        # Every test shows that no request goes without a recent attempt under its revision.
+        for place in places:
+            assert self.clock() - self.attempted_at[preparer.revision, place] < 2 * ATTEMPT_SECONDS
         self.requests.append((self.clock(), places))
         self.judge(places)
         self.accepted += places
+
+    def store_attempt(self, attempt):
+        if self.attempt_problem:
+            raise SetupProblem(self.attempt_problem)
+        self.attempts.append(attempt)
+        for record in attempt.records:
+            self.attempted_at[attempt.revision, record[:2]] = self.clock()
 
     def reject(self, rejections):
         if self.dead_letter_problem:
@@ -155,8 +167,10 @@ def test_an_outage_of_hours_costs_nothing_and_is_not_hammered():
 
 @pytest.mark.parametrize(("asked", "waited"), [(20, 20), (86_400, 60)])
 def test_retry_after_holds_back_every_partition_up_to_a_cap(asked, waited):
-    rig = Rig([1, 1], failing(NotNow("429", asked)), requests_in_flight=1).run(waited + 0.5)
-    assert [moment for moment, _ in rig.requests] == [0, waited]
+    rig = Rig([1, 1], failing(NotNow("429", asked)), requests_in_flight=1).run(waited + 1)
+    first, second = (moment for moment, _ in rig.requests)
+    # A step may go to storing an attempt.
+    assert waited <= second - first <= waited + 0.25
 
 
 def test_a_hold_probes_with_one_request_and_ends_when_mended():
@@ -325,3 +339,13 @@ def test_a_batch_whose_rules_changed_before_it_left_is_prepared_again():
     assert (rig.accepted, rig.preparations[0, 0]) == ([(0, 0), (0, 1)], 2)
     assert [each.revision for each in rig.settlements] == [2]
     assert rig.outcomes == ["accepted"]
+
+
+def test_nothing_is_sent_until_an_attempt_is_stored_and_a_backlog_needs_few():
+    rig = Rig([3_000])
+    rig.attempt_problem = "no receipts today"
+    rig.run(30)
+    assert (rig.requests, rig.shipper.holds.problems) == ([], ("no receipts today",))
+    rig.attempt_problem = None
+    rig.run(120)
+    assert (len(rig.accepted), len(rig.attempts), rig.shipper.holds.problems) == (3_000, 2, ())

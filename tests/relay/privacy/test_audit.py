@@ -2,7 +2,10 @@
 
 import json
 import re
+import signal
+import threading
 from collections import Counter
+from datetime import datetime, timezone
 from random import Random
 
 import pytest
@@ -17,9 +20,10 @@ from convalesce_relay.selection import Filters, Selection
 from convalesce_relay.state.stored import StoredState
 from tests.support.events import ids_of
 from tests.support.incidents import chunks, result
-from tests.support.operating import hours_ago, objects, produce, recreate, refuse
+from tests.support.operating import commit, hours_ago, objects, produce, recreate, refuse
 from tests.support.releases import SECOND_RELEASE, EarlierRelease
 from tests.support.state import apply, connect, rule
+from tests.support.waiting import wait_for
 
 COLUMNS = ("name", "city", "note")
 
@@ -159,6 +163,106 @@ def test_a_range_takes_old_results_that_were_sent_in_it_and_refusals_are_set_apa
     assert counted(lines) == {("customers", "name", "send"): 1}
     assert counted(lines, "attempt") == {("customers", "city", "send"): 2}
     assert not counted(objects(pipeline, "audit", "--since", "48h", "--until", "24h"))
+
+
+@pytest.fixture
+def unanswered(pipeline):
+    """Has the receiver take each request and never answer. Gives the observations that it took."""
+    taken, over = [], threading.Event()
+
+    def take(sent):
+        taken.extend(sent)
+        return sent and over.wait() and Answer(None)
+
+    pipeline.receiver.intercept = take
+    yield taken
+    over.set()
+
+
+def kill_once_it_has_sent(pipeline, taken, *command):
+    taken.clear()
+    process = pipeline.start(*command)
+    wait_for(lambda: taken, "a request")
+    process.stop(signal.SIGKILL)
+
+
+def revisions_of_attempts(lines):
+    rows = (each for each in lines if each["type"] == "attempt")
+    return {(row["column"], row["form"]): (row["values"], row["revisions"]) for row in rows}
+
+
+@pytest.mark.parametrize("command", ["replay --since 9d --asset customers", "dlq redrive"])
+def test_a_command_that_is_killed_before_any_answer_is_reported(pipeline, unanswered, command):
+    """The relay has sent nothing in clear, so only the command's own request shows the values."""
+    old = {"emitted_at": hours_ago(72)}
+    events = chunks({"name": ["x"]}, {"name": ["y", "z"]}, **old)
+    events.append(result({"city": ["x"]}, asset="orders", **old))
+    pipeline.publish(events)
+    apply(pipeline, rule(column="*"))
+    never_answer = pipeline.receiver.intercept
+    refuse(pipeline, events[:2])
+    pipeline.drain()
+    apply(pipeline, rule(column="other"))
+    pipeline.receiver.intercept = never_answer
+    since = datetime.now(timezone.utc).isoformat()
+    kill_once_it_has_sent(pipeline, unanswered, *command.split())
+    assert '["y", "z"]' in json.dumps(unanswered)
+    apply(pipeline, rule(column="*"))
+    lines = objects(pipeline, "audit", "--since", since)
+    assert revisions_of_attempts(lines) == {("name", "send"): (3, [2])}
+
+
+@pytest.mark.needs_client("2.15.1")
+def test_a_relays_unanswered_request_is_reported_whatever_becomes_of_its_events(
+    pipeline, unanswered
+):
+    purged, skipped, sent = (result({column: ["x"]}) for column in COLUMNS)
+    pipeline.publish([purged, skipped, sent])
+    kill_once_it_has_sent(pipeline, unanswered, "run", "--drain")
+    pipeline.publish([untried := result({"untried": ["x"]})])
+    tried = revisions_of_attempts(objects(pipeline, "audit"))
+    assert all(tried[column, "send"] == (1, [0]) for column in COLUMNS[: len(unanswered)])
+    assert ("untried", "send") not in tried
+
+    apply(pipeline, rule(column="*"))
+    pipeline.receiver.intercept = lambda _: None
+    # The killed relay would keep its place in the old group for a while.
+    pipeline.group += ".new"
+    commit(pipeline, [(0, 2)])
+    pipeline.drain()
+    assert ids_of(pipeline.receiver.observations) == ids_of([sent, untried])
+    assert revisions_of_attempts(objects(pipeline, "audit", code=3)) == tried
+    assert "may also have left under revision 0" in pipeline.run("tail", "--as-sent").stderr
+    objects(pipeline, "purge", *ids_of([purged]), "--yes")
+    lines = objects(pipeline, "audit", code=3)
+    [removed] = [each for each in lines if each.get("cause") == "removed"]
+    assert (removed["count"], removed["revisions"]) == (1, [0])
+
+
+def test_a_purge_names_a_copy_whose_request_timed_out(pipeline, unanswered):
+    pipeline.publish([event := result({"name": ["x"]})])
+    apply(pipeline, rule(column="other"))
+    pipeline.start("replay", "--since", "1h", "--as-new", TIMEOUT=0.2)
+    wait_for(lambda: len(unanswered) > 1, "a second try")
+    [plan] = objects(pipeline, "purge", *ids_of([event]), code=2)
+    assert plan["copies"] == ids_of(unanswered[:1])
+
+
+def test_a_result_that_only_a_replay_has_delivered_does_not_wait(pipeline):
+    pipeline.publish([result({"name": ["x"]}), result({"name": ["x"]}, asset="orders")])
+    apply(pipeline, rule(column="other"))
+    objects(pipeline, "replay", "--since", "1h", "--asset", "orders")
+    lines = objects(pipeline, "audit")
+    assert (lines[-1]["waiting"], counted(lines, "attempt")) == (1, {})
+
+
+@pytest.mark.slow
+def test_what_waited_while_the_second_release_ran_may_have_left_as_stored(pipeline):
+    pipeline.publish([result({"name": ["x"]}), refused := result({"city": ["x", "y"]})])
+    refuse(pipeline, [refused])
+    EarlierRelease(SECOND_RELEASE, pipeline).run("run", "--drain")
+    lines = objects(pipeline, "audit", code=3)
+    assert counted(lines, "attempt") == {("customers", "city", "send"): 2}
 
 
 @pytest.mark.slow
