@@ -8,6 +8,7 @@ from confluent_kafka import KafkaError
 from convalesce_events.errors import SetupProblem
 from devtools.simulation.broker import Commit, Log
 from devtools.simulation.clients import Consumer, Message
+from devtools.simulation.network import Trap
 from devtools.simulation.product import Product
 from devtools.simulation.world import DEAD_LETTERS, EVENTS, RECEIPTS, STATE, World, output
 
@@ -132,11 +133,26 @@ def test_it_delivers_in_order_commits_and_is_ready(world):
     assert (world.committed(), world.unready) == (121, None)
 
 
+def refuse_receipts(world):
+    """Kafka refuses a record without a key on a compacted topic."""
+    world.broker.topics[RECEIPTS].config["cleanup.policy"] = "compact"
+
+
+def test_nothing_is_sent_before_its_attempt_is_stored(world):
+    world.relay_for()
+    refuse_receipts(world)
+    ids = world.add(1)
+    world.wait(8)
+    assert (world.received, bool(world.unready)) == ([], True)
+    world.broker.topics[RECEIPTS].config["cleanup.policy"] = "delete"
+    world.wait(8)
+    assert (world.received, world.unready) == (ids, None)
+
+
 def test_nothing_is_committed_before_its_receipt_and_sending_stops(world):
     first = world.add(1)
     world.relay_for()
-    # Kafka refuses a record without a key on a compacted topic.
-    world.broker.topics[RECEIPTS].config["cleanup.policy"] = "compact"
+    world.broker.link(world.relay).trap = Trap("post", 0, lambda *_: refuse_receipts(world))
     second = world.add(1)
     world.wait(4)
     third = world.add(1)
