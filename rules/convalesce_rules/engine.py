@@ -103,7 +103,7 @@ class Rules:
         document = _parsed(text)
         try:
             is_walked = self._walk(document, text)
-            return text if not is_walked and _is_public(document, text) else _public(document)
+            return _public(document) if is_walked else _as_it_came(document, text)
         except orjson.JSONEncodeError:  # orjson reads deeper documents than it writes.
             self.apply(document := _parsed(text))
             return _public(document)
@@ -139,7 +139,7 @@ class Rules:
     def _walk(self, document: Json, text: bytes) -> bool:
         """Walks a document if it needs that, and tells whether it did. `text` is its JSON."""
         suspects = self._masker.suspects(text, document)
-        if not (self._always_walks or suspects or needs_walk(document)):
+        if not (self._always_walks or suspects or needs_walk(document, self._masker.kinds)):
             return False
         try:
             self._walker()(document, text, suspects)
@@ -190,10 +190,14 @@ def _withhold_below(node: Any, depth: int) -> None:
                 node[slot] = marker_for(item)
 
 
-def _is_public(document: Json, text: bytes) -> bool:
-    """Tells whether the text can be sent as it is: compact, and with no private key."""
-    is_compact = text.startswith(b'{"payload":') and text.endswith(b"]}") and b"\n" not in text
-    return is_compact and [*document] == _PUBLIC_KEYS
+def _as_it_came(document: Json, text: bytes) -> bytes:
+    """Gives an unchanged document's own text, if that is compact, without any private keys."""
+    is_in_order = text.startswith(b'{"payload":') and [*document][:2] == _PUBLIC_KEYS
+    if is_in_order and len(document) > len(_PUBLIC_KEYS):
+        private = orjson.dumps({key: document[key] for key in [*document][2:]})
+        kept = text.removesuffix(b"," + private[1:])
+        text = kept + b"}" if len(kept) < len(text) else b""
+    return text if is_in_order and text.endswith(b"]}") and b"\n" not in text else _public(document)
 
 
 def _public(document: Json) -> bytes:

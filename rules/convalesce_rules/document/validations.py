@@ -89,6 +89,13 @@ class Validation:
         return [each for each in results if type(each) is dict] if type(results) is list else []
 
     @property
+    def frame(self) -> list[Any]:
+        """All that the document says of it, but for its expectations' results."""
+        has_results = type(self.body.get("results")) is list
+        body = {**self.body, "results": None} if has_results else self.body
+        return [self.key, body, self.context.get("suite")]
+
+    @property
     def first(self) -> int:
         """The index that this document's first expectation has in the merged result."""
         first = self.context.get("first")
@@ -145,6 +152,19 @@ def validations(document: Json) -> list[Validation]:
     if type(lone) is dict:
         found.append(Validation("", lone, child(contexts, ""), lone=True))
     return found
+
+
+def envelope_of(document: Json) -> list[Any]:
+    """Gives all that a document sends, but for the insides of its validations."""
+    payload = document["payload"]
+    kwargs = child(payload, "kwargs")
+    return [
+        document["excluded"],
+        _without_objects(payload, ["kwargs"]),
+        _without_objects(kwargs, ["checkpoint_result", "validation_result_suite"]),
+        _without_objects(child(kwargs, "checkpoint_result"), ["run_results"]),
+        _without_objects(run_results(kwargs), run_results(kwargs)),
+    ]
 
 
 def note_parameters(document: Json, key: str, index: int, arguments: Iterable[str]) -> None:
@@ -241,6 +261,10 @@ def parts(document: Any) -> tuple[Json, list[Any]]:
 
 def run_results(kwargs: Json) -> Json:
     return child(child(kwargs, "checkpoint_result"), "run_results")
+
+
+def _without_objects(holder: Json, names: Iterable[str]) -> Json:
+    return {**holder, **{name: None for name in names if type(holder.get(name)) is dict}}
 
 
 def _is_flag(value: Any) -> bool:

@@ -82,7 +82,7 @@ class Table:
         """Gives the values that look like personal data alone, but are ids among their column."""
         key = column.name and column.name.rpartition(".")[2]
         if key not in self._ids:
-            self._ids[key] = ids_among(column.name or "", self._values_by_column.get(key, []))
+            self._ids[key] = ids_among(column.name or "", self._values_by_column.get(key, ()))
         return self._ids[key]
 
     def knows_column(self, name: Any, decision: Decision) -> bool:
@@ -196,20 +196,20 @@ class Table:
         return 0, 0
 
     @cached_property
-    def _values_by_column(self) -> dict[str | None, list[Any]]:
-        found: defaultdict[str | None, list[Any]] = defaultdict(list)
+    def _values_by_column(self) -> dict[str | None, set[Any]]:
+        found: defaultdict[str | None, set[Any]] = defaultdict(set)
         for expectation_result in self.validation.results:
-            arguments, result = (
-                arguments_of(expectation_result),
-                child(expectation_result, "result"),
-            )
+            arguments = arguments_of(expectation_result)
+            result = child(expectation_result, "result")
             names = [str(name).rpartition(".")[2] for name in columns_named(arguments)]
             shown = {**child(result, "details"), **result}
             listed = [arguments.get("value_set"), *map(shown.get, _VALUE_FIELDS)]
             for counts in map(shown.get, _COUNT_FIELDS):
                 if type(counts) is list:
                     listed.append([item.get("value") for item in counts if type(item) is dict])
-            for values in listed:
+            if len(names) == 1:
+                _gather(listed, names[0], found)
+            for values in listed if len(names) > 1 else ():
                 for value in values if type(values) is list else [values]:
                     cells = value if type(value) is list and len(value) == len(names) else [value]
                     for name, cell in zip(names, cells):
@@ -264,13 +264,15 @@ def _named_elsewhere(column: Column, condition: Any, decision: Decision, table: 
     return max(candidates, key=strictness)
 
 
-def _gather(node: Any, name: str | None, found: dict[str | None, list[Any]]) -> None:
+def _gather(node: Any, name: str | None, found: dict[str | None, set[Any]]) -> None:
     """Files each scalar of a tree under the nearest key above it."""
     if type(node) is dict:
         for key, item in node.items():
             _gather(item, key.rpartition(".")[2], found)
-    elif type(node) is list:
+    elif type(node) is not list:
+        found[name].add(node)
+    elif {dict, list}.isdisjoint(map(type, node)):
+        found[name].update(node)
+    else:
         for item in node:
             _gather(item, name, found)
-    elif type(node) in (str, int, float):
-        found[name].append(node)

@@ -11,10 +11,10 @@ from functools import lru_cache
 from typing import Any, Callable
 
 from convalesce_rules.document.expectations import NOTHING_RAISED, QUERY_ARGUMENTS
-from convalesce_rules.document.markers import Json, is_declaration, is_marker
+from convalesce_rules.document.markers import Json, child, is_declaration, is_marker
 from convalesce_rules.document.origins import Origin, readable
+from convalesce_rules.document.validations import run_results
 from convalesce_rules.redaction.options import ValueKind, needs_judging
-from convalesce_rules.text.spans import PERSONAL_KINDS
 
 # Says whether a field's value, which is not empty, needs the walk.
 Guard = Callable[[Any], bool]
@@ -22,24 +22,47 @@ Guard = Callable[[Any], bool]
 _NO_ACTION_RAN: Json = {"data": []}
 
 
-def needs_walk(document: Json) -> bool:
+def needs_walk(document: Json, kinds: frozenset[str]) -> bool:
+    """`kinds` is the personal data that is looked for."""
+    if envelope_needs_walk(document):
+        return True
+    kwargs = child(document["payload"], "kwargs")
+    for body in (*run_results(kwargs).values(), kwargs.get("validation_result_suite")):
+        if body and (suite_needs_walk(body, kinds) or places_to_walk(body.get("results"))):
+            return True
+    return False
+
+
+def envelope_needs_walk(document: Json) -> bool:
+    """Judges all that surrounds the validations."""
     payload = document["payload"]
     is_declared = all(map(is_declaration, document["excluded"]))
     return not is_declared or "settings" in payload or _payload(payload)
 
 
-def has_query_or_error(results: Any) -> bool:
-    """Whether any expectation's result has either kind of text that is read without a cue."""
-    try:
-        for expectation_result in results:
-            error = expectation_result.get("exception_info")
-            if error and error != NOTHING_RAISED:
-                return True
-            if not QUERY_ARGUMENTS.isdisjoint(expectation_result["expectation_config"]["kwargs"]):
-                return True
-    except (AttributeError, KeyError, TypeError):  # It is not as GX writes it.
+def suite_needs_walk(body: Json, kinds: frozenset[str]) -> bool:
+    """Judges a validation, apart from its expectations' results."""
+    meta, results = body.get("meta") or {}, body.get("results")
+    if _meta(meta) or (results and type(results) is not list):
         return True
-    return False
+    query = (meta.get("batch_spec") or {}).get("query")
+    return bool(query) and _concerns_columns(query, kinds)
+
+
+def places_to_walk(results: Any) -> list[int]:
+    """Gives the indexes of the results with a query or an error, which are read without a cue."""
+    places = []
+    for place, result in enumerate(results if type(results) is list else ()):
+        try:
+            error = result.get("exception_info")
+            if (error == NOTHING_RAISED or not error) and QUERY_ARGUMENTS.isdisjoint(
+                result["expectation_config"]["kwargs"]
+            ):
+                continue
+        except (AttributeError, KeyError, TypeError):  # It is not as GX writes it.
+            pass
+        places.append(place)
+    return places
 
 
 def has_outcomes(given: Any) -> bool:
@@ -73,25 +96,25 @@ def _each(guard: Guard) -> Guard:
     return any_item
 
 
+def _no_object(value: Any) -> bool:
+    return type(value) is not dict
+
+
 def _options(value: Any) -> bool:
     return needs_judging(value, ValueKind.OPTIONS)
 
 
 def _query(value: Any) -> bool:
-    return readable(value) is None or _concerns_columns(value)
+    return readable(value) is None
 
 
 @lru_cache(maxsize=256)
-def _concerns_columns(query: str) -> bool:
+def _concerns_columns(query: str, kinds: frozenset[str]) -> bool:
     """Whether a query may give a credential or an SSN a column with another name."""
-    from convalesce_rules.redaction.decision import (  # Many hosts have no query.
-        SelectorNames,
-        decide,
-    )
+    from convalesce_rules.redaction import decision  # Many hosts have no query.
 
-    return decide(
-        (), frozenset(PERSONAL_KINDS), SelectorNames(), Origin(query=query)
-    ).concerns_columns
+    names = decision.SelectorNames()
+    return decision.decide((), kinds, names, Origin(query=query)).concerns_columns
 
 
 def _actions(value: Any) -> bool:
@@ -106,16 +129,15 @@ _batch_spec = _object(
     path=_options,
     reader_options=_options,
 )
-meta_needs_walk = _object(
+_meta = _object(
     None,
     batch_spec=_batch_spec,
     batch_kwargs=_options,
     active_batch_definition=_object(None, batch_spec_passthrough=_batch_spec),
 )
-_validation = _object(None, meta=meta_needs_walk, results=has_query_or_error)
 _checkpoint = _object(
     "success run_id",
-    run_results=_each(_validation),
+    run_results=_each(_no_object),
     checkpoint_config=_object(
         "name id result_format", actions=_actions, validation_definitions=_each(_object("name id"))
     ),
@@ -128,7 +150,7 @@ _payload = _object(
     kwargs=_object(
         "validation_result_suite_identifier expectation_suite_identifier checkpoint_identifier",
         checkpoint_result=_checkpoint,
-        validation_result_suite=_validation,
+        validation_result_suite=_no_object,
         action_context=has_outcomes,
         payload=has_outcomes,
     ),

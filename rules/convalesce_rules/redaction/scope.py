@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from convalesce_rules.observers import Observer
 
 _SCANNED = (str, int, float)
-_LONGEST_ID = 24
 
 
 class CachedConfiguration(NamedTuple):
@@ -98,7 +97,7 @@ class Scope(NamedTuple):
     received: Collection[str]
     """The paths at which the document said, when it came, that something had been changed."""
     keys: Mapping[str, PublicKey]
-    """By each validation's key, the form in which it may cross. Filled for the envelope only."""
+    """By each validation's key, the form in which it may cross. It fills as they are walked."""
     min_level: int
     """The level that every row value has at least: COUNT with samples off, and otherwise SEND."""
     is_counting: bool
@@ -205,8 +204,8 @@ class Scope(NamedTuple):
 
     def scan_cell(self, value: Any, column: Column) -> tuple[Any, Sequence[str]]:
         """Like `scan`, for a cell. Its column's other values may show that it is only an id."""
-        is_short = type(value) is not str or len(value) <= _LONGEST_ID
-        is_lookalike = is_short and value in self.suspects and value in self.table.ids_of(column)
+        is_number = type(value) is not str or value.replace(".", "").isdigit()
+        is_lookalike = is_number and value in self.suspects and value in self.table.ids_of(column)
         return self.scan(value, Syntax.CELL, column, is_lookalike=is_lookalike)
 
     def mask_keys(

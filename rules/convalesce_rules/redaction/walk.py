@@ -19,6 +19,7 @@ from convalesce_rules.document.validations import (
     Validation,
     absent_validations,
     dataset_name,
+    envelope_of,
     run_results,
     validations,
 )
@@ -29,7 +30,8 @@ from convalesce_rules.redaction.decision import Column, Decision, SelectorNames
 from convalesce_rules.redaction.handlers.envelope import FIELD_NAMES, PAYLOAD, public_key
 from convalesce_rules.redaction.handlers.validations import walk_validation
 from convalesce_rules.redaction.masker import Masker
-from convalesce_rules.redaction.repeats import Repeats
+from convalesce_rules.redaction.repeats import Repeats, json_spellings, may_hold
+from convalesce_rules.redaction.routes import envelope_needs_walk
 from convalesce_rules.redaction.scope import Log, PublicKey, Scope, Setup
 
 if TYPE_CHECKING:
@@ -69,7 +71,7 @@ def _walk(
     repeats: Repeats | None,
     hidden: Repeats,
 ) -> list[Scope]:
-    """Walks once, and gives the scope of each validation and of the envelope, with their logs."""
+    """Walks once, and gives the scope of each part that it walked, with their logs."""
     chunk, observer = child(document, "chunk"), setup.observer
     min_level = SEND if setup.send_samples else COUNT
     received = {str(each.get("path")) for each in document["excluded"] if type(each) is dict}
@@ -77,45 +79,57 @@ def _walk(
     salt = chunk.get("salt")
     salt = salt.encode(errors="replace") if type(salt) is str and salt else setup.salt
     is_counting = observer is not None and observer.counts_values
+    # With few suspects, the JSON of a part quickly shows whether it holds one.
+    cues = json_spellings(suspects)
+    keys: dict[str, PublicKey] = {}
 
-    def scope_of(table: Table, decision: Decision, *, has_batch: bool = True) -> Scope:
+    def scope_of(table: Table, decision: Decision, batch: BatchIdentity | None = None) -> Scope:
         strictest = min_level or decision.strictest
         check = Check(Observed.ORDER, (), decision.unknown, decision.unknown)
-        scope = Scope(
-            *(setup, suspects, repeats, received, {}, min_level, is_counting, Log(hidden)),
-            *(table, None, decision, check, strictest, bool(strictest)),
+        return Scope(
+            *(setup, suspects, repeats, received, keys, min_level, is_counting, Log(hidden)),
+            *(table, batch, decision, check, strictest, bool(strictest)),
         )
-        return _with_batch(scope, salt) if has_batch and (suspects or scope.has_rule) else scope
 
-    scopes = [
-        scope_of(table, setup.decide(table.names, table.origin, ()))
-        for table in _tables(document, is_chunk="salt" in chunk)
-    ]
-    keys: dict[str, PublicKey] = {}
+    scopes = []
+    for table in _tables(document, is_chunk="salt" in chunk):
+        validation = table.validation
+        scope = scope_of(table, setup.decide(table.names, table.origin, ()))
+        # What a cue in the names or the partition values hides, any expectation may repeat.
+        is_whole = scope.has_rule or (bool(suspects) and may_hold(validation.frame, cues))
+        if is_whole:
+            scope = _with_batch(scope, salt)
+            if validation is not _NO_VALIDATION:
+                _give_public_key(scope, keys)
+        elif validation is not _NO_VALIDATION:
+            keys[validation.key] = PublicKey(validation.key, ())
+        if validation.body:
+            walk_validation(scope, cues, is_whole=is_whole)
+        scopes.append(scope)
+
+    declarations = document["excluded"]
+    is_touched = any(scope.batch for scope in scopes) or envelope_needs_walk(document)
+    if is_touched or (suspects and may_hold(envelope_of(document), cues)):
+        # What lies outside the validations takes the strictest rules of any of them.
+        strictest = max((scope.decision for scope in scopes), key=lambda each: each.strictest)
+        if suspects and strictest.coverage:  # Its text takes every content rule.
+            strictest = strictest.with_unknown(setup.decide(SelectorNames(), NO_ORIGIN, ()).unknown)
+        lone_batch = next((each.batch for each in scopes if each.table.validation.lone), None)
+        envelope = scope_of(_NO_TABLE, strictest, lone_batch)
+        if envelope.strictest and not lone_batch and _names_a_batch(document["payload"]):
+            envelope = _with_batch(envelope, salt)
+        _rename_results(envelope, document)
+        PAYLOAD.walk(envelope, document["payload"], "")
+        declarations = _received(envelope, document)
+        scopes.append(envelope)
     for scope in scopes:
-        if scope.table.validation is not _NO_VALIDATION:
-            _give_public_key(scope, keys)
-            if scope.table.validation.body:
-                walk_validation(scope)
-
-    # What lies outside the validations takes the strictest rules of any of them.
-    strictest = max((scope.decision for scope in scopes), key=lambda each: each.strictest)
-    if suspects and strictest.coverage:  # Its text takes every content rule.
-        strictest = strictest.with_unknown(setup.decide(SelectorNames(), NO_ORIGIN, ()).unknown)
-    payload = document["payload"]
-    lone_batch = next((each.batch for each in scopes if each.table.validation.lone), None)
-    has_ids = "result_urls" in payload or not child(payload, "kwargs").keys() <= _KWARGS_WITHOUT_IDS
-    needs_batch = has_ids and not lone_batch and bool(min_level or strictest.strictest)
-    envelope = scope_of(_NO_TABLE, strictest, has_batch=needs_batch)
-    envelope = envelope._replace(keys=keys, batch=lone_batch or envelope.batch)
-    _rename_results(envelope, document)
-    PAYLOAD.walk(envelope, payload, "")
-
-    scopes.append(envelope)
-    declared = [each for scope in scopes for each in scope.log.declared]
-    if declared or document["excluded"]:
-        document["excluded"][:] = markers.unique(_received(envelope, document) + declared)
+        declarations += scope.log.declared
+    document["excluded"][:] = markers.unique(declarations)
     return scopes
+
+
+def _names_a_batch(payload: Json) -> bool:
+    return "result_urls" in payload or not child(payload, "kwargs").keys() <= _KWARGS_WITHOUT_IDS
 
 
 def _tables(document: Json, *, is_chunk: bool) -> Iterator[Table]:

@@ -55,6 +55,17 @@ class Cells:
         for reason in sorted(self._reasons):
             self._scope.declare(self._path, reason)
 
+    def column(self, values: list[Any], column: Column) -> list[Any]:
+        """Gives a column's values as they may cross. Under no rule, only suspects cost any time."""
+        scope, cell = self._scope, self.cell
+        if column.level or column.announced or column.ambiguous_name or scope.has_rule:
+            return [cell(value, column) for value in values]
+        suspects = scope.suspects
+        return [
+            cell(value, column) if type(value) in _CONTAINERS or value in suspects else value
+            for value in values
+        ]
+
     def cell(self, value: Any, column: Column, *, is_counted: bool = True) -> Any:
         """Gives one value of a column as it may cross."""
         scope, kind, level = self._scope, type(value), column.level
@@ -224,9 +235,9 @@ class Cells:
 
 def remember_hidden(scope: Scope, value: Any, column: Column) -> None:
     """Looks into values that are withheld whole for any that must not be repeated elsewhere."""
-    column = _uncovered(column)
-    if (scope.suspects or scope.decision.singles_out_columns) and may_change(scope, value, column):
-        unsent_cells(scope).cell(orjson.loads(orjson.dumps(value)), column)
+    may_hide = value and (scope.suspects or scope.decision.singles_out_columns)
+    if may_hide and may_change(scope, value, column):
+        unsent_cells(scope).cell(orjson.loads(orjson.dumps(value)), _uncovered(column))
 
 
 def unsent_cells(scope: Scope) -> Cells:
@@ -240,7 +251,8 @@ def hide(scope: Scope, holder: Json, name: str, where: str, column: Column, reas
     is_by_cell = column.level < COUNT and (column.level or may_change(scope, value, column))
     if is_by_cell and value is not None and not is_marker(value):
         cells = Cells(scope, where + name, reason)
-        cells.rewrite(holder, name, lambda item: cells.cell(item, column))
+        holder[name] = (cells.column if type(value) is list else cells.cell)(value, column)
+        cells.declare()
         return
     if scope.is_counting:
         scope.record(column, column.level, value)
@@ -284,7 +296,7 @@ def may_change(scope: Scope, value: Any, column: Column) -> bool:
 
 def _uncovered(column: Column) -> Column:
     """Gives the column under no rule, and under a name that no rule or other column has."""
-    return column._replace(name="*", level=SEND)
+    return Column("*", SEND, *column[2:])
 
 
 def _is_mask(value: Any) -> bool:

@@ -57,14 +57,22 @@ def counted_values(scope: Scope, holder: Json, name: str, where: str) -> None:
         hide(scope, holder, name, where, subject.at(max(COUNT, subject.level)), reason)
         holder[name] = items if type(holder[name]) is list else holder[name]
         return
-    if is_list and not subject.level and len(scope.check.columns) <= 1:
-        listed = [item["value"] if _is_counted(item) else [item] for item in items]
-        if not may_change(scope, listed, subject):
-            scope.record(subject, SEND, items)
-            return
-    if is_marker(items):
-        scope.record(subject, COUNT, items)
-    cells = Cells(scope, where + name, markers.SAMPLE)
+    if is_list and len(scope.check.columns) <= 1 and all(map(_is_counted, items)):
+        listed = {name: [item["value"] for item in items]}
+        hide(scope, listed, name, where, subject, markers.SAMPLE)
+        for item, value in zip(items, listed[name]):
+            item["value"] = value
+    else:
+        _counted_records(scope, holder, name, where)
+    # GX puts equal counts in the order of their values.
+    if subject.level == FINGERPRINT and len(holder[name]) > 1:
+        holder[name].sort(key=lambda item: (-item["count"] if _is_counted(item) else 0, str(item)))
+
+
+def _counted_records(scope: Scope, holder: Json, name: str, where: str) -> None:
+    subject, cells = scope.check.subject, Cells(scope, where + name, markers.SAMPLE)
+    if is_marker(holder[name]):
+        scope.record(subject, COUNT, holder[name])
 
     def counted(item: Any) -> Any:
         if not _is_counted(item):
@@ -73,15 +81,12 @@ def counted_values(scope: Scope, holder: Json, name: str, where: str) -> None:
         return item
 
     cells.rewrite(holder, name, counted)
-    # GX puts equal counts in the order of their values.
-    if subject.level == FINGERPRINT and len(holder[name]) > 1:
-        holder[name].sort(key=lambda item: (-item["count"] if _is_counted(item) else 0, str(item)))
 
 
 def rows(scope: Scope, holder: Json, name: str, where: str) -> None:
     """Handles failing rows or their index. Only a row keyed by column can keep any cells."""
     listed, unnamed, subject = holder[name], scope.decision.unknown, scope.check.subject
-    if type(listed) is list and (scope.suspects or scope.decision.singles_out_columns):
+    if listed and type(listed) is list and (scope.suspects or scope.decision.singles_out_columns):
         _remember_named_values(scope, holder, name)
     if scope.min_level or (scope.strictest and _keeps_no_cell(scope, listed)):
         _withhold_rows(scope, holder, name, where)

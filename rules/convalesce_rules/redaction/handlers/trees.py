@@ -8,7 +8,7 @@ from typing import Any
 from convalesce_rules.document import markers
 from convalesce_rules.document.levels import SECRET
 from convalesce_rules.document.markers import Json, is_marker, marker_for
-from convalesce_rules.redaction.options import ValueKind, kind_under
+from convalesce_rules.redaction.options import ValueKind, kind_under, needs_judging
 from convalesce_rules.redaction.repeats import Replacement
 from convalesce_rules.redaction.scope import Scope
 from convalesce_rules.text.neighbours import neighbours
@@ -48,7 +48,12 @@ def location(scope: Scope, holder: Json, name: str, where: str) -> None:
 
 
 def actions(scope: Scope, holder: Json, name: str, where: str) -> None:
-    holder[name] = tree(scope, holder[name], ValueKind.ACTION, where + name)
+    if (
+        scope.suspects
+        or not scope.setup.send_source
+        or needs_judging(holder[name], ValueKind.ACTION)
+    ):
+        holder[name] = tree(scope, holder[name], ValueKind.ACTION, where + name)
 
 
 def unclassified(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import orjson
@@ -43,8 +44,8 @@ from convalesce_rules.redaction.handlers.layouts import (
 )
 from convalesce_rules.redaction.handlers.results import RESULT
 from convalesce_rules.redaction.options import ValueKind
-from convalesce_rules.redaction.repeats import Repeats, json_spellings, may_hold, places_holding
-from convalesce_rules.redaction.routes import has_query_or_error, meta_needs_walk
+from convalesce_rules.redaction.repeats import Repeats, places_holding
+from convalesce_rules.redaction.routes import places_to_walk, suite_needs_walk
 from convalesce_rules.redaction.scope import CachedConfiguration, Log, Scope
 from convalesce_rules.text.names import Context, is_credential
 
@@ -55,39 +56,37 @@ _LONGEST_REMEMBERED = 1024
 _A_MASK = re.compile(rb'"(?:\*\*\*|<\w+>)"|"redacted"')
 
 
-def walk_validation(scope: Scope) -> None:
-    """Walks the validation of a scope. A part with no cue and no rule is left as it is."""
+def walk_validation(scope: Scope, cues: list[bytes] | None, *, is_whole: bool) -> None:
+    """Walks the validation of a scope: all of it, or only the parts that need the walk.
+
+    `cues` is how JSON spells the suspects, or None if there are too many to search for.
+    """
     validation = scope.table.validation
-    where = f"{validation.path}."
-    for name, value in validation.parameters.items() if scope.suspects else ():
+    where, body, context = f"{validation.path}.", validation.body, validation.context
+    parameters = validation.parameters
+    for name, value in parameters.items() if scope.suspects else ():
         _remember_credential(scope, name, value)
-    # With few suspects, the JSON of a part quickly shows whether it holds one.
-    cues, body = json_spellings(scope.suspects), validation.body
-    has_rule = scope.has_rule or (scope.batch is not None and scope.batch.hides_a_value)
-    results = body.get("results")
-    around = {**body, "results": None} if type(results) is list else body
-    # What a cue in the names or the partition values hides, any expectation may repeat.
-    has_rule = has_rule or may_hold(around, cues)
-    if has_rule or meta_needs_walk(validation.meta):
+    if is_whole or suite_needs_walk(body, scope.setup.masker.kinds):
         SUITE_RESULT.walk(scope, body, where)
+    results = body.get("results")
     if type(results) is not list:
         return
-    has_notes, first = "expectations" in validation.context, validation.first
-    can_remember = not (validation.parameters or validation.context or scope.table.is_partial)
-    is_whole = has_rule or cues is None or has_notes or has_query_or_error(results)
-    for place in range(len(results)) if is_whole else places_holding(results, cues or []):
-        expectation_result, index = results[place], first + place
-        notes = validation.notes(index) if has_notes else {}
+    has_notes, first, declared = "expectations" in context, validation.first, scope.log.declared
+    places: Iterable[int] = range(len(results))
+    if not (is_whole or has_notes or cues is None):
+        places = sorted({*places_to_walk(results), *places_holding(results, cues or [])})
+    can_remember = not (cues is None or parameters or context or scope.table.is_partial)
+    for place in places:
+        result, index = results[place], first + place
         inner_where = f"{where}results[{index}]."
-        if type(expectation_result) is not dict:
-            results[place] = _odd_item(scope, expectation_result, inner_where[:-1])
+        if type(result) is not dict:
+            results[place] = _odd_item(scope, result, inner_where[:-1])
             continue
-        declared_before = len(scope.log.declared)
-        inner = can_remember and _remembered_configuration(
-            scope, expectation_result, index, cues, inner_where
-        )
-        inner = inner or _configuration(scope, expectation_result, index, notes, inner_where)
-        _outcome(inner, expectation_result, declared_before, inner_where)
+        declared_before = len(declared)
+        inner = can_remember and _remembered_configuration(scope, result, cues, inner_where)
+        if not inner:
+            inner = _configuration(scope, result, index, inner_where)
+        _outcome(inner, result, declared_before, inner_where)
 
 
 def _odd_item(scope: Scope, expectation_result: Any, path: str) -> Any:
@@ -98,14 +97,10 @@ def _odd_item(scope: Scope, expectation_result: Any, path: str) -> Any:
     return marker_for(expectation_result)
 
 
-def _configuration(
-    outer: Scope, expectation_result: Json, index: int, notes: Json, where: str
-) -> Scope:
+def _configuration(outer: Scope, expectation_result: Json, index: int, where: str) -> Scope:
     """Walks what an expectation was told to check, and gives the scope for what it found."""
-    arguments, config = (
-        arguments_of(expectation_result),
-        child(expectation_result, "expectation_config"),
-    )
+    config = child(expectation_result, "expectation_config")
+    arguments, notes = unmarked(config, "kwargs"), outer.table.validation.notes(index)
     decision = outer.decision
     if not QUERY_ARGUMENTS.isdisjoint(arguments):
         outer.log.decisions.append(decision := _decide_for_queries(outer, arguments))
@@ -123,16 +118,16 @@ def _configuration(
 
 
 def _remembered_configuration(
-    scope: Scope, expectation_result: Json, index: int, cues: list[bytes] | None, where: str
+    scope: Scope, expectation_result: Json, cues: list[bytes] | None, where: str
 ) -> Scope | None:
     """Like `_configuration`, from memory: each run of a suite repeats its configurations.
 
     Gives None where more than the configuration and the rules may decide what becomes of it.
     """
     config, log = expectation_result.get("expectation_config"), scope.log
-    if cues is None or expectation_result.get("meta") or (cues and may_hold(config, cues)):
-        return None
     memory, text = scope.setup.cache, orjson.dumps(config)
+    if expectation_result.get("meta") or (cues and any(map(text.__contains__, cues))):
+        return None
     cached = memory.get((scope.decision, text))
     if cached is None:
         if len(text) > _LONGEST_REMEMBERED:
@@ -140,12 +135,12 @@ def _remembered_configuration(
         if len(memory) >= _REMEMBERED_CONFIGURATIONS:
             memory.clear()
         # A copy of the key, because orjson's own bytes keep a buffer of several kilobytes.
-        cached = memory[scope.decision, bytes(memoryview(text))] = _walk_alone(scope, text, index)
+        cached = memory[scope.decision, bytes(memoryview(text))] = _walk_alone(scope, text)
     check, batch_id, changed, declared, columns, values = cached
     if check is None or (scope.batch and scope.batch.public_id(batch_id) != batch_id):
         return None
-    log.columns.extend(columns)
-    log.values.extend(values)
+    log.columns += columns
+    log.values += values
     if changed:
         expectation_result["expectation_config"] = orjson.loads(changed)
         for path, reason in declared:
@@ -153,7 +148,7 @@ def _remembered_configuration(
     return scope.within(scope.decision, check)
 
 
-def _walk_alone(scope: Scope, text: bytes, index: int) -> CachedConfiguration:
+def _walk_alone(scope: Scope, text: bytes) -> CachedConfiguration:
     """Walks a copy of a configuration by itself, and gives all that came of it."""
     expectation_result = {"expectation_config": orjson.loads(text)}
     batch_id = arguments_of(expectation_result).get("batch_id", "__none__")
@@ -162,14 +157,11 @@ def _walk_alone(scope: Scope, text: bytes, index: int) -> CachedConfiguration:
         return CachedConfiguration(None)
     log = Log(Repeats())
     alone = scope._replace(suspects=set(), repeats=None, batch=None, log=log)
-    check = _configuration(alone, expectation_result, index, {}, "").check
+    check = _configuration(alone, expectation_result, 0, "").check
     if check.has_query or log.hidden or log.matches:
         return CachedConfiguration(None)
-    changed = (
-        bytes(memoryview(orjson.dumps(expectation_result["expectation_config"])))
-        if log.declared
-        else b""
-    )
+    walked = orjson.dumps(expectation_result["expectation_config"]) if log.declared else b""
+    changed = bytes(memoryview(walked))
     declared = [(each["path"], each["reason"]) for each in log.declared]
     return CachedConfiguration(check, batch_id, changed, declared, log.columns, log.values)
 
