@@ -1,8 +1,10 @@
 """Runs one seed: sets an installation up, takes random steps, ends the faults, and checks."""
 
 import gc
+import json
 import math
 import tempfile
+from collections import Counter, defaultdict
 from pathlib import Path
 from random import Random
 from typing import NamedTuple, Optional
@@ -12,7 +14,7 @@ from devtools.simulation.checks import RULES_SECONDS, Violation
 from devtools.simulation.product import Product
 from devtools.simulation.receiver import names
 from devtools.simulation.steps import Run
-from devtools.simulation.world import EVENTS, World, output
+from devtools.simulation.world import COLUMNS, EVENTS, RECEIPTS, World, marker_of, output, value_in
 
 _DRAIN_SECONDS = 180
 _STOP_SECONDS = 30
@@ -40,6 +42,7 @@ def simulate(product: Product, seed: int) -> Outcome:
             _end_faults(run)
             _drain(run)
             _send_once_more(run)
+            _account_for_events(run)
             _audit(run)
             violation = None
         except Violation as broken:
@@ -144,7 +147,7 @@ def _follow_advice(run: Run) -> None:
         world.broker.link(steps.apply(run, run.applied)).trap = None
 
 
-def _audit(run: Run) -> None:
+def _account_for_events(run: Run) -> None:
     """Asks the commands what became of each event, and stops the relays."""
     world = run.world
     for relay in world.relays:
@@ -158,3 +161,33 @@ def _audit(run: Run) -> None:
         if command.exit_code != 0:
             raise Violation(f"stuck: {command.name} fails: {command.stderr.getvalue()}")
     run.checks.at_end({(each["observation_id"], each["chunk_index"]) for each in output(letters)})
+
+
+def _audit(run: Run) -> None:
+    """Checks that `audit` reports all that left of one result, also in requests that failed.
+
+    It takes the result that was sent in the most ways. Receipts that Kafka has lost excuse it.
+    """
+    world, broker = run.world, run.world.broker
+    if len(broker.records(RECEIPTS)) < len(broker.ever_appended[RECEIPTS]):
+        return
+    kept = {(marker_of(e.id[0]), e.id[1]) for e in world.events_in(broker.records(EVENTS))}
+    ways, left = defaultdict(set), defaultdict(set)
+    for request in world.receiver.requests:
+        for observation in json.loads(request.body)["observations"]:
+            marker, chunk = observation["tool_version"], observation["chunk_index"]
+            shown = tuple(each for each in COLUMNS if value_in(each) in str(observation))
+            if (marker, chunk) in kept:
+                ways[marker].add(shown)
+                left[marker].update((column, chunk) for column in shown)
+    if not ways:
+        return
+    marker = max(ways, key=lambda each: (len(ways[each]), len(left[each])))
+    audit, reported = world.run("audit", "--contains", marker, "--json"), Counter()
+    if audit.exit_code not in (0, 3):
+        raise Violation(f"stuck: {audit.name} fails: {audit.stderr.getvalue()}")
+    for row in output(audit):
+        if row.get("form") == "send":
+            reported[row["column"]] += row["values"]
+    if missed := Counter(column for column, _ in left[marker]) - reported:
+        raise Violation(f"audit: {audit.name} misses {sorted(missed)} of {marker}, which left")
