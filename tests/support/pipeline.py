@@ -11,6 +11,7 @@ from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from convalesce_events.config.settings import TOPIC_MAX_MESSAGE_BYTES
+from convalesce_events.kafka.versions import workarounds
 from convalesce_relay.demo.receiver import StandInReceiver
 from tests.support.events import as_value
 from tests.support.waiting import wait_for
@@ -60,7 +61,7 @@ class Pipeline:
         self.group = f"{self.topic}.relay"
         self.outbox = folder / "outbox"
         self.receiver = StandInReceiver()
-        self.admin = AdminClient({"bootstrap.servers": bootstrap, "log_level": 0})
+        self.admin = AdminClient({"bootstrap.servers": bootstrap, "log_level": 0, **workarounds()})
         self.processes = []
 
     def __enter__(self):

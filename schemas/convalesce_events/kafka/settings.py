@@ -15,7 +15,7 @@ from convalesce_events.config.fields import split_list
 from convalesce_events.errors import SettingsError
 from convalesce_events.kafka.client_properties import canonical, read_client_properties
 from convalesce_events.kafka.properties_file import Property
-from convalesce_events.kafka.versions import client_is_at_least, require_client
+from convalesce_events.kafka.versions import client_is_at_least, require_client, workarounds
 
 if TYPE_CHECKING:
     from convalesce_events.kafka.msk import MskLogin
@@ -141,7 +141,7 @@ class KafkaSettings:
     ) -> dict[str, Any]:
         """Gives one client's properties: the user's over `defaults`, and `required` over both."""
         foreign = tuple(start for other in _ONLY_FOR.keys() - {role} for start in _ONLY_FOR[other])
-        fixed = (self._properties, {"allow.auto.create.topics": False}, required)
+        fixed = (self._properties, {"allow.auto.create.topics": False}, workarounds(), required)
         config = {
             canonical(name): value
             for layer in (_DEFAULTS, defaults, *fixed)

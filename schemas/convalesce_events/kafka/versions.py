@@ -24,5 +24,12 @@ def require_client(version: str, feature: str) -> None:
         )
 
 
+def workarounds() -> dict[str, int]:
+    """Gives the properties without which a client of this version is not safe."""
+    # Before 2.10, librdkafka corrupts its memory when a topic in its metadata cache gets a new id.
+    # So the cache forgets a topic sooner than anyone can delete it and create it again.
+    return {} if client_is_at_least("2.10") else {"metadata.max.age.ms": 20}
+
+
 def _numbers(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", version)[:3]]

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from confluent_kafka.admin import NewTopic
 
+from convalesce_events.kafka.versions import client_is_at_least
 from devtools.kafka import Cluster, free_port
 from tests.support.events import ids_of
 from tests.support.hosts import Host, checkpoint_document, finish, whole_from
@@ -85,6 +86,21 @@ def test_a_running_host_outlives_a_broker_that_is_killed_and_restarted(secure, s
     results += [missed, *host.emit_until_published()]
     host.configure().flush()
     assert set(host.ids()) == set(ids_of(results))
+
+
+@pytest.mark.skipif(client_is_at_least("2.10"), reason="this client does not have the fault")
+def test_a_host_survives_a_topic_that_is_recreated_between_two_refreshes(pipeline, monkeypatch):
+    # glibc then overwrites what is freed, so that a client which goes on using it crashes.
+    monkeypatch.setenv("MALLOC_PERTURB_", "165")
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0")
+    process = Host(pipeline, monkeypatch).start(
+        "publish(); time.sleep(3.3); publish()", KAFKA_TOPIC_METADATA_REFRESH_INTERVAL_MS=1_000
+    )
+    assert "published" in process.stdout.readline()
+    pipeline.delete_topic(pipeline.topic)
+    pipeline.create_topic(pipeline.topic)
+    [second], _ = finish(process)
+    assert second["status"] == "published"
 
 
 @pytest.mark.slow

@@ -137,7 +137,9 @@ def test_what_expires_from_a_topic_that_is_not_compacted_is_restored(bare_pipeli
     assert contents(opened(bare_pipeline)) == before
 
 
-@pytest.mark.parametrize("cleanup_policy", ["delete", "compact"])
+@pytest.mark.parametrize(
+    "cleanup_policy", [pytest.param("delete", marks=pytest.mark.needs_client("2.15.1")), "compact"]
+)
 def test_a_topic_that_kafka_does_not_compact_stays_small(
     bare_pipeline, monkeypatch, cleanup_policy
 ):
