@@ -14,6 +14,7 @@ from typing import NamedTuple
 from convalesce_rules.document.levels import LEVELS, SEND
 from convalesce_rules.policy.model import Policy, Rule
 from convalesce_rules.policy.selectors import (
+    compile_pattern,
     exact_spellings,
     matcher,
     matches,
@@ -23,6 +24,8 @@ from convalesce_rules.policy.selectors import (
 )
 
 _MOST_WORDS = 4096
+# `re` tries each stem at each place. RE2 tries all at once, but is slower to import and to call.
+_MOST_STEMS_FOR_RE = 20
 
 
 class RowSource(NamedTuple):
@@ -56,7 +59,8 @@ class Coverage:
         self._restricting = [(LEVELS[rule.values], rule.column or "*") for rule in self.rules]
         self.strictest = max((at for at, _ in self._restricting + self._defaults), default=SEND)
         stems = {stem(glob) for level, glob in self._restricting if level and glob != "*"}
-        self.stems = re.compile("|".join(sorted(stems))) if stems else None
+        compiled = re.compile if len(stems) <= _MOST_STEMS_FOR_RE else compile_pattern
+        self.stems = compiled("|".join(sorted(stems)).encode()) if stems else None
         self.has_default = bool(self._defaults)
         self._exempt = {glob for _, exempt in self._defaults for glob in exempt}
         self._spelt_out = {glob.casefold() for _, glob in self._restricting}

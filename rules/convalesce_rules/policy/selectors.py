@@ -38,7 +38,7 @@ def matcher(glob: str) -> Callable[[str], object]:
 
 
 @lru_cache(maxsize=256)
-def compile_pattern(pattern: str) -> Any:
+def compile_pattern(pattern: str | bytes) -> Any:
     """Compiles a rule's `pattern` with RE2, which never backtracks. Raises ValueError."""
     import re2  # It takes longer to import than most hosts spend on all their rules.
 

@@ -53,6 +53,8 @@ class Check(NamedTuple):
     has_query: bool = False
     is_numeric: bool = False
     """Whether the observed value is made of numbers, though some travel as text."""
+    is_named_by_rows: bool = False
+    """Whether the subject is a column such as `value`, whose rows another column may name."""
 
 
 class Table:
@@ -233,12 +235,10 @@ def check_of(
     columns = [*map(decision.column, columns_named(arguments))]
     if kind is Observed.SCHEMA and "column" not in arguments:  # It reads no cell.
         columns = [column for column in columns if column.level != SECRET]
-    if len(columns) == 1:
-        subject = columns[0]
-        if is_value_field(subject.name or ""):
-            subject = _named_elsewhere(subject, arguments.get("row_condition"), decision, table)
-    else:
-        subject = max(columns, key=strictness, default=decision.unknown)
+    subject = max(columns, key=strictness, default=decision.unknown)
+    is_named_by_rows = is_value_field(subject.name or "")
+    if is_named_by_rows and len(columns) == 1:
+        subject = _named_elsewhere(subject, arguments.get("row_condition"), decision, table)
     has_query = not QUERY_ARGUMENTS.isdisjoint(arguments)
     observed = subject
     if decision.strictest and not subject.level and (has_query or arguments.keys() - known):
@@ -246,7 +246,8 @@ def check_of(
         texts = (str(value) for value in custom if value and type(value) in (str, list, dict))
         observed = decision.unknown if any(map(decision.names_a_column, texts)) else subject
     is_pair = "column_A" in arguments and "column" not in arguments
-    return Check(kind, columns, subject, observed, is_pair, has_query, notes.get("numeric") is True)
+    is_numeric = notes.get("numeric") is True
+    return Check(kind, columns, subject, observed, is_pair, has_query, is_numeric, is_named_by_rows)
 
 
 def _named_elsewhere(column: Column, condition: Any, decision: Decision, table: Table) -> Column:

@@ -142,7 +142,7 @@ class Decision:
     def may_name_a_key(self, text: str) -> bool:
         """Quickly tells whether a text may hold a covered name, as `email=...` does."""
         stems = self.coverage.stems if self.coverage else None
-        return bool(stems and stems.search(text.casefold()))
+        return bool(stems and stems.search(text.casefold().encode(errors="replace")))
 
     def computes_from_a_credential(self) -> bool:
         """Tells whether a query may pass a credential to a function, whose error would quote it."""

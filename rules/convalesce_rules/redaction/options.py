@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from enum import IntEnum
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 from convalesce_rules.document.markers import is_marker
@@ -111,15 +112,20 @@ def kind_under(parent: ValueKind, key: str) -> ValueKind:
 
 def needs_judging(value: Any, kind: ValueKind) -> bool:
     """Whether a tree may lose something for its place alone, though no detector sees a cue."""
-    if not value or kind <= ValueKind.WRITTEN or is_marker(value):
+    if not value or kind <= ValueKind.WRITTEN:
         return False
-    if type(value) is dict and kind < ValueKind.UNKNOWN:
-        return any(needs_judging(v, kind_under(kind, key)) for key, v in value.items() if v)
-    if type(value) is list and kind < ValueKind.UNKNOWN:
-        return any(needs_judging(item, kind) for item in value)
     if type(value) is str:
         return kind is not ValueKind.OPTIONS or "?" in value or "=" in value or ": " in value
-    return kind is ValueKind.SECRET or type(value) in (dict, list)
+    if type(value) not in (dict, list):
+        return kind is ValueKind.SECRET
+    if is_marker(value) or kind >= ValueKind.UNKNOWN:
+        return not is_marker(value)
+    if type(value) is list:
+        return any(map(needs_judging, value, repeat(kind)))
+    for key, item in value.items():  # noqa: SIM110  A generator would double the time.
+        if item and needs_judging(item, kind_under(kind, key)):
+            return True
+    return False
 
 
 def _kind_under(parent: ValueKind, key: str) -> ValueKind:

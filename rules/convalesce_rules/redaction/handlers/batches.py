@@ -24,7 +24,7 @@ from convalesce_rules.redaction.handlers.layouts import (
 from convalesce_rules.redaction.options import ValueKind
 from convalesce_rules.redaction.scope import Scope
 
-_FRAME_NAMES = r"\w*DataFrame|SQLQuery|<DATAFRAME>"
+_FRAME_NAMES = re.compile(r"\w*DataFrame|SQLQuery|<DATAFRAME>")
 
 
 def batch_id(scope: Scope, holder: Json, name: str, where: str) -> None:
@@ -56,7 +56,7 @@ def _partition_values(scope: Scope, holder: Json, name: str, where: str) -> None
 
 def _frame(scope: Scope, spec: Json, name: str, where: str) -> None:
     """Handles `batch_data`, in which GX should leave only the name of the frame's type."""
-    if re.fullmatch(_FRAME_NAMES, spec[name]):
+    if _FRAME_NAMES.fullmatch(spec[name]):
         scope.mask_name(spec, name, where + name)
     else:
         trees.unclassified(scope, spec, name, where)

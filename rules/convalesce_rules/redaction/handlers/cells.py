@@ -56,9 +56,16 @@ class Cells:
             self._scope.declare(self._path, reason)
 
     def column(self, values: list[Any], column: Column) -> list[Any]:
-        """Gives a column's values as they may cross. Under no rule, only suspects cost any time."""
+        """Gives a column's values as they may cross, one by one only where that is needed."""
         scope, cell = self._scope, self.cell
-        if column.level or column.announced or column.ambiguous_name or scope.has_rule:
+        level = column.level
+        if SEND < level < COUNT and values and _hide_nothing_else(scope, values, column):
+            disguise = scope.setup.masker.shape_or_fingerprint
+            self._reasons.add(REASONS[level])
+            scope.record(column, level, values)
+            scope.log.hidden.disguised += values
+            return [disguise(value, level) for value in values]
+        if level or column.announced or column.ambiguous_name or scope.has_rule:
             return [cell(value, column) for value in values]
         suspects = scope.suspects
         return [
@@ -292,6 +299,12 @@ def may_change(scope: Scope, value: Any, column: Column) -> bool:
     return scope.decision.singles_out_columns and (
         str in map(type, items) and _may_name_a_key(scope, orjson.dumps(items).decode())
     )
+
+
+def _hide_nothing_else(scope: Scope, values: list[Any], column: Column) -> bool:
+    """Whether a covered column's values are plain strings and numbers, to be treated alike."""
+    are_plain = {str, int, float}.issuperset(map(type, values)) and _MASKS.isdisjoint(values)
+    return are_plain and not (column.is_named_beside or may_change(scope, values, column))
 
 
 def _uncovered(column: Column) -> Column:

@@ -10,7 +10,7 @@ from convalesce_rules.document.markers import Json, is_marker, scalars_in
 from convalesce_rules.redaction.decision import strictness
 from convalesce_rules.redaction.handlers.cells import Cells, hide, may_change, unsent_cells
 from convalesce_rules.redaction.scope import Scope
-from convalesce_rules.text.neighbours import is_name_field, is_value_field
+from convalesce_rules.text.neighbours import is_name_field
 
 # A column that counts up from 0 or 1 through this many rows is taken for a serial id.
 _SHORTEST_RUN = 10
@@ -48,6 +48,8 @@ def records(scope: Scope, holder: Json, name: str, where: str, reason: str) -> N
 def counted_values(scope: Scope, holder: Json, name: str, where: str) -> None:
     """Handles a list of `{"value": ..., "count": ...}`."""
     items, subject = holder[name], scope.check.subject
+    if items == [] and not scope.min_level and subject.level < COUNT:
+        return
     is_list = type(items) is list
     if scope.min_level or subject.level >= COUNT or (subject.level and not is_list):
         is_whole_column = scope.min_level and name == "value_counts"
@@ -86,7 +88,7 @@ def _counted_records(scope: Scope, holder: Json, name: str, where: str) -> None:
 def rows(scope: Scope, holder: Json, name: str, where: str) -> None:
     """Handles failing rows or their index. Only a row keyed by column can keep any cells."""
     listed, unnamed, subject = holder[name], scope.decision.unknown, scope.check.subject
-    if listed and type(listed) is list and (scope.suspects or scope.decision.singles_out_columns):
+    if scope.check.is_named_by_rows and type(listed) is list and not subject.level:
         _remember_named_values(scope, holder, name)
     if scope.min_level or (scope.strictest and _keeps_no_cell(scope, listed)):
         _withhold_rows(scope, holder, name, where)
@@ -124,7 +126,7 @@ def _remember_named_values(scope: Scope, result: Json, name: str) -> None:
     and are then hidden throughout.
     """
     subject = scope.check.subject
-    if subject.level or not is_value_field(subject.name or ""):
+    if not (scope.suspects or scope.decision.singles_out_columns):
         return
     values = result.get(_VALUES_BESIDE.get(name, ""))
     unsent = unsent_cells(scope)

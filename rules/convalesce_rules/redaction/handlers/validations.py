@@ -198,13 +198,14 @@ def _decide_for_queries(scope: Scope, arguments: Json) -> Decision:
 def _parameters(scope: Scope, holder: Json, name: str, where: str) -> None:
     """Handles run-time parameters. Their names stay, and their values take the strictest rule."""
     given = holder[name]
+    if not given:
+        return
     for value in given.values() if type(given) is dict and not is_marker(given) else ():
         scope.record(scope.decision.unknown, COUNT if scope.hides_unknown else SEND, value)
     if not scope.hides_unknown:
         trees.written(scope, holder, name, where)
     elif type(given) is not dict:
-        if given:
-            scope.withhold(holder, name, where, markers.PARAMETER)
+        scope.withhold(holder, name, where, markers.PARAMETER)
     elif not is_marker(given):
         scope.mask_keys(given, f"{where}{name}.")
         for key in given:
