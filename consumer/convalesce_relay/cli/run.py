@@ -19,7 +19,7 @@ from convalesce_relay.wiring import relay
 commands = typer.Typer()
 
 # Parameters of glibc's `mallopt`.
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 @commands.command(epilog=examples("run --metrics-port 9464", "run --drain"))
@@ -41,7 +41,7 @@ def run(
     ] = None,
 ) -> None:
     """Relay events to Convalesce. Start as many as you need."""
-    _return_large_buffers()
+    _tune_allocator()
     service = relay.service(load_config())
     on_stop_signal(service.stop)
     if hasattr(signal, "SIGHUP"):
@@ -52,9 +52,14 @@ def run(
         raise typer.Exit(Exit.FAILED)
 
 
-def _return_large_buffers() -> None:
-    """Has glibc give freed fetches back. Left alone, it keeps them and doubles a relay's memory."""
+def _tune_allocator() -> None:
+    """Has glibc reuse ordinary fetches' memory across threads, and give back all that is larger.
+
+    Left alone, it keeps a heap for each thread and doubles a relay's memory. With lower thresholds,
+    page faults take a tenth of a relay's time.
+    """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 1 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 4 << 20)
+        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MMAP_THRESHOLD, 3_500_000)
+        mallopt(_M_TRIM_THRESHOLD, 8_000_000)
