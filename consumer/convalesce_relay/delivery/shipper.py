@@ -172,7 +172,7 @@ class Shipper:
             if rejections := partition.queue.due_rejections:
                 write = partial(self._callbacks.reject, rejections)
                 self._start(partition, write, partial(self._after_rejecting, rejections))
-            elif self._breaker.allows(now, self.in_flight) and self._make_room(partition):
+            elif self._breaker.allows(self._clock(), self.in_flight) and self._make_room(partition):
                 self._prepare(partition, preparer, in_time)
                 if purged := partition.queue.settle_purged():
                     self._report(partition, (), (), purged)

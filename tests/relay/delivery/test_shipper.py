@@ -280,6 +280,16 @@ def test_an_offset_waits_for_its_dead_letter():
     assert (rig.run(20).positions, rig.hold, len(rig.accepted)) == ([5], None, 4)
 
 
+def test_one_step_starts_a_request_for_each_partition_though_preparing_takes_time():
+    rig = Rig([100] * 12)
+    rig.prepare_seconds = 0.0001
+    while not rig.requests:
+        rig.shipper.step()
+        rig.workers.collect(0)
+    rig.shipper.step()
+    assert rig.shipper.in_flight == 12
+
+
 def test_a_rate_is_kept():
     rig = Rig([200, 200], rate=20).run(10, tick=0.01)
     assert 170 <= len(rig.accepted) <= 202
