@@ -15,7 +15,7 @@ def importing(bench):
         for payload in bench.payloads
         for result in payload["kwargs"]["checkpoint_result"]["run_results"].values()
     ]
-    for count in (100, bench.size(2_000)):
+    for count in (100, bench.size(1_000)):
         with bench.pipeline() as pipeline:
             store = pipeline.folder / "validations"
             for number, result in zip(range(count), cycle(results)):

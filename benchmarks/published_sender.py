@@ -11,7 +11,7 @@ from pathlib import Path
 
 from convalesce_emit import Emitter, dump, redact_secrets
 
-CPU_SECONDS = 0.6
+CPU_SECONDS = 0.4
 
 payloads = itertools.cycle(json.loads(Path(sys.argv[1]).read_text()))
 emitter = Emitter()

@@ -67,7 +67,8 @@ def relay(bench, name, profile):
     batches = (records[start : start + _BATCH] for start in range(0, len(records), _BATCH))
     ours = cpu_seconds_each(work, batches, profile)
     size = median(len(inflate(event, Keyring())) for event in events)
-    return None if profile else 1 / baseline(bench, events[:_BATCH]), ours, f"{size:,.0f} bytes"
+    with bench.pipeline(1) as pipeline:
+        return None if profile else baseline(pipeline, events), ours, f"{size:,.0f} bytes"
 
 
 def rules(bench, name, profile):

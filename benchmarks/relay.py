@@ -5,12 +5,15 @@ import time
 from itertools import islice
 from statistics import median, quantiles
 
+import orjson
+
 from benchmarks import results
 from benchmarks.public import HELD_OUT
 from benchmarks.rig import PYTHONS, measured, payloads_of, relay_command, workload
 from convalesce_events.sealing import Sealer, generate_keys
 from devtools.jars import ROOT
 from tests.support.events import encode_v1
+from tests.support.state import rule
 from tests.support.waiting import wait_for
 
 MOST_MEGABYTES = 256
@@ -48,11 +51,19 @@ REAL_EVENTS = {
     "json": ("20 JSON cells of 700 bytes, with keys named `token` and `key`", 2_000, 5),
     "complaint": ('20 sentences that each end in "password"', 1_000, 5),
 }
-_BASELINE_SAMPLES = 500
+_BASELINE_SAMPLES = 300
 # By GX version: a title, a job of `workload.py`, and how many events are made of its results.
 OTHER_EVENTS = {
-    "0.18": [("Clean results of GX 0.18", "small 20", 20_000)],
-    "1.x": [("150 expectations", "150 4", 3_000), ("30,000 failing rows", "failing-rows 2", 300)],
+    "0.18": [
+        ("Clean results of GX 0.18", "small 20", 20_000),
+        ("Clean results of GX 0.18 on SQLite", "sql 10", 20_000),
+    ],
+    "1.x": [
+        ("Clean results on SQLite", "sql 10", 20_000),
+        ("150 expectations", "150 4", 4_000),
+        ("30,000 failing rows", "failing-rows 4", 300),
+        ("30,000 failing rows of free text", "free-text 4", 200),
+    ],
 }
 
 
@@ -62,31 +73,33 @@ def with_policy(pipeline, text):
     return {"POLICY_FILE": path, "FINGERPRINT_KEY": "a long random secret"}
 
 
-def per_cpu_second(bench, count, usage):
-    """Leaves out the start of the process, as the baseline does."""
-    return count / (usage.cpu_seconds - bench.start_up_seconds)
+def baseline(pipeline, samples):
+    """Gives the CPU seconds that the published plugin spends on one of these results."""
+    path = pipeline.folder / "payloads.json"
+    path.write_bytes(orjson.dumps(payloads_of(samples[:_BASELINE_SAMPLES])))
+    command = [PYTHONS["published", "1.x"], ROOT / "benchmarks/published_sender.py", path]
+    count, seconds = json.loads(measured(command, pipeline.relay_variables()).output)
+    pipeline.counter.expect(count)
+    pipeline.counter.requests.clear()
+    return seconds / count
 
 
-def baseline(bench, samples):
-    """The published plugin's events per CPU-second, on the same results."""
-    with bench.pipeline(1) as pipeline:
-        path = pipeline.folder / "payloads.json"
-        path.write_text(json.dumps(payloads_of(samples)))
-        command = [PYTHONS["published", "1.x"], ROOT / "benchmarks/published_sender.py", path]
-        count, seconds = json.loads(measured(command, pipeline.relay_variables()).output)
-        pipeline.counter.expect(count)
-    return count / seconds
+def compare(bench, name, samples, values, goal=None, policy=None, **settings):
+    """Times a relay on `values`, and the plugin on their `samples` just before and just after.
 
-
-def compare(bench, name, theirs, values, goal=None, policy=None, **settings):
-    """Each row has a topic of its own, since a topic keeps the rules that it was relayed under."""
-    values = list(values)
+    Each row has a topic of its own, since a topic keeps the rules that it was relayed under.
+    Neither side is charged for starting its process.
+    """
+    values, start_up = list(values), bench.start_up_seconds
     with bench.pipeline() as pipeline:
         pipeline.publish(values, partition=None)
         settings |= with_policy(pipeline, policy) if policy else {}
+        before = baseline(pipeline, samples)
         usage = relay_command(pipeline, "run", "--drain", **settings)
         pipeline.counter.expect(len(values))
-    ours = per_cpu_second(bench, len(values), usage)
+        pipeline.counter.requests.clear()
+        theirs = 2 / (before + baseline(pipeline, samples))
+    ours = len(values) / (usage.cpu_seconds - start_up)
     bench.report(
         name,
         f"{ours / theirs:.1f}x: {ours:,.0f} against {theirs:,.0f}, in {usage.megabytes:.0f} MB",
@@ -96,34 +109,40 @@ def compare(bench, name, theirs, values, goal=None, policy=None, **settings):
     assert usage.megabytes < MOST_MEGABYTES, usage
 
 
+def many_rules(count):
+    rules = [rule(column=f"*c{number}_*") for number in range(count - 1)]
+    return "".join([*rules, rule("fingerprint", column="state")])
+
+
 def throughput(bench):
-    theirs = baseline(bench, bench.samples)
+    def row(title, values, goal=None, policy=None, **settings):
+        compare(bench, title, bench.samples, values, goal, policy, **settings)
+
     public, private = generate_keys()
     count = bench.size(20_000)
-    compare(bench, "Clean results of 11 expectations", theirs, bench.events(2 * count), 40)
-    sealed = bench.events(count, Sealer(public))
-    compare(bench, "The same, sealed", theirs, sealed, 25, SEAL_PRIVATE_KEYS=private)
+    row("Clean results of 11 expectations", bench.events(4 * count), 40)
+    row("The same, sealed", bench.events(count, Sealer(public)), 25, SEAL_PRIVATE_KEYS=private)
     title = "The same, under a policy that fingerprints a failing column"
-    compare(bench, title, theirs, bench.events(count), 20, FINGERPRINTS)
+    row(title, bench.events(count), 20, FINGERPRINTS)
     title = "The same, under an allow-list and `CONVALESCE_MASK=all`"
-    compare(bench, title, theirs, bench.events(count), 15, ALLOW_LIST, MASK="all")
-    compare(bench, "The same, in event version 1", theirs, bench.events(count, encode=encode_v1))
+    row(title, bench.events(count), 15, ALLOW_LIST, MASK="all")
+    for size in (50, 500):
+        row(f"The same, under {size} rules", bench.events(count), policy=many_rules(size))
+    row("The same, in event version 1", bench.events(count, encode=encode_v1))
 
 
 def real_events(bench):
     templates = results.templates(bench, HELD_OUT)
     for name, (title, count, goal) in REAL_EVENTS.items():
         events = [*islice(results.events(name, HELD_OUT, templates), bench.size(count))]
-        theirs = baseline(bench, events[:_BASELINE_SAMPLES])
-        compare(bench, title, theirs, bench.events(len(events), samples=events), goal)
+        compare(bench, title, events, bench.events(len(events), samples=events), goal)
 
 
 def other_events(bench):
     for gx, rows in OTHER_EVENTS.items():
         by_job = bench.samples_of(gx, *(job for _, job, _ in rows))
         for (title, _, count), samples in zip(rows, by_job):
-            events = bench.events(bench.size(count), samples=samples)
-            compare(bench, title, baseline(bench, samples), events)
+            compare(bench, title, samples, bench.events(bench.size(count), samples=samples))
 
 
 def far_receiver_rate(bench, relays, count, **settings):
@@ -152,7 +171,7 @@ def far_receiver_rate(bench, relays, count, **settings):
 
 
 def scaling(bench):
-    rate = far_receiver_rate(bench, 1, bench.size(24_000))
+    rate = far_receiver_rate(bench, 1, bench.size(48_000))
     bench.report(
         "A receiver 100 ms away, 12 partitions",
         f"{rate:,.0f} a second",
@@ -172,7 +191,7 @@ def scaling(bench):
 def latency(bench):
     with bench.pipeline() as pipeline:
         pipeline.start("run").wait_for_output("assigned")
-        calls, _ = workload(pipeline, "ours", "1.x", f"small {bench.size(120, least=20)}")
+        calls, _ = workload(pipeline, "ours", "1.x", f"small {bench.size(400, least=20)}")
         wait_for(lambda: len(pipeline.counter.arrivals()) == len(calls), "the last result")
         arrivals = pipeline.counter.arrivals().values()
     delays = [1000 * (arrived - call["began"]) for call, arrived in zip(calls, arrivals)]

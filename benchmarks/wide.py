@@ -3,7 +3,6 @@
 import sys
 from statistics import median
 
-from benchmarks import relay
 from benchmarks.host import compare
 from benchmarks.rig import measured, relay_command
 from convalesce_events.sealing import Sealer, generate_keys
@@ -15,6 +14,28 @@ COMMANDS = (
     *("policy apply {} --yes", "policy show", "policy history", "policy rollback --yes"),
     *("policy clear", "policy accept"),
 )
+# By GX version: a title, and a job of `workload.py`.
+OTHER_RESULTS = {
+    "1.x": {
+        "11 expectations on SQLite": "sql 20",
+        "11 expectations, forwarded": "small 20 forward",
+        "150 expectations, forwarded": "150 5 forward",
+        "1,500 expectations": "1500 3",
+        "30,000 failing rows of free text": "free-text 5",
+        "30,000 failing rows with index columns": "indexed-rows 3",
+        "300,000 failing rows": "failing-rows:300000 3",
+    },
+    "0.18": {
+        "11 expectations on SQLite": "sql 20",
+        "150 expectations": "150 5",
+        "30,000 failing rows of free text": "free-text 4",
+    },
+}
+OTHER_SETTINGS = [
+    ("11 expectations, samples off", "small 20", {"GX_SEND_SAMPLES": "false"}),
+    ("11 expectations, settings on", "small 20", {"SEND_SETTINGS": "true"}),
+    ("30,000 failing e-mail addresses, `CONVALESCE_MASK=all`", "failing-rows 5", {"MASK": "all"}),
+]
 
 
 def commands(bench):
@@ -32,19 +53,14 @@ def commands(bench):
 
 
 def other_results(bench):
-    rows = [
-        ("11 expectations on SQLite", "sql 20", None),
-        ("11 expectations, forwarded", "small 20 forward", None),
-        ("30,000 failing rows of free text", "free-text 5", None),
-        ("10,000 failing rows with index columns", "indexed-rows:10000 4", None),
-    ]
-    compare(bench, "1.x", rows)
-    rows = [("11 expectations, samples off and settings on", "small 20", None)]
-    compare(bench, "1.x", rows, GX_SEND_SAMPLES="false", SEND_SETTINGS="true")
+    for gx, rows in OTHER_RESULTS.items():
+        compare(bench, gx, [(title, job, None) for title, job in rows.items()])
+    for title, job, settings in OTHER_SETTINGS:
+        compare(bench, "1.x", [(title, job, None)], **settings)
 
 
 def outbox(bench):
-    for count in (100, bench.size(2_000)):
+    for count in (100, bench.size(1_000)):
         with bench.pipeline() as pipeline:
 
             def emit(count, pipeline=pipeline, **settings):
@@ -65,17 +81,11 @@ def outbox(bench):
 
 def reading(bench):
     public, private = generate_keys()
-    for count in (100, bench.size(10_000)):
+    for count in (2_000, bench.size(20_000)):
         with bench.pipeline() as pipeline:
             pipeline.publish(bench.events(count, Sealer(public)), partition=None)
             for command in ("tail --no-follow", "tail --no-follow --json --payload"):
                 usage = relay_command(pipeline, *command.split(), SEAL_PRIVATE_KEYS=private)
                 bench.report(f"`{command}`", f"{count:,} sealed events: {usage}")
-
-
-def policy(bench):
-    count = bench.size(20_000)
-    rules = [rule(column=f"*c{number}_*") for number in range(499)]
-    text = "".join([*rules, rule("fingerprint", column="state")])
-    theirs = relay.baseline(bench, bench.samples)
-    relay.compare(bench, "Clean results under 500 rules", theirs, bench.events(count), policy=text)
+            usage = relay_command(pipeline, "run", "--drain", SEAL_PRIVATE_KEYS=generate_keys()[1])
+            bench.report("Dead-lettering them", f"{count:,} sealed events: {usage}")
