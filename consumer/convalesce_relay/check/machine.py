@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from importlib.machinery import PathFinder
 from typing import Optional
 
@@ -41,7 +42,15 @@ def run_checks(environ: Mapping[str, str], role: Optional[str]) -> Iterator[Chec
         yield CheckResult("settings", "fail", str(error))
         return
     roles = [role] if role else _roles(config)
-    yield run_check("settings", lambda: _settings(config, roles))
+    settings = run_check("settings", lambda: _settings(config, roles))
+    yield settings
+    for each in _check_parts(config, roles):
+        # Several parts read the same setting, and its error is said once.
+        is_repeat = each.result == "fail" and each.detail == settings.detail
+        yield replace(each, detail="not tested: correct the settings first") if is_repeat else each
+
+
+def _check_parts(config: Config, roles: list[str]) -> Iterator[CheckResult]:
     checks: Checks = {"keys": lambda: _keys(config, roles)}
     behind_gateway = "host" in roles and uses_gateway(config.variables)
     if "host" in roles:

@@ -1,7 +1,7 @@
 """Assembles the `convalesce-relay` command.
 
-Each command has a module here, which is imported only when that command is chosen. So no command
-waits for another's libraries, and some run where the Kafka client cannot be imported.
+A command's module is imported only when that command is chosen. So no command waits for libraries
+that it does not need, and some run where the Kafka client cannot be imported.
 
 To add a command, write a module whose `commands` is a `typer.Typer`, and list it in `COMMANDS`.
 """
@@ -42,10 +42,17 @@ COMMANDS = {
     "dlq": "List, send again or give up events that could not be delivered.",
     "policy": "Preview, store and look up the rules that every sender follows.",
 }
-"""Each command, with the first line of its help. Its module has the same name."""
+"""Each command, with its help's first line. Its module has the same name, or is named below."""
 
-# `import` is a keyword.
-_MODULES = {"import": "import_results"}
+_MODULES = {
+    "demo": "local",
+    "dev": "local",
+    "check": "machine",
+    "keygen": "machine",
+    "flush": "host",
+    "import": "host",
+    "adopt": "topics",
+}
 
 
 @cache

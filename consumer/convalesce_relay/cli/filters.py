@@ -28,7 +28,7 @@ _Contains = Annotated[
     Optional[list[str]],
     typer.Option(
         metavar="TEXT",
-        help="Only results that hold this text as they are stored, in any letter case. "
+        help="Only results whose stored form has this text, in any letter case. "
         "- reads it from standard input. If repeated, any one will do.",
     ),
 ]

@@ -75,7 +75,7 @@ def _as_json(row: FleetRow, by: By) -> dict[str, object]:
 
 def _say_fleet(rows: list[FleetRow], noun: str) -> None:
     if not rows:
-        say("No results in that range.")
+        say("No results in that range. Try a wider --since or fewer filters.")
         return
     say_table(
         (

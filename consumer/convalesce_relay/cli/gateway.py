@@ -28,7 +28,7 @@ def gateway(
         Optional[Path], typer.Option(metavar="FILE", help="Serve HTTPS with this PEM chain.")
     ] = None,
     tls_key: Annotated[
-        Optional[Path], typer.Option(metavar="FILE", help="Its key, unless that file holds it.")
+        Optional[Path], typer.Option(metavar="FILE", help="Its key, unless it is in that file.")
     ] = None,
     metrics_port: Annotated[
         Optional[int],

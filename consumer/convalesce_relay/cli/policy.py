@@ -120,6 +120,10 @@ def show(number: RevisionNumber = None, as_json: AsJson = False) -> None:
     _say_layer("Settings that relays added", revision.rules.settings)
     for layer in files:
         _say_layer("A policy file that a relay added", layer)
+    kinds = ", ".join(["credentials", *(revision.rules.settings.with_default_mask().mask or ())])
+    by_default = " by default" if revision.rules.settings.mask is None else ""
+    say()
+    say(f"Masked in every text{by_default}: {kinds}.")
 
 
 @commands.command(epilog=examples("policy history", "policy history --json"))

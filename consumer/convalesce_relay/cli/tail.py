@@ -25,7 +25,6 @@ from convalesce_relay.cli.terminal import (
     say_json,
 )
 from convalesce_relay.events.reader import EventReader
-from convalesce_relay.kafka.reader import ShowProgress
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.selection import Filters, Selection
 from convalesce_relay.text import counted
@@ -93,26 +92,14 @@ def tail(
             say_event(event)
 
     if follow and until is None and not as_sent:
-        _follow_events(events, selection, write)
+        _write_all(events, events.follow(selection), write)
         return
     with progress_bar("Reading") as show:
         sent = sending.sent_payloads(config, events, selection, show) if as_sent else None
-        _stored_events(events, selection, write, show)
+        _write_all(events, events.select(selection, show), write)
     require_all_opened(events.documents)
     if sent and sent.uncertain:
         raise typer.Exit(Exit.NEEDS_ATTENTION)
-
-
-def _stored_events(
-    events: EventReader, selection: Selection, write: Write, show: ShowProgress
-) -> None:
-    _write_all(events, events.select(selection, show), write)
-    if events.hidden:
-        log.warning("not shown: %s that Kafka still holds", counted(events.hidden, "purged event"))
-
-
-def _follow_events(events: EventReader, selection: Selection, write: Write) -> None:
-    _write_all(events, events.follow(selection), write)
 
 
 def _write_all(
@@ -125,6 +112,8 @@ def _write_all(
                 write(record, decode(record.value, events.lookup))
         except Unreadable as error:
             _warn(record, error)
+    if events.hidden:
+        log.warning("not shown: %s that Kafka still has", counted(events.hidden, "purged event"))
 
 
 def _warn(record: Record, error: Unreadable) -> None:

@@ -44,7 +44,7 @@ _UNITS = {"d": 86_400, "h": 3_600, "m": 60}
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, Optional[int]], None]]:
+def progress_bar(title: str) -> Iterator[Callable[[int, Optional[int]], None]]:
     """Gives a `show(done, total)` that draws a bar on standard error, if that is a terminal."""
     if not sys.stderr.isatty():
         yield lambda done, total: None
@@ -61,7 +61,7 @@ def progress_bar(label: str) -> Iterator[Callable[[int, Optional[int]], None]]:
         # Lines for the same terminal go above the bar. Those for a pipe must stay in the pipe.
         redirect_stdout=sys.stdout.isatty(),
     ) as bar:
-        task = bar.add_task(label, total=None)
+        task = bar.add_task(title, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 

@@ -1,4 +1,4 @@
-"""Defines `topics create`, which makes the pipeline's four topics."""
+"""Defines `topics create`, which makes the four topics, and `adopt`, which binds them to a key."""
 
 from typing import Annotated, Optional
 
@@ -11,16 +11,22 @@ from convalesce_relay.cli.terminal import (
     load_config,
     say,
 )
+from convalesce_relay.convalesce.client import IngestClient
 from convalesce_relay.kafka.topics import Topics, create_topics
+from convalesce_relay.settings import read_ingest_key
+from convalesce_relay.state.stored import StoredState
+from convalesce_relay.text import counted
 
-commands = typer.Typer(
+commands = typer.Typer()
+topic_commands = typer.Typer(
     name="topics",
     no_args_is_help=True,
     help="The topics for events, dead letters, state and receipts.",
 )
+commands.add_typer(topic_commands)
 
 
-@commands.command(epilog=examples("topics create", "topics create --partitions 24"))
+@topic_commands.command(epilog=examples("topics create", "topics create --partitions 24"))
 def create(
     partitions: Annotated[
         int, typer.Option(min=1, max=10_000, metavar="N", help="The most relays that can work.")
@@ -49,3 +55,32 @@ def create(
             say(f"  The cluster limits {name}, so it is {value or 'left at its default'}.")
     if registry := Registry.from_variables(config.variables):
         say(f"The event schema is in the registry, with id {registry.register(topics.events)}.")
+
+
+@commands.command(epilog=examples("adopt", "adopt --only"))
+def adopt(
+    only: Annotated[
+        bool, typer.Option("--only", help="Retire every other key: senders that have one hold.")
+    ] = False,
+) -> None:
+    """Bind the topic to this endpoint and ingest key, after a rotation or a move.
+
+    Convalesce must accept the key. Earlier keys for the same endpoint go on working.
+    """
+    config = load_config()
+    key = read_ingest_key(config)
+    state = StoredState(config.settings, wiring.cluster(config))
+    state.read(create=True)
+    destination = state.destination()
+    changed = not destination.admits(state.endpoint, key) or (
+        only and len(destination.bindings) > 1
+    )
+    if changed:
+        IngestClient(config.settings).verify(key)
+        destination = state.bind("only" if only else "adopt", key)
+    say(
+        f"{config.settings.topic} is {'now' if changed else 'already'} bound to "
+        f"{state.endpoint} and this ingest key."
+    )
+    if others := len(destination.bindings) - 1:
+        say(f"Also accepted: {counted(others, 'other key')}. `adopt --only` retires the others.")

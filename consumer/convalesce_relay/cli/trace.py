@@ -20,8 +20,7 @@ from convalesce_relay.cli.terminal import (
     say_json_lines,
     say_table,
 )
-from convalesce_relay.operations.trace import Tracer
-from convalesce_relay.operations.trace_state import Delivery, Trace
+from convalesce_relay.operations.trace import Delivery, Trace, Tracer
 from convalesce_relay.receipts.format import ResultState
 from convalesce_relay.selection import Filters, Selection
 from convalesce_relay.text import counted, moment
@@ -89,13 +88,18 @@ def _say_all(traces: Iterable[Trace]) -> None:
         for each in traces
     )
     states: Counter[str] = Counter()
-    # A table is held in memory to be aligned.
+    # A table is kept in memory to be aligned.
     while page := list(islice(rows, _PAGE_ROWS)):
         say_table(("ID", "TIME", "CHECKPOINT", "HOST", "STATE", "DETAIL"), page)
         say()
         states.update(row[4] for row in page)
     tally = ", ".join(f"{count:,} {state}" for state, count in states.most_common())
-    say(f"{counted(sum(states.values()), 'result')}: {tally}." if states else "No result matches.")
+    if states:
+        say(f"{counted(sum(states.values()), 'result')}: {tally}.")
+    else:
+        say("No result matches.")
+        say("If you expected one, try a wider --since or fewer filters.")
+        say("It may also wait on its host: `convalesce-relay fleet --by host` shows backlogs.")
 
 
 def _detail(found: Trace) -> Optional[str]:

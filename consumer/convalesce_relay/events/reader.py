@@ -209,7 +209,7 @@ class EventReader:
             self.on_unreadable(record, error)
             if matcher and matcher.match_undecodable(record, error):
                 name = peek_id(record.value) or f"{record.partition}:{record.offset}"
-                self.documents.note_unopened(name, "it holds the text, but cannot be decoded")
+                self.documents.note_unopened(name, "it has the text, but cannot be decoded")
             return None
 
     def _warn_of_first(self, record: Record, error: Unreadable) -> None:

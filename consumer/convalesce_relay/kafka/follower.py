@@ -95,10 +95,11 @@ class Follower:
 
     def _open(self) -> None:
         self._consumer = self._cluster.consumer(None, **_TUNING)
-        self._consumer.assign([TopicPartition(self._topic, 0, self._position)])
-        # Left to itself, librdkafka looks for a new topic's leader once a second.
+        # Left to itself, librdkafka looks for a new topic's leader once a second. This comes
+        # first, or it would queue behind a fetch that waits at the topic's end.
         with contextlib.suppress(KafkaException):
             self._consumer.list_topics(self._topic, ANSWER_SECONDS)
+        self._consumer.assign([TopicPartition(self._topic, 0, self._position)])
 
     def _next_messages(self) -> list[Any]:
         deadline = time.monotonic() + self._cluster.time_limit(ANSWER_SECONDS)

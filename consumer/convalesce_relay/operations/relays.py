@@ -38,7 +38,7 @@ class Relays(NamedTuple):
 
     running: list[RelayReport]
     silent: list[Member]
-    """Group members without a report: relays of an earlier release, or other programs."""
+    """Group members without a report: outdated relays, or other programs."""
 
     @classmethod
     def of(cls, reports: Sequence[RelayReport], groups: Mapping[str, Optional[Group]]) -> "Relays":
@@ -57,8 +57,8 @@ class Relays(NamedTuple):
         if not self.silent:
             return None
         return (
-            f"in the group, but not reporting: {', '.join(map(str, self.silent))}. A relay of "
-            "release 0.1.0 ignores the stored rules, and one of 0.2.0 may hold: upgrade or stop it"
+            f"in the group, but not reporting: {', '.join(map(str, self.silent))}. It may "
+            "not follow the stored rules. If it is a relay, upgrade it; otherwise stop it"
         )
 
 

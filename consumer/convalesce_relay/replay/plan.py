@@ -114,7 +114,7 @@ class ProgressStore:
             }
         except ValidationError:
             raise SetupProblem(
-                f"group {self._group} holds progress that this release cannot read: "
+                f"group {self._group} has progress that this release cannot read: "
                 "resume with the release that began it, or pass --restart"
             ) from None
         remaining = {part: Span(commits[part].offset, each.end) for part, each in saved.items()}

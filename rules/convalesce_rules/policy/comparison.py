@@ -20,7 +20,7 @@ def newly_crossing(before: Sequence[Policy], after: Sequence[Policy]) -> list[st
     lines: list[str] = []
     for old in before:
         lines += (
-            f"what this rule hides: {rule}"
+            f"values hidden until now by the rule {rule}"
             for rule in _restrictions(old)
             if not any(_keeps_rule(new, rule) for new in after)
         )

@@ -89,8 +89,8 @@ def test_names_from_events_stay_text(pipeline):
         assert re.search("Reading", shown), "no progress bar"
         line = pipeline.run(*command.split(), "--json").stdout
         assert (line.isascii(), json.loads(line)["labels"]) == (True, {name: name})
-    for command in ("replay --since 1h", "dlq redrive", "tail --no-follow"):
-        assert re.search("Reading|Scanning|Sending", on_a_terminal(pipeline, command))
+    for command in ("replay --since 1h", "dlq redrive", "tail --no-follow --contains a", "audit"):
+        assert re.search("Reading|Scanning|Sending|Auditing", on_a_terminal(pipeline, command))
 
 
 def on_a_terminal(pipeline, command):

@@ -28,6 +28,12 @@ def test_check_gives_one_answer_on_the_policy_and_reads_a_hosts_own(pipeline, tm
     assert re.search("fail +settings .*CONVALESCE_HOST_POLICY_FILE", lines)
 
 
+def test_an_invalid_setting_is_explained_once(bare_pipeline):
+    gateway = {"GATEWAY_URL": bare_pipeline.receiver.endpoint, "GATEWAY_TOKEN": "two words"}
+    done = bare_pipeline.run("check", "--role", "host", **gateway)
+    assert (done.returncode, done.stdout.count("CONVALESCE_GATEWAY_TOKEN")) == (1, 1)
+
+
 def test_a_switched_host_that_still_has_its_ingest_key_is_checked_as_a_host(pipeline):
     done = pipeline.run("check", GROUP=None, INGEST_KEY="no-longer-valid")
     assert done.returncode == 0, done.stdout

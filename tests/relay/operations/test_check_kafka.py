@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka.admin import NewTopic
 
 from convalesce_events.kafka.settings import KafkaSettings
-from convalesce_relay.check.kafka import CheckWarning, check_clock, check_events
+from convalesce_relay.check.pipeline import CheckWarning, check_clock, check_events
 from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.topics import Topics, create_topics
 from tests.support.events import make_event

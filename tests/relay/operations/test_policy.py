@@ -131,7 +131,9 @@ def test_apply_and_clear_say_what_changed_and_every_revision_can_be_shown(pipeli
         "  + default=shape",
         "  + column=other values=count",
     ]
-    assert 'column = "other"' in policy(pipeline, "show")
+    shown = policy(pipeline, "show")
+    assert 'column = "other"' in shown
+    assert "Masked in every text by default: credentials, card, " in shown
     assert "- default=shape" in policy(pipeline, "clear")
     [first] = objects(policy(pipeline, "show", "1", "--json"))
     assert first["applied"] == {"policy": "# why\n" + HIDE_STATE}

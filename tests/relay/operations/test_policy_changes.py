@@ -54,7 +54,7 @@ def test_loosening_needs_yes_and_rollback_returns_to_earlier_rules(pipeline):
     refused = pipeline.run("policy", "rollback", "--json")
     assert refused.returncode == 2
     assert json.loads(refused.stdout)["looser"] == [
-        "what this rule hides: column=other values=count"
+        "values hidden until now by the rule column=other values=count"
     ]
     back = json.loads(policy(pipeline, "rollback", "--yes", "--json"))
     assert (back["revision"], back["command"]) == (4, "policy rollback")

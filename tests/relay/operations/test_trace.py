@@ -10,8 +10,7 @@ from convalesce_relay.cli import trace as trace_command
 from convalesce_relay.demo.receiver import Answer
 from convalesce_relay.kafka.reader import show_nothing
 from convalesce_relay.operations import trace
-from convalesce_relay.operations.trace import Tracer
-from convalesce_relay.operations.trace_state import Trace
+from convalesce_relay.operations.trace import Trace, Tracer
 from convalesce_relay.receipts.format import Command, ResultState, new_receipt
 from convalesce_relay.selection import Filters, Selection
 from convalesce_relay.settings import read_config

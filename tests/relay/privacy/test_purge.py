@@ -1,7 +1,10 @@
 """`purge`, through real relays and commands."""
 
 import json
+import re
+import signal
 import uuid
+from urllib.request import urlopen
 
 import pytest
 
@@ -13,6 +16,7 @@ from convalesce_relay.kafka.record import Record
 from convalesce_relay.state.log import StateLog
 from convalesce_relay.state.purges import PurgeList
 from convalesce_relay.wiring import sending
+from devtools.kafka import free_port
 from tests.support.events import ids_of
 from tests.support.incidents import chunks, everything_stored, result, states
 from tests.support.operating import objects, recreate, refuse
@@ -34,6 +38,26 @@ def bob(**fields):
 def purge(pipeline, *arguments, code=0, **settings):
     [outcome] = objects(pipeline, "purge", *arguments, code=code, **settings)
     return outcome
+
+
+def lost_events(port):
+    with urlopen(f"http://127.0.0.1:{port}/metrics", timeout=30) as answer:
+        metrics = answer.read().decode()
+    return float(re.search(r"^convalesce_events_lost_to_retention_total (.+)", metrics, re.M)[1])
+
+
+@pytest.mark.parametrize("lost", [0, 1])
+def test_a_relay_that_starts_after_a_purge_counts_no_loss(pipeline, lost):
+    """With `lost`, one more event is deleted by hand, to show that the counter would move."""
+    pipeline.publish([bob(), ann()])
+    pipeline.drain()
+    pipeline.publish([bob(), last := bob()])
+    assert purge(pipeline, "--contains", "quist", "--yes")["deleted_events"] == 1
+    connect(pipeline)[1].delete_before(pipeline.topic, {0: 2 + lost})
+    port = free_port()
+    pipeline.start("run", "--metrics-host", "127.0.0.1", "--metrics-port", str(port))
+    assert ids_of(pipeline.received(4 - lost))[-1:] == ids_of([last])
+    assert lost_events(port) == lost
 
 
 def test_it_deletes_up_to_the_last_match_that_relays_have_passed_and_goes_on_later(pipeline):
@@ -95,7 +119,8 @@ def test_a_running_relay_drops_what_it_retries_keeps_purges_and_repeats_nothing(
     pipeline.receiver.intercept = lambda sent: attempts.extend(sent) or (sent and Answer(503))
     first, retried, last = bob(), ann(), bob()
     pipeline.publish([first, retried, last])
-    relay = pipeline.start("run")
+    port = free_port()
+    relay = pipeline.start("run", "--metrics-host", "127.0.0.1", "--metrics-port", str(port))
     wait_for(lambda: attempts, "an attempt")
     purge(pipeline, "--contains", "quist", "--yes", "--no-delete")
     pipeline.receiver.intercept = lambda _: None
@@ -108,9 +133,28 @@ def test_a_running_relay_drops_what_it_retries_keeps_purges_and_repeats_nothing(
     pipeline.publish([retried, later := bob()])
     pipeline.received(3)
     assert purge(pipeline, *ids_of([retried]), "--yes")["deleted_events"] == 1
+    # Once it has saved a position past the cut, it has counted whatever it takes for lost.
+    pipeline.publish([final := bob()])
+    wait_for(lambda: pipeline.committed() == 6, "the last commit")
+    assert lost_events(port) == 0
     assert relay.stop() == 0
     assert "relayed" not in relay.output + pipeline.drain().stderr
-    assert ids_of(pipeline.receiver.observations) == ids_of([first, last, later])
+    assert ids_of(pipeline.receiver.observations) == ids_of([first, last, later, final])
+
+
+def test_one_that_is_killed_after_it_has_blocked_is_finished_by_running_it_again(pipeline):
+    pipeline.publish([sent := ann(), refused := ann(), other := bob()])
+    refuse(pipeline, [refused])
+    pipeline.drain()
+    state = StateLog(connect(pipeline)[1], pipeline.topic)
+    process = pipeline.start("purge", "--contains", "quist", "--yes")
+    wait_for(lambda: len(PurgeList(state).read()) == 2, "the ids to be stored")
+    process.stop(signal.SIGKILL)
+    assert not purge(pipeline, "--contains", "quist", "--yes")["remaining"]
+    assert (pipeline.watermarks(pipeline.topic), pipeline.dead_letters()) == ([(2, 3)], [])
+    assert states(pipeline) | states(pipeline, *ids_of([sent])) == dict(
+        zip(ids_of([other, sent]), ("delivered", "purged"))
+    )
 
 
 def test_a_batch_that_was_prepared_before_a_purge_is_not_sent(pipeline):

@@ -58,7 +58,7 @@ def test_an_erasure_request(pipeline):
     (pipeline.folder / "value.txt").write_text("zoë quist\n", "utf-8")
     found, _, _, erased, _, _, checked = follow(pipeline, ERASURE)
     assert all(ids_of([person])[0] in output for output in (found, erased))
-    assert checked == "No result matches.\n"
+    assert checked.startswith("No result matches.\nIf you expected one, ")
     [spooled] = re.findall(r"purge (\S{36})", ERASURE)
     pipeline.publish([result({}, observation_id=uuid.UUID(spooled))])
     assert [*states(pipeline).values()] == ["delivered", "purged"]

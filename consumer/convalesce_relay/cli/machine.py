@@ -1,4 +1,4 @@
-"""Defines `check`, which tests a machine's set-up and names each fix."""
+"""Defines `check` and `keygen`, which help to set a machine up, and need no Kafka client."""
 
 import os
 from dataclasses import asdict
@@ -7,11 +7,13 @@ from typing import Annotated, Optional
 
 import typer
 
+from convalesce_events.sealing import generate_keys
 from convalesce_relay.check.machine import run_checks
 from convalesce_relay.cli.terminal import (
     AsJson,
     Exit,
     examples,
+    say,
     say_json,
     verdict,
 )
@@ -48,3 +50,16 @@ def check(
         say_json({"ok": passed, "checks": [asdict(each) for each in results]})
     if not passed:
         raise typer.Exit(Exit.FAILED)
+
+
+@commands.command(epilog=examples("keygen", "keygen --json"))
+def keygen(as_json: AsJson = False) -> None:
+    """Make a key pair for sealing events."""
+    public_key, private_key = generate_keys()
+    if as_json:
+        say_json({"public_key": public_key, "private_key": private_key})
+        return
+    say("# On every host:")
+    say(f"CONVALESCE_SEAL_PUBLIC_KEY={public_key}")
+    say("# On relays only. Back it up: nothing else opens the events.")
+    say(f"CONVALESCE_SEAL_PRIVATE_KEYS={private_key}")
