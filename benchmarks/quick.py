@@ -73,9 +73,9 @@ def relay(bench, name, profile):
 
 def rules(bench, name, profile):
     def with_200_cells(document):
-        [entry] = validations(document)[0].results
-        entry["result"]["unexpected_list"] = [make() for _ in range(200)]
-        entry["result"]["unexpected_list"][:20] = entry["result"]["partial_unexpected_list"]
+        [result] = validations(document)[0].results
+        result["result"]["unexpected_list"] = [make() for _ in range(200)]
+        result["result"]["unexpected_list"][:20] = result["result"]["partial_unexpected_list"]
         return document
 
     documents = islice(results.documents(name, TUNING, templates(bench)), 12)

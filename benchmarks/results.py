@@ -67,11 +67,12 @@ def _columns(table):
 def _refilled(text, new_value):
     document = orjson.loads(text)
     for validation in validations(document):
-        for entry in validation.results:
-            result = entry["result"]
+        for expectation_result in validation.results:
+            result = expectation_result["result"]
             if listed := result.get("partial_unexpected_list"):
                 values = [
-                    new_value(entry["expectation_config"]["kwargs"]["column"]) for _ in listed
+                    new_value(expectation_result["expectation_config"]["kwargs"]["column"])
+                    for _ in listed
                 ]
                 result["partial_unexpected_list"] = values
                 result["partial_unexpected_counts"] = [
@@ -85,6 +86,6 @@ def _stored(data_set):
     """Each document has another choice of one stored result's expectations."""
     chance = random.Random(1)
     for result in cycle(public.stored_results(data_set)):
-        entries = result["results"]
-        chosen = chance.sample(entries, min(len(entries), _STORED_EXPECTATIONS))
+        results = result["results"]
+        chosen = chance.sample(results, min(len(results), _STORED_EXPECTATIONS))
         yield stored_document({**result, "results": chosen}, {}, None)

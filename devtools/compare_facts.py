@@ -100,13 +100,13 @@ def let_out(secrets: Iterable[str], observations: list[dict[str, Any]]) -> set[s
 
 def why_meant(run: str, difference: Difference, switch_off: Optional[str]) -> Optional[str]:
     place = f"{run}: {difference.path}{'?' if difference.theirs is None else ''}"
-    for entry in DELIBERATE:
+    for item in DELIBERATE:
         if (
-            entry.switch in (None, switch_off)
-            and re.search(entry.path, place)
-            and re.search(entry.ours, str(difference.ours))
+            item.switch in (None, switch_off)
+            and re.search(item.path, place)
+            and re.search(item.ours, str(difference.ours))
         ):
-            return entry.why
+            return item.why
     return None
 
 

@@ -225,8 +225,8 @@ def test_chunks_agree_on_a_withheld_batch_id_and_do_not_store_its_salt():
     Rules(send_samples=False).apply(guess)
 
     def batch_id(document):
-        [entry] = document["payload"]["kwargs"]["validation_result_suite"]["results"]
-        return entry["expectation_config"]["kwargs"]["batch_id"]
+        [expectation_result] = document["payload"]["kwargs"]["validation_result_suite"]["results"]
+        return expectation_result["expectation_config"]["kwargs"]["batch_id"]
 
     assert batch_id(guess) != batch_id(first)
 

@@ -47,14 +47,14 @@ def suites_in(payload):
     return [arguments["validation_result_suite"]]
 
 
-def type_of(entry):
-    config = entry["expectation_config"]
+def type_of(result):
+    config = result["expectation_config"]
     return config.get("type") or config["expectation_type"]
 
 
-def entry_for(suite, kind):
+def result_for(suite, kind):
     """GX reorders a suite's results."""
-    (only,) = [entry for entry in suite["results"] if type_of(entry) == kind]
+    (only,) = [result for result in suite["results"] if type_of(result) == kind]
     return only
 
 

@@ -150,17 +150,17 @@ def _request(asset, batch):
     return asset.build_batch_request(batch) if batch else asset.build_batch_request()
 
 
-def entries(document):
-    return [entry for validation in validations(document) for entry in validation.results]
+def expectation_results(document):
+    return [result for validation in validations(document) for result in validation.results]
 
 
-def type_of(entry):
-    config = entry["expectation_config"]
+def type_of(result):
+    config = result["expectation_config"]
     return config.get("type") or config["expectation_type"]
 
 
-def raised(entry):
-    info = entry["exception_info"]
+def raised(result):
+    info = result["exception_info"]
     return any(
         r["raised_exception"] for r in ([info] if "raised_exception" in info else info.values())
     )

@@ -13,7 +13,7 @@ from convalesce_emit_gx import collect_outcomes, forward_validation_result
 from convalesce_emit_gx.action import ConvalesceValidationAction
 from convalesce_emit_gx.serialize.walk import to_plain
 from convalesce_events.codec import decode
-from tests.gx.delivery import entry_for, suites_in
+from tests.gx.delivery import result_for, suites_in
 from tests.gx.project import EXPECTATIONS, ROW_COUNT, V1, VERSION, orders, suite_results
 
 IN_SET = EXPECTATIONS[0][0]
@@ -24,7 +24,7 @@ only_0x = pytest.mark.skipif(V1, reason="1.x has no block-config datasources")
 
 
 def rows_in(suite):
-    return entry_for(suite, ROW_COUNT[0][0])["result"]["observed_value"]
+    return result_for(suite, ROW_COUNT[0][0])["result"]["observed_value"]
 
 
 def identifiers_of(suite):
@@ -177,7 +177,7 @@ def test_a_long_query_is_cut_and_declared(delivery, project):
     observation = delivery.observation()
     spec = suites_in(observation["payload"])[0]["meta"]["batch_spec"]
     assert (spec["query"], spec["query_truncated"]) == (query[:20_000], True)
-    assert [entry["reason"] for entry in observation["excluded"]] == ["query cut"]
+    assert [item["reason"] for item in observation["excluded"]] == ["query cut"]
 
 
 def test_the_cloud_page_arrives(delivery, project):
@@ -207,7 +207,7 @@ def test_an_errored_expectation_is_told_from_a_failed_one(delivery, project):
     ]
     project.run((project.frame(orders().dropna()), checks))
     suite = delivery.suite()
-    failed, keyed, flat = (entry_for(suite, kind)["exception_info"] for kind, _ in checks)
+    failed, keyed, flat = (result_for(suite, kind)["exception_info"] for kind, _ in checks)
     assert failed["raised_exception"] is False
     assert flat["raised_exception"] is True
     assert "does not exist" in json.dumps(keyed)
@@ -221,13 +221,13 @@ def test_samples_off_leaves_counts_and_statistics(delivery, project):
     project.run((project.frame(), EXPECTATIONS), result_format=WITH_ROWS)
     observation = delivery.observation()
     (suite,) = suites_in(observation["payload"])
-    result = entry_for(suite, IN_SET)["result"]
+    result = result_for(suite, IN_SET)["result"]
     for name in ("unexpected_list", "unexpected_rows", "unexpected_index_list"):
         assert result[name] == {"redacted": True, "count": 1}
     assert result["unexpected_index_query"] == {"redacted": True}
     assert (result["unexpected_count"], result["unexpected_percent"]) == (1, 20)
-    assert entry_for(suite, EXPECTATIONS[3][0])["result"] == {"observed_value": 6}
-    assert entry_for(suite, EXPECTATIONS[4][0])["result"].get("observed_value") in (
+    assert result_for(suite, EXPECTATIONS[3][0])["result"] == {"observed_value": 6}
+    assert result_for(suite, EXPECTATIONS[4][0])["result"].get("observed_value") in (
         {"redacted": True, "count": 2},
         None,  # the newest GX reports the unexpected values alone
     )
@@ -242,7 +242,7 @@ def test_samples_off_withholds_parameters_but_not_written_arguments(delivery, pr
     filled = (kind, {"column": "note", "regex": {"$PARAMETER": "note"}})
     checks = [filled, (kind, {"column": "state", "regex": "new|paid"})]
     project.run((project.frame(), checks), parameters={"note": "passing-note"})
-    arguments = [entry["expectation_config"]["kwargs"] for entry in delivery.suite()["results"]]
+    arguments = [result["expectation_config"]["kwargs"] for result in delivery.suite()["results"]]
     assert {each["column"]: each["regex"] for each in arguments} == {
         "note": {"redacted": True},
         "state": "new|paid",
@@ -255,7 +255,7 @@ def test_source_off_keeps_the_query_home(delivery, project):
     project.run((project.query(query), EXPECTATIONS[:1]), result_format="COMPLETE")
     observation = delivery.observation()
     assert "987654" not in json.dumps(observation)
-    assert "query not sent" in {entry["reason"] for entry in observation["excluded"]}
+    assert "query not sent" in {item["reason"] for item in observation["excluded"]}
 
 
 @pytest.mark.filterwarnings("ignore:Query string argument")

@@ -10,7 +10,14 @@ import pytest
 from great_expectations.expectations.registry import list_registered_expectation_implementations
 
 from convalesce_rules import Rules
-from tests.gx.rules_support import GX1, Lab, entries, get_expectation_impl, raised, type_of
+from tests.gx.rules_support import (
+    GX1,
+    Lab,
+    expectation_results,
+    get_expectation_impl,
+    raised,
+    type_of,
+)
 from tests.rules.documents import applied, column_rule, declared
 
 NUMBERS = [7731009, 7731002, 7731057, 7731057, 7731410, 7739983, 7731166]
@@ -115,19 +122,24 @@ def document(request, lab):
     return lab.run(lab.asset(engine), list(checks()), result_format=FORMATS[form])
 
 
-def numbers_of(entry):
-    return {k: v for k, v in entry["result"].items() if k.endswith(COUNTS)}, entry["success"]
+def numbers_of(result):
+    return {k: v for k, v in result["result"].items() if k.endswith(COUNTS)}, result["success"]
 
 
-def without_value_sets(entry):
+def without_value_sets(result):
     sets = dict.fromkeys(["value_set", "value_pairs_set", "partition_object"])
-    config = entry["expectation_config"]
+    config = result["expectation_config"]
     return {**config, "kwargs": {**config["kwargs"], **sets}}
 
 
 def test_every_built_in_runs_and_by_default_crosses_unchanged(document):
-    assert {type_of(entry) for entry in entries(document)} == {name for name, _ in built_in()}
-    assert len({type_of(entry) for entry in entries(document) if not raised(entry)}) >= 40
+    assert {type_of(result) for result in expectation_results(document)} == {
+        name for name, _ in built_in()
+    }
+    assert (
+        len({type_of(result) for result in expectation_results(document) if not raised(result)})
+        >= 40
+    )
     assert applied(Rules(), document) == document
 
 
@@ -148,7 +160,7 @@ def test_every_field_is_classified(document):
 def test_with_samples_off_only_counts_statistics_and_written_arguments_cross(document):
     sent = applied(SAMPLES_OFF, document)
     assert not re.search(f"{TEXT_MARKER}|WRITTEN", json.dumps(sent))
-    for before, after in zip(entries(document), entries(sent)):
+    for before, after in zip(expectation_results(document), expectation_results(sent)):
         assert numbers_of(after) == numbers_of(before)
         assert without_value_sets(after) == without_value_sets(before)
         observed = before["result"].get("observed_value")
@@ -163,7 +175,7 @@ def test_with_samples_off_only_counts_statistics_and_written_arguments_cross(doc
 def test_under_a_rule_no_value_crosses_but_counts_and_aggregates_do(document, level):
     sent = applied(POLICIES[level], document)
     assert not re.findall(f"{TEXT_MARKER}|{NUMBER_MARKER}|{WRITTEN_MARKER}", json.dumps(sent))
-    for before, after in zip(entries(document), entries(sent)):
+    for before, after in zip(expectation_results(document), expectation_results(sent)):
         assert numbers_of(after) == numbers_of(before)
         observed = before["result"].get("observed_value")
         aggregate = re.search("stdev|count|proportion|kl_|table_|type", type_of(before))
@@ -178,7 +190,7 @@ def test_a_rule_for_one_column_follows_it_into_pairs_records_and_rows(document, 
     for level in POLICIES:
         sent = applied(column_rule(column, level), document)
         assert not re.findall(own_values, json.dumps(sent))
-        for before, after in zip(entries(document), entries(sent)):
+        for before, after in zip(expectation_results(document), expectation_results(sent)):
             if before["expectation_config"]["kwargs"].get("column") == "pii_number":
                 assert after["result"].get("unexpected_list") == before["result"].get(
                     "unexpected_list"
@@ -189,4 +201,6 @@ def test_by_default_no_built_in_shows_a_value_of_a_column_named_as_a_credential(
     renamed = json.loads(re.sub(r"\bpii_(text|number|key)", r"\1_password", json.dumps(document)))
     sent = applied(Rules(), renamed)
     assert not re.findall(f"{TEXT_MARKER}|{NUMBER_MARKER}|{WRITTEN_MARKER}", json.dumps(sent))
-    assert [*map(numbers_of, entries(sent))] == [*map(numbers_of, entries(renamed))]
+    assert [*map(numbers_of, expectation_results(sent))] == [
+        *map(numbers_of, expectation_results(renamed))
+    ]

@@ -10,7 +10,7 @@ import pytest
 
 from convalesce_emit_gx.gx.documents import Naming, forwarded_document
 from convalesce_rules import Rules, validations
-from tests.gx.rules_support import GX1, Lab, entries, get_expectation_impl, raised
+from tests.gx.rules_support import GX1, Lab, expectation_results, get_expectation_impl, raised
 from tests.rules.documents import WITHHELD, applied, counted, declared
 
 WORD = "plantedword"
@@ -90,26 +90,34 @@ def test_a_column_named_as_a_credential_keeps_only_its_counts(lab, engine, colum
     allowed = ("expect_column_values_to_not_be_in_set", {"column": column, "value_set": [WORD]})
     checks = [*checks_of(column), allowed]
     sent = cleaned(lab.run(lab.asset(engine), checks, result_format="COMPLETE"))
-    assert counted(len(CELLS)) in [e["result"].get("unexpected_list") for e in entries(sent)]
-    assert len(CELLS) in [entry["result"].get("unexpected_count") for entry in entries(sent)]
+    assert counted(len(CELLS)) in [
+        e["result"].get("unexpected_list") for e in expectation_results(sent)
+    ]
+    assert len(CELLS) in [
+        result["result"].get("unexpected_count") for result in expectation_results(sent)
+    ]
 
 
 @engines
 def test_a_column_with_an_ambiguous_name_loses_only_what_looks_random(lab, engine):
     sent = cleaned(lab.run(lab.asset(engine), checks_of("token"), result_format="COMPLETE"))
-    assert ["BTC", *["***"] * 6] in [e["result"].get("unexpected_list") for e in entries(sent)]
+    assert ["BTC", *["***"] * 6] in [
+        e["result"].get("unexpected_list") for e in expectation_results(sent)
+    ]
 
 
 @engines
 def test_credentials_leave_the_rows_and_index_of_another_columns_check(lab, engine):
     form = {**WITH_ROWS, "unexpected_index_column_names": ["api_key", "account_key"]}
-    (entry,) = entries(cleaned(lab.run(lab.asset(engine), [NO_IDS], result_format=form)))
-    assert entry["result"]["unexpected_index_list"][0] == {
+    (result,) = expectation_results(
+        cleaned(lab.run(lab.asset(engine), [NO_IDS], result_format=form))
+    )
+    assert result["result"]["unexpected_index_list"][0] == {
         "id": 0,
         "api_key": WITHHELD,
         "account_key": 1042,
     }
-    assert "2024-05-06" in json.dumps(entry["result"]["unexpected_rows"])
+    assert "2024-05-06" in json.dumps(result["result"]["unexpected_rows"])
 
 
 @pytest.mark.parametrize(
@@ -118,8 +126,10 @@ def test_credentials_leave_the_rows_and_index_of_another_columns_check(lab, engi
 def test_credentials_leave_the_rows_of_a_query(lab, columns):
     query = {"unexpected_rows_query": f"SELECT {columns} FROM {{batch}}"}
     check = ("unexpected_rows_expectation", query)
-    (entry,) = entries(cleaned(lab.run(lab.asset("sqlite"), [check], result_format="COMPLETE")))
-    assert entry["result"]["details"]["unexpected_rows"][1]["id"] == 1
+    (result,) = expectation_results(
+        cleaned(lab.run(lab.asset("sqlite"), [check], result_format="COMPLETE"))
+    )
+    assert result["result"]["details"]["unexpected_rows"][1]["id"] == 1
 
 
 def test_a_query_asset_cannot_rename_a_credential(lab):
@@ -134,7 +144,7 @@ def test_a_key_inside_a_cell_is_judged_by_its_name(tmp_path):
     checks = [NO_IDS, ("expect_column_values_to_be_null", {"column": "config"})]
     sent = cleaned(lab.run(lab.asset("pandas"), checks, result_format=WITH_ROWS))
     kept = {"owner": "ann", "api_key": WITHHELD, "more": [{"token": "***"}, {"token": "BTC"}]}
-    assert [kept] in [entry["result"]["unexpected_list"] for entry in entries(sent)]
+    assert [kept] in [result["result"]["unexpected_list"] for result in expectation_results(sent)]
 
 
 def test_meta_arguments_and_details_are_judged_by_name(lab):
@@ -149,11 +159,11 @@ def test_meta_arguments_and_details_are_judged_by_name(lab):
     meta = {"password": WORD, "vault": [{"clientSecret": WORD, "owner": "ann"}]}
     arguments = {"column": "id", "api_key": WORD, "meta": meta}
     check = ("expect_column_min_to_be_vouched_for", arguments)
-    (entry,) = entries(cleaned(lab.run(lab.asset("pandas"), [check])))
-    assert entry["expectation_config"]["meta"]["vault"] == [
+    (expectation_result,) = expectation_results(cleaned(lab.run(lab.asset("pandas"), [check])))
+    assert expectation_result["expectation_config"]["meta"]["vault"] == [
         {"clientSecret": WITHHELD, "owner": "ann"}
     ]
-    assert entry["result"]["details"] == {"token": "***", "token_count": 3}
+    assert expectation_result["result"]["details"] == {"token": "***", "token_count": 3}
 
 
 def test_a_password_in_an_argument_or_a_name_leaves_every_key_and_id_built_from_it(lab):
@@ -166,7 +176,10 @@ def test_a_password_in_an_argument_or_a_name_leaves_every_key_and_id_built_from_
     sent = cleaned(document)
     masked = URL.replace(WORD, "***")
     assert validations(sent)[0].asset == masked
-    assert entries(sent)[0]["expectation_config"]["kwargs"]["batch_id"] == f"frames-{masked}"
+    assert (
+        expectation_results(sent)[0]["expectation_config"]["kwargs"]["batch_id"]
+        == f"frames-{masked}"
+    )
     assert not holds_a_secret(applied(Rules(send_samples=False), document))
 
 
@@ -219,9 +232,9 @@ def test_an_error_that_quotes_a_credentials_cell_keeps_only_its_type(lab, column
     median = {"quantiles": [0.5], "value_ranges": [[0, 1]]}
     arguments = {"column": column, "quantile_ranges": median}
     check = ("expect_column_quantile_values_to_be_between", arguments)
-    (entry,) = entries(cleaned(lab.run(lab.asset("sqlite"), [check])))
-    assert raised(entry)
-    assert '"exception_type": "ValueError"' in json.dumps(entry)
+    (result,) = expectation_results(cleaned(lab.run(lab.asset("sqlite"), [check])))
+    assert raised(result)
+    assert '"exception_type": "ValueError"' in json.dumps(result)
 
 
 def test_what_is_rendered_from_a_credentials_cell_is_withheld(lab):
@@ -239,7 +252,9 @@ def test_cards_are_masked_by_default_as_text_and_as_integers(tmp_path):
     document = lab.run(lab.asset("pandas"), checks)
     sent = applied(Rules(), document)
     assert card not in json.dumps(sent)
-    lists = [entry["result"].get("partial_unexpected_list") for entry in entries(sent)]
+    lists = [
+        result["result"].get("partial_unexpected_list") for result in expectation_results(sent)
+    ]
     assert ["<card>", 7] in lists
     assert ["paid with <card>.", "ann@example.com"] in lists
     assert reasons(sent) == {"personal data masked"}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.gx.delivery import entry_for, suites_in
+from tests.gx.delivery import result_for, suites_in
 from tests.gx.project import V1
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -27,19 +27,19 @@ def test_the_events_lab_passes_then_reports_an_unknown_type(delivery, example, t
     lab = example("github_archive/lab.py")
     assert lab([str(tmp_path)]) == 0
     clean = delivery.suite()
-    tiers = [entry["expectation_config"]["meta"]["tier"] for entry in clean["results"]]
+    tiers = [result["expectation_config"]["meta"]["tier"] for result in clean["results"]]
     assert (clean["success"], clean["statistics"]["successful_expectations"]) == (True, 11)
     assert sorted(tiers) == ["blocking"] * 8 + ["informational"] + ["warning"] * 2
     assert "11 of 11 passed" in capsys.readouterr().out
 
     assert lab([str(tmp_path), "--unknown-type"]) == 0
     spoiled = delivery.suite()
-    entry = entry_for(spoiled, IN_SET)
+    result = result_for(spoiled, IN_SET)
     assert spoiled["statistics"]["successful_expectations"] == 10
     assert spoiled["meta"]["batch_spec"]["path"].endswith("events_2024-01-02.parquet")
-    assert entry["result"]["unexpected_count"] == 1
-    assert entry["result"]["partial_unexpected_list"] == ["MysteryEvent"]
-    assert entry["expectation_config"]["meta"]["tier"] == "warning"
+    assert result["result"]["unexpected_count"] == 1
+    assert result["result"]["partial_unexpected_list"] == ["MysteryEvent"]
+    assert result["expectation_config"]["meta"]["tier"] == "warning"
     pages = tmp_path.glob("*/uncommitted/data_docs/local_site/validations/**/*.html")
     assert sorted("MysteryEvent" in page.read_text() for page in pages) == [False, True]
 
@@ -47,7 +47,7 @@ def test_the_events_lab_passes_then_reports_an_unknown_type(delivery, example, t
         command = [Path(sys.executable).with_name("great_expectations"), "checkpoint", "run"]
         done = subprocess.run([*command, "github_events"], cwd=tmp_path, capture_output=True)
         assert b"10 of 11" in done.stdout, done.stdout + done.stderr
-        assert entry_for(delivery.suite(), IN_SET)["result"] == entry["result"]
+        assert result_for(delivery.suite(), IN_SET)["result"] == result["result"]
 
 
 def test_each_batch_of_trips_arrives_as_the_one_validated(delivery, example):
@@ -60,7 +60,7 @@ def test_each_batch_of_trips_arrives_as_the_one_validated(delivery, example):
             name = config.get("name") or suite["meta"]["checkpoint_name"]
             arrived.setdefault(name, []).append(suite)
     rows = {
-        name: [entry_for(suite, ROW_COUNT)["result"]["observed_value"] for suite in suites]
+        name: [result_for(suite, ROW_COUNT)["result"]["observed_value"] for suite in suites]
         for name, suites in arrived.items()
     }
     assert rows == {
@@ -74,7 +74,7 @@ def test_each_batch_of_trips_arrives_as_the_one_validated(delivery, example):
     }
     assert json.dumps(observations).count('"dataset_name": "main.trips"') == (2 if V1 else 1)
     for name, source in [] if V1 else [("auto", "config"), ("assistant", "details")]:
-        config = entry_for(arrived[name][0], IN_SET)["expectation_config"]
+        config = result_for(arrived[name][0], IN_SET)["expectation_config"]
         assert sorted(config["kwargs"]["value_set"]) == ["N", "Y"]
         assert f"profiler_{source}" in config["meta"]
 

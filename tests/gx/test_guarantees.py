@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from convalesce_emit_gx.gx.documents import Naming, forwarded_document
 from convalesce_rules import MASK_ALL, Rules, Survey, parse_policy
-from tests.gx.rules_support import GX1, Lab, entries, get_expectation_impl
+from tests.gx.rules_support import GX1, Lab, expectation_results, get_expectation_impl
 from tests.rules.detectors.cases import grouped, iban, with_check_digit
 from tests.rules.documents import applied, column_rule, policy_rules
 
@@ -229,13 +229,13 @@ def test_a_preview_counts_means_as_they_leave_whatever_the_first_run_showed(lab)
     for policy in ("#", '[[rule]]\ncolumn = "pay"\nvalues = "count"'):
         survey = Survey()
         rules = Rules(policies=[parse_policy(policy)], observer=survey)
-        means = [entries(applied(rules, each))[0] for each in runs]
+        means = [expectation_results(applied(rules, each))[0] for each in runs]
         shown = [
             value
-            for entry in means
+            for result in means
             for value in (
-                entry["result"]["observed_value"],
-                entry["expectation_config"]["kwargs"]["min_value"],
+                result["result"]["observed_value"],
+                result["expectation_config"]["kwargs"]["min_value"],
             )
         ]
         sent = sum(count for (_, form), count in survey.values.items() if form == "send")

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from convalesce_emit_gx import forward_validation_result
-from tests.gx.delivery import entry_for, merged, suites_in
+from tests.gx.delivery import merged, result_for, suites_in
 from tests.gx.project import ROW_COUNT, suite_results
 
 
@@ -13,9 +13,9 @@ def arrived(delivery):
     assert len({chunk["observation_id"] for chunk in chunks}) == 1
     assert len(chunks) == (chunks[0]["chunk_count"] or 1)
     (suite,) = suites_in(merged(chunks))
-    assert entry_for(suite, ROW_COUNT[0][0])["success"] is True
+    assert result_for(suite, ROW_COUNT[0][0])["success"] is True
     assert suite["success"] is False
-    return suite, [entry["path"] for entry in chunks[0]["excluded"]]
+    return suite, [item["path"] for item in chunks[0]["excluded"]]
 
 
 # GX itself needs about a minute for such a set, so the quick form enlarges a finished result.
@@ -30,10 +30,13 @@ def test_a_check_with_500_000_allowed_values(delivery, project, given_to_gx):
     failed.expectation_config.kwargs["value_set"] += allowed[given_to_gx:]
     assert forward_validation_result(result, validator)["status"] == "published"
     suite, declared = arrived(delivery)
-    entry = entry_for(suite, kind)
-    sent = entry["expectation_config"]["kwargs"]["value_set"]
-    assert (entry["success"], entry["result"]["unexpected_count"]) == (False, 1)
-    assert entry["result"]["partial_unexpected_list"] == ["unknown"]
+    expectation_result = result_for(suite, kind)
+    sent = expectation_result["expectation_config"]["kwargs"]["value_set"]
+    assert (expectation_result["success"], expectation_result["result"]["unexpected_count"]) == (
+        False,
+        1,
+    )
+    assert expectation_result["result"]["partial_unexpected_list"] == ["unknown"]
     assert 0 < len(sent) < len(allowed)
     assert sent == allowed[: len(sent)]
     assert any(path.endswith("value_set") for path in declared)
@@ -46,7 +49,7 @@ def test_a_complete_result_with_450_000_failing_rows(delivery, project):
     checks = [(kind, {"column": "total", "min_value": 0}), *ROW_COUNT]
     checked = project.run((project.frame(frame), checks), result_format="COMPLETE")
     suite, declared = arrived(delivery)
-    result = entry_for(suite, kind)["result"]
+    result = result_for(suite, kind)["result"]
     (whole,) = [each.result for each in suite_results(checked)[0].results if not each.success]
     assert (result["element_count"], result["unexpected_count"]) == (count, count)
     shortened = [

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from convalesce_emit_gx import forward_validation_result
 from convalesce_rules import Rules
-from tests.gx.delivery import entry_for, suites_in
+from tests.gx.delivery import result_for, suites_in
 from tests.gx.project import EXPECTATIONS, ROW_COUNT, V1, orders
 from tests.gx.rules_support import Lab
 from tests.rules.documents import applied, column_rule
@@ -79,7 +79,7 @@ def test_a_checkpoint_arrives_with_the_databases_facts(delivery, project, wareho
     assert payload["datasources"] == FACTS
     assert V1 or (payload["dialect_name"], payload["database"]) == ("postgresql", "postgres")
     assert suite["statistics"]["unsuccessful_expectations"] == 4
-    assert entry_for(suite, EXPECTATIONS[0][0])["result"]["unexpected_list"] == ["lost"]
+    assert result_for(suite, EXPECTATIONS[0][0])["result"]["unexpected_list"] == ["lost"]
     assert observation["excluded"] == []
     assert "failing-note" in json.dumps(observation)
     for private in (PASSWORD, "127.0.0.1", "passing-note"):

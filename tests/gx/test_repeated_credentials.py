@@ -8,7 +8,7 @@ from great_expectations.expectations.registry import get_expectation_impl
 
 from convalesce_emit_gx.gx.documents import Naming, forwarded_document
 from convalesce_rules import Rules
-from tests.gx.rules_support import GX1, Lab, entries, raised
+from tests.gx.rules_support import GX1, Lab, expectation_results, raised
 
 PLANTED = "planted"
 
@@ -38,9 +38,9 @@ def test_a_password_in_a_row_condition_is_masked_there_and_in_the_drivers_error(
     check = ("expect_column_sum_to_be_between", {**arguments, "min_value": 0})
     document = lab.run(lab.asset("sqlite"), [check])
     assert_removed(document)
-    (entry,) = entries(document)
-    assert raised(entry)
-    assert "password = ?" in json.dumps(entry["exception_info"])
+    (result,) = expectation_results(document)
+    assert raised(result)
+    assert "password = ?" in json.dumps(result["exception_info"])
 
 
 @pytest.mark.skipif(GX1, reason="only 0.x requests pass options through to the batch spec")

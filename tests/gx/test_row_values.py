@@ -7,7 +7,7 @@ import pytest
 
 from convalesce_emit_gx.gx.documents import Naming, forwarded_document
 from convalesce_rules import Rules, validations
-from tests.gx.rules_support import GX1, Lab, entries, get_expectation_impl, raised
+from tests.gx.rules_support import GX1, Lab, expectation_results, get_expectation_impl, raised
 from tests.rules.documents import WITHHELD, applied, column_rule, counted, declared
 
 TABLE = pd.DataFrame(
@@ -45,7 +45,9 @@ def withheld(document, marker="ZQ"):
         sent = applied(rules, document)
         assert marker not in json.dumps(sent)
         assert sent["excluded"]
-        assert [e["success"] for e in entries(sent)] == [e["success"] for e in entries(document)]
+        assert [e["success"] for e in expectation_results(sent)] == [
+            e["success"] for e in expectation_results(document)
+        ]
     return applied(SAMPLES_OFF, document)
 
 
@@ -59,8 +61,8 @@ def needs(name):
 @pytest.mark.parametrize("statistic", ["min", "sum"])
 def test_a_statistic_of_text_is_withheld(lab, statistic):
     check = (f"expect_column_{statistic}_to_be_between", {"column": "name"})
-    (entry,) = entries(withheld(lab.run(lab.asset("pandas"), [check])))
-    assert entry["result"]["observed_value"] == WITHHELD
+    (result,) = expectation_results(withheld(lab.run(lab.asset("pandas"), [check])))
+    assert result["result"]["observed_value"] == WITHHELD
 
 
 @engines
@@ -70,7 +72,7 @@ def test_kl_divergence_keeps_weights_but_not_categories(lab, engine):
     document = lab.run(
         lab.asset(engine), [("expect_column_kl_divergence_to_be_less_than", arguments)]
     )
-    (before,), (after,) = entries(document), entries(withheld(document))
+    (before,), (after,) = expectation_results(document), expectation_results(withheld(document))
     for name, partition in before["result"]["details"].items():
         assert after["result"]["details"][name] == {**partition, "values": counted(3)}
     kept = {**expected, "values": counted(1)}
@@ -86,17 +88,17 @@ def test_rows_missing_from_a_comparison_are_counted(lab):
     }
     check = ("expect_query_results_to_match_comparison", arguments)
     document = lab.run(lab.asset("sqlite"), [check], result_format="COMPLETE")
-    (entry,) = entries(withheld(document))
-    assert entry["result"]["details"]["missing_rows"] == counted(2)
-    assert "SELECT" not in json.dumps(entries(applied(SOURCE_OFF, document)))
+    (result,) = expectation_results(withheld(document))
+    assert result["result"]["details"]["missing_rows"] == counted(2)
+    assert "SELECT" not in json.dumps(expectation_results(applied(SOURCE_OFF, document)))
 
 
 def test_rendered_content_is_withheld(lab):
     result, batch = lab.validate_one("expect_column_min_to_be_between", column="name")
     result.render()
     document = forwarded_document(result, batch, Naming())
-    assert "ZQ" in json.dumps(entries(document)[0]["rendered_content"])
-    assert entries(withheld(document))[0]["rendered_content"]["redacted"] is True
+    assert "ZQ" in json.dumps(expectation_results(document)[0]["rendered_content"])
+    assert expectation_results(withheld(document))[0]["rendered_content"]["redacted"] is True
 
 
 def test_an_exception_that_quotes_a_value_keeps_its_type(lab):
@@ -105,9 +107,9 @@ def test_an_exception_that_quotes_a_value_keeps_its_type(lab):
         "expect_column_quantile_values_to_be_between",
         {"column": "name", "quantile_ranges": median},
     )
-    (entry,) = entries(withheld(lab.run(lab.asset("sqlite"), [check])))
-    assert raised(entry)
-    assert '"exception_type": "ValueError"' in json.dumps(entry)
+    (result,) = expectation_results(withheld(lab.run(lab.asset("sqlite"), [check])))
+    assert raised(result)
+    assert '"exception_type": "ValueError"' in json.dumps(result)
 
 
 def split_by(lab, kind, batch, **columns):
@@ -136,7 +138,8 @@ def test_batches_split_by_value_lose_the_value_and_stay_distinguishable(lab, kin
     run = split_by(lab, kind, ["region"], **columns)
     sent = [withheld(run([region])) for region in ("ZQnorth", "ZQsouth", "ZQnorth")]
     north, south, north_again = (
-        entries(document)[0]["expectation_config"]["kwargs"]["batch_id"] for document in sent
+        expectation_results(document)[0]["expectation_config"]["kwargs"]["batch_id"]
+        for document in sent
     )
     assert north == north_again != south
     kwargs = sent[0]["payload"]["kwargs"]
@@ -177,7 +180,9 @@ def test_parameters_are_withheld_and_written_arguments_stay(lab):
     ]
     document = lab.run(lab.asset("pandas"), checks, parameters={"ids": [77310], "last": 77310})
     sent = withheld(document, marker="7731")
-    in_set, maximum = (entry["expectation_config"]["kwargs"] for entry in entries(sent))
+    in_set, maximum = (
+        result["expectation_config"]["kwargs"] for result in expectation_results(sent)
+    )
     assert in_set["value_set"] == counted(1)
     assert (maximum["min_value"], maximum["max_value"]) == (1, WITHHELD)
 
@@ -189,7 +194,7 @@ def test_a_value_set_drawn_by_auto_is_withheld_and_numeric_bounds_stay(lab):
     validator.expect_column_values_to_be_in_set("name", auto=True)
     validator.expect_column_max_to_be_between("id", auto=True)
     drawn = validator.get_expectation_suite(discard_failed_expectations=False).expectations
-    in_set, maximum = entries(withheld(lab.run_request(request, drawn)))
+    in_set, maximum = expectation_results(withheld(lab.run_request(request, drawn)))
     assert in_set["expectation_config"]["kwargs"]["value_set"] == counted(3)
     assert maximum["expectation_config"]["kwargs"]["max_value"] == 3
 
@@ -219,7 +224,7 @@ def test_a_block_config_batch_hides_its_identifiers_and_their_hash(lab):
         "block", "now", "people", {"query": "SELECT id FROM people AS hidden"}, {"who": "ZQann"}
     )
     document = lab.run_request(request, [LOW_IDS], result_format=WITH_ROWS)
-    hashed = entries(document)[0]["expectation_config"]["kwargs"]["batch_id"]
+    hashed = expectation_results(document)[0]["expectation_config"]["kwargs"]["batch_id"]
     sent = withheld(document)
     assert hashed not in json.dumps(sent)
     assert not any(reason.startswith("unclassified") for _, reason in declared(sent))
@@ -236,8 +241,12 @@ def test_a_custom_expectations_unknown_fields_are_withheld(lab):
     document = lab.run(
         lab.asset("pandas"), [("expect_column_max_to_be_famous", {"column": "name"})]
     )
-    (entry,) = entries(withheld(document))
-    assert entry["result"] == {"best_known": WITHHELD, "element_count": 3, "details": {}}
+    (expectation_result,) = expectation_results(withheld(document))
+    assert expectation_result["result"] == {
+        "best_known": WITHHELD,
+        "element_count": 3,
+        "details": {},
+    }
 
 
 def test_with_source_off_a_query_asset_leaves_no_trace_of_its_query(lab):
@@ -254,7 +263,7 @@ def test_with_source_off_a_sql_error_keeps_its_type_but_not_its_query(lab):
     asset = lab.sqlite.add_query_asset("failing", query="SELECT * FROM people AS hidden")
     broken = ("expect_column_values_to_match_regex", {"column": "id", "regex": "("})
     document = lab.run(asset, [broken])
-    assert "[SQL: SELECT" in json.dumps(entries(document)[0]["exception_info"])
+    assert "[SQL: SELECT" in json.dumps(expectation_results(document)[0]["exception_info"])
     text = json.dumps(applied(SOURCE_OFF, document))
     assert "hidden" not in text
     assert "SELECT" not in text
@@ -287,4 +296,4 @@ def test_nothing_is_lost_for_its_name(lab, name):
         "exception text redacted",
     }
     assert validations(sent)[0].asset == name
-    assert notes in [entry["expectation_config"]["meta"] for entry in entries(sent)]
+    assert notes in [result["expectation_config"]["meta"] for result in expectation_results(sent)]

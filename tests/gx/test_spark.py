@@ -7,7 +7,7 @@ import pytest
 
 from convalesce_emit_gx.serialize.walk import to_plain
 from convalesce_rules import Rules
-from tests.gx.delivery import entry_for, suites_in
+from tests.gx.delivery import result_for, suites_in
 from tests.gx.project import EXPECTATIONS, orders
 from tests.gx.rules_support import Lab
 from tests.rules.documents import applied, column_rule
@@ -40,7 +40,7 @@ def test_a_spark_checkpoint_arrives_without_its_frame(spark, delivery, project):
     project.run((project.frame(frame, "spark"), EXPECTATIONS), result_format=with_rows)
     observation = delivery.observation()
     (suite,) = suites_in(observation["payload"])
-    assert entry_for(suite, EXPECTATIONS[0][0])["result"]["unexpected_list"] == ["lost"]
+    assert result_for(suite, EXPECTATIONS[0][0])["result"]["unexpected_list"] == ["lost"]
     assert suite["statistics"]["unsuccessful_expectations"] == 3
     assert "datasources" not in observation["payload"]
     assert "passing-note" not in json.dumps(observation)

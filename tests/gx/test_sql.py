@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from convalesce_rules import Rules, validations
-from tests.gx.rules_support import Lab, entries, raised
+from tests.gx.rules_support import Lab, expectation_results, raised
 from tests.gx.test_postgres import postgres_url  # noqa: F401
 from tests.rules.documents import applied, column_rule
 
@@ -50,15 +50,15 @@ def checked(lab, source, query, column):
     asset = source.add_query_asset(lab.name("query"), query=query)
     check = ("expect_column_values_to_be_null", {"column": column})
     document = lab.run(asset, [check], result_format="COMPLETE")
-    assert not raised(entries(document)[0])
+    assert not raised(expectation_results(document)[0])
     return document
 
 
 def assert_hidden(rules, document, value="Zq"):
-    assert value in json.dumps(entries(document)[0]["result"])
+    assert value in json.dumps(expectation_results(document)[0]["result"])
     sent = applied(rules, document)
     assert value not in json.dumps(sent)
-    assert entries(sent)[0]["result"]["unexpected_count"] == 1
+    assert expectation_results(sent)[0]["result"]["unexpected_count"] == 1
 
 
 @pytest.mark.parametrize(
@@ -97,14 +97,16 @@ def test_a_label_follows_its_column(lab, value):
 )
 def test_a_query_that_names_no_hidden_column_arrives_whole(lab, rules, query):
     sent = applied(rules, checked(lab, lab.sqlite, query, "v"))
-    assert entries(sent)[0]["result"]["unexpected_list"] == ["kept"]
+    assert expectation_results(sent)[0]["result"]["unexpected_list"] == ["kept"]
     assert validations(sent)[0].batch_spec["query"] == query
 
 
 @pytest.mark.slow
 def test_an_unnest_of_another_column_costs_nothing(lab, postgres):
     document = checked(lab, postgres, "select v from people, unnest(array[state]) as v", "v")
-    assert entries(applied(EMAIL_RULE, document))[0]["result"]["unexpected_list"] == ["kept"]
+    assert expectation_results(applied(EMAIL_RULE, document))[0]["result"]["unexpected_list"] == [
+        "kept"
+    ]
 
 
 @pytest.mark.slow

@@ -170,15 +170,15 @@ def test_every_form_reaches_the_receiver(delivery, project):
     result, _ = project.validate_one(project.frame(), *EXPECTATIONS[0])
     result.result["partial_unexpected_list"] = [value for value, _ in FORMS]
     assert forward_validation_result(result)["status"] == "published"
-    (entry,) = delivery.suite()["results"]
-    assert entry["result"]["partial_unexpected_list"] == [form for _, form in FORMS]
+    (expectation_result,) = delivery.suite()["results"]
+    assert expectation_result["result"]["partial_unexpected_list"] == [form for _, form in FORMS]
 
 
 def test_a_checkpoints_exact_numbers_arrive_exactly(delivery, project):
     frame = pd.DataFrame({"amount": [Decimal("12345678901234567890.12")], "id": [2**70]})
     checks = [("expect_column_values_to_be_null", {"column": name}) for name in frame]
     project.run((project.frame(frame), checks))
-    values = [entry["result"]["partial_unexpected_list"] for entry in delivery.suite()["results"]]
+    values = [result["result"]["partial_unexpected_list"] for result in delivery.suite()["results"]]
     assert values == [["12345678901234567890.12"], ["1180591620717411303424"]]
 
 
@@ -257,7 +257,7 @@ def test_endless_nesting_is_cut():
         nested = [nested]
     plain, excluded = converted(nested)
     assert orjson.dumps(plain).strip(b"[]") == b'{"redacted":true}'
-    assert [entry["reason"] for entry in excluded] == ["nested too deeply"]
+    assert [item["reason"] for item in excluded] == ["nested too deeply"]
 
 
 @settings(max_examples=150)

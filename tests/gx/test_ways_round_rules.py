@@ -11,7 +11,14 @@ import pytest
 from convalesce_emit_gx.gx.documents import Naming, forwarded_document
 from convalesce_rules import Rules
 from tests.gx.project import VERSION
-from tests.gx.rules_support import GX1, Lab, entries, get_expectation_impl, raised, type_of
+from tests.gx.rules_support import (
+    GX1,
+    Lab,
+    expectation_results,
+    get_expectation_impl,
+    raised,
+    type_of,
+)
 from tests.rules.documents import (
     WITHHELD,
     applied,
@@ -65,9 +72,9 @@ def test_no_fingerprint_can_be_matched_to_a_known_value(lab):
         ("expect_column_distinct_values_to_be_in_set", {"column": "age", "value_set": [1]}),
     ]
     document = lab.run(lab.asset("pandas"), checks, result_format="COMPLETE")
-    sent = entries(applied(column_rule("age", "fingerprint"), document))
+    sent = expectation_results(applied(column_rule("age", "fingerprint"), document))
     state, in_set, between, distinct = (
-        next(entry for entry in sent if type_of(entry) == name) for name, _ in checks
+        next(result for result in sent if type_of(result) == name) for name, _ in checks
     )
     assert all(map(is_fingerprint, in_set["result"]["unexpected_list"]))
     assert state["result"]["unexpected_index_list"] == counted(3)
@@ -87,9 +94,9 @@ def test_a_rule_covers_a_key_inside_a_cell(lab, checked):
     document = lab.run(
         lab.asset("pandas"), [failing(checked)], frame=frame, result_format=WITH_ROWS
     )
-    (entry,) = entries(covered(column_rule("email", "count"), document))
+    (result,) = expectation_results(covered(column_rule("email", "count"), document))
     kept = {"email": WITHHELD, "more": [{"Email": WITHHELD}], "plan": "kept"}
-    assert json.dumps(kept) in json.dumps(entry["result"])
+    assert json.dumps(kept) in json.dumps(result["result"])
 
 
 @levels
@@ -237,7 +244,7 @@ def test_a_cell_that_looks_like_a_marker_is_fingerprinted(lab):
     checks = [failing("state"), failing("id")]
     document = lab.run(lab.asset("pandas"), checks, frame=frame, result_format=WITH_ROWS)
     sent = covered(column_rule("state", "fingerprint"), document, marker=": 884217")
-    state, other = (entry["result"] for entry in entries(sent))
+    state, other = (result["result"] for result in expectation_results(sent))
     assert is_fingerprint(state["unexpected_list"][0])
     assert other["unexpected_rows"][0]["state"] == state["unexpected_list"][0]
 
@@ -250,8 +257,8 @@ def test_a_subclass_of_a_built_in_is_judged_as_that_built_in(lab):
             default_kwarg_values = {"min_value": 100}
 
     document = lab.run(lab.asset("pandas"), [("expect_table_to_be_long", {"max_value": 500})])
-    (entry,) = entries(applied(column_rule("email", "count"), document))
-    assert entry["result"]["observed_value"] == 3
+    (result,) = expectation_results(applied(column_rule("email", "count"), document))
+    assert result["result"]["observed_value"] == 3
 
 
 @pytest.mark.skipif(not GX1, reason="only 1.x leaves a class's defaults out of its results")
@@ -269,8 +276,10 @@ def test_with_samples_off_a_statistic_that_travels_as_text_stays(lab, number):
     frame = pd.DataFrame({"big": [number], "digits": [str(number)]})
     checks = [("expect_column_max_to_be_between", {"column": name}) for name in frame]
     document = lab.run(lab.asset("pandas"), checks, frame=frame)
-    assert not any(map(raised, entries(document)))
-    big, digits = (e["result"]["observed_value"] for e in entries(applied(SAMPLES_OFF, document)))
+    assert not any(map(raised, expectation_results(document)))
+    big, digits = (
+        e["result"]["observed_value"] for e in expectation_results(applied(SAMPLES_OFF, document))
+    )
     assert float(big) == float(number)
     assert digits == WITHHELD
 
@@ -305,8 +314,8 @@ def test_a_serial_id_is_no_key_to_the_fingerprints(lab):
     too_old = ("expect_column_values_to_be_between", {"column": "age", "max_value": 0})
     form = {**WITH_ROWS, "unexpected_index_column_names": ["id"]}
     document = lab.run(lab.asset("pandas"), [too_old], frame=frame, result_format=form)
-    (entry,) = entries(applied(column_rule("*", "fingerprint"), document))
-    for row in (*entry["result"]["unexpected_index_list"], *entry["result"]["unexpected_rows"]):
+    (result,) = expectation_results(applied(column_rule("*", "fingerprint"), document))
+    for row in (*result["result"]["unexpected_index_list"], *result["result"]["unexpected_rows"]):
         assert row["id"] == WITHHELD
         assert is_fingerprint(row["age"])
 

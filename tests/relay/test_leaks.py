@@ -89,7 +89,7 @@ def test_a_host_with_no_key_leaves_credentials_out_and_warns_once(trail):
     assert trail.follow() == only_the_control()
     observation = trail.pipeline.receiver.observations[0]
     assert settings_of(observation)[0].keys().isdisjoint(CREDENTIALS)
-    declared = {entry["path"] for entry in observation["excluded"]}
+    declared = {item["path"] for item in observation["excluded"]}
     assert declared >= {f"settings.environment.{name}" for name in CREDENTIALS}
     assert sum("CONVALESCE_FINGERPRINT_KEY" in line for line in trail.host_log()) == 1
 

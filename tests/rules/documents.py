@@ -49,8 +49,8 @@ def suite(*results, name="nightly", datasource="warehouse", asset="orders", spli
     split = split or {}
     batch_id = "-".join([datasource, asset, *(f"{key}_{value}" for key, value in split.items())])
     results = copy.deepcopy(list(results))
-    for entry in results:
-        entry["expectation_config"]["kwargs"]["batch_id"] = batch_id
+    for result in results:
+        result["expectation_config"]["kwargs"]["batch_id"] = batch_id
     if split:
         spec.setdefault("partitioner_method", "partition_on_multi_column_values")
         spec.setdefault("partitioner_kwargs", {"column_names": list(split)})
@@ -126,14 +126,14 @@ def applied(rules, document):
     return document
 
 
-def judged(rules, entry, **spec):
+def judged(rules, result, **spec):
     """One expectation result after the rules."""
-    document = applied(rules, forwarded(suite(entry, **spec)))
+    document = applied(rules, forwarded(suite(result, **spec)))
     return document["payload"]["kwargs"]["validation_result_suite"]["results"][0]
 
 
 def declared(document):
-    return {(entry["path"], entry["reason"]) for entry in document["excluded"]}
+    return {(item["path"], item["reason"]) for item in document["excluded"]}
 
 
 def is_fingerprint(value):

@@ -23,10 +23,10 @@ def test_a_chunk_remembers_that_any_argument_may_be_a_parameter():
 @pytest.mark.parametrize("written", [NAMES, NAMES[::-1]])
 def test_a_fingerprinted_set_does_not_keep_the_order_of_its_values(written):
     result = {"observed_value": written}
-    entry = expectation(
+    expectation_result = expectation(
         "column_distinct_values_to_be_in_set", result, column="c", value_set=written
     )
-    found = judged(column_rule("c", "fingerprint"), entry)
+    found = judged(column_rule("c", "fingerprint"), expectation_result)
     for prints in (
         found["expectation_config"]["kwargs"]["value_set"],
         found["result"]["observed_value"],

@@ -32,12 +32,12 @@ def item(name, **content):
 
 
 def forms(settings):
-    return {entry["name"]: list(entry)[2] for entry in settings["items"]}
+    return {item["name"]: list(item)[2] for item in settings["items"]}
 
 
 def judge(settings, secret=OTHER_KEY, **options):
     payload, declared = {"settings": copy.deepcopy(settings)}, []
-    SettingsRules(secret=secret, **options).apply(payload, lambda *entry: declared.append(entry))
+    SettingsRules(secret=secret, **options).apply(payload, lambda *item: declared.append(item))
     return payload.get("settings"), declared
 
 

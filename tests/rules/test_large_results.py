@@ -44,7 +44,7 @@ def many(count, **options):
 
 
 def merged(chunks):
-    excluded = [entry for chunk in chunks for entry in chunk["excluded"]]
+    excluded = [item for chunk in chunks for item in chunk["excluded"]]
     return {"payload": reduce(merge, (chunk["payload"] for chunk in chunks)), "excluded": excluded}
 
 
@@ -105,10 +105,10 @@ def test_450_000_failing_rows_keep_their_verdict_and_counts():
     fits = Limit(1_000_000)
     (whole,) = split(document, fits)
     assert fits(whole)
-    (entry,) = validations(whole)[0].results
-    assert entry["success"] is False
-    assert entry["result"]["unexpected_count"] == 450_000
-    assert entry["result"]["partial_unexpected_list"] == rows[:20]
+    (result,) = validations(whole)[0].results
+    assert result["success"] is False
+    assert result["result"]["unexpected_count"] == 450_000
+    assert result["result"]["partial_unexpected_list"] == rows[:20]
     cuts = {path.rpartition(".")[2] for path, _ in declared(whole)}
     assert cuts == {"unexpected_list", "unexpected_index_list", "unexpected_index_query"}
 
@@ -124,12 +124,12 @@ def test_450_000_failing_rows_keep_their_verdict_and_counts():
 )
 @pytest.mark.parametrize("shrink", [cut, split])
 def test_any_shape_of_bulk_is_cut(huge, shrink):
-    entry = expectation(result={"observed_value": huge, "element_count": 7}, column="id")
-    document, fits = checkpoint(suite(entry)), Limit(20_000)
+    result = expectation(result={"observed_value": huge, "element_count": 7}, column="id")
+    document, fits = checkpoint(suite(result)), Limit(20_000)
     chunks = shrink(document, fits) or [document]
     assert all(map(fits, chunks))
     assert validations(merged(chunks))[0].results[0]["result"]["element_count"] == 7
-    assert {entry["reason"] for entry in chunks[0]["excluded"]} == {"cut to fit"}
+    assert {item["reason"] for item in chunks[0]["excluded"]} == {"cut to fit"}
 
 
 def test_bulk_outside_the_expectations_is_cut_too():
@@ -239,13 +239,13 @@ def test_a_relay_with_a_lower_limit_splits_an_event_or_a_chunk_again(piece):
 
 
 def test_a_chunk_keeps_what_the_host_noted_and_where_its_rows_came_from():
-    entries = [expectation("mine", {"observed_value": 5}, max_value=7) for _ in range(60)]
-    document = checkpoint(suite(*entries, failing("c", ["Zelda"]), query="SELECT email c FROM t"))
+    results = [expectation("mine", {"observed_value": 5}, max_value=7) for _ in range(60)]
+    document = checkpoint(suite(*results, failing("c", ["Zelda"]), query="SELECT email c FROM t"))
     (validation,) = validations(document)
     note_expectation(document, validation.key, 59, "expect_table_row_count_to_be_between")
     rules = column_rule("email", "count")
     sent = merged([applied(rules, chunk) for chunk in split(document, Limit(4000))])
-    *_, unknown, noted, derived = (entry["result"] for entry in validations(sent)[0].results)
+    *_, unknown, noted, derived = (result["result"] for result in validations(sent)[0].results)
     assert (unknown["observed_value"], noted["observed_value"]) == ({"redacted": True}, 5)
     assert derived["partial_unexpected_list"] == counted(1)
 

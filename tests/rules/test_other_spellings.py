@@ -20,8 +20,8 @@ from tests.rules.documents import (
 COUNT_EMAIL = column_rule("email", "count")
 
 
-def sent(rules, entry, **spec):
-    return json.dumps(judged(rules, entry, **spec)["result"])
+def sent(rules, result, **spec):
+    return json.dumps(judged(rules, result, **spec)["result"])
 
 
 @pytest.mark.parametrize("level", ["count", "fingerprint", "shape"])
@@ -103,11 +103,11 @@ def test_a_rule_for_an_asset_covers_its_files(asset, path, is_covered):
     ],
 )
 def test_a_custom_expectation_that_names_a_covered_column_is_covered(arguments, observed):
-    entry = expectation("per_group", {"observed_value": [["ann", 3]]}, column="id", **arguments)
-    assert judged(COUNT_EMAIL, entry)["result"]["observed_value"] == observed
+    result = expectation("per_group", {"observed_value": [["ann", 3]]}, column="id", **arguments)
+    assert judged(COUNT_EMAIL, result)["result"]["observed_value"] == observed
 
 
 def test_a_blanked_query_keeps_its_positions_and_its_limit():
     query = "SELECT email, n FROM {batch} WHERE n > %s GROUP BY 1, 2 LIMIT 50"
-    entry = judged(COUNT_EMAIL, expectation(unexpected_rows_query=query % 7))
-    assert entry["expectation_config"]["kwargs"]["unexpected_rows_query"] == query % "'***'"
+    result = judged(COUNT_EMAIL, expectation(unexpected_rows_query=query % 7))
+    assert result["expectation_config"]["kwargs"]["unexpected_rows_query"] == query % "'***'"

@@ -120,15 +120,15 @@ def test_samples_off_outranks_a_fingerprint_rule():
 @either
 @pytest.mark.parametrize("field", ["unexpected_rows", "unexpected_index_list"])
 def test_a_column_is_covered_in_another_columns_rows(rules, field):
-    entry = expectation(result={field: [{"id": 4, "email": "ann"}]}, column="id")
-    (row,) = judged(rules, entry)["result"][field]
+    result = expectation(result={field: [{"id": 4, "email": "ann"}]}, column="id")
+    (row,) = judged(rules, result)["result"][field]
     assert row["id"] == 4
     assert row["email"] == WITHHELD if rules is COUNT_EMAIL else is_fingerprint(row["email"])
 
 
 @either
 @pytest.mark.parametrize(
-    "entry",
+    "result",
     [
         expectation(result={"unexpected_list": [["kept", "ann"]]}, column_A="a", column_B="email"),
         expectation(value_pairs_set=[["kept", "ann"]], column_A="a", column_B="email"),
@@ -141,15 +141,15 @@ def test_a_column_is_covered_in_another_columns_rows(rules, field):
         ),
     ],
 )
-def test_only_the_covered_column_of_a_pair_or_record_goes(rules, entry):
-    text = json.dumps(judged(rules, entry))
+def test_only_the_covered_column_of_a_pair_or_record_goes(rules, result):
+    text = json.dumps(judged(rules, result))
     assert "kept" in text
     assert "ann" not in text
 
 
 @either
 @pytest.mark.parametrize(
-    "entry",
+    "result",
     [
         expectation(column="email", value_set=["4417"]),
         expectation("column_values_to_be_between", column="email", min_value=4417),
@@ -183,14 +183,14 @@ def test_only_the_covered_column_of_a_pair_or_record_goes(rules, entry):
         errored("cannot parse 4417"),
     ],
 )
-def test_a_rule_covers_its_column_wherever_the_values_appear(rules, entry):
-    assert "4417" in json.dumps(judged(Rules(), entry))
-    assert "4417" not in json.dumps(judged(rules, entry))
+def test_a_rule_covers_its_column_wherever_the_values_appear(rules, result):
+    assert "4417" in json.dumps(judged(Rules(), result))
+    assert "4417" not in json.dumps(judged(rules, result))
 
 
 @either
 @pytest.mark.parametrize(
-    "entry",
+    "result",
     [
         failing("state", ["lost"], value_set=["new"], row_condition='col("total")>5'),
         expectation("column_max_to_be_between", {"observed_value": 9}, column="id", max_value=3),
@@ -205,8 +205,8 @@ def test_a_rule_covers_its_column_wherever_the_values_appear(rules, entry):
         expectation(unexpected_rows_query="SELECT * FROM {batch} WHERE total < 0"),
     ],
 )
-def test_a_rule_leaves_other_columns_and_statistics_alone(rules, entry):
-    document = checkpoint(suite(entry, query="SELECT email FROM orders"))
+def test_a_rule_leaves_other_columns_and_statistics_alone(rules, result):
+    document = checkpoint(suite(result, query="SELECT email FROM orders"))
     assert applied(rules, document) == document
 
 

@@ -39,8 +39,10 @@ def samples(rules, column, values, **spec):
 def test_a_default_covers_all_that_no_rule_names():
     rules = policy_rules(ONLY_STATE + rule("shape", column="postcode"))
     row = {"state": "lost", "postcode": "Ab-12 x", "a": "Ann", "city_Leeds": 1}
-    entry = expectation(result={"unexpected_rows": [row], "unexpected_index_list": [7]}, column="a")
-    assert judged(rules, entry)["result"] == {
+    result = expectation(
+        result={"unexpected_rows": [row], "unexpected_index_list": [7]}, column="a"
+    )
+    assert judged(rules, result)["result"] == {
         "unexpected_rows": [{"state": "lost", "postcode": "Aa-99 a", "a": WITHHELD}],
         "unexpected_index_list": counted(1),
     }
@@ -67,8 +69,8 @@ def test_an_allowed_asset_does_not_allow_the_tables_that_an_expectation_joins():
 
     def rows(query):
         details = {"details": {"unexpected_rows": [{"a": 1}]}}
-        entry = judged(rules, expectation(result=details, unexpected_rows_query=query))
-        return entry["result"]["details"]["unexpected_rows"]
+        result = judged(rules, expectation(result=details, unexpected_rows_query=query))
+        return result["result"]["details"]["unexpected_rows"]
 
     assert rows("SELECT * FROM {batch}") == [{"a": 1}]
     assert rows("SELECT * FROM {batch} JOIN people USING (id)") == counted(1)
@@ -100,11 +102,11 @@ def test_a_shape_shows_no_letter_digit_or_picture_of_any_script():
 
 @pytest.mark.parametrize(("level", "shown"), [("count", "<email>"), ("shape", "aaa@aaaaaaa.aaa")])
 def test_a_content_rule_acts_on_the_match_wherever_it_is(level, shown):
-    entries = [
+    results = [
         failing("note", [f"ask {ANN} today", {ANN: [ANN]}], value_set=[ANN], meta={"by": ANN}),
         errored(f"cannot parse {ANN}"),
     ]
-    document = checkpoint(suite(*entries, query=f"SELECT 1 FROM t WHERE a = '{ANN}'"))
+    document = checkpoint(suite(*results, query=f"SELECT 1 FROM t WHERE a = '{ANN}'"))
     sent = applied(policy_rules(rule(level, content=["phone", "email"])), document)
     assert json.dumps(sent["payload"]) == json.dumps(document["payload"]).replace(ANN, shown)
     assert len({reason for _, reason in declared(sent)}) == 1
@@ -153,9 +155,9 @@ def test_a_mean_and_its_bounds_are_covered_however_many_rows_there_are():
     )
     counts = expectation(result={"element_count": 10, "missing_count": 0}, column="pay")
     document = applied(column_rule("pay", "count"), forwarded(suite(mean, counts)))
-    entry = validations(document)[0].results[0]
-    assert entry["result"] == {"observed_value": WITHHELD}
-    assert entry["expectation_config"]["kwargs"]["min_value"] == WITHHELD
+    result = validations(document)[0].results[0]
+    assert result["result"] == {"observed_value": WITHHELD}
+    assert result["expectation_config"]["kwargs"]["min_value"] == WITHHELD
 
 
 def test_what_a_host_masked_is_not_fingerprinted_as_one_value():
@@ -163,8 +165,8 @@ def test_what_a_host_masked_is_not_fingerprinted_as_one_value():
     rules, samples = column_rule("paid_by", "fingerprint"), []
     for values in (cards, ["<card>"]):
         published = applied(Rules(), forwarded(suite(failing("paid_by", values))))
-        (entry,) = validations(applied(rules, published))[0].results
-        samples.append(entry["result"]["partial_unexpected_list"])
+        (result,) = validations(applied(rules, published))[0].results
+        samples.append(result["result"]["partial_unexpected_list"])
     assert samples[0] == ["<card>", "<card>"]
     assert samples[1] != ["<card>"]
 

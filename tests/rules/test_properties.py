@@ -70,11 +70,11 @@ def varied(column, value, key="note"):
 def documents(draw):
     suites = []
     for n in range(draw(st.integers(1, 3))):
-        entries = varied(draw(st.sampled_from(["email", "state"])), f"Zelda{n}")
-        entries.append(errored("cannot reach postgresql://app:hunter22@db/shop"))
+        results = varied(draw(st.sampled_from(["email", "state"])), f"Zelda{n}")
+        results.append(errored("cannot reach postgresql://app:hunter22@db/shop"))
         suites.append(
             suite(
-                *draw(st.lists(st.sampled_from(entries), min_size=1, max_size=6)),
+                *draw(st.lists(st.sampled_from(results), min_size=1, max_size=6)),
                 name=f"suite{n}",
                 asset=draw(st.sampled_from(["people", "orders"])),
                 split=draw(st.sampled_from([{}, {"region": f"Zelda-r{n}"}])),
@@ -135,19 +135,19 @@ def test_with_everything_allowed_a_document_is_unchanged_whatever_its_names(name
     column, key = (
         f"{each} count" if secrecy(each) is Secrecy.CREDENTIAL else each for each in (column, key)
     )
-    entries = [
+    results = [
         *varied(column, "plain", key),
         failing(column, [sample], value_set=[sample], regex=r"^token=\w+$"),
     ]
-    result = suite(*entries, name=name, datasource=datasource, asset=asset, split={column: "x"})
+    result = suite(*results, name=name, datasource=datasource, asset=asset, split={column: "x"})
     document = checkpoint(result, dataset_name=asset)
     assert applied(Rules(), document) == document
 
 
 def test_no_odd_shape_in_any_place_gets_a_value_through():
-    entries = [e for e in varied("email", "x") if not e["expectation_config"]["meta"]]
-    document = checkpoint(suite(*entries, split={"region": "x"}))
-    configs = [entry["expectation_config"] for entry in validations(document)[0].results]
+    results = [e for e in varied("email", "x") if not e["expectation_config"]["meta"]]
+    document = checkpoint(suite(*results, split={"region": "x"}))
+    configs = [result["expectation_config"] for result in validations(document)[0].results]
     config = document["payload"]["kwargs"]["checkpoint_result"]["checkpoint_config"]
     del config["actions"]
     for holder, key in list(places(document["payload"])):
@@ -195,9 +195,9 @@ planted = st.sampled_from(
 @st.composite
 def planted_documents(draw):
     """Mostly clean, so that the fast path has something to skip."""
-    entries = draw(st.lists(st.sampled_from(varied("email", "Zelda")), min_size=1, max_size=3))
-    entries.append(failing("state", ["lost"], value_set=["new"]))
-    document = draw(st.sampled_from([checkpoint, forwarded]))(suite(*entries))
+    results = draw(st.lists(st.sampled_from(varied("email", "Zelda")), min_size=1, max_size=3))
+    results.append(failing("state", ["lost"], value_set=["new"]))
+    document = draw(st.sampled_from([checkpoint, forwarded]))(suite(*results))
     document = json.loads(json.dumps(document))
     for _ in range(draw(st.integers(0, 2))):
         holder, key = draw(st.sampled_from(list(places(document["payload"]))))
@@ -240,9 +240,9 @@ PLACED = [
 
 @st.composite
 def routed_documents(draw):
-    entries = [failing("state", ["lost"]), failing("note", ["late"])]
+    results = [failing("state", ["lost"]), failing("note", ["late"])]
     document = json.loads(
-        json.dumps(draw(st.sampled_from([checkpoint, forwarded]))(suite(*entries)))
+        json.dumps(draw(st.sampled_from([checkpoint, forwarded]))(suite(*results)))
     )
     holder_name, key, value = draw(st.sampled_from(PLACED))
     for holder, name in [*places(document)]:
@@ -289,14 +289,14 @@ def test_no_value_survives_a_rule_at_any_depth(above, below, level):
     cell = "Zelda"
     for key in (*below, "Email", *above):
         cell = {key: cell, "beside": 1} if key else [cell]
-    entries = [
+    results = [
         failing("user", [cell, json.dumps(cell)], value_set=[cell]),
         expectation(result={"unexpected_rows": [{"user": cell}]}, column="id"),
         expectation(result={"unexpected_list": [[1, cell]]}, column_A="id", column_B="user"),
         expectation(result={"unexpected_list": [{"user": cell}]}, column_list=["id", "user"]),
         expectation("column_max_to_be_between", {"observed_value": cell}, column="user"),
     ]
-    document = forwarded(suite(*entries))
+    document = forwarded(suite(*results))
     assert applied(Rules(), document) == document
     assert "Zelda" not in json.dumps(applied(column_rule("email", level), document))
 

@@ -59,17 +59,17 @@ def test_a_credential_is_masked_wherever_the_query_crosses(result):
 
 def test_source_off_leaves_values_and_errors_that_hold_no_query():
     index = expectation(result={"unexpected_index_query": "df.filter(items=[3], axis=0)"})
-    entries = [failing("note", ["select one from these"]), errored("no column 'zz'"), index]
-    document = checkpoint(suite(*entries))
+    results = [failing("note", ["select one from these"]), errored("no column 'zz'"), index]
+    document = checkpoint(suite(*results))
     assert applied(SOURCE_OFF, document) == document
 
 
 def test_a_metric_id_cannot_carry_the_query():
-    entry = errored("failed")
-    entry["exception_info"] = {
-        "('query.table', (), 'query=CALL hidden()')": entry["exception_info"]
+    result = errored("failed")
+    result["exception_info"] = {
+        "('query.table', (), 'query=CALL hidden()')": result["exception_info"]
     }
-    assert list(judged(SOURCE_OFF, entry)["exception_info"]) == ["query.table"]
+    assert list(judged(SOURCE_OFF, result)["exception_info"]) == ["query.table"]
 
 
 @pytest.mark.parametrize(("length", "is_cut"), [(20_000, False), (20_001, True)])
@@ -112,8 +112,8 @@ def test_a_credential_longer_than_what_is_scanned_is_still_masked():
 def test_every_copy_of_a_huge_query_is_cut():
     query = "SELECT 1 FROM t WHERE 1" + " OR a = crypt('hunter22')" * 22_000
     index = expectation(result={"unexpected_index_query": query})
-    entries = [index, expectation(unexpected_rows_query=query), errored(f"[SQL: {query}]")]
-    once = applied(Rules(), forwarded(suite(*entries, query=query)))
+    results = [index, expectation(unexpected_rows_query=query), errored(f"[SQL: {query}]")]
+    once = applied(Rules(), forwarded(suite(*results, query=query)))
     assert "hunter22" not in json.dumps(once)
     assert len(json.dumps(once)) < 4 * 21_000
     assert [reason for _, reason in declared(once)].count("query cut") == 4

@@ -59,9 +59,9 @@ def test_a_batch_spec_keeps_its_harmless_facts():
 
 @pytest.mark.parametrize("name", ["key", "account_key", "Cookie", "a_name_nobody_foresaw"])
 def test_storage_options_keep_only_what_is_known_to_be_safe(name):
-    kept, (entry,) = spec_after(reader_options={"storage_options": {name: "x"}})
+    kept, (item,) = spec_after(reader_options={"storage_options": {name: "x"}})
     assert kept == {"reader_options": {"storage_options": {name: WITHHELD}}}
-    assert entry["path"].endswith(f".reader_options.storage_options.{name}")
+    assert item["path"].endswith(f".reader_options.storage_options.{name}")
 
 
 def test_reader_options_lose_their_credentials():
@@ -130,8 +130,8 @@ def test_credentials_in_keys_are_masked_without_losing_an_entry_or_entering_a_pa
     meta = {URL("one"): URL("x"), URL("two"): 2, "mine": "my-ingest-key"}
     document = forwarded(suite(expectation(column="id", meta=meta)))
     document = applied(Rules(own_secrets=["my-ingest-key"]), document)
-    (entry,) = validations(document)[0].results
-    assert entry["expectation_config"]["meta"] == {
+    (result,) = validations(document)[0].results
+    assert result["expectation_config"]["meta"] == {
         URL("***"): URL("***"),
         "*** 2": 2,
         "mine": "***",
@@ -164,8 +164,8 @@ def test_validations_whose_keys_differ_only_in_a_credential_both_arrive():
     ],
 )
 def test_a_name_also_speaks_for_the_next_argument_and_for_what_is_nested(written, crossing):
-    entry = judged(Rules(), expectation(meta={"job": written}))
-    assert entry["expectation_config"]["meta"] == {"job": crossing}
+    result = judged(Rules(), expectation(meta={"job": written}))
+    assert result["expectation_config"]["meta"] == {"job": crossing}
 
 
 def test_an_audit_row_loses_both_values_of_a_credential_and_keeps_any_other():
@@ -176,8 +176,8 @@ def test_an_audit_row_loses_both_values_of_a_credential_and_keeps_any_other():
         ]
 
     result = {"unexpected_rows": changes("hunter")}
-    entry = judged(
+    expectation_result = judged(
         Rules(), expectation(result=result, meta={"log": changes("hunter")}, column="id")
     )
-    assert entry["result"]["unexpected_rows"] == changes(WITHHELD)
-    assert entry["expectation_config"]["meta"] == {"log": changes(WITHHELD)}
+    assert expectation_result["result"]["unexpected_rows"] == changes(WITHHELD)
+    assert expectation_result["expectation_config"]["meta"] == {"log": changes(WITHHELD)}

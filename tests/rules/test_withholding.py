@@ -56,9 +56,9 @@ def test_what_is_no_document_is_refused_without_being_quoted(document):
 def test_samples_become_counts_and_are_declared():
     result = suite(failing("state", ["lost", "void"], value_set=["new"]))
     document = applied(SAMPLES_OFF, checkpoint(result))
-    (entry,) = validations(document)[0].results
-    assert entry["expectation_config"]["kwargs"]["value_set"] == counted(1)
-    assert entry["result"] == {
+    (expectation_result,) = validations(document)[0].results
+    assert expectation_result["expectation_config"]["kwargs"]["value_set"] == counted(1)
+    assert expectation_result["result"] == {
         "element_count": 1000,
         "unexpected_count": 2,
         "unexpected_percent": 0.2,
@@ -103,16 +103,16 @@ def test_an_odd_result_is_withheld_and_declared(rules, result):
 
 @withholding
 def test_a_custom_expectation_keeps_its_field_names_and_counts(rules):
-    entry = expectation("my_rule", {"worst_offenders": [1, 2], "element_count": 5}, column="name")
-    entry["meta"] = {"seen": "Zelda"}
-    entry = judged(rules, entry)
-    assert entry["result"] == {"worst_offenders": counted(2), "element_count": 5}
-    assert entry["meta"] == {"seen": WITHHELD}
+    result = expectation("my_rule", {"worst_offenders": [1, 2], "element_count": 5}, column="name")
+    result["meta"] = {"seen": "Zelda"}
+    result = judged(rules, result)
+    assert result["result"] == {"worst_offenders": counted(2), "element_count": 5}
+    assert result["meta"] == {"seen": WITHHELD}
 
 
 @withholding
 @pytest.mark.parametrize(
-    "entry",
+    "item",
     [
         "Zelda",
         {"path": "Zelda", "reason": "sample redacted"},
@@ -123,8 +123,8 @@ def test_a_custom_expectation_keeps_its_field_names_and_counts(rules):
         {"path": "kwargs.validation_result_suite.results[Zelda]", "reason": "bulk data"},
     ],
 )
-def test_a_documents_own_declarations_cannot_carry_values(rules, entry):
-    document = {**forwarded(suite(expectation(column="name"))), "excluded": [entry]}
+def test_a_documents_own_declarations_cannot_carry_values(rules, item):
+    document = {**forwarded(suite(expectation(column="name"))), "excluded": [item]}
     document = applied(rules, document)
     assert "Zelda" not in json.dumps(document)
     assert len(document["excluded"]) == 1
@@ -133,7 +133,7 @@ def test_a_documents_own_declarations_cannot_carry_values(rules, entry):
 @withholding
 @pytest.mark.parametrize("by_metric", [False, True])
 def test_an_exception_keeps_only_its_type(rules, by_metric):
-    entry = errored("could not convert 'Zelda'", TRACEBACK)
+    result = errored("could not convert 'Zelda'", TRACEBACK)
     expected = {
         "raised_exception": True,
         "exception_message": WITHHELD,
@@ -142,9 +142,9 @@ def test_an_exception_keeps_only_its_type(rules, by_metric):
     }
     if by_metric:
         ids = [f"('column.min', 'batch_id=Zelda{n}', ())" for n in (1, 2)]
-        entry["exception_info"] = dict.fromkeys(ids, entry["exception_info"])
+        result["exception_info"] = dict.fromkeys(ids, result["exception_info"])
         expected = {"column.min": expected, "column.min#1": expected}
-    assert judged(rules, entry)["exception_info"] == expected
+    assert judged(rules, result)["exception_info"] == expected
 
 
 def test_arguments_filled_from_parameters_go_and_written_ones_stay():
@@ -156,7 +156,10 @@ def test_arguments_filled_from_parameters_go_and_written_ones_stay():
     document = forwarded(result)
     note_parameters(document, "", 1, ["max_value"])
     (validation,) = validations(applied(SAMPLES_OFF, document))
-    first, second = (entry["expectation_config"]["kwargs"] for entry in validation.results)
+    first, second = (
+        expectation_result["expectation_config"]["kwargs"]
+        for expectation_result in validation.results
+    )
     assert (first["value_set"], first["mostly"]) == (counted(1), 0.5)
     assert (second["min_value"], second["max_value"]) == (1, WITHHELD)
     assert validation.body["suite_parameters"] == {"names": counted(1), "last_id": WITHHELD}
@@ -208,10 +211,10 @@ def test_a_rule_for_another_column_leaves_partition_values():
 
 @withholding
 def test_year_and_month_stay_unless_they_are_a_columns_name(rules):
-    entry, split = expectation("column_to_exist", column="id"), {"year": 1984, "month": 7}
-    by_date = suite(entry, split=split, partitioner_method="partition_on_year_and_month")
+    result, split = expectation("column_to_exist", column="id"), {"year": 1984, "month": 7}
+    by_date = suite(result, split=split, partitioner_method="partition_on_year_and_month")
     assert applied(rules, checkpoint(by_date)) == checkpoint(by_date)
-    assert "1984" not in json.dumps(applied(rules, checkpoint(suite(entry, split=split))))
+    assert "1984" not in json.dumps(applied(rules, checkpoint(suite(result, split=split))))
 
 
 def test_a_data_docs_link_stays_unless_it_spells_a_partition_value():
@@ -274,8 +277,10 @@ def test_what_a_host_declared_about_its_settings_survives_withholding():
 def test_numbered_columns_keep_their_names_with_samples_off():
     mismatched = [{"Expected Column Position": 1, "Expected": 2, "Found": 1}]
     result = {"observed_value": [0, 1], "details": {"mismatched": mismatched}}
-    entry = expectation("table_columns_to_match_ordered_list", result, column_list=[0, 2])
-    document = checkpoint(suite(entry, expectation("column_to_exist", column=0)))
+    expectation_result = expectation(
+        "table_columns_to_match_ordered_list", result, column_list=[0, 2]
+    )
+    document = checkpoint(suite(expectation_result, expectation("column_to_exist", column=0)))
     before = json.dumps(document)
     Rules(send_samples=False).apply(document)
     assert json.dumps(document) == before
@@ -289,6 +294,6 @@ def test_a_parsed_row_condition_loses_only_what_it_compares_with_a_credential():
 
     document = checkpoint(suite(expectation(column="id", row_condition=condition("hunter"))))
     Rules().apply(document)
-    (entry,) = validations(document)[0].results
-    assert entry["expectation_config"]["kwargs"]["row_condition"] == condition(WITHHELD)
+    (result,) = validations(document)[0].results
+    assert result["expectation_config"]["kwargs"]["row_condition"] == condition(WITHHELD)
     assert [each["reason"] for each in document["excluded"]] == ["credential masked"]

@@ -150,8 +150,8 @@ def _merge(first, second):
 
 def set_topic_limit(pipeline, limit):
     name = "max.message.bytes"
-    entry = ConfigEntry(name, str(limit), incremental_operation=AlterConfigOpType.SET)
-    topic = ConfigResource("topic", pipeline.topic, incremental_configs=[entry])
+    item = ConfigEntry(name, str(limit), incremental_operation=AlterConfigOpType.SET)
+    topic = ConfigResource("topic", pipeline.topic, incremental_configs=[item])
     pipeline.admin.incremental_alter_configs([topic])[topic].result(30)
     wait_for(
         lambda: (

@@ -10,13 +10,13 @@ def result(columns, asset="customers", **fields):
     document = make_document(asset=asset)
     results = document["payload"]["kwargs"]["validation_result_suite"]["results"] = []
     for column, values in columns.items():
-        [entry] = suite_result(values)["results"]
-        entry["expectation_config"] = {
+        [result] = suite_result(values)["results"]
+        result["expectation_config"] = {
             "type": "expect_column_values_to_be_unique",
             "kwargs": {"column": column},
             "meta": {},
         }
-        results.append(entry)
+        results.append(result)
     validations = [{"suite": "orders", "datasource": "warehouse", "asset": asset, "success": False}]
     return make_event(document, **{"validations": validations, "expectations": [], **fields})
 

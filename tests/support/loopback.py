@@ -75,10 +75,10 @@ class StandInRegistry(JsonServer):
         self.subjects = {}
 
     def add(self, schema, schema_type="AVRO"):
-        entry = {"schema": schema, **({} if schema_type == "AVRO" else {"schemaType": schema_type})}
-        known = [number for number, each in self.schemas.items() if each == entry]
+        item = {"schema": schema, **({} if schema_type == "AVRO" else {"schemaType": schema_type})}
+        known = [number for number, each in self.schemas.items() if each == item]
         number = known[0] if known else self.FIRST_ID + len(self.schemas)
-        self.schemas[number] = entry
+        self.schemas[number] = item
         return number
 
     def answer(self, method, path, body):

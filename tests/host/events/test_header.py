@@ -91,8 +91,13 @@ def test_a_0x_checkpoint_is_named(identifier):
 
 @given(odd, odd, odd, odd)
 def test_any_odd_document_still_gets_a_header(config, result, raised, other):
-    entry = {"expectation_config": config, "result": result, "exception_info": raised}
-    suite = {"results": [entry, other], "meta": other, "success": other, "suite_name": other}
+    expectation_result = {"expectation_config": config, "result": result, "exception_info": raised}
+    suite = {
+        "results": [expectation_result, other],
+        "meta": other,
+        "success": other,
+        "suite_name": other,
+    }
     arguments = {"validation_result_suite": suite, "checkpoint_identifier": other}
     event = event_of({"payload": {"kwargs": arguments, "dataset_name": other}, "excluded": []})
     assert len(event["validations"]) == 1

@@ -175,10 +175,10 @@ def test_discards_side_by_side_bring_no_letter_back(pipeline):
 
 def test_a_letter_that_is_too_large_does_not_repeat_its_neighbours(pipeline):
     def set_limit(size):
-        entry = ConfigEntry(
+        item = ConfigEntry(
             "max.message.bytes", str(size), incremental_operation=AlterConfigOpType.SET
         )
-        topic = ConfigResource("topic", pipeline.dead_letter_topic, incremental_configs=[entry])
+        topic = ConfigResource("topic", pipeline.dead_letter_topic, incremental_configs=[item])
         pipeline.admin.incremental_alter_configs([topic])[topic].result(30)
 
     set_limit(20_000)

@@ -38,9 +38,9 @@ def received(pipeline):
     for observation in pipeline.receiver.observations:
         suite = observation["payload"]["kwargs"]["validation_result_suite"]
         asset = suite["meta"]["active_batch_definition"]["data_asset_name"]
-        for entry in suite["results"]:
-            column = entry["expectation_config"]["kwargs"]["column"]
-            listed = entry["result"]["partial_unexpected_list"]
+        for each in suite["results"]:
+            column = each["expectation_config"]["kwargs"]["column"]
+            listed = each["result"]["partial_unexpected_list"]
             if isinstance(listed, dict):
                 found[asset, column, "count"] += listed["count"]
                 continue

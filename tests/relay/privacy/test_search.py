@@ -101,8 +101,8 @@ def test_the_bytes_between_fields_are_not_text():
 
 def test_a_column_is_found_wherever_a_policy_rule_would_find_it():
     in_rows = make_document()
-    [entry] = in_rows["payload"]["kwargs"]["validation_result_suite"]["results"]
-    entry["result"]["unexpected_rows"] = [{"state": "lost", "Home Phone": "x"}]
+    [expectation_result] = in_rows["payload"]["kwargs"]["validation_result_suite"]["results"]
+    expectation_result["result"]["unexpected_rows"] = [{"state": "lost", "Home Phone": "x"}]
     events = [result({"HOME_PHONE": ["x"]}), make_event(in_rows), result({"a": ["home_phone"]})]
     assert matching(events, columns=("home_ph*",)) == [True, True, False]
 
@@ -110,12 +110,12 @@ def test_a_column_is_found_wherever_a_policy_rule_would_find_it():
 def test_a_column_is_followed_through_a_query(pipeline):
     def queried(query):
         document = make_document()
-        [entry] = document["payload"]["kwargs"]["validation_result_suite"]["results"]
-        entry["expectation_config"] = {
+        [result] = document["payload"]["kwargs"]["validation_result_suite"]["results"]
+        result["expectation_config"] = {
             "type": "unexpected_rows_expectation",
             "kwargs": {"unexpected_rows_query": query},
         }
-        entry["result"] = {"details": {"unexpected_rows": [{"n": "Ann", "city": "Oslo"}]}}
+        result["result"] = {"details": {"unexpected_rows": [{"n": "Ann", "city": "Oslo"}]}}
         return make_event(document)
 
     events = [queried(f"SELECT {name} AS n, city FROM {{batch}}") for name in ("name", "surname")]

@@ -90,8 +90,8 @@ def test_rules_masks_and_quiet_checkpoints_are_counted_and_documented(pipeline):
 
     assert series("checkpoint_quiet_seconds") == {printable(odd_name): pytest.approx(10_800, 0.05)}
     assert list(series("rule_matches_total").values()) == [10]
-    declared = [entry for each in pipeline.receiver.observations for entry in each["excluded"]]
-    assert series("masked_total") == Counter(entry["reason"] for entry in declared) != {}
+    declared = [item for each in pipeline.receiver.observations for item in each["excluded"]]
+    assert series("masked_total") == Counter(item["reason"] for item in declared) != {}
     assert (found["convalesce_rules_revision",], found["convalesce_policy_file_broken",]) == (1, 0)
     served = {name for name, *_ in found}
     for path in ("deploy/alerts.yml", "docs/monitoring.md"):
