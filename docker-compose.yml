@@ -70,7 +70,7 @@ services:
     environment:
       CONVALESCE_KAFKA_BOOTSTRAP_SERVERS: kafka:19092
       CONVALESCE_TOPIC: ${CONVALESCE_TOPIC:-}
-    # A file of its own, so that it never holds the ingest key.
+    # A file of its own, so that it never has the ingest key.
     env_file:
       - {path: gateway.env, required: false}
     healthcheck:

@@ -90,7 +90,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The topic was deleted and made again
-          description: Relays read the new one from its start. What the old one still held is gone.
+          description: Relays read the new one from its start. What the old one still had is gone.
 
       - alert: ConvalesceDeadLetters
         expr: >-
@@ -123,7 +123,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: A relay's key file holds an ingest key that the topic is not bound to
+          summary: A relay's key file has an ingest key that the topic is not bound to
           description: The relay goes on with the old key, and will hold if it restarts. Restore the file, or run `convalesce-relay adopt` with the new key.
 
       - alert: ConvalesceCheckpointQuiet

@@ -44,7 +44,7 @@ gateway:
   port: 8080
   # Added to the `settings` above, such as SEAL_PUBLIC_KEY.
   settings: {}
-  # A Secret of its own, so that it never holds the ingest key or a private seal key. This one
+  # A Secret of its own, so that it never has the ingest key or a private seal key. This one
   # also needs the KAFKA_* and SCHEMA_REGISTRY_* keys of `secret.files`.
   secret:
     name: convalesce-gateway

@@ -52,7 +52,7 @@ DELIBERATE = [
         "a null that GX's own JSON leaves out",
     ),
     Deliberate(_SAMPLES, _EXCEPTION_TEXT, _WITHHELD, "exception text, which can quote a value"),
-    Deliberate(_SAMPLES, _METRIC_ID, _ABSENT, "a metric's id, cut to its name: it can hold values"),
+    Deliberate(_SAMPLES, _METRIC_ID, _ABSENT, "a metric's id, cut to its name: it can have values"),
     Deliberate(
         _SAMPLES,
         r"^varied .*\[0\]\.result\.observed_value$",
@@ -65,16 +65,16 @@ DELIBERATE = [
         _WITHHELD,
         "a run-time parameter",
     ),
-    Deliberate(_SAMPLES, r"\.kwargs\.value_set$", _WITHHELD, "a value set, which can hold cells"),
+    Deliberate(_SAMPLES, r"\.kwargs\.value_set$", _WITHHELD, "a value set, which can have cells"),
     Deliberate(
         _SAMPLES,
         r"^run-time .*\.(batch_id|batch_identifier|batch_identifiers\.\w+)$",
         "redacted",
         "a batch identifier other than a date, and the batch id made from it",
     ),
-    Deliberate(_SAMPLES, r"\.action_context\.", _WITHHELD, "what another action holds or returned"),
+    Deliberate(_SAMPLES, r"\.action_context\.", _WITHHELD, "what another action has or returned"),
     Deliberate(_SOURCE, r"\.unexpected_index_query$", _WITHHELD, "an index query, which is SQL"),
-    Deliberate(_SOURCE, _METRIC_ID, _ABSENT, "a metric's id, cut to its name: it can hold a query"),
+    Deliberate(_SOURCE, _METRIC_ID, _ABSENT, "a metric's id, cut to its name: it can have a query"),
 ]
 
 

@@ -52,7 +52,7 @@ def read_ingest_key(config: Config) -> str:
         )
     if not (key.isascii() and key.isprintable()):
         raise SettingsError(
-            "CONVALESCE_INGEST_KEY holds a line break or a non-ASCII character: copy it again"
+            "CONVALESCE_INGEST_KEY has a line break or a non-ASCII character: copy it again"
         )
     return key
 

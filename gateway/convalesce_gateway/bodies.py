@@ -70,7 +70,7 @@ class BodyReader:
 
     def _check_size(self, size: int) -> None:
         if size > self._max_bytes:
-            raise TooLarge(f"the body holds more than {self._max_bytes:,} bytes")
+            raise TooLarge(f"the body has more than {self._max_bytes:,} bytes")
 
     def _hold(self, size: int) -> None:
         if size <= SMALL_BYTES:

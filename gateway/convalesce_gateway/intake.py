@@ -122,7 +122,7 @@ class Intake:
         found = [each for document in documents for each in validations(document)]
         most = max_bytes // _SHORTEST_RESULT_BYTES
         if sum(1 + len(validation.results) for validation in found) > most:
-            raise TooLarge(f"the body holds more than {most:,} validations and expectations")
+            raise TooLarge(f"the body has more than {most:,} validations and expectations")
         records = []
         try:
             for observation, document in zip(observations, documents):
@@ -181,13 +181,13 @@ def _content(post: Post, max_bytes: int) -> bytes:
         if len(content) <= max_bytes and (not inflater.eof or inflater.unused_data):
             raise Refusal(400, "the body is not one whole gzip stream")
     if len(content) > max_bytes:
-        raise TooLarge(f"the body holds more than {max_bytes:,} bytes")
+        raise TooLarge(f"the body has more than {max_bytes:,} bytes")
     return content
 
 
 def _parse(text: bytes) -> list[_Observation]:
     if not is_parseable(text):
-        raise TooLarge("the body holds too many values to be read within the gateway's memory")
+        raise TooLarge("the body has too many values to be read within the gateway's memory")
     try:
         # Unlike orjson, this keeps the long integers and lone surrogates that the plugin writes.
         body = _DECODER.decode(text.decode("utf-8-sig"))
@@ -199,7 +199,7 @@ def _parse(text: bytes) -> list[_Observation]:
     if type(listed) is not list:
         raise Refusal(400, 'the body is not {"observations": [...]}')
     if len(listed) > RECEIVER_MAX_OBSERVATIONS:
-        raise TooLarge(f"the body holds more than {RECEIVER_MAX_OBSERVATIONS} observations")
+        raise TooLarge(f"the body has more than {RECEIVER_MAX_OBSERVATIONS} observations")
     return [_observation(fields) for fields in listed]
 
 

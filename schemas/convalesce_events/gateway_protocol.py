@@ -32,7 +32,7 @@ def split_records(body: bytes) -> list[tuple[bytes, bytes]]:
     end = 0
     while end < len(body):
         if len(fields) == 2 * MAX_RECORDS:
-            raise Unreadable(f"the body holds more than {MAX_RECORDS:,} records")
+            raise Unreadable(f"the body has more than {MAX_RECORDS:,} records")
         start = end + _LENGTH_BYTES
         end = start + int.from_bytes(body[end:start], "big")
         fields.append(body[start:end])

@@ -57,7 +57,7 @@ def test_a_file_reads_the_same_however_it_was_saved(text):
         ('asset = "payments"', "pattern = '[0-9]*'", "line 8: pattern matches empty text"),
         ('asset = "payments"', "pattern = ''", "line 8: pattern matches empty text"),
         ('asset = "payments"', r'pattern = "E\d+"', "line 8: .* a pattern in single quotes"),
-        ('asset = "payments"', r'pattern = "\bE1"', "line 8: pattern holds a backspace"),
+        ('asset = "payments"', r'pattern = "\bE1"', "line 8: pattern has a backspace"),
         ('asset = "payments"', f"pattern = '{'a' * 1001}'", "line 8: pattern is over 1,000"),
         ('asset = "payments"', "pattern = ['a', 'b']", "line 8: pattern must be one quoted"),
         ('"count"', '"send"\npattern = "E1"', "line 10: a pattern rule cannot"),

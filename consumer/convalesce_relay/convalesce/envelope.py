@@ -78,7 +78,7 @@ class ObservationBuilder:
     def _observations(self, event: Shippable, text: bytes) -> list[bytes]:
         if not is_parseable(text):
             raise Unreadable(
-                "the document holds too many values to be read within the relay's memory: "
+                "the document has too many values to be read within the relay's memory: "
                 "upgrade its host, which will then split such results"
             )
         head = self._head(event, event["chunk_index"], event["chunk_count"])

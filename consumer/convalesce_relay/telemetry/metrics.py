@@ -141,7 +141,7 @@ def _readings(snapshot: Snapshot) -> Iterator[Metric]:
     )
     yield _gauge(
         "ingest_key_unadopted",
-        "1 while the key file holds a key that the topic is not bound to.",
+        "1 while the key file has a key that the topic is not bound to.",
         rules.ingest_key_unadopted,
     )
     yield _gauge("checkpoints_overdue", "Checkpoints that have gone quiet.", len(snapshot.overdue))

@@ -77,7 +77,7 @@ def forwarded_document(
     if hasattr(result, "run_results"):
         if hasattr(result, "list_validation_results"):
             raise NotAResult(
-                "a 0.x checkpoint's result holds several: forward each of its "
+                "a 0.x checkpoint's result has several: forward each of its "
                 "list_validation_results(), or add the action to the checkpoint"
             )
         return checkpoint_document(result, None, naming)

@@ -55,7 +55,7 @@ class ImportJob:
         files = list(self._store.files(self._skip, set()))
         if not files and not self.counts.skipped:
             raise SettingsError(
-                f"{self._store.results} holds no .json file: "
+                f"{self._store.results} has no .json file: "
                 "give a GX project that has stored results, or a folder of result files"
             )
         batch: list[Record] = []

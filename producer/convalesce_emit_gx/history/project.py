@@ -33,7 +33,7 @@ def read_project(path: Path) -> Project:
     stores = _Stores(path, config)
     name = config.get("validation_results_store_name") or config.get("validations_store_name")
     if name is None:
-        raise SettingsError(f"{path} names no store of results: give the folder that holds them")
+        raise SettingsError(f"{path} names no store of results: give the folder that has them")
     results = stores.folder(name)
     if results is None:
         raise SettingsError(

@@ -149,7 +149,7 @@ def inspect_outbox(variables: Variables) -> OutboxReport:
     problem = _about_set_aside(outbox, set_aside)
     if stored >= 0.9 * outbox.max_bytes:
         problem = (
-            f"the outbox holds {stored:,} of {outbox.max_bytes:,} bytes: "
+            f"the outbox has {stored:,} of {outbox.max_bytes:,} bytes: "
             "run `convalesce-relay flush`, or raise CONVALESCE_SPOOL_MAX_BYTES"
         )
     return OutboxReport(outbox.folder, waiting, stored, set_aside, problem, sum(others.values()))

@@ -99,7 +99,7 @@ class _RuleTable(_Table):
         if len(pattern) > _LONGEST_PATTERN:
             raise ValueError(f"pattern is over {_LONGEST_PATTERN:,} characters; use several rules")
         if "\b" in pattern:  # A backspace, which is how TOML reads "\b".
-            raise ValueError("pattern holds a backspace; put it in single quotes, as '\\bEMP'")
+            raise ValueError("pattern has a backspace; put it in single quotes, as '\\bEMP'")
         try:
             matches_nothing = compile_pattern(pattern).search("")
         except ValueError as cause:
@@ -195,7 +195,7 @@ def _validated(model: type[_T], table: dict[str, Any], lines: list[str], start: 
 
 def _unknown_key(model: type[_Table], key: str) -> str:
     if model is _PolicyTable:
-        return f"unknown key {key!r}; a policy holds only a default and [[rule]] tables"
+        return f"unknown key {key!r}; a policy has only a default and [[rule]] tables"
     if key.lower() == "default":
         return "default belongs to no rule; move it above the first [[rule]]"
     return f"unknown key {key!r}; a rule takes {', '.join(model.model_fields)}"

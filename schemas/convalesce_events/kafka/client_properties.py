@@ -83,7 +83,7 @@ def read_client_properties(variables: Variables) -> ClientProperties:
     )
     for setting in (*merged.kafka.values(), *merged.registry.values()):
         if "{" in setting.value and re.search(_PLACEHOLDER, setting.value):
-            raise SettingsError(f"{setting.origin} still holds a placeholder: put the value there")
+            raise SettingsError(f"{setting.origin} still has a placeholder: put the value there")
     return merged
 
 

@@ -180,7 +180,7 @@ class Registry:
         if status in (401, 403):
             return f"check {_LOGIN}, and that user's rights"
         if status in (409, 422):
-            return "the topic's subject holds another schema, or is read-only: use another topic"
+            return "the topic's subject has another schema, or is read-only: use another topic"
         return "check that it is healthy" if status >= 429 else f"check {self._origin}"
 
 
