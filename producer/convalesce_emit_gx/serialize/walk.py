@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from datetime import date
+from functools import lru_cache
 from itertools import chain
 from typing import Any, Optional, Union
 
@@ -34,6 +35,9 @@ _HAND_OVER = (
     | orjson.OPT_PASSTHROUGH_DATETIME
     | orjson.OPT_PASSTHROUGH_SUBCLASS
 )
+# JSON gives a value of these back as it was, if it takes it at all.
+_UNCHANGED = {str, int, bool, type(None)}
+_ROWS = ({dict}, {list}, {tuple})
 _INFINITY = float("inf")
 
 # Where GX keeps the validated frame. Early 1.x has already turned it into a list of rows.
@@ -80,7 +84,9 @@ class _Walk:
             self._alive.append(value)
             self._seen[identity], before = None, self._repeated_bytes
             try:
-                return self._dict(value, place) if kind is dict else self._other(value, place)
+                if kind is dict:
+                    return self._dict(value, place)
+                return self._list(value, place) if kind is list else self._other(value, place)
             finally:
                 self._seen[identity] = self._repeated_bytes - before
         except Exception:  # one odd object must not cost the whole result
@@ -102,8 +108,6 @@ class _Walk:
 
     def _other(self, value: Any, place: Location) -> Any:
         kind = value.__class__
-        if kind is list:
-            return self._list(value, place)
         if open_up := opener(kind):
             parts = open_up(value)
             return self._dict(parts, place) if type(parts) is dict else self.plain(parts, place)
@@ -163,24 +167,31 @@ def _steps(place: Location) -> tuple[Union[str, int], ...]:
 def _flat_copy(source: list[Any]) -> Any:
     """Copies a list of single values, or of rows of them, at C's speed. Gives None for others."""
     kinds = set(map(type, source))
-    if kinds == {str} and "".join(source).isascii():
-        return source.copy()
-    if len(kinds) == 1 and (times := as_datetimes(source)):
-        zone = orjson.OPT_NAIVE_UTC if source[0].tzinfo else 0
-        return orjson.loads(orjson.dumps(times, option=zone))
-    if kinds in ({dict}, {list}, {tuple}) and len(set(map(id, source))) == len(source):
-        rows = map(dict.values, source) if dict in kinds else source
-        kinds = set(map(type, chain.from_iterable(rows)))
+    try:
+        if kinds <= _UNCHANGED:
+            orjson.dumps(source)
+            return source.copy()
+        if len(kinds) == 1 and (times := as_datetimes(source)):
+            zone = orjson.OPT_NAIVE_UTC if source[0].tzinfo else 0
+            return orjson.loads(orjson.dumps(times, option=zone))
+        if kinds in _ROWS and len(set(map(id, source))) == len(source):
+            rows = map(dict.values, source) if dict in kinds else source
+            kinds = set(map(type, chain.from_iterable(rows)))
+        options = _options(frozenset(kinds))
+        return options and orjson.loads(orjson.dumps(source, default=_scalar, option=options))
+    except orjson.JSONEncodeError:  # a huge integer, a surrogate or an odd key
+        return None
+
+
+@lru_cache(maxsize=256)
+def _options(kinds: frozenset[type]) -> Optional[int]:
+    """Gives the options under which orjson writes these classes as we do. None if there are none."""
     # Anything deeper may hold shared containers, which orjson would write out without end.
     if not all(map(scalar_form, kinds)):
         return None
     # Of numpy's values, orjson writes only the integers as we do.
     integers = {scalar_form(kind) for kind in kinds if kind.__module__ == "numpy"} == {int}
-    options = _HAND_OVER | (orjson.OPT_SERIALIZE_NUMPY if integers else 0)
-    try:
-        return orjson.loads(orjson.dumps(source, default=_scalar, option=options))
-    except orjson.JSONEncodeError:  # a huge integer, a surrogate or an odd key
-        return None
+    return _HAND_OVER | (orjson.OPT_SERIALIZE_NUMPY if integers else 0)
 
 
 def _scalar(value: Any) -> Scalar:
