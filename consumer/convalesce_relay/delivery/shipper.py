@@ -41,7 +41,9 @@ _PREPARED_BYTES = 10_000_000
 _PREPARE_SECONDS_A_STEP = 0.1
 _PENDING_SECONDS = 0.02
 # An attempt also names records that wait, so that a backlog needs one write for many requests.
-_ATTEMPT_AHEAD = 2_000
+# It names few at first, and more while they get through, so that an outage names no more than left.
+_MOST_AHEAD = 2_000
+_AHEAD_GROWTH = 4
 
 
 class _State(Enum):
@@ -60,9 +62,12 @@ class _StoredAttempt(NamedTuple):
     revision: int = 0
     expires_at: float = -math.inf
 
+    def is_valid(self, revision: int, now: float) -> bool:
+        return revision == self.revision and now < self.expires_at
+
     def allowed(self, batch: Sequence[Item], revision: int, now: float) -> Sequence[Item]:
         """Gives the part of a batch, from its start, that may be sent."""
-        if revision != self.revision or now >= self.expires_at:
+        if not self.is_valid(revision, now):
             return ()
         if batch[0].record.offset in self.offsets and batch[-1].record.offset in self.offsets:
             return batch
@@ -227,7 +232,9 @@ class Shipper:
         self._start(partition, send, partial(self._after_sending, batch, now))
 
     def _store_attempt(self, partition: _Partition, now: float) -> None:
-        records, revision = partition.queue.next_records(_ATTEMPT_AHEAD), partition.revision
+        revision, last = partition.revision, partition.attempt
+        used_up = len(last.offsets) if last.is_valid(revision, now) else 0
+        records = partition.queue.next_records(min(_AHEAD_GROWTH * used_up, _MOST_AHEAD))
         attempt = Attempt(partition.number, time.time(), revision, records, partition.topic_id)
         offsets = frozenset([record.offset for record in records])
         stored = _StoredAttempt(offsets, revision, now + ATTEMPT_SECONDS)

@@ -302,7 +302,7 @@ def test_requests_stay_under_the_size_limit():
 
 
 def test_more_partitions_than_slots_take_turns():
-    rig = Rig([1000] * 6, requests_in_flight=2).run(7.5)
+    rig = Rig([1000] * 6, requests_in_flight=2).run(9.75)
     assert all(450 <= position <= 550 for position in rig.positions)
 
 
@@ -358,4 +358,9 @@ def test_nothing_is_sent_until_an_attempt_is_stored_and_a_backlog_needs_few():
     assert (rig.requests, rig.shipper.holds.problems) == ([], ("no receipts today",))
     rig.attempt_problem = None
     rig.run(120)
-    assert (len(rig.accepted), len(rig.attempts), rig.shipper.holds.problems) == (3_000, 2, ())
+    assert (len(rig.accepted), len(rig.attempts), rig.shipper.holds.problems) == (3_000, 4, ())
+
+
+def test_in_an_outage_attempts_name_only_what_was_tried():
+    rig = Rig([3_000], failing(NotNow("503"))).run(600)
+    assert {place for _, place in rig.attempted_at} == {(0, offset) for offset in range(50)}
