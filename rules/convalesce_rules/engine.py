@@ -22,6 +22,7 @@ from convalesce_rules.redaction.routes import needs_walk
 from convalesce_rules.text.spans import DEFAULT_PERSONAL_KINDS, PERSONAL_KINDS
 
 if TYPE_CHECKING:
+    from convalesce_rules.detectors import Suspects
     from convalesce_rules.environment import SettingsRules
     from convalesce_rules.observers import Observer
     from convalesce_rules.policy.model import Policy
@@ -76,7 +77,7 @@ class Rules:
             )
 
         @cache
-        def walker() -> Callable[[Json, bytes, set[Any]], None]:
+        def walker() -> Callable[[Json, bytes, Suspects], None]:
             # A host whose results are all clean never pays for importing the walk.
             from convalesce_rules.redaction.decision import decide
             from convalesce_rules.redaction.scope import Setup
@@ -139,7 +140,7 @@ class Rules:
     def _walk(self, document: Json, text: bytes) -> bool:
         """Walks a document if it needs that, and tells whether it did. `text` is its JSON."""
         suspects = self._masker.suspects(text, document)
-        if not (self._always_walks or suspects or needs_walk(document, self._masker.kinds)):
+        if not (self._always_walks or suspects.values or needs_walk(document, self._masker.kinds)):
             return False
         try:
             self._walker()(document, text, suspects)

@@ -281,7 +281,7 @@ def test_names_that_are_made_from_a_credentials_column_are_withheld_by_default(k
 
 def test_an_error_is_read_though_nothing_in_its_document_shows_a_cue():
     document = checkpoint(suite(errored("refused {'token': 'letmein'}")))
-    assert not Detectors().suspects(orjson.dumps(document))
+    assert not Detectors().suspects(orjson.dumps(document)).values
     assert "letmein" not in json.dumps(applied(DEFAULTS, document))
 
 

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from convalesce_rules import MASK_ALL, Rules, split, validations
+from convalesce_rules.detectors import Suspects
 from convalesce_rules.document.markers import scalars_in
 from convalesce_rules.redaction.handlers.envelope import FIELD_NAMES
 from convalesce_rules.redaction.masker import Masker
@@ -257,7 +258,7 @@ def test_the_two_routes_agree(document):
     """If every string is a suspect, nothing passes as its bytes, and no part is skipped."""
     for rules in (*SCANNING, EVERY[-2]):
         quick = orjson.loads(rules.apply_json(orjson.dumps(document)))
-        with patch.object(Masker, "suspects", return_value=scalars_in(document)):
+        with patch.object(Masker, "suspects", return_value=Suspects(scalars_in(document), set())):
             walked = applied(rules, document)
         assert quick["payload"] == walked["payload"]
         assert declared(quick) == declared(walked)

@@ -11,6 +11,12 @@ Most patterns see `folded` text, which is in lower case and keeps every offset.
 """
 
 from convalesce_rules.detectors.escapes import has_escapes
-from convalesce_rules.detectors.masking import Detectors, binds_credential, ids_among, names_in
+from convalesce_rules.detectors.masking import (
+    Detectors,
+    Suspects,
+    binds_credential,
+    ids_among,
+    names_in,
+)
 
-__all__ = ["Detectors", "binds_credential", "has_escapes", "ids_among", "names_in"]
+__all__ = ["Detectors", "Suspects", "binds_credential", "has_escapes", "ids_among", "names_in"]

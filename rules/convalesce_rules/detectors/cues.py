@@ -1,4 +1,4 @@
-"""Lists the cue of every detector. See `prefilter.Cue` for the text that these patterns see.
+"""Lists the cue of every detector. See `scanners.Cue` for the text that these patterns see.
 
 A cue that is too wide only costs time. One that is too narrow keeps its detector from running, and
 so lets a value through.
@@ -7,10 +7,12 @@ so lets a value through.
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from convalesce_rules.detectors.escapes import BASE64_STARTS
-from convalesce_rules.detectors.prefilter import Cue
+from convalesce_rules.detectors.harmless import without_harmless_names
+from convalesce_rules.detectors.scanners import NOT_ASCII, Cue, Gate
 from convalesce_rules.detectors.token_formats import FORMATS, PATTERNS, TokenFormat
 from convalesce_rules.text import names
 from convalesce_rules.text.randomness import GENERATED_PATTERN
@@ -82,42 +84,60 @@ _AFTER_A_COLON = (
     r" *(?::|\xef\xbc\x9a)(?:  [^ ']| *[\[{(|>]"  # A list, a dict or a block of YAML
     rf"""|[^'",]*{_RANDOM}| *[bu]?'(?:[^'"]|'[a-z0-9])*(?:{_RANDOM}|\x01))"""
 )
+# Any mark, unless it only ends a clause.
+_MARK = r"""(?: +[^ "a-z0-9+/]|[^ "a-z0-9+/,.;!?]|[,.;!?]+[^ ",.;!?])"""
 # A credential's name needs only a mark after it, or a word that may be a password.
 _ANY_VALUE = (
-    rf"""(?:{_LISTED}|{_IN_CODE}|{_LINK}(?: *[^ "a-z0-9+/]|{_IN_A_SENTENCE}"""
+    rf"""(?:{_IN_CODE}|{_LINK}(?:{_MARK}|{_IN_A_SENTENCE}"""
     r"""| +[^ "]*(?:[a-z][^ "]*[0-9]|[0-9][^ "]*[a-z])))"""
 )
+_AMBIGUOUS_NAMES = rf"{names.AMBIGUOUS_NAMES}|(?:{names.LEADING_NAMES})_[a-z0-9][\w-]*"
 
-CREDENTIAL_NAME = Cue(
-    f"{_name(names.CREDENTIAL_NAMES)}{_ANY_VALUE}|fs{_SEPARATOR}azure[^a-z0-9]",
-    *names.STEMS,
-    "azure",
-)
-FOREIGN_NAME = Cue(
-    _foreign_name, *names.ASCII_PASSWORD_STEMS, hint=r"[\x80-\xff]", gate=_foreign_gate
-)
+
+def _named_value() -> str:
+    return (
+        f"{_name(names.CREDENTIAL_NAMES)}{_ANY_VALUE}|fs{_SEPARATOR}azure[^a-z0-9]"
+        # An ambiguous name is in much ordinary text, so its cue includes the look of its value.
+        f"|{_name(_AMBIGUOUS_NAMES, _WITHIN_A_KEY)}"
+        f"(?:{_IN_CODE}|{_LINK}(?:{_IN_A_SENTENCE}|{_AFTER_A_COLON}))"
+        f"""|{_START}pass{_QUOTE} *:|cookie[^:"]*:[^",]*=|{_COMPARED_TO_A_NAME}"""
+    )
+
+
+def _listed_name() -> str:
+    every = f"{_name(names.CREDENTIAL_NAMES)}|{_name(_AMBIGUOUS_NAMES, _WITHIN_A_KEY)}"
+    return f"(?:{every})(?:{_LISTED})"
+
+
+def _name_gate() -> str:
+    """Matches the last word of any name: `token`, and not `access_token` and `api_token`."""
+    every = "".join(f"|{names.CREDENTIAL_NAMES}|{names.AMBIGUOUS_NAMES}".split())
+    endings = re.sub(r"(?<=\|)\(\?:(?:[^()]|\([^()]*\))*\)_", "", every)[1:]
+    starts = names.as_pattern(f"{names.LEADING_NAMES}|fs_azure|cookie", _SEPARATOR)
+    return f"{_name(endings)}[^a-z0-9]|{starts}|{_COMPARED_TO_A_NAME}"
+
+
+_COMPARED_TO_A_NAME = r"'[ )]*(?:as |[!<>=]+)[ ']*[\w.]*(?:token|key|salt|auth|sig|cookie|cred)"
+_NAME_GATE = Gate(_name_gate, rewrite=without_harmless_names)
+NAMED_VALUE = Cue(_named_value, *names.STEMS, "azure", gate=_NAME_GATE)
+LISTED_NAME = Cue(_listed_name, *names.STEMS, gate=_NAME_GATE)
+FOREIGN_NAME = Cue(_foreign_name, *names.ASCII_PASSWORD_STEMS, NOT_ASCII, gate=Gate(_foreign_gate))
 # A query loses its literals if it names a credential anywhere, whatever follows the name.
-NAME_IN_QUERY = Cue(
-    r'(?:select|where)[ (*][^"]*(?:pass|pw|psw|secret|[a-z]_?(?:token|key)|cred|cv[vc]|jwt|auth)',
-    *("select", "where"),
-    gate="(?:select|where)[ (*]",
+_QUERY, _STEM = (
+    "(?:select|where)[ (*]",
+    "pass|pw|psw|secret|[a-z]_?(?:token|key)|cred|cv[vc]|jwt|auth",
 )
-# An ambiguous name is in much ordinary text, so its cue includes the look of its value.
-AMBIGUOUS_NAME = Cue(
-    _name(rf"{names.AMBIGUOUS_NAMES}|(?:{names.LEADING_NAMES})_[a-z0-9][\w-]*", _WITHIN_A_KEY)
-    + f"(?:{_LISTED}|{_IN_CODE}|{_LINK}(?:{_IN_A_SENTENCE}|{_AFTER_A_COLON}))"
-    + f"""|{_START}pass{_QUOTE} *:|cookie[^:"]*:[^",]*="""
-    + r"|'[ )]*(?:as |[!<>=]+)[ ']*[\w.]*(?:token|key|salt|auth|sig|cookie|cred)",
-    *names.STEMS,
-)
+NAME_IN_QUERY = Cue(f'{_QUERY}[^"]*(?:{_STEM})', "select", "where", gate=Gate(_QUERY, _STEM))
 ADDRESS_WORDS = "host|server|endpoint|dbname|accountname|driver|uid|data source"
 """An ambiguous name that stands near one of these is an option of a connection."""
 _OPTION = "(?:token|cookies?|credentials?|auth[a-z]*|sig[a-z]*|sas|[a-z]_?key)(?: ?')?:"
 _ADDRESS = f"(?:{ADDRESS_WORDS})(?:=| ?':)"
 OPTION_NAME = Cue(
-    f'{_ADDRESS}[^"]*{_OPTION}|{_OPTION}[^"]*{_ADDRESS}', *ADDRESS_WORDS.split("|"), gate=_ADDRESS
+    f'{_ADDRESS}[^"]*{_OPTION}|{_OPTION}[^"]*{_ADDRESS}',
+    *ADDRESS_WORDS.split("|"),
+    gate=Gate(_ADDRESS, _OPTION),
 )
-NAMES = frozenset({CREDENTIAL_NAME, FOREIGN_NAME, AMBIGUOUS_NAME, OPTION_NAME})
+NAMES = frozenset({NAMED_VALUE, LISTED_NAME, FOREIGN_NAME, OPTION_NAME})
 
 # Syntax that holds a credential.
 
@@ -136,7 +156,7 @@ USERINFO = Cue(
     r'://[^"/?#:]*(?::[^"]*?)?@|:[^ "@]+@|@(?://|\(description|[\w.-]+:[0-9])|jdbc:oracle:',
     "@",
     # A cell that is only an e-mail address does not pass it.
-    gate=r'[^"\w.+-][\w.+-]*@|@(?://|\(|[\w.-]+:[0-9])|jdbc:oracle:',
+    gate=Gate(r'[^"\w.+-][\w.+-]*@|@(?://|\(|[\w.-]+:[0-9])|jdbc:oracle:'),
 )
 BASE64 = Cue(rf"[^\w+/-](?-i:{BASE64_STARTS})[\w+/-]{{8}}", "eyj", "ewo", "ew0k", "ls0t")
 PGPASS = Cue(r':(?:543[2-9]|6432|\*):[^ ":]+:[^ ":]+:', ":543", ":6432", ":*:")
@@ -163,28 +183,43 @@ BASIC = Cue(r"basic +[a-z0-9+/]{4}", "basic ")
 PRIVATE_KEY = Cue("private key(?: block)?-----|private-lines: ", "private")
 JWT = Cue(r"eyj[\w-]{8,}\.", "eyj")
 DOTTED_TOKEN = Cue(r"\.[\w-]{6}\.[\w-]{27}", ".")
-PREFIXED_TOKEN = Cue("_[0-9a-f]*[g-z][a-z0-9]{27}", hint="_[a-z0-9]{28}")
+PREFIXED_TOKEN = Cue("_[0-9a-f]*[g-z][a-z0-9]{27}")
 
 
-def _token(token: TokenFormat) -> str:
-    marker = re.escape(token.marker)
-    marker = marker if token.matches_any_case else f"(?-i:{marker})"
-    return f"{marker}{token.alphabet}{{{min(token.after, 20)}}}"
-
-
-def _token_cue(token: TokenFormat) -> Cue:
+def _token_shape(token: TokenFormat) -> tuple[str, str]:
+    """Gives the patterns of what stands before a token's marker, and after it."""
     # Counting what stands before a marker multiplies RE2's states, so only a weak one does that.
-    lead = token.alphabet * 2 if token.after == 1 else "" if token.before else _START
-    return Cue(partial(_token, token), token.marker.lower(), lead=lead)
+    before = token.alphabet * 2 if token.after == 1 else "" if token.before else _START
+    return before, f"{token.alphabet}{{{min(token.after, 20)}}}"
 
 
-TOKENS = {_token_cue(token): token for token in FORMATS}
+def _tokens(tokens: Sequence[TokenFormat]) -> str:
+    """Writes the pattern of some tokens that have the same shape."""
+    before, after = _token_shape(tokens[0])
+    markers = sorted(
+        re.escape(token.marker) if token.matches_any_case else f"(?-i:{re.escape(token.marker)})"
+        for token in tokens
+    )
+    return f"{before}(?:{'|'.join(markers)}){after}"
+
+
+def _token_cues() -> Iterator[tuple[Cue, TokenFormat]]:
+    by_shape: dict[tuple[str, str], list[TokenFormat]] = {}
+    for token in FORMATS:
+        by_shape.setdefault(_token_shape(token), []).append(token)
+    for alike in by_shape.values():
+        gate = Gate(partial(_tokens, alike))
+        for token in alike:
+            yield Cue(partial(_tokens, [token]), token.marker.lower(), gate=gate), token
+
+
+TOKENS = dict(_token_cues())
 TOKEN_PATTERNS = {
-    Cue(f"(?-i:{pattern})", *words, lead=_START): pattern for words, pattern in PATTERNS.values()
+    Cue(f"{_START}(?-i:{pattern})", *words): pattern for words, pattern in PATTERNS.values()
 }
 
 CREDENTIALS = (
-    *(CREDENTIAL_NAME, FOREIGN_NAME, AMBIGUOUS_NAME, OPTION_NAME, SQL_PHRASE, STATEMENT, USERINFO),
+    *(NAMED_VALUE, LISTED_NAME, FOREIGN_NAME, OPTION_NAME, SQL_PHRASE, STATEMENT, USERINFO),
     *(
         BASE64,
         PGPASS,
@@ -231,13 +266,13 @@ PERSONAL_NAMES = {
     kind: Cue(rf"{name}(?:{_LISTED}|(?: ?')? *[:=])", *words)
     for kind, (name, *words) in names.PERSONAL_NAMES.items()
 }
+MENTIONS = frozenset({LISTED_NAME, *PERSONAL_NAMES.values()})
+"""The cues of a name that no value follows. It can only name other values of a structure."""
 PERSONAL = {
     "card": Cue(
         rf"{_NUMBER_START}(?:{ISSUED_CARDS})(?:[^0-9]|$)|{_START}{_CARD_GROUPS}"
         rf'|(?:{CARD_WORDS}|%b)(?:(?:[^"0-9a-z]|n[a-z]|i[ds])[^"0-9]{{0,24}})?'
         rf"(?:[0-9]{{12}}|{_CARD_GROUPS})|{_START}[0-9]\.[0-9]+e\+?1[1-5]",
-        hint=r"\d(?<!\d\d)(?:(?<!\d\.\d)\d{11}|\.\d+e"
-        r'|\d{3}(?:[^0-9a-z"]{1,3}\d{3,6}){2}[^0-9a-z])',
     ),
     # Base 64 mixes its cases. A digest starts with the letters a to f, and the IBANs of those
     # countries go on with eight digits.
@@ -249,8 +284,6 @@ PERSONAL = {
     "ssn": Cue(
         rf"(?:{_START}|ssn)[0-9]{{3}}{_GAP}[0-9][0-9]{_GAP}[0-9]{{4}}[^0-9]"
         rf'|(?:{SSN_WORDS})[^"0-9]{{0,32}}[0-9](?:(?:{_GAP}|/)?[0-9]){{6}}',
-        *("ssn", "ss#", "social", "tax"),
-        hint=r"\d{3}\W{1,3}\d\d\W{1,3}\d{4}(?!\d)",
     ),
     "email": Cue(r'[^ "] ?@ ?[^ "]| ?[\[(]at[\])]', "@", "at]", "at)"),
     "phone": Cue(

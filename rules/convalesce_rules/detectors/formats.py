@@ -26,6 +26,7 @@ from convalesce_rules.detectors.escapes import (
     TooMuchToDecode,
     is_percent_encoded,
 )
+from convalesce_rules.detectors.harmless import may_have_brackets
 from convalesce_rules.text.spans import MASK, Range, contains_any, lazy
 
 # One value of a query string, or one word: group 1 of `name=a%20b`.
@@ -71,7 +72,7 @@ class _Container:
 def structures_in(text: str) -> list[Any]:
     """Gives what each format makes of a text. Several may apply, as to a link inside JSON."""
     found = []
-    if contains_any(text, "{[(\"'") or text.count("=") + text.count(": ") > 1:
+    if may_have_brackets(text):
         found.append(_brackets(text))
     if "=" in text:
         found += _forms(text)

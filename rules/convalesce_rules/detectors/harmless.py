@@ -1,7 +1,7 @@
-"""Rewrites everyday uses of `key`, `token` and `password`, so that they show no cue.
+"""Recognises harmless text that would show a cue: masks, everyday keys, and plain sentences.
 
-These are common in cells, and far quicker to clear than to decode. The rewritten text serves only
-to look for cues: whatever else it holds shows its own.
+These are common in cells, and far quicker to clear than to decode. A rewritten text serves only
+to look for cues: whatever else it holds shows its own. See `scanners.Cue` for flat JSON.
 """
 
 from __future__ import annotations
@@ -15,46 +15,86 @@ from convalesce_rules.text.spans import lazy
 
 _SURROGATE_FIELD = lazy(rf"""(ey(?<=[kK]ey)['"]: ?['"])(?:{SURROGATE})(?=['"])""")
 
+_STAR, _AT = b"*@"
+# A mask that is a whole value. The relay meets each mask that a host made. A value may go on in an
+# indented line, or up to a `;`.
+_WHOLE_MASK = lazy(rb"""\*\*\*(?=["@]| '[,}]| (?!'|  |[^";=]*;)|[;&]\w+=)""")
+# The sign before a mask, with the name's last letter: `password` shows a cue whatever follows it.
+_SIGN_OF_MASK = lazy(
+    rb"""(?xi) (?: (?<=or)d | [nty] | (?<=[a-z]) )
+    (?: (?:=|:[ ]|[ ]':[ ]?[ ]') (?:bearer[ ]|basic[ ])? | (?<=bearer)[ ] ) \Z"""
+)
+_LONGEST_SIGN = 20
+
+_QUOTE = rb"(?:[ ]?')"
 # A short word or number, or a few that are kept apart. In a link, anything else is masked.
-_PLAIN = r"(?![\w.-]{16})(?:[A-Za-z]+|[0-9]+)(?:[_.-](?:[A-Za-z]+|[0-9]+))*"
-_NEXT_LINE = r"\r?\n(?:[ -]*[\w-]+:\s|\Z)|\Z"
-_ORDINARY_FIELD = lazy(
-    rf"""[kK]ey(?<![^ \n'"?&{{(][kK]ey)
-         (?= ['"]?:[ ]?['"](?P<quoted>[^'"\\%&+\n]*)['"](?:[,}}]|{_NEXT_LINE})  # JSON, a repr
-           | :[ ](?P<yaml>{_PLAIN})(?:{_NEXT_LINE})
-           | =['"](?P<attribute>{_PLAIN})['"](?:[ ]?/?>|[ ][\w:-]+=|[,)]|\Z)  # XML, a call
-           | =(?P<form>{_PLAIN})(?:(?:&|,?[ ])\w+=|\Z)  # A form, a link, a log line
-           | (?:(?<=,[ ]key)|(?<=(?i:select)[ ]key))[ ](?i:from)[ ]\w )  # A query's last column
-       | [tT]oken(?<=['"][tT]oken)(?=['"]:[ ]?['"](?P<token>[^'"\\%&+]*)['"][,}}])""",
-    re.VERBOSE,
+_PLAIN = rb"(?![\w.-]{16})(?:[A-Za-z]+|[0-9]+)(?:[_.-](?:[A-Za-z]+|[0-9]+))*"
+_NEXT_LINE = rb'[ ][ ][ -]*[\w-]+:[ ]|(?:[ ][ ])*"'
+# It starts within `key`, since `re` finds fixed letters far sooner than a choice of them.
+_ORDINARY_KEY = lazy(
+    rb"""(?x) ey(?<=[ '"?&{(][kK]ey)
+      (?= %(quote)b?:[ ]?%(quote)b(?P<quoted>[^'"\x01%%&+]*)'(?:[,}]|%(line)b)  # JSON, a repr
+        | :[ ](?P<yaml>%(plain)b)(?:%(line)b)
+        | =%(quote)b(?P<attribute>%(plain)b)%(quote)b(?:[ ]?/?>|[ ][\w:-]+=|[,)"])  # XML, a call
+        | =(?P<form>%(plain)b)(?:(?:&|,?[ ])\w+=|")  # A form, a link, a log line
+        | (?:(?<=,[ ]key)|(?<=(?i:select)[ ]key))[ ](?i:from)[ ]\w )  # A query's last column
+    """
+    % {b"quote": _QUOTE, b"plain": _PLAIN, b"line": _NEXT_LINE}
 )
-# A noun that ends a clause, after which the sentence goes on in words: it announces no value.
-_END_OF_CLAUSE = lazy(
-    r"""password(?:(?<=[ ]my[ ].{8})|(?<=[ ](?:the|his|her|our)[ ].{8})|(?<=[ ]your[ ].{8}))
-        (?=[,.!?][ ][A-Za-z]+[ ][a-z]+[ ,.])""",
-    re.VERBOSE,
-)
+# Only a word of at least 12 letters shows a cue here.
+_ORDINARY_TOKEN = lazy(rb"oken(?<='[tT]oken)(?= ?': {0,2}'[a-z]{12,15} ?'[,}])")
 _LONGEST_START_OF_NAME = 24
+
+# A bracket, a string's opening quote, or parentheses that are nested or hold a sign or an option.
+_BRACKET = lazy(
+    r"""(?s)[{\["'(](?:(?<=[{\["])|(?<=')(?<![^\W_buBU]')|(?<=\()(?:.*\(|[^)]*[:=-]))"""
+)
+_MARK_OF_A_FORMAT = lazy(r"[=<\n\r]|\A-")
+
+
+def may_have_brackets(text: str) -> bool:
+    """Tells whether a text may be JSON, a repr or a row of `name=value` pairs."""
+    return text.count("=") + text.count(": ") > 1 or bool(_BRACKET().search(text))
+
+
+def is_sentence(text: str) -> bool:
+    """Tells a text that spells no structure, so that a name in it can name nothing else."""
+    return not (_MARK_OF_A_FORMAT().search(text) or may_have_brackets(text))
 
 
 def without_surrogate_keys(text: str) -> str:
     """Empties each `"key": "<digest>"` in JSON or a repr. The name rule spares them in a cell."""
-    return _SURROGATE_FIELD().sub(itemgetter(1), text)
+    return _SURROGATE_FIELD().sub(itemgetter(1), text) if "ey" in text else text
 
 
-def without_harmless_names(text: str) -> str:
-    """Renames a name that stands alone and has no value, or one that is no credential."""
-    return _END_OF_CLAUSE().sub("name", _ORDINARY_FIELD().sub(_renamed, text))
+def without_masks(flat: bytes) -> bytes:
+    """Makes `password=***` and `user:***@host` look like words, since they hide nothing more."""
+    if (first := flat.find(_STAR)) == -1:
+        return flat
+    blanked = bytearray(flat)
+    for mask in _WHOLE_MASK().finditer(flat, first, flat.find(b'"', flat.rfind(_STAR)) + 1):
+        start, end = mask.span()
+        if flat.startswith(b":***@", start - 1):
+            blanked[start - 1 : end + 1] = b":qqq/"
+        elif flat[end] != _AT and (
+            sign := _SIGN_OF_MASK().search(flat, start - _LONGEST_SIGN, start)
+        ):
+            blanked[sign.start() : end] = b"q" * (end - sign.start())
+    return bytes(blanked)
 
 
-def _renamed(field: re.Match[str]) -> str:
-    if field.lastgroup and looks_random(field[field.lastgroup]):
-        return field[0]
-    if field.lastgroup == "token":
-        return "author"  # This shows a cue only beside an address, where any token is masked.
-    before = field.string[max(0, field.start() - _LONGEST_START_OF_NAME) : field.start()]
+def without_harmless_names(flat: bytes) -> bytes:
+    """Misspells a `key` or a `token` that stands alone, and whose value is no credential."""
+    return _ORDINARY_TOKEN().sub(b"akes", _ORDINARY_KEY().sub(_misspelt, flat))
+
+
+def _misspelt(key: re.Match[bytes]) -> bytes:
+    if key.lastgroup and looks_random(key[key.lastgroup].decode(errors="replace").rstrip()):
+        return key[0]
+    before = key.string[max(0, key.start() - _LONGEST_START_OF_NAME) : key.start() - 1]
+    if not before.endswith(b" "):
+        return b"in"
     # In `api key` it ends a longer name, and after `;` its value may hold spaces.
-    is_continued = before.endswith(" ") and (
-        before.rstrip().endswith(";") or secrecy(f"a {before}key") is not Secrecy.ORDINARY
-    )
-    return field[0] if is_continued else "name"
+    words = before.rpartition(b'"')[2].decode(errors="replace")
+    is_continued = words.rstrip().endswith(";") or secrecy(f"a {words}key") is not Secrecy.ORDINARY
+    return key[0] if is_continued else b"in"

@@ -10,8 +10,9 @@ from urllib.parse import quote, quote_plus
 
 from convalesce_rules.detectors import cues
 from convalesce_rules.detectors.escapes import LONGEST_DECODED, TooMuchToDecode
-from convalesce_rules.detectors.harmless import without_harmless_names, without_surrogate_keys
-from convalesce_rules.detectors.prefilter import Cue, Prefilter, literal_cue
+from convalesce_rules.detectors.harmless import is_sentence, without_surrogate_keys
+from convalesce_rules.detectors.prefilter import Prefilter, literal_cue
+from convalesce_rules.detectors.scanners import Cues
 from convalesce_rules.text.names import (
     STEMS,
     Secrecy,
@@ -39,8 +40,7 @@ Replace = Callable[[str, str], "str | None"]
 # Anything shorter turns up by chance, and masking it would both damage text and give it away.
 _SHORTEST_OWN_SECRET = 8
 _ROUNDS = 4
-# Whatever is found in prose is found in a message too.
-_SYNTAXES_OF_SUSPECTS = (Syntax.CELL, Syntax.MESSAGE, Syntax.SQL)
+_SYNTAXES = tuple(Syntax)
 # In these syntaxes one of these marks is reason enough to look closer, with no cue.
 _MARKS = {
     Syntax.MESSAGE: STEMS,
@@ -62,10 +62,22 @@ _MARGIN = 4_000
 # inside one.
 _LITERALS = lazy(r"""\A[^\n]*['"]|['"][^\n]*['"]|\[parameters: [^\n]*""")
 
+_FEW = 4
 _LONGEST_CLEARED_AT_ONCE = 40
 _LONGEST_REMEMBERED = 32_768
 _REMEMBERED_CHARACTERS = 1_000_000
 _CHARACTERS_FOR_AN_ITEM = 128
+
+
+class Suspects(NamedTuple):
+    """The values of a document that need a closer look."""
+
+    values: set[Any]
+    """Every string that `mask` would change as a cell, prose or SQL, every string that is no
+    ordinary name, and every number that is a card. A message is among them unless all it holds is
+    a plain word under an ambiguous name."""
+    mentions: set[str]
+    """Those that `mask` leaves as they are in a cell. They matter only as names."""
 
 
 class _SearchResult(NamedTuple):
@@ -91,6 +103,7 @@ class Detectors:
         # A result repeats each failing value. Under None are the texts that `suspects` has cleared.
         self._known: dict[tuple[str, Syntax | None, str], _SearchResult] = {}
         self._remembered = 0
+        self._latest_cues: dict[str, Cues] = {}
 
     def find(self, text: str, syntax: Syntax = Syntax.PROSE) -> list[Span]:
         """Gives the spans to mask, in order and apart. A very long message may lose its middle."""
@@ -139,46 +152,33 @@ class Detectors:
     def has_own_secret(self, text: str) -> bool:
         return text.strip() in self._own or contains_any(text, self._spellings)
 
-    def suspects(self, document: bytes) -> set[str]:
-        """Gives the values of a JSON document that need a closer look; none if it is clean.
-
-        They include every string that `mask` would change as a cell, prose or SQL, every string
-        that is no ordinary name, and the `str` of every number that is a card. A message
-        is among them unless all it holds is a plain word under an ambiguous name.
-        """
-        suspects: set[str] = set()
-        for value in self._candidates(document):
-            if not isinstance(value, str):
-                if self.is_card(value):
-                    suspects.add(str(value))
-            elif _is_long_number(value) and not self.has_own_secret(value):
-                if self.is_card(int(value)):
-                    suspects.add(value)
+    def suspects(self, document: bytes) -> Suspects:
+        """Picks out the values of a JSON document that need a closer look."""
+        strings, numbers = self._prefilter.candidates(document)
+        self._latest_cues = strings
+        suspects: set[Any] = {int(number) for number in numbers if self.is_card(number)}
+        mentions = set()
+        for text, found in strings.items():
+            if _is_long_number(text) and not self.has_own_secret(text):
+                if self.is_card(int(text)):
+                    suspects.add(text)
             # Once the document must be walked, to look closer here would be to look twice.
-            elif (value, None, "") not in self._known and (suspects or not self._is_clean(value)):
-                suspects.add(value)
-        return suspects
-
-    def _candidates(self, document: bytes) -> list[Any]:
-        """Lists the values that show a cue, but not texts that do so only for a harmless name."""
-        values = self._prefilter.candidates(document)
-        renamed = {
-            text: plain
-            for text in values
-            if isinstance(text, str)
-            and len(text) > _LONGEST_CLEARED_AT_ONCE
-            and (plain := without_harmless_names(text)) != text
-            and not self.has_own_secret(text)
-        }
-        showing = self._prefilter.strings_with_cues(renamed.values()) if renamed else set()
-        return [value for value in values if value not in renamed or renamed[value] in showing]
+            elif (text, None, "") not in self._known and (
+                suspects or not self._is_clean(text, is_one_of_few=len(strings) <= _FEW)
+            ):
+                suspects.add(text)
+                if _is_mention(text, found):
+                    mentions.add(text)
+        return Suspects(suspects, mentions)
 
     def _findings(self, text: str, syntax: Syntax, announced: str = "") -> _SearchResult:
         if known := self._known.get((text, syntax, announced)):
             return known
         plain = without_surrogate_keys(text) if syntax is Syntax.CELL else text
-        is_rewritten = plain != text and not self.has_own_secret(text)
-        found = self._prefilter.cues_in(without_harmless_names(plain) if is_rewritten else text)
+        if plain != text and not self.has_own_secret(text):
+            found = self._prefilter.cues_in(plain)
+        else:
+            found = self._latest_cues.get(text) or self._prefilter.cues_in(text)
         if syntax is Syntax.MESSAGE and len(text) > LONGEST_DECODED:
             if found <= {cues.STATEMENT}:
                 return _NOTHING
@@ -188,11 +188,10 @@ class Detectors:
         self._remember(text, syntax, announced, findings)
         return findings
 
-    def _search(
-        self, text: str, syntax: Syntax, found: set[Cue], announced: str = ""
-    ) -> _SearchResult:
-        if not (
-            found or announced or (syntax in _MARKS and contains_any(text.lower(), _MARKS[syntax]))
+    def _search(self, text: str, syntax: Syntax, found: Cues, announced: str = "") -> _SearchResult:
+        has_mark = syntax in _MARKS and contains_any(text.lower(), _MARKS[syntax])
+        if not (announced or has_mark) and (
+            not found or (syntax.is_prose and _is_mention(text, found))
         ):
             return _NOTHING
         from convalesce_rules.detectors.search import Search  # Most hosts never get this far.
@@ -228,19 +227,19 @@ class Detectors:
             spans.append(Span(start, kept + literal.end(), UNREAD))
         return _SearchResult(merge(spans), [*head.named, *tail.named])
 
-    def _is_clean(self, text: str) -> bool:
+    def _is_clean(self, text: str, *, is_one_of_few: bool) -> bool:
         """Tells whether a text that shows a cue holds nothing to mask after all."""
-        is_sensitive = (
-            secrecy(text) is not Secrecy.ORDINARY or kind_announced_by(text) in self._personal
-        )
-        if is_sensitive or ends_in_a_credential(text):
-            return False
         # To clear a text pays only if it comes again, as a name or a query does, and a cell not.
-        has_come_before = any((text, syntax, "") in self._known for syntax in Syntax)
-        if len(text) > _LONGEST_CLEARED_AT_ONCE and not has_come_before:
+        may_be_a_name = is_one_of_few and len(text) <= _LONGEST_CLEARED_AT_ONCE
+        if not (may_be_a_name or any((text, syntax, "") in self._known for syntax in _SYNTAXES)):
             return False
-        # Most texts are cells, and `mask` will then reuse the first of these searches.
-        if any(self._findings(text, syntax).spans for syntax in _SYNTAXES_OF_SUSPECTS):
+        # Most texts are cells, and `mask` will then reuse this search.
+        if self._findings(text, Syntax.CELL).spans or secrecy(text) is not Secrecy.ORDINARY:
+            return False
+        if kind_announced_by(text) in self._personal or ends_in_a_credential(text):
+            return False
+        # Whatever is found in prose is found in a message too.
+        if any(self._findings(text, syntax).spans for syntax in (Syntax.MESSAGE, Syntax.SQL)):
             return False
         self._remember(text, None, "", _NOTHING)
         return True
@@ -278,6 +277,11 @@ def names_in(text: str) -> dict[str, list[str]] | None:
     from convalesce_rules.detectors.structures import names_in
 
     return names_in(text)
+
+
+def _is_mention(text: str, found: Cues) -> bool:
+    """Tells a sentence such as "I forgot my password.", in which a name has no value."""
+    return found <= cues.MENTIONS and is_sentence(text)
 
 
 def _is_long_number(text: str) -> bool:

@@ -22,7 +22,8 @@ from convalesce_rules.detectors.escapes import (
     is_percent_encoded,
 )
 from convalesce_rules.detectors.personal import personal_data
-from convalesce_rules.detectors.prefilter import ESCAPED, Cue, Prefilter
+from convalesce_rules.detectors.prefilter import ESCAPED, Prefilter
+from convalesce_rules.detectors.scanners import Cues
 from convalesce_rules.detectors.structures import DecodedField, Decoder, may_hold_more
 from convalesce_rules.text.names import Context, is_credential, kind_announced_by
 from convalesce_rules.text.spans import (
@@ -62,7 +63,7 @@ class Search:
         self.named: set[str] = set()
         """The values, decoded, that were found because of a name."""
 
-    def run(self, syntax: Syntax, found: set[Cue], announced: str) -> list[Span]:
+    def run(self, syntax: Syntax, found: Cues, announced: str) -> list[Span]:
         """Gives the spans to mask. Raises `TooMuchToDecode` for a text that is past the limits."""
         spans = self._spans(self._text, syntax, found)
         if not announced:
@@ -72,7 +73,7 @@ class Search:
         return merge([*spans, *self._announced(whole, [announced])])
 
     def _spans(
-        self, text: str, syntax: Syntax, found: set[Cue] | None = None, layer: int = 0
+        self, text: str, syntax: Syntax, found: Cues | None = None, layer: int = 0
     ) -> list[Span]:
         """Searches the text, or a value inside it that `layer` decodings have brought out."""
         if (text, syntax) not in self._known:
@@ -87,7 +88,7 @@ class Search:
             self._known[text, syntax] = merge(spans)
         return self._known[text, syntax]
 
-    def _in_query(self, sql: str, found: set[Cue]) -> list[Span]:
+    def _in_query(self, sql: str, found: Cues) -> list[Span]:
         """Searches SQL: for credentials by its grammar, and for anything else as in prose."""
         spans = [one for one in self._spans(sql, Syntax.PROSE, found) if one.kind != CREDENTIAL]
         if ESCAPED in found or not found.isdisjoint(_CREDENTIAL_CUES):
@@ -103,7 +104,7 @@ class Search:
     def _credentials_in_part(self, text: str, syntax: Syntax) -> list[Span]:
         return [span for span in self._spans(text, syntax) if span.kind == CREDENTIAL]
 
-    def _by_patterns(self, text: str, syntax: Syntax, found: set[Cue]) -> list[Span]:
+    def _by_patterns(self, text: str, syntax: Syntax, found: Cues) -> list[Span]:
         spans: list[Span] = []
         if not (syntax.is_prose and found.isdisjoint(_CREDENTIAL_CUES)):
             named, others = credentials(text, syntax, found)
@@ -162,7 +163,7 @@ class Search:
             )
 
 
-def _is_worth_decoding(text: str, syntax: Syntax, found: set[Cue]) -> bool:
+def _is_worth_decoding(text: str, syntax: Syntax, found: Cues) -> bool:
     """Tells whether decoding may show more. YAML folds long lines, which can split a match."""
     may_be_folded = bool(found) and "\n " in text and len(text) <= LONGEST_DECODED
     return may_be_folded or syntax is Syntax.CONNECTION or not found.isdisjoint(_DECODING_CUES)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote
 
 import orjson
 
-from convalesce_rules.detectors import Detectors
+from convalesce_rules.detectors import Detectors, Suspects
 from convalesce_rules.document import markers
 from convalesce_rules.document.levels import COUNT, FINGERPRINT, LEVELS, SEND, SHAPE
 from convalesce_rules.document.markers import Json, scalars_in, text_of
@@ -74,16 +74,15 @@ class Masker:
         self._remembered_match = lru_cache(_REMEMBERED)(self._matches_a_pattern)
         self.public_name = lru_cache(_REMEMBERED)(self._public_name)
 
-    def suspects(self, text: bytes, document: Json) -> set[Any]:
+    def suspects(self, text: bytes, document: Json) -> Suspects:
         """Gives every string and number of a document that shows a cue. `text` is its JSON."""
-        suspects: set[Any] = self._widest.suspects(text)
-        for digits in [s for s in suspects if s[:1].isdigit() and len(s) < 25] if suspects else ():
-            suspects.update(_number(digits))
+        suspects = self._widest.suspects(text)
         # A user's pattern may be anchored, so it is tried on each value and not on the JSON.
         for value in scalars_in(document) if self._patterns else ():
             is_short = len(each := text_of(value)) <= _LONGEST_REMEMBERED
             if (self._remembered_match if is_short else self._matches_a_pattern)(each):
-                suspects.add(value)
+                suspects.values.add(value)
+                suspects.mentions.discard(value)
         return suspects
 
     def mask(
@@ -189,10 +188,3 @@ def _shape_or_fingerprint(key: bytes, value: Any, level: int) -> str:
 def _shape(sign: str) -> str:
     category = unicodedata.category(sign)
     return _SHAPES.get(category) or _SHAPES.get(category[0], sign)
-
-
-def _number(text: str) -> Iterable[float]:
-    try:
-        return [int(text) if text.isdigit() else float(text)]
-    except ValueError:
-        return []

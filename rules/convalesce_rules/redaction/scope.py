@@ -92,6 +92,8 @@ class Scope(NamedTuple):
     setup: Setup
     suspects: set[Any]
     """The only strings and numbers of the document that the detectors need to see."""
+    mentions: set[str]
+    """The suspects that matter only as names, and not as a column's values."""
     repeats: Optional[Repeats]
     """What an earlier walk over the same document hid, and this one hides throughout."""
     received: Collection[str]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from convalesce_rules.detectors import Suspects
 from convalesce_rules.document import markers
 from convalesce_rules.document.declarations import narrowed
 from convalesce_rules.document.expectations import Observed
@@ -43,7 +44,7 @@ _NO_TABLE = Table(_NO_VALIDATION, SelectorNames(), NO_ORIGIN)
 _KWARGS_WITHOUT_IDS = {"checkpoint_result", "action_context"}
 
 
-def walk(setup: Setup, document: Json, text: bytes, suspects: set[Any]) -> None:
+def walk(setup: Setup, document: Json, text: bytes, suspects: Suspects) -> None:
     """Masks and withholds in place, and tells the observer. `text` is the document as it came.
 
     If the walk hides a value that the document still shows elsewhere, the original is walked once
@@ -55,7 +56,7 @@ def walk(setup: Setup, document: Json, text: bytes, suspects: set[Any]) -> None:
     if hidden and (hidden.has_names or hidden.shown_in(shown)):
         document.clear()
         document.update(orjson.loads(text))
-        suspects = suspects | hidden.shown_in(document)
+        suspects = Suspects(suspects.values | hidden.shown_in(document), set())
         scopes = _walk(setup, document, suspects, hidden, Repeats())
     if setup.observer:
         for scope in scopes:
@@ -67,11 +68,12 @@ def walk(setup: Setup, document: Json, text: bytes, suspects: set[Any]) -> None:
 def _walk(
     setup: Setup,
     document: Json,
-    suspects: set[Any],
+    found: Suspects,
     repeats: Repeats | None,
     hidden: Repeats,
 ) -> list[Scope]:
     """Walks once, and gives the scope of each part that it walked, with their logs."""
+    suspects, mentions = found
     chunk, observer = child(document, "chunk"), setup.observer
     min_level = SEND if setup.send_samples else COUNT
     received = {str(each.get("path")) for each in document["excluded"] if type(each) is dict}
@@ -87,8 +89,8 @@ def _walk(
         strictest = min_level or decision.strictest
         check = Check(Observed.ORDER, (), decision.unknown, decision.unknown)
         return Scope(
-            *(setup, suspects, repeats, received, keys, min_level, is_counting, Log(hidden)),
-            *(table, batch, decision, check, strictest, bool(strictest)),
+            *(setup, suspects, mentions, repeats, received, keys, min_level, is_counting),
+            *(Log(hidden), table, batch, decision, check, strictest, bool(strictest)),
         )
 
     scopes = []

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from convalesce_rules.text.randomness import looks_random
 from convalesce_rules.text.spans import lazy
 
 # These patterns see a key in lower case, without its separators.
@@ -117,6 +118,10 @@ def _in_list(items: list[Any]) -> Iterator[NamedValue]:
     if rows:
         yield from _under_header(rows)
         yield from _in_pairs([row for row in rows if len(row) == 2 and isinstance(row[0], str)])
+    # Alone, two names are as likely as a name and its value.
+    is_pair = len(items) == 2 and all(isinstance(item, str) for item in items)
+    if is_pair and looks_random(items[1]):
+        yield NamedValue(items[0], items, 1)
     for slot, flag in enumerate(items[:-1], 1):
         if isinstance(flag, str) and flag.startswith("--") and "=" not in flag:
             yield NamedValue(flag, items, slot)

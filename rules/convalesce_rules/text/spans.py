@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from enum import Enum
 from functools import cache, partial
-from typing import NamedTuple
+from typing import AnyStr, NamedTuple
 
 MASK = "***"
 
@@ -51,7 +51,7 @@ class Syntax(Enum):
         return self is Syntax.CELL or self is Syntax.PROSE
 
 
-def lazy(pattern: str, flags: int = 0) -> Callable[[], re.Pattern[str]]:
+def lazy(pattern: AnyStr, flags: int = 0) -> Callable[[], re.Pattern[AnyStr]]:
     """Gives a function that compiles a pattern on first use, so that importing costs nothing."""
     return cache(partial(re.compile, pattern, flags))
 

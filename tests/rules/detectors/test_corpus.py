@@ -30,4 +30,4 @@ def test_every_format_in_the_table_is_masked_whole(frame):
         text = frame.format(before + token.marker + (after if len(after) > 1 else "7"))
         for syntax in (Syntax.PROSE, Syntax.SQL):
             assert detectors.mask(text, syntax)[0].replace("\\***", "\\n***") == frame.format("***")
-        assert detectors.suspects(as_json([text])) == {text}
+        assert detectors.suspects(as_json([text])).values == {text}

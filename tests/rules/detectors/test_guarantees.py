@@ -71,7 +71,7 @@ def shuffled(chance, *fields):
 def assert_hidden(text, secret):
     masked, _ = DETECTORS.mask(text, Syntax.CELL)
     assert not shows(masked, secret), (text, masked)
-    assert text in DETECTORS.suspects(as_json([text]))
+    assert text in DETECTORS.suspects(as_json([text])).values
     assert DETECTORS.mask(masked, Syntax.CELL)[0] == masked
     return masked
 

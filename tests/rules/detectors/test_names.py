@@ -81,7 +81,7 @@ def test_a_name_is_judged_by_its_end(level):
 def test_the_quick_test_reports_every_name_that_is_not_ordinary():
     names = [name for level in NAMES.values() for name in level]
     expected = {*NAMES[Secrecy.CREDENTIAL], *NAMES[Secrecy.AMBIGUOUS]}
-    assert Detectors().suspects(as_json(dict.fromkeys(names))) >= expected
+    assert Detectors().suspects(as_json(dict.fromkeys(names))).values >= expected
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_a_name_may_say_what_kind_of_number_a_column_holds():
     }
     for kind, names in labels.items():
         assert {name: kind_announced_by(name) for name in names} == dict.fromkeys(names, kind)
-        found = Detectors(PERSONAL_KINDS).suspects(as_json(dict.fromkeys(names)))
+        found = Detectors(PERSONAL_KINDS).suspects(as_json(dict.fromkeys(names))).values
         assert found == set(names if kind else ())
 
 

@@ -134,19 +134,19 @@ def test_a_card_is_found_as_a_number():
     numbers = [int(VISA), float(VISA), int(LONG)]
     others = [int(VISA) + 1, -int(VISA), int(AMEX) + 0.5, float("nan"), float("inf"), True]
     assert [number for number in numbers + others if Detectors().is_card(number)] == numbers
-    assert Detectors().suspects(as_json(numbers + others[:3])) == set(map(str, numbers))
+    assert Detectors().suspects(as_json(numbers + others[:3])).values == set(numbers)
     assert not Detectors(["email"]).is_card(int(VISA))
 
 
-def test_a_columns_label_counts_as_the_word_before_each_value():
-    assert Detectors().mask("219099998", label="ssn") == ("<ssn>", {"ssn"})
-    assert Detectors().mask("19099998", label="ssn")[0] == "<ssn>"
-    assert Detectors().mask("219-099-998", label="ssn")[0] == "<ssn>"
-    assert Detectors(["phone"]).mask("4155550123.0", label="phone")[0] == "<phone>"
-    assert Detectors().mask(UNKNOWN, label="card")[0] == "<card>"
-    assert Detectors().mask("n/a", label="card") == ("n/a", set())
-    assert Detectors().mask("4155550123", label="phone")[0] == "4155550123"
-    assert Detectors(["phone"]).mask("4155550123", label="phone")[0] == "<phone>"
+def test_a_columns_name_counts_as_the_word_before_each_value():
+    assert Detectors().mask("219099998", announced="ssn") == ("<ssn>", {"ssn"})
+    assert Detectors().mask("19099998", announced="ssn")[0] == "<ssn>"
+    assert Detectors().mask("219-099-998", announced="ssn")[0] == "<ssn>"
+    assert Detectors(["phone"]).mask("4155550123.0", announced="phone")[0] == "<phone>"
+    assert Detectors().mask(UNKNOWN, announced="card")[0] == "<card>"
+    assert Detectors().mask("n/a", announced="card") == ("n/a", set())
+    assert Detectors().mask("4155550123", announced="phone")[0] == "4155550123"
+    assert Detectors(["phone"]).mask("4155550123", announced="phone")[0] == "<phone>"
 
 
 def test_a_caller_may_choose_what_stands_for_personal_data_but_not_for_a_credential():

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from convalesce_rules.detectors import Detectors, cues
+from convalesce_rules.detectors import Detectors, cues, masking, scanners
 from convalesce_rules.detectors import prefilter as prefilters
 from convalesce_rules.text.names import Secrecy, secrecy
 from convalesce_rules.text.spans import PERSONAL_KINDS, Syntax, substitute
@@ -38,10 +38,11 @@ WRITERS = [
 ]
 
 
-@pytest.fixture(params=["re", "RE2"], scope="module")
+@pytest.fixture(params=["words", "set"], scope="module")
 def detectors(request):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(prefilters, "_BYTES_BEFORE_RE2", 0 if request.param == "RE2" else 1e99)
+        patch.setattr(prefilters, "_BYTES_BEFORE_SET", -1 if request.param == "set" else 1e99)
+        masking._prefilter.cache_clear()
         yield lambda: Detectors(PERSONAL_KINDS, [OWN])
 
 
@@ -55,16 +56,16 @@ def test_every_string_that_would_change_is_a_suspect(detectors, texts, write):
         or any(detectors().mask(text, syntax)[1] for syntax in ALWAYS_CUED)
     }
     for document in ([1.5, True, *texts], dict.fromkeys(texts, 12)):
-        assert detectors().suspects(write(document)) >= changed
+        assert detectors().suspects(write(document)).values >= changed
 
 
 @settings(max_examples=30)
 @given(texts=st.lists(TEXTS, min_size=2, max_size=4))
 def test_earlier_documents_clear_no_suspect(detectors, texts):
     used = detectors()
-    alone = {text for text in texts if detectors().suspects(as_json([text]))}
+    alone = {text for text in texts if detectors().suspects(as_json([text])).values}
     for document in (*([text] for text in texts), texts, texts):
-        assert used.suspects(as_json(document)) >= alone.intersection(document)
+        assert used.suspects(as_json(document)).values >= alone.intersection(document)
 
 
 def test_a_cue_hides_nothing_that_its_detector_would_find(detectors):
@@ -82,7 +83,7 @@ def test_a_document_that_only_mentions_credentials_is_cleared(detectors):
     used = detectors()
     for text in harmless:  # A long text is cleared only when it comes again.
         used.mask(text)
-    assert used.suspects(orjson.dumps({"values": harmless, "n": [1e15, 0.25]})) == set()
+    assert used.suspects(orjson.dumps({"values": harmless, "n": [1e15, 0.25]})).values == set()
 
 
 @pytest.mark.parametrize(
@@ -96,7 +97,7 @@ def test_a_document_that_only_mentions_credentials_is_cleared(detectors):
     ],
 )
 def test_what_a_host_has_masked_and_plain_fields_show_no_cue(detectors, text):
-    assert detectors()._prefilter.cues_in(text) == set()
+    assert detectors()._prefilter.cues_in(text) == frozenset()
 
 
 @pytest.mark.parametrize(
@@ -113,7 +114,7 @@ def test_what_a_host_has_masked_and_plain_fields_show_no_cue(detectors, text):
     ],
 )
 def test_a_mask_or_a_harmless_field_hides_no_cue_beside_it(detectors, text):
-    assert text in detectors().suspects(orjson.dumps([text]))
+    assert text in detectors().suspects(orjson.dumps([text])).values
     assert "hunter22" not in detectors().mask(text, Syntax.CELL)[0]
 
 
@@ -130,7 +131,7 @@ def test_a_mask_or_a_harmless_field_hides_no_cue_beside_it(detectors, text):
 )
 def test_a_field_named_key_is_cleared_only_with_an_ordinary_value(detectors, form):
     ordinary, secret = form.replace("VALUE", "films-12"), form.replace("VALUE", "x7Kq9ZpL2mR4")
-    assert detectors().suspects(orjson.dumps([ordinary, secret])) == {secret}
+    assert detectors().suspects(orjson.dumps([ordinary, secret])).values == {secret}
     assert "x7Kq9ZpL2mR4" not in detectors().mask(secret, Syntax.CELL)[0]
 
 
@@ -145,29 +146,47 @@ def test_a_field_named_key_is_cleared_only_with_an_ordinary_value(detectors, for
     ],
 )
 def test_a_longer_name_or_a_neighbour_keeps_a_key_suspect(detectors, text):
-    assert text in detectors().suspects(orjson.dumps([text]))
+    assert text in detectors().suspects(orjson.dumps([text])).values
 
 
 @pytest.mark.parametrize(
-    ("ending", "is_suspect"),
+    ("ending", "needs"),
     [
-        (", and the link in the e-mail has expired", False),
-        (". It is not accepted anywhere", False),
-        (".", True),
-        (", value=hunter22}", True),
-        (", and so the password is now hunter22", True),
+        (". It is not accepted anywhere", "nothing"),
+        ("? I've tried twice", "nothing"),
+        (", and the link in the e-mail has expired", "a look as a name"),
+        (".", "a look as a name"),
+        (", value=hunter22}", "a search"),
+        (", and so the password is now hunter22", "a search"),
     ],
 )
-def test_a_password_that_only_ends_a_clause_is_cleared(detectors, ending, is_suspect):
+def test_a_password_that_only_ends_a_clause_is_not_searched(detectors, ending, needs):
     text = f"Since Monday morning I cannot reset my password{ending}"
-    assert bool(detectors().suspects(orjson.dumps([text]))) is is_suspect
+    values, mentions = detectors().suspects(orjson.dumps([text]))
+    assert needs == ("a look as a name" if mentions else "a search" if values else "nothing")
 
 
-def test_a_small_clean_document_loads_no_detector_and_no_regex_library():
+@settings(max_examples=200)
+@given(text=TEXTS)
+def test_a_mention_has_nothing_to_mask(detectors, text):
+    if detectors().suspects(as_json([text])).mentions:
+        assert not detectors()._search(text, Syntax.CELL, frozenset(EVERY_CUE)).spans
+
+
+@pytest.mark.parametrize("piece", [1, 7, 60])
+def test_a_document_gives_the_same_suspects_wherever_it_is_cut(detectors, monkeypatch, piece):
+    document = as_json([{text: [1e15, text], "n": int(personal.VISA)} for text in KNOWN[::9]])
+    whole = detectors().suspects(document).values
+    monkeypatch.setattr(scanners, "_PIECE", piece)
+    assert len(whole) > 20
+    assert detectors().suspects(document).values == whole
+
+
+def test_a_small_clean_document_loads_no_detector():
     code = """
 import sys
 from convalesce_rules.detectors import Detectors
-assert not Detectors().suspects(b'{"success": true, "column": "id", "mean": 81.81818181818183}')
-assert not [name for name in sys.modules if name == "re2" or "detectors.credentials" in name]
+assert not Detectors().suspects(b'{"column": "id", "mean": 81.81818181818183}').values
+assert not [name for name in sys.modules if "detectors.credentials" in name]
 """
     subprocess.run([sys.executable, "-c", code], check=True)

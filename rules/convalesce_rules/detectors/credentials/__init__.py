@@ -13,14 +13,14 @@ from convalesce_rules.detectors.credentials import urls
 from convalesce_rules.detectors.credentials.pairs import named_values
 from convalesce_rules.detectors.credentials.patterns import bad_ports, credentials_by_pattern
 from convalesce_rules.detectors.credentials.values import STAND_IN
-from convalesce_rules.detectors.prefilter import Cue
+from convalesce_rules.detectors.scanners import Cues
 from convalesce_rules.text.spans import Range, Syntax, fold, lazy
 
 # SQL or code that holds a credential has a string after a bracket or an operator, or before `AS`.
 _CODE_AND_QUOTE = lazy(r"""(?:[(=<>~]|\sin\s?\[|like\s|between\s|from\s)[^'"]{0,64}['"]|'\s+as\s""")
 
 
-def credentials(text: str, syntax: Syntax, found: set[Cue]) -> tuple[list[Range], list[Range]]:
+def credentials(text: str, syntax: Syntax, found: Cues) -> tuple[list[Range], list[Range]]:
     """Gives the credentials that a name announces, and those that their format or place shows."""
     others: list[Range] = []
     if syntax is Syntax.CONNECTION:
@@ -42,7 +42,7 @@ def credentials(text: str, syntax: Syntax, found: set[Cue]) -> tuple[list[Range]
     return list(_named(text, folded, syntax, found)), others
 
 
-def _named(text: str, folded: str, syntax: Syntax, found: set[Cue]) -> Iterator[Range]:
+def _named(text: str, folded: str, syntax: Syntax, found: Cues) -> Iterator[Range]:
     has_name = not found.isdisjoint(cues.NAMES)
     # In a cell `"key": "colour"` is data, so it has no cue. But a program prints its options so.
     if has_name or not syntax.is_prose:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from convalesce_rules.detectors import cues
-from convalesce_rules.detectors.prefilter import Cue
+from convalesce_rules.detectors.scanners import Cues
 from convalesce_rules.detectors.token_formats import TokenFormat
 from convalesce_rules.text.randomness import looks_random
 from convalesce_rules.text.spans import Range, Syntax, lazy, run_length, starts_word
@@ -100,9 +100,7 @@ _SQLALCHEMY_URL = lazy(
 _NOT_AN_INTEGER = lazy(rf"invalid literal for int\(\) with base 10: {_QUOTED_PORT}")
 
 
-def credentials_by_pattern(
-    text: str, folded: str, found: set[Cue], syntax: Syntax
-) -> Iterator[Range]:
+def credentials_by_pattern(text: str, folded: str, found: Cues, syntax: Syntax) -> Iterator[Range]:
     """Runs the detector of each cue that was found."""
     for cue in found:
         if cue in cues.TOKENS:

@@ -292,7 +292,7 @@ def may_change(scope: Scope, value: Any, column: Column) -> bool:
     items = value if type(value) is list else [value]
     if not SCALAR.issuperset(map(type, items)):
         return bool(scope.suspects) or scope.decision.concerns_columns or scope.is_counting
-    if scope.suspects and not scope.suspects.isdisjoint(items):
+    if scope.suspects and not scope.suspects.intersection(items) <= scope.mentions:
         return True
     if scope.is_counting and not _MASKS.isdisjoint(items):
         return True
