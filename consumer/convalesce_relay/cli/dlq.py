@@ -26,6 +26,7 @@ from convalesce_relay.cli.terminal import (
     say_table,
 )
 from convalesce_relay.dead_letters.format import Letter
+from convalesce_relay.dead_letters.settling import Settler
 from convalesce_relay.receipts.format import Command
 from convalesce_relay.selection import Filters, Selection
 from convalesce_relay.text import counted, moment
@@ -130,14 +131,8 @@ def redrive(
     on_stop_signal(stop.set)
     reader = wiring.dead_letter_reader(config, cluster)
     with progress_bar("Sending") as show:
-        if names:
-            letters = reader.named(names)
-        elif selection.is_everything:
-            letters = reader.scan(show=show).letters
-        else:
-            letters = reader.selected(selection, show)
-        settler = wiring.settler(config, cluster, show)
-        outcome = settler.redrive(letters, sender, receipts, stop)
+        settler = Settler(reader, wiring.dead_letter_writer(config, cluster), show)
+        outcome = settler.redrive(names or selection, sender, receipts, stop)
     failing = outcome.still_failing
     if as_json:
         say_json(vars(outcome))

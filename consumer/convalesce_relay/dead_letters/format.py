@@ -77,6 +77,10 @@ def marked_digest(message: Any) -> Optional[str]:
     return _headers(message).get(MARK_HEADER)
 
 
+def digest_of(message: Any) -> str:
+    return _digest(_headers(message), message.value())
+
+
 def copy_of(message: Any) -> dict[str, Any]:
     """Gives the record that moves a letter to the end of its partition."""
     headers = [each for each in message.headers() or () if each[0] != _FIRST_HEADER]

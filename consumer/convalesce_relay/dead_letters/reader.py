@@ -1,8 +1,9 @@
 """Finds the dead letters that still wait, by reading the dead-letter topic."""
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Any, Callable, NamedTuple, Optional
 
@@ -10,11 +11,10 @@ from convalesce_events.codec import decode
 from convalesce_events.errors import SetupProblem, Unreadable
 from convalesce_events.event import Event
 from convalesce_events.peek import peek_id
-from convalesce_relay.dead_letters.format import Letter, describe, marked_digest, outline
+from convalesce_relay.dead_letters.format import Letter, describe, digest_of, marked_digest, outline
 from convalesce_relay.dead_letters.notes import LetterNotes
 from convalesce_relay.events.contents import DocumentOpener, Matcher
 from convalesce_relay.ids import IdSet
-from convalesce_relay.kafka.anchors import Anchor, broken_partitions
 from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.reader import (
     ShowProgress,
@@ -28,7 +28,7 @@ from convalesce_relay.kafka.topics import Topics
 from convalesce_relay.selection import Filters, Selection
 
 # Reading past this many records takes about as long as asking for another range.
-_WORTH_SKIPPING = 2_000
+_NEAR = 2_000
 _MOST_TO_COUNT_BY_READING = 1_000
 _LOCATION = re.compile(r"[0-9]+:[0-9]+")
 
@@ -38,8 +38,6 @@ class Scan(NamedTuple):
 
     letters: list[Letter]
     spans: dict[int, Span]
-    ends: dict[int, Anchor]
-    """Where each partition ended, by the last record that was read."""
 
 
 class DeadLetterReader:
@@ -70,13 +68,16 @@ class DeadLetterReader:
 
     def waiting(self, show: ShowProgress = show_nothing) -> list[Letter]:
         """Gives every waiting letter, with the facts from its event's header."""
-        return self._scan(lambda message: describe(message, self._lookup), None, show).letters
+        return self._scan(partial(describe, lookup=self._lookup), None, show, self.spans()).letters
 
     def scan(
-        self, ids: Optional[Collection[str]] = None, show: ShowProgress = show_nothing
+        self,
+        ids: Optional[Collection[str]] = None,
+        show: ShowProgress = show_nothing,
+        spans: Optional[dict[int, Span]] = None,
     ) -> Scan:
         """Finds the letters with these observation ids, or all, without decoding their events."""
-        return self._scan(outline, ids, show)
+        return self._scan(outline, ids, show, spans or self.spans())
 
     def selected(self, selection: Selection, show: ShowProgress = show_nothing) -> list[Letter]:
         """Gives the waiting letters whose events are selected."""
@@ -87,8 +88,10 @@ class DeadLetterReader:
         # Without `--contains` or `--column`, a letter that has no names simply matches none.
         is_named = not selection.filters.looks_inside and selection.filters != Filters()
         tried = [each for each in letters if each.host is not None or not is_named]
-        messages = with_progress(self.records_of(tried), len(tried), show)
-        found = {outline(each).digest for each in messages if matcher.match_record(Record.of(each))}
+        messages = with_progress(self.messages_of(tried), len(tried), show)
+        found = {
+            each.digest for each, message in messages if matcher.match_record(Record.of(message))
+        }
         return [each for each in letters if each.digest in found]
 
     def matching_records(self, selection: Selection, show: ShowProgress) -> Iterator[Record]:
@@ -107,13 +110,13 @@ class DeadLetterReader:
             )
         wanted |= {each.name for each in letters if each.location in wanted}
         chosen = [each for each in letters if each.name in wanted]
-        return _oldest_first(describe(each, self._lookup) for each in self.records_of(chosen))
+        return _oldest_first(describe(each, self._lookup) for _, each in self.messages_of(chosen))
 
     def opened(
         self, letters: list[Letter], preview: Optional[Callable[[Record], list[Any]]]
     ) -> Iterator[tuple[Letter, Optional[Event], list[Any]]]:
         """Yields each letter with its event, if it has one, and what `preview` makes of that."""
-        for message in self.records_of(letters):
+        for _, message in self.messages_of(letters):
             letter, event, observations = describe(message, self._lookup), None, []
             try:
                 event = decode(Record.of(message).value, self._lookup)
@@ -123,39 +126,40 @@ class DeadLetterReader:
                     raise SetupProblem(f"{letter.name} has no payload to show: {error}") from None
             yield letter, event, observations
 
-    def records_of(self, letters: Iterable[Letter]) -> Iterator[Any]:
-        """Yields the letters' Kafka messages, and follows any that another command has moved."""
-        unread = {letter.digest: letter for letter in letters}
-        while unread:
-            for message in self.records_at(list(unread.values())):
-                unread.pop(outline(message).digest, None)
-                yield message
-            moved = self.scan().letters if unread else ()
-            unread = {each.digest: each for each in moved if each.digest in unread}
+    def messages_of(self, letters: Sequence[Letter]) -> Iterator[tuple[Letter, Any]]:
+        """Yields letters with their Kafka messages, and follows any that another command moves."""
+        while letters:
+            missing = set()
+            for letter, message in self.messages_in_place(letters):
+                if message is None:
+                    missing.add(letter.digest)
+                else:
+                    yield letter, message
+            moved = self.scan().letters if missing else ()
+            letters = [each for each in moved if each.digest in missing]
 
-    def records_at(self, letters: Iterable[Letter]) -> Iterator[Any]:
-        """Yields the messages that are still at these letters' offsets, in the topic's order."""
-        wanted = {(letter.partition, letter.offset) for letter in letters}
-        runs: dict[int, list[Span]] = defaultdict(list)
-        for partition, offset in sorted(wanted):
-            spans = runs[partition]
-            near = spans and offset - spans[-1].end < _WORTH_SKIPPING
-            spans.append(Span(spans.pop().start if near else offset, offset + 1))
-        for partition, spans in runs.items():
-            for span in spans:
-                for message in self._cluster.read(self._topics.dead_letters, {partition: span}):
-                    if (partition, message.offset()) in wanted:
-                        yield message
+    def messages_in_place(self, letters: Iterable[Letter]) -> Iterator[tuple[Letter, Any]]:
+        """Yields each letter with its Kafka message, or with None if its offset no longer has it.
 
-    def still_holds(self, scan: Scan) -> bool:
-        """Says whether the scanned offsets still have the same records. A deletion must ask."""
-        spans = self.spans()
-        anchors = {
-            part: [scan.ends.get(part, Anchor(end))] for part, (_, end) in scan.spans.items()
+        After the topic has lost its tail, that offset can belong to another letter.
+        """
+        for run in _runs(letters):
+            unread = deque(run)
+            span = {run[0].partition: Span(run[0].offset, run[-1].offset + 1)}
+            for message in self._cluster.read(self._topics.dead_letters, span):
+                while unread and unread[0].offset <= message.offset():
+                    letter = unread.popleft()
+                    yield letter, message if letter.digest == digest_of(message) else None
+            yield from ((letter, None) for letter in unread)
+
+    def last_records(self, spans: Mapping[int, Span]) -> set[tuple[object, ...]]:
+        """Identifies the last record of each span. While it stays, so does every one before it."""
+        lasts = {part: Span(max(start, end - 1), end) for part, (start, end) in spans.items()}
+        messages = self._cluster.read(self._topics.dead_letters, lasts)
+        return {
+            (m.partition(), m.offset(), m.timestamp(), marked_digest(m) or digest_of(m))
+            for m in messages
         }
-        if anchors.keys() - spans.keys():
-            return False
-        return not broken_partitions(self._cluster, self._topics.dead_letters, spans, anchors)
 
     def events_topic_id(self) -> Optional[str]:
         return self._cluster.topic_id(self._topics.events)
@@ -168,30 +172,35 @@ class DeadLetterReader:
         return Matcher(selection, self.documents, self.notes.purges.read(), reread)
 
     def _scan(
-        self, to_letter: Callable[[Any], Letter], ids: Optional[Collection[str]], show: ShowProgress
+        self,
+        to_letter: Callable[[Any], Letter],
+        ids: Optional[Collection[str]],
+        show: ShowProgress,
+        spans: dict[int, Span],
     ) -> Scan:
-        spans = self.spans()
         purged = self.notes.purges.read() if record_count(spans) else IdSet()
         while True:
-            last: dict[int, Any] = {}
-            messages = _noting_last(
-                self._cluster.scan(self._topics.dead_letters, spans, show), last
-            )
+            messages = self._cluster.scan(self._topics.dead_letters, spans, show)
             letters = _unmarked(
                 (m for m in messages if not purged.covers(m.value())), to_letter, ids
             )
             now = self.spans()
             # Otherwise another command has moved letters past the end that was read.
             if all(now.get(part, span).start == span.start for part, span in spans.items()):
-                ends = {p: Anchor.after(Record.of(m), spans[p].end) for p, m in last.items()}
-                return Scan(_oldest_first(self.notes.without_discarded(letters)), spans, ends)
+                return Scan(_oldest_first(self.notes.without_discarded(letters)), spans)
             spans = now
 
 
-def _noting_last(messages: Iterable[Any], last: dict[int, Any]) -> Iterator[Any]:
-    for message in messages:
-        last[message.partition()] = message
-        yield message
+def _runs(letters: Iterable[Letter]) -> list[list[Letter]]:
+    """Sorts letters by partition and offset, into runs that are each worth reading in one go."""
+    runs: list[list[Letter]] = []
+    for letter in sorted(letters):
+        last = runs[-1][-1] if runs else None
+        if last and last.partition == letter.partition and letter.offset - last.offset <= _NEAR:
+            runs[-1].append(letter)
+        else:
+            runs.append([letter])
+    return runs
 
 
 def _unmarked(

@@ -9,9 +9,10 @@ import logging
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Union
 
 from convalesce_events.errors import SetupProblem
-from convalesce_relay.dead_letters.format import Letter, outline
+from convalesce_relay.dead_letters.format import Letter
 from convalesce_relay.dead_letters.reader import DeadLetterReader, Scan
 from convalesce_relay.dead_letters.writer import DeadLetterWriter
 from convalesce_relay.delivery.bounded_run import BoundedRun
@@ -20,6 +21,7 @@ from convalesce_relay.errors import Refused
 from convalesce_relay.kafka.reader import ShowProgress, record_count, with_progress
 from convalesce_relay.kafka.record import Record, Rejection
 from convalesce_relay.receipts.writer import ReceiptWriter
+from convalesce_relay.selection import Selection
 
 log = logging.getLogger(__name__)
 
@@ -58,22 +60,25 @@ class Settler:
 
     def redrive(
         self,
-        letters: Sequence[Letter],
+        which: Union[Sequence[str], Selection],
         sender: Sender,
         receipts: ReceiptWriter,
         stop: threading.Event,
     ) -> RedriveOutcome:
-        """Sends letters again. Those that fail go on waiting."""
+        """Sends the named or selected letters again. Those that fail go on waiting."""
+        letters = self._find(which)
         task = _Redrive(letters, self._reader, self._writer, receipts, sender, self._show)
         outcome = task.outcome
         receipts.flush()
         starts = dict.fromkeys(letter.partition for letter in letters)
         # Refusals must not keep later letters from their turn.
         outcome.finished = BoundedRun(sender, task, starts, expect_refusals=True).ship(stop)
+        # The next scan needs as much memory again.
+        letters.clear()
         if outcome.finished:
             self.delete_settled()
         else:
-            self._note_undeleted(self._scan())
+            self._note_undeleted(self._reader.scan(show=self._show))
         return outcome
 
     def discard(self, names: Sequence[str]) -> DiscardOutcome:
@@ -91,11 +96,14 @@ class Settler:
         """Removes all but the waiting letters from Kafka, or warns and gives False."""
         deleted = False
         for _ in range(_DELETION_ROUNDS):
-            scan = self._scan()
+            spans = self._reader.spans()
+            # Taken before the scan, so that a tail that is lost during it is noticed too.
+            last_records = self._reader.last_records(spans)
+            scan = self._reader.scan(show=self._show, spans=spans)
             if record_count(scan.spans) == len(scan.letters):
                 return True
             try:
-                deleted = self._delete_all_but(scan) or deleted
+                deleted = self._delete_all_but(scan, last_records) or deleted
                 if deleted and record_count(self._reader.spans()) == len(scan.letters):
                     return True
             except SetupProblem as problem:
@@ -106,7 +114,14 @@ class Settler:
             log.warning("settled letters are off the list, but still in Kafka: it kept changing")
         return deleted
 
-    def _delete_all_but(self, scan: Scan) -> bool:
+    def _find(self, which: Union[Sequence[str], Selection]) -> list[Letter]:
+        if not isinstance(which, Selection):
+            return self._reader.named(which)
+        if which.is_everything:
+            return self._reader.scan(show=self._show).letters
+        return self._reader.selected(which, self._show)
+
+    def _delete_all_but(self, scan: Scan, last_records: object) -> bool:
         """Kafka deletes only from a partition's start, so letters in the way move to its end."""
         cuts: dict[int, int] = {}
         in_the_way: list[Letter] = []
@@ -117,18 +132,17 @@ class Settler:
                 cuts[partition] = span.end
                 in_the_way += letters
         if in_the_way:
-            # Deletes nothing. Without the right to delete, copies would only pile up.
-            self._writer.delete_before({part: span.start for part, span in scan.spans.items()})
-            messages = with_progress(
-                self._reader.records_at(in_the_way), len(in_the_way), self._show
-            )
-            if self._writer.copy(messages) < len(in_the_way):
+            # Otherwise copies would only pile up.
+            self._writer.require_right_to_delete()
+            found = self._reader.messages_in_place(in_the_way)
+            messages = (message for _, message in found if message is not None)
+            copied = self._writer.copy(with_progress(messages, len(in_the_way), self._show))
+            if copied < len(in_the_way):
                 return False
-        # If the topic has lost its tail meanwhile, the copies stand at offsets that would go.
-        if not self._reader.still_holds(scan):
-            return False
-        self._writer.delete_before(cuts)
-        return True
+        # If the topic has lost its tail meanwhile, other letters stand at these offsets.
+        return self._writer.delete_before(
+            cuts, lambda: self._reader.last_records(scan.spans) == last_records
+        )
 
     def _note_undeleted(self, scan: Scan) -> None:
         """Keeps the count in `status` right while settled letters stay on the topic."""
@@ -137,9 +151,6 @@ class Settler:
             counts[letter.partition] -= 1
         with contextlib.suppress(SetupProblem):
             self._reader.notes.note_undeleted(scan.spans, counts)
-
-    def _scan(self) -> Scan:
-        return self._reader.scan(show=self._show)
 
 
 class _Redrive:
@@ -165,8 +176,7 @@ class _Redrive:
         self._unmarked: list[Letter] = []
 
     def records(self) -> Iterator[Record]:
-        for message in self._reader.records_of(self._letters):
-            letter = outline(message)
+        for letter, message in self._reader.messages_of(self._letters):
             self._in_flight[letter.partition, letter.offset] = letter
             yield Record.of(message)
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Optional
+from typing import Any, Callable, Optional
 
 from confluent_kafka import KafkaError
 
@@ -84,8 +84,12 @@ class DeadLetterWriter:
         self._raise_first(self._produce(writer, copies))
         return count
 
-    def delete_before(self, offsets: Mapping[int, int]) -> None:
-        self._cluster.delete_before(self._topics.dead_letters, offsets)
+    def require_right_to_delete(self) -> None:
+        """Deletes nothing, and raises if deleting is not possible."""
+        self._cluster.delete_before(self._topics.dead_letters, {0: 0})
+
+    def delete_before(self, offsets: Mapping[int, int], is_safe: Callable[[], bool]) -> bool:
+        return self._cluster.delete_before(self._topics.dead_letters, offsets, is_safe)
 
     def _produce(self, writer: Writer, records: list[dict[str, Any]]) -> list[Optional[KafkaError]]:
         """Gives each record's error, or None if it was written."""

@@ -202,19 +202,28 @@ class Cluster(ClientFactory):
                 raise self.problem(error, "Write", topic)
         return [message for _, message in reports]
 
-    def delete_before(self, topic: str, offsets: Mapping[int, int]) -> None:
-        """Removes each partition's records below its offset."""
+    def delete_before(
+        self, topic: str, offsets: Mapping[int, int], is_safe: Callable[[], bool] = lambda: True
+    ) -> bool:
+        """Removes each partition's records below its offset, or gives False unless `is_safe`.
+
+        Kafka deletes by offset alone, and a new leader may have other records at these offsets.
+        So `is_safe` is asked just before each attempt.
+        """
         try:
             require_client(_SAFE_DELETION, "deleting records")
         except SettingsError as error:
             raise SetupProblem(str(error)) from None
 
-        def call(seconds: float) -> None:
+        def call(seconds: float) -> bool:
+            if not is_safe():
+                return False
             targets = [TopicPartition(topic, part, offset) for part, offset in offsets.items()]
             for future in self.admin.delete_records(targets, request_timeout=seconds).values():
                 future.result()
+            return True
 
-        self.ask(call, "Delete", topic)
+        return self.ask(call, "Delete", topic)
 
     def is_mock(self, topic: str) -> bool:
         """Says whether this is the demo's embedded broker, which answers few admin calls."""

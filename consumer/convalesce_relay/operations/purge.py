@@ -188,15 +188,22 @@ class Purge:
                 "could take results that still wait. Let the relays catch up, and run this again."
             )
         cuts = {part: [possible[part][count - 1]] for part, count in passed.items() if count}
-        spans = self._cluster.spans(topic)
-        if cuts.keys() - spans.keys() or broken_partitions(self._cluster, topic, spans, cuts):
-            outcome.remaining.append(f"Topic {topic} was replaced meanwhile. Run this again.")
-        elif cuts:
-            try:
-                self._cluster.delete_before(topic, {p: cut.offset for p, [cut] in cuts.items()})
+        if not cuts:
+            return
+        offsets = {part: cut.offset for part, [cut] in cuts.items()}
+        try:
+            if self._cluster.delete_before(topic, offsets, lambda: self._are_intact(cuts)):
                 outcome.deleted_events = sum(passed.values())
-            except SetupProblem as problem:
-                outcome.remaining.append(f"The events are blocked, but still in Kafka: {problem}")
+            else:
+                outcome.remaining.append(f"Topic {topic} was replaced meanwhile. Run this again.")
+        except SetupProblem as problem:
+            outcome.remaining.append(f"The events are blocked, but still in Kafka: {problem}")
+
+    def _are_intact(self, cuts: dict[int, list[Anchor]]) -> bool:
+        """Says whether each cut still lies just after its purged event."""
+        cluster, topic = self._cluster, self._topics.events
+        spans = cluster.spans(topic)
+        return cuts.keys() <= spans.keys() and not broken_partitions(cluster, topic, spans, cuts)
 
     def _passed(self, cuts: dict[int, list[Anchor]], wait_seconds: float) -> dict[int, int]:
         """Counts each partition's cuts that the relays have reached. It waits while they move."""

@@ -5,15 +5,20 @@ import threading
 
 import confluent_kafka
 import pytest
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import AdminClient
 
 from convalesce_events.peek import peek_id
 from convalesce_relay import wiring
 from convalesce_relay.dead_letters import reader as reader_module
+from convalesce_relay.dead_letters.format import MARK_HEADER
+from convalesce_relay.dead_letters.reader import DeadLetterReader
 from convalesce_relay.dead_letters.writer import DeadLetterWriter
 from convalesce_relay.kafka.clients import Denied
 from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.reader import show_nothing
 from convalesce_relay.receipts.format import Command
+from convalesce_relay.selection import Filters, Selection
 from convalesce_relay.wiring import sending
 from tests.support.events import as_value, ids_of, make_event
 from tests.support.operating import produce, recreate
@@ -120,6 +125,40 @@ def test_nothing_is_deleted_by_offsets_that_now_mean_other_records(pipeline, rea
     assert listed(reader) == sorted([names[0], *names[2:]])
 
 
+def test_a_discard_spares_a_letter_that_has_taken_the_named_ones_offset(
+    pipeline, reader, monkeypatch
+):
+    names = new_letters(pipeline, 1)
+
+    def lose_the_topic(*arguments):
+        recreate(pipeline, pipeline.dead_letter_topic)
+        names.extend(new_letters(pipeline, 1))
+        return arguments
+
+    interrupt_once(monkeypatch, DeadLetterReader, "messages_of", lose_the_topic)
+    assert settler(pipeline).discard(names[:1]).discarded == 0
+    assert listed(reader) == names[1:]
+
+
+@pytest.mark.needs_client("2.15.1")
+def test_a_deletion_that_is_tried_again_first_looks_at_the_new_leaders_records(
+    pipeline, reader, monkeypatch
+):
+    names = new_letters(pipeline, 1)
+
+    def elect_a_leader_with_other_records(*_, **__):
+        monkeypatch.undo()
+        recreate(pipeline, pipeline.dead_letter_topic)
+        names.extend(new_letters(pipeline, 1))
+        # Its last record is a mark too, at the same offset.
+        produce(pipeline, pipeline.dead_letter_topic, [{"headers": {MARK_HEADER: "another"}}])
+        raise KafkaException(KafkaError(KafkaError.NOT_LEADER_FOR_PARTITION))
+
+    monkeypatch.setattr(AdminClient, "delete_records", elect_a_leader_with_other_records)
+    settler(pipeline).discard(names[:1])
+    assert listed(reader) == names[1:]
+
+
 @pytest.mark.needs_client("2.15.1")
 def test_a_copy_made_during_another_discard_brings_no_letter_back(pipeline, reader, monkeypatch):
     names = new_letters(pipeline, 4)
@@ -142,12 +181,9 @@ def test_a_redrive_follows_letters_that_another_command_moves(pipeline, reader, 
         settler(pipeline).discard(names[1:2])
         return arguments
 
-    interrupt_once(monkeypatch, reader_module.DeadLetterReader, "records_at", discard_another)
+    interrupt_once(monkeypatch, DeadLetterReader, "messages_in_place", discard_another)
     config, cluster = connect(pipeline)
     receipts = sending.receipt_writer(config, cluster, Command.REDRIVE)
-    letters, sender = (
-        wiring.dead_letter_reader(config, cluster).scan().letters,
-        sending.sender(config, cluster),
-    )
-    settler(pipeline).redrive(letters, sender, receipts, threading.Event())
+    everything, sender = Selection.parse(None, None, Filters()), sending.sender(config, cluster)
+    settler(pipeline).redrive(everything, sender, receipts, threading.Event())
     assert (ids_of(pipeline.receiver.observations), listed(reader)) == (names[::2], [])
