@@ -1,7 +1,7 @@
 """A Kafka cluster in memory: its topics and groups, and the accidents that can befall them.
 
-`clients` gives it confluent-kafka's interface. tests/simulation/test_broker_contract.py holds
-both to real Kafka.
+`clients` gives it confluent-kafka's interface. tests/simulation/test_broker_contract.py checks
+both against real Kafka.
 """
 
 import bisect
@@ -157,9 +157,12 @@ class Broker:
         self.ever_appended: defaultdict[str, list[Record]] = defaultdict(list)
         """By topic, with what has since been deleted or lost."""
         self.deleted_on_request: defaultdict[str, list[Record]] = defaultdict(list)
-        """By topic, what clients have deleted."""
+        """By topic, what clients have deleted, but for what is `deleted_unseen`."""
+        self.deleted_unseen: defaultdict[str, list[Record]] = defaultdict(list)
+        """By topic, what took the place of lost records while a deletion was on its way."""
         self.readers: dict[Consumer, None] = {}
         self._has_topic_ids = has_topic_ids
+        self._lost_at: dict[Place, float] = {}
         self._links: dict[Process, Link] = {}
         self._watch_groups()
 
@@ -202,7 +205,8 @@ class Broker:
         self.topic(topic).logs.append(Log())
 
     def delete_topic(self, name: str) -> None:
-        self.topic(name)
+        for number in range(len(self.topic(name).logs)):
+            self._lost_at[name, number] = self.scheduler.now
         del self.topics[name]
         for group in self.groups.values():
             group.offsets = {p: commit for p, commit in group.offsets.items() if p[0] != name}
@@ -238,9 +242,16 @@ class Broker:
         self._changed(place[0])
         return deleted
 
+    def delete_on_request(self, place: Place, offset: int, read_at: float) -> None:
+        """Deletes for a client whose last step before asking was to read the partition."""
+        for record in self.delete_before(place, offset):
+            is_unseen = read_at <= self._lost_at.get(place, -1) and read_at <= record.appended_at
+            (self.deleted_unseen if is_unseen else self.deleted_on_request)[place[0]].append(record)
+
     def lose_tail(self, place: Place, end: int) -> None:
         """Cuts a partition back, as a restore does. Its offsets are then given out again."""
         log = self.log(*place)
+        self._lost_at[place] = self.scheduler.now
         log.end = max(log.start, min(log.end, end))
         log.records = log.between(log.start, log.end)
         self._changed(place[0])

@@ -186,9 +186,11 @@ class AdminClient(Client):
         return self._ask_each("list offsets", find, {p: p for p in specs}, request_timeout)
 
     def delete_records(self, places, request_timeout=None):
+        last_reads, self.link.last_reads = self.link.last_reads, {}
+
         def delete(place):
-            deleted = self._broker.delete_before((place.topic, place.partition), place.offset)
-            self._broker.deleted_on_request[place.topic] += deleted
+            read_at = last_reads.get(_place(place), float("inf"))
+            self._broker.delete_on_request(_place(place), place.offset, read_at)
 
         return self._ask_each("delete records", delete, {p: p for p in places}, request_timeout)
 
@@ -238,6 +240,7 @@ class Producer(Client):
         record = (topic, partition), _as_bytes(key), _as_bytes(value), headers
         self._unsent.append((self._scheduler.now + self._patience, record, on_delivery))
         self._unreported += 1
+        self.link.last_reads.clear()
         if not self._sending:
             self._sending = True
             self._scheduler.soon(self._send, self.link.process)
@@ -447,6 +450,8 @@ class Consumer(Client):
         end = cursor.high_watermark = log.end_at(self._scheduler.now - lag) if lag else log.end
         records = log.between(cursor.fetched, end)[: self._broker.fetch_size]
         self._messages.extend(Message(place, record) for record in records)
+        if records:
+            self.link.last_reads[place] = self._scheduler.now
         cursor.fetched = records[-1].offset + 1 if records else max(cursor.fetched, end)
         if cursor.fetched == end != cursor.told_end and self.config.get("enable.partition.eof"):
             cursor.told_end = end
@@ -568,28 +573,45 @@ class Consumer(Client):
             self.incremental_assign([TopicPartition(*p) for p in places if p not in self._cursors])
 
     def _release(self, places):
-        self._give_up("on_revoke", [place for place in places if place in self._cursors])
-        self._ask("rejoin", partial(self._group.release, self, places), float("inf"))
+        release = partial(self._group.release, self, places)
+        last_commit = self._give_up("on_revoke", [p for p in places if p in self._cursors])
+        _after(last_commit, lambda: self._ask("rejoin", release, float("inf")))
 
     def _rejoin(self):
         self._give_up("on_lost", list(self._cursors))
         self._join()
 
     def _leave(self):
-        self._give_up("on_revoke", list(self._cursors))
+        def leave():
+            request = self._ask("leave", partial(self._group.leave, self), self.session_seconds)
+            request.add_done_callback(left.end)
+
+        left = Future()
+        last_commit = self._give_up("on_revoke", list(self._cursors))
         self.topic = None
-        return self._ask("leave", partial(self._group.leave, self), self.session_seconds)
+        _after(last_commit, leave)
+        return left
 
     def _give_up(self, callback, places):
+        """Gives the future of the last commit, if there is one."""
+        last_commit = None
         if places:
             self._call(callback, places)
-            if callback == "on_revoke" and (last_commit := self._commit_stored()):
-                last_commit.exception()
+            last_commit = self._commit_stored() if callback == "on_revoke" else None
             self._drop(places)
+        return last_commit
 
     def _call(self, name, places):
         if callback := self._callbacks.get(name):
             callback(self, [TopicPartition(*place) for place in places])
+
+
+def _after(future, call):
+    """Makes a call once a request has ended, as librdkafka's own thread does. Nothing waits."""
+    if future:
+        future.add_done_callback(lambda _: call())
+    else:
+        call()
 
 
 def _place(topic_partition):

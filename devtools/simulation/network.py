@@ -27,6 +27,8 @@ class Link:
         self.trap: Optional[Trap] = None
         self.requests = 0
         self.records_read: set[Any] = set()
+        self.last_reads: dict[tuple[str, int], float] = {}
+        """When each partition last gave it records, if it has not written or deleted since."""
         self._scheduler = scheduler
 
     @property

@@ -54,7 +54,7 @@ class Product:
             return 2 if isinstance(error, SettingsError) else 1
 
     def find_spec(self, name, path, target=None):
-        """Finds the copy's modules, as an entry of `sys.meta_path`."""
+        """Finds the copy's modules, as a finder in `sys.meta_path`."""
         if name.partition(".")[0] != self._name:
             return None
         found = PathFinder.find_spec(name, path) if path else importlib.util.find_spec(_PACKAGE)

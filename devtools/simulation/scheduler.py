@@ -130,7 +130,7 @@ class Scheduler:
             self.sleep(max(0.01, self.timer_slack))
 
     def suspend(self, waiting: list[Any], seconds: Optional[float]) -> None:
-        """Stops this thread until its entry in `waiting` is called, or the time is up."""
+        """Stops this thread until its waiter in `waiting` is called, or the time is up."""
         if self._closed:
             raise GreenletExit
         thread, resumed = getcurrent(), False
@@ -142,10 +142,10 @@ class Scheduler:
                 if thread is not self._hub:
                     thread.switch()
 
-        entry = resume, self.process
-        waiting.append(entry)
+        waiter = resume, self.process
+        waiting.append(waiter)
         if seconds is not None:
-            self.after(seconds, *entry)
+            self.after(seconds, *waiter)
         self._spins = 0
         if thread is self._hub:
             while not resumed:
@@ -153,8 +153,8 @@ class Scheduler:
             self.process = self._driver
         else:
             self._hub.switch()
-        if entry in waiting:
-            waiting.remove(entry)
+        if waiter in waiting:
+            waiting.remove(waiter)
 
     def close(self) -> None:
         """Unwinds every thread, to free its memory. Nothing that happens meanwhile counts."""
@@ -185,8 +185,8 @@ class Signal:
 
     def notify(self, count: Optional[int] = None) -> None:
         """Wakes the threads that have waited longest, or all."""
-        for entry in self._waiting[:count]:
-            Scheduler.active.soon(*entry)
+        for waiter in self._waiting[:count]:
+            Scheduler.active.soon(*waiter)
         del self._waiting[:count]
 
     def wait_for(self, ready: Callable[[], object], timeout: Optional[float] = None) -> bool:

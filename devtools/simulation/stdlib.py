@@ -212,11 +212,19 @@ class Future:
     def __init__(self):
         self._outcome = None
         self._ended = Signal()
+        self._callbacks = []
 
     def end(self, result=None, error=None):
         """Sets the outcome, unless it has one."""
         self._outcome = self._outcome or (result, error)
         self._ended.notify()
+        while self._callbacks:
+            self._callbacks.pop(0)(self)
+
+    def add_done_callback(self, callback):
+        self._callbacks.append(callback)
+        if self.done():
+            self.end()
 
     def done(self):
         return self._outcome is not None

@@ -222,7 +222,7 @@ class MemoryKafka(Kafka):
 
     @contextmanager
     def outage(self):
-        self.admin.link.down_until = self._scheduler.now + 10
+        self.admin.link.down_until = self._scheduler.now + 4
         yield
 
     @contextmanager
@@ -331,6 +331,7 @@ def test_a_paused_partition_is_silent_and_a_seek_after_resuming_decides(subject)
 @pytest.mark.parametrize("offset", [0, 99])
 def test_an_offset_outside_the_log_becomes_its_start_or_an_error(subject, offset):
     subject.create().delete_before(2)
+    subject.delete_before(0)
     assert subject.span() == (2, 3)
     assert code_of(lambda: subject.delete_before(99)) == KafkaError.OFFSET_OUT_OF_RANGE
     assert subject.offsets(subject.reader(offset)) == [2, (END, 3)]
@@ -481,6 +482,19 @@ def test_in_an_outage_calls_time_out_and_a_reader_is_silent(breakable):
         assert (error.code(), reader.poll(0.5)) == (KafkaError._MSG_TIMED_OUT, None)
     breakable.append(b"e")
     assert breakable.offsets(reader)[0] == 3
+
+
+def test_a_revoke_does_not_wait_for_its_last_commit_but_the_next_owner_does(breakable):
+    first = breakable.create().member(**{"auto.commit.interval.ms": 600_000})
+    breakable.offsets(first)
+    first.store_offsets(offsets=[breakable.place(2)])
+    first.unsubscribe()
+    with breakable.outage():
+        breakable.until(lambda: (first.poll(0), len(breakable.calls) == 2)[1])
+        assert (breakable.calls[1], first.assignment()) == (("first", "revoke", 1), [])
+        # So every `poll` has returned while Kafka was away.
+        assert code_of(lambda: first.list_topics(breakable.topic, 0.5))
+    assert breakable.offsets(breakable.member("second")) == [2, (END, 3)]
 
 
 def test_a_restore_gives_offsets_out_again_under_the_same_topic_id(breakable):
