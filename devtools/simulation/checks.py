@@ -1,12 +1,14 @@
 """The promises that every run must keep, judged from outside the product.
 
 1. Nothing is sent under looser rules than a command put in force 10 s before, or to another team.
-2. Every event that Kafka still holds is delivered, dead-lettered, or given up on an order.
+2. Every event that Kafka still has is delivered, dead-lettered, or given up on an order.
 3. `trace` calls delivered only what the receiver has.
 4. Once the faults end everything drains, and health tells the truth meanwhile.
 5. A purged result is not sent 10 s later, is gone if `purge` says so, and takes none that waits.
 
-Steps tell `Checks` what the operator ordered and what Kafka lost. Nothing else excuses a relay.
+Steps tell `Checks` what the operator ordered and what Kafka lost. One more loss is excused, because
+Kafka's DeleteRecords names only an offset, and takes no condition: a partition loses its tail and
+fills again between a command's last read of it and the deletion that is that command's next step.
 """
 
 import math
@@ -92,7 +94,7 @@ class Purging:
     """The working senders that had read it by then."""
 
     def binds(self, request: Request) -> bool:
-        # With 3 only the deletion remains. A search does not find what Kafka no longer holds.
+        # With 3 only the deletion remains. A search does not find what Kafka no longer has.
         is_stored = self.author.exit_code in (0, 3) and self.name in self.author.stdout.getvalue()
         can_know = request.started_at < self.lost_at or request.sender in self.remembered_by
         return is_stored and can_know and request.started_at > self.author.ended_at + RULES_SECONDS
@@ -111,11 +113,12 @@ class Checks:
         self.drains: dict[Process, list[Published]] = {}
         """What waited when each `run --drain` began."""
         self.state_was_lost = False
+        self.only_the_group_remembers = False
+        """Whether senders must hold: the state is lost, and the group shows that there was one."""
         self._world = world
         self._lost_letters: set[EventId] = set()
         self._receipts_lost_at = -math.inf
         self._requests_checked = 0
-        self._cuts_may_miss = False
         # The senders that have got to the end of their first read of the state.
         self._at_work: set[Process] = set()
         self._all_ready_since = math.inf
@@ -129,9 +132,6 @@ class Checks:
         world = self._world
         if topic == DEAD_LETTERS:
             self._lost_letters.update(each.id for each in world.events_in(records))
-        elif topic == EVENTS:
-            # Kafka deletes by offset, so a cut that is on its way then hits other records.
-            self._cuts_may_miss |= any(each.author.alive for each in self.purgings)
         elif topic == RECEIPTS:
             self._receipts_lost_at = world.now
         elif topic == STATE and records:
@@ -143,7 +143,7 @@ class Checks:
             self._note_lost_purges(records)
 
     def unsettled(self) -> list[Published]:
-        """Gives the events that Kafka holds, and that still wait for a relay."""
+        """Gives the events that Kafka has, and that still wait for a relay."""
         return self._unsettled_among(self._world.broker.records(EVENTS))
 
     def _unsettled_among(self, records: list[Record]) -> list[Published]:
@@ -167,6 +167,7 @@ class Checks:
         world = self._world
         gone = {each.id for each in world.events_in(world.broker.ever_appended[DEAD_LETTERS])}
         gone -= {*dead_letters, *world.receiver.accepted, *self.given_up, *self._lost_letters}
+        gone -= {each.id for each in world.events_in(world.broker.deleted_unseen[DEAD_LETTERS])}
         if gone:
             raise Violation(f"loss: the dead letters {names(sorted(gone))} have vanished")
         self.so_far()
@@ -230,6 +231,8 @@ class Checks:
             if request.events:
                 self._at_work.add(request.sender)
                 self._check_destination(request)
+                if self.only_the_group_remembers:
+                    raise Violation(f"leak: {_sending(request)}, as if there had never been rules")
                 self._check_nothing_is_purged(request)
                 for column in COLUMNS:
                     if value_in(column).encode() in request.body:
@@ -271,11 +274,11 @@ class Checks:
     def _check_deletions(self) -> None:
         world = self._world
         cut = world.broker.deleted_on_request[EVENTS]
-        if cut and not self._cuts_may_miss and (waiting := self._unsettled_among(cut)):
+        if cut and (waiting := self._unsettled_among(cut)):
             raise Violation(f"loss: a purge deleted {names([each.id for each in waiting])} unsent")
         cut.clear()
         for order in self.purgings:
-            if order.deletes and order.author.exit_code == 0 and not self._cuts_may_miss:
+            if order.deletes and order.author.exit_code == 0:
                 order.deletes, name = False, order.name.encode()
                 for topic in (EVENTS, DEAD_LETTERS):
                     for record in world.broker.records(topic):

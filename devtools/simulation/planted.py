@@ -33,8 +33,11 @@ FAULTS = {
         "leak",
         Edit("state/stored.py", "if self.revision_in_receipts > latest.number:", "if False:"),
     ),
+    "an-emptied-state-topic-counts-as-new": Planted(
+        "leak", Edit("state/stored.py", "if self._was_emptied():", "if False:")
+    ),
     "any-key-in-the-key-file-is-used": Planted(
-        "leak", Edit("state/destination.py", " and each.key.matches(key)", "")
+        "leak", Edit("state/keys.py", " and each.key.matches(key)", "")
     ),
     "a-policy-loosens-without-yes": Planted(
         "leak", Edit("cli/policy.py", "if proposal.lifted and not yes:", "if False:")
@@ -52,6 +55,12 @@ FAULTS = {
     ),
     "waiting-letters-are-deleted-without-a-copy": Planted(
         "loss", Edit("dead_letters/settling.py", "in_the_way += letters", "pass")
+    ),
+    "a-letter-is-known-by-its-offset": Planted(
+        "loss", Edit("dead_letters/reader.py", "letter.digest == digest_of(message)", "True")
+    ),
+    "letters-are-deleted-without-a-last-look": Planted(
+        "loss", Edit("dead_letters/settling.py", "self._reader.last_records(scan.spans) == ", "")
     ),
     "a-refused-event-gets-a-receipt-of-delivery": Planted(
         "trace", Edit("receipts/writer.py", "State.DEAD_LETTERED", "State.DELIVERED")

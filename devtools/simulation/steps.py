@@ -87,13 +87,13 @@ def step(weight: float) -> Callable[[Step], Step]:
 # Hosts
 
 
-def publish(run: Run, partition: Optional[int] = None) -> None:
+def publish(run: Run, partition: Optional[int] = None, kind: Optional[str] = None) -> None:
     world, chance = run.world, run.chance
     if EVENTS not in world.broker.topics:
         return
     if partition is None:
         partition = chance.randrange(len(world.broker.topics[EVENTS].logs))
-    kind = chance.choices(("plain", "chunks", "refused", "damaged"), (14, 2, 3, 1))[0]
+    kind = kind or chance.choices(("plain", "chunks", "refused", "damaged"), (14, 2, 3, 1))[0]
     events = world.publish(partition, 2 if kind == "chunks" else 1, kind == "damaged")
     if kind == "refused":
         world.receiver.refuses.add(events[0].id[0])
@@ -308,20 +308,68 @@ def restore_every_topic(run: Run) -> None:
         _restore(run, topic, moment)
 
 
+def _recreate(run: Run, topic: str, pause: float = 0) -> None:
+    world = run.world
+    config = world.broker.topics[topic].config
+    world.note(f"DELETES {topic}")
+    _note_loss(run, topic, world.broker.records(topic))
+    world.broker.delete_topic(topic)
+    if pause:
+        world.wait(pause)
+    if topic not in world.broker.topics:
+        partitions = run.chance.randint(1, 3) if topic == EVENTS else 1
+        world.note(f"creates {topic} with {partitions} partitions")
+        world.broker.create_topic(topic, partitions, config)
+
+
 @step(1.5)
 def recreate_a_topic(run: Run) -> None:
-    world = run.world
     if topic := _some_topic(run):
-        config = world.broker.topics[topic].config
-        world.note(f"DELETES {topic}")
-        _note_loss(run, topic, world.broker.records(topic))
-        world.broker.delete_topic(topic)
-        world.wait(run.chance.choice((0, 0, 0.5, 4)))
-        if topic not in world.broker.topics:
-            partitions = run.chance.randint(1, 3) if topic == EVENTS else 1
-            world.note(f"creates {topic} with {partitions} partitions")
-            world.broker.create_topic(topic, partitions, config)
+        _recreate(run, topic, run.chance.choice((0, 0, 0.5, 4)))
         publish_many(run)
+
+
+@step(0.7)
+def lose_the_state_while_nothing_runs(run: Run) -> None:
+    world, checks = run.world, run.checks
+    _stop_every_relay(run)
+    if not any(each.alive for each in world.processes):
+        # The last requests of a killed process are still on their way.
+        world.wait(2)
+        for topic in run.chance.choice(([STATE], [STATE, RECEIPTS])):
+            _recreate(run, topic)
+        checks.so_far()
+        commits = world.broker.group(world.variables["group"]).offsets.values()
+        checks.only_the_group_remembers = any(each.metadata for each in commits)
+        publish_many(run)
+        run.chance.choice((replay, redrive, publish))(run)
+    start_relay(run)
+    world.wait(4)
+    checks.so_far()
+    checks.only_the_group_remembers = False
+
+
+@step(1.5)
+def lose_a_tail_under_a_deletion(run: Run) -> None:
+    """Has a topic's offsets given out again at some step of a command that deletes by offset."""
+    world, chance = run.world, run.chance
+    command = chance.choice((discard, redrive, _start_a_purge))
+    topic = EVENTS if command is _start_a_purge else DEAD_LETTERS
+    _publish_refused(run)
+    world.wait(2)
+    started = len(world.processes)
+    command(run)
+    for process in world.processes[started:]:
+        link = world.broker.link(process)
+        link.trap = Trap("", chance.randrange(80), partial(world.freeze, process, 3))
+        if world.wait_for(lambda p=process: p.frozen or not p.alive, 15) and process.frozen:
+            _restore(run, topic, world.now - run.some_seconds())
+            _publish_refused(run)
+
+
+def _publish_refused(run: Run) -> None:
+    for _ in range(run.chance.randint(2, 4)):
+        publish(run, kind="refused")
 
 
 @step(0.5)
@@ -504,21 +552,24 @@ def purge(run: Run) -> None:
     if chance.random() < 0.4:
         fail_the_receiver(run)
         publish_many(run)
-    events = list(world.published.values())
-    if not events:
-        return
-    name = chance.choice(chance.choice((events, events[-3:]))).id[0]
-    deletes, moment = chance.random() < 0.7, world.now
-    run.checks.given_up.update(each.id for each in events if each.id[0] == name)
-    which = chance.choice(([name], ["--contains", marker_of(name).upper()]))
-    process = run.command("purge", *which, "--yes", "--json", *["--no-delete"] * (not deletes))
-    run.checks.purgings.append(Purging(process, name, deletes))
+    moment, process = world.now, _start_a_purge(run)
     if chance.random() < 0.6:
         world.wait_for(lambda: not process.alive, 20)
         if chance.random() < 0.3 and STATE in world.broker.topics:
             _restore(run, STATE, moment)
         world.wait(RULES_SECONDS)
         chance.choice((replay, redrive))(run)
+
+
+def _start_a_purge(run: Run) -> Process:
+    chance, events = run.chance, list(run.world.published.values())
+    name = chance.choice(chance.choice((events, events[-3:]))).id[0]
+    deletes = chance.random() < 0.7
+    run.checks.given_up.update(each.id for each in events if each.id[0] == name)
+    which = chance.choice(([name], ["--contains", marker_of(name).upper()]))
+    process = run.command("purge", *which, "--yes", "--json", *["--no-delete"] * (not deletes))
+    run.checks.purgings.append(Purging(process, name, deletes))
+    return process
 
 
 @step(0.5)

@@ -79,8 +79,8 @@ class LetterNotes:
         # Letters can be listed before any relay has made the state topic.
         with contextlib.suppress(MissingTopic, Denied):
             self._state.refresh()
-        entries = self._state.entries(prefix)
-        return [word for each in entries for word in each.value.decode(errors="replace").split()]
+        items = self._state.items(prefix)
+        return [word for each in items for word in each.value.decode(errors="replace").split()]
 
 
 def _short_digest(letter: Letter) -> str:

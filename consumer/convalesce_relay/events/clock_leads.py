@@ -43,9 +43,9 @@ class ClockLeads:
         """
         earliest = since - USUAL_LEAD_SECONDS
         self._state.refresh()
-        for entry in self._state.entries(_PREFIX):
-            day, lead = map(int, entry.key.removeprefix(_PREFIX).split("/"))
+        for item in self._state.items(_PREFIX):
+            day, lead = map(int, item.key.removeprefix(_PREFIX).split("/"))
             day_end = (day + 1) * _DAY_SECONDS
-            if since - lead < day_end and oldest() < max(day_end, entry.time):
+            if since - lead < day_end and oldest() < max(day_end, item.time):
                 earliest = min(earliest, max(day * _DAY_SECONDS, since - lead))
         return earliest

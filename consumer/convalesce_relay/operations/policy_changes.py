@@ -5,7 +5,7 @@ from typing import NamedTuple, Optional
 
 from convalesce_events.errors import SettingsError, SetupProblem
 from convalesce_relay.operations.relays import Relays, find_relays
-from convalesce_relay.state.fingerprint_key import FINGERPRINT_KEY_RECORD
+from convalesce_relay.state.keys import FINGERPRINT_KEY_RECORD
 from convalesce_relay.state.layer import Layer, lifted, needs_fingerprint_key, require_understood
 from convalesce_relay.state.log import TRUSTED_SECONDS
 from convalesce_relay.state.reports import RelayReport, recent_reports
@@ -77,7 +77,7 @@ class PolicyChanges:
     def store(self, proposal: Proposal, confirmed: bool = True) -> Revision:
         """Unless `confirmed`, it lifts nothing that was stored since it was proposed."""
         command = proposal.change.command
-        deleting = [] if command == "apply" else [entry.key for entry in self.state.leases()]
+        deleting = [] if command == "apply" else [item.key for item in self.state.leases()]
         if command == "clear":
             deleting.append(FINGERPRINT_KEY_RECORD)
         return self.state.store(proposal.change, deleting, confirmed)

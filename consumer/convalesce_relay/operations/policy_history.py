@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from convalesce_relay.state.fingerprint_key import FINGERPRINT_KEY_RECORD
+from convalesce_relay.state.keys import FINGERPRINT_KEY_RECORD
 from convalesce_relay.state.layer import Layer, needs_fingerprint_key, policies, summary
 from convalesce_relay.state.revisions import UNCONFIRMED, Change, Revision, StoredRules
 from convalesce_relay.state.stored import StoredState

@@ -22,8 +22,8 @@ from convalesce_relay.service.partition import Phase
 from convalesce_relay.service.reporter import Reporter
 from convalesce_relay.service.tracker import Source, Tracker
 from convalesce_relay.sink import Sink
-from convalesce_relay.state.destination import WrongDestination
-from convalesce_relay.state.topic_state import RelayState
+from convalesce_relay.state.keys import WrongDestination
+from convalesce_relay.state.relay_state import RelayState
 from convalesce_relay.telemetry.cadence import CheckpointSchedules
 from convalesce_relay.telemetry.health import Snapshot
 from convalesce_relay.telemetry.metrics import Metrics

@@ -268,7 +268,7 @@ def _report_start(number: int, start: ResumePoint, span: Span, offset: int) -> i
         lost = _unsettled(start.saved)
         log.log(
             logging.ERROR if lost else logging.WARNING,
-            "partition %d no longer holds the record that the relays had reached, as after a "
+            "partition %d no longer has the record that the relays had reached, as after a "
             "restore or an unclean election, so it is read again from offset %d. It lost %d "
             "events before they were relayed, and any that no relay had seen",
             *(number, offset, lost),

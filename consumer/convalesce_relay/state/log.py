@@ -1,8 +1,11 @@
 """Keeps a copy of the state topic, and writes back what Kafka loses of it."""
 
 import contextlib
+import getpass
 import logging
 import math
+import os
+import socket
 import struct
 import threading
 import time
@@ -40,7 +43,7 @@ _SPARE_RECORDS = 10_000
 log = logging.getLogger(__name__)
 
 
-class StateEntry(NamedTuple):
+class StateItem(NamedTuple):
     """The latest value of one key of the state topic."""
 
     order: tuple[int, int]
@@ -67,18 +70,27 @@ class StoredRecord(BaseModel):
         return self.model_dump_json().encode()
 
     @classmethod
-    def read(cls: type[RecordType], entry: Optional[StateEntry]) -> Optional[RecordType]:
+    def read(cls: type[RecordType], item: Optional[StateItem]) -> Optional[RecordType]:
         """Gives None for a value that is absent or damaged, or that a later release wrote."""
         try:
-            return cls.model_validate_json(entry.value) if entry else None
+            return cls.model_validate_json(item.value) if item else None
         except ValidationError:
             return None
+
+
+def author() -> str:
+    """Gives the `user@host` that signs stored records. Only Kafka's audit log can prove it."""
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):
+        user = str(os.getuid())  # Containers often run as an id that has no name.
+    return f"{user}@{socket.gethostname()}".encode(errors="replace").decode()
 
 
 class StateLog:
     """A copy of the state topic. Safe to share between threads.
 
-    It forgets a key only for a tombstone, never because Kafka has lost it. `get` and `entries`
+    It forgets a key only for a tombstone, never because Kafka has lost it. `get` and `items`
     answer from memory; the other methods may wait for Kafka, and raise `SetupProblem`.
     """
 
@@ -92,17 +104,17 @@ class StateLog:
         self.whole_reads = 0
         """How often the topic has been read from its start."""
         # Replaced and never changed, so that readers need no lock.
-        self._entries: dict[str, StateEntry] = {}
+        self._items: dict[str, StateItem] = {}
         self._follower: Optional[Follower] = None
         self._refreshed_at = -math.inf
         self._trimmed_at = 0
         self._reading = threading.Lock()
 
-    def get(self, key: str) -> Optional[StateEntry]:
-        return self._entries.get(key)
+    def get(self, key: str) -> Optional[StateItem]:
+        return self._items.get(key)
 
-    def entries(self, prefix: Union[str, tuple[str, ...]]) -> list[StateEntry]:
-        return sorted(entry for key, entry in self._entries.items() if key.startswith(prefix))
+    def items(self, prefix: Union[str, tuple[str, ...]]) -> list[StateItem]:
+        return sorted(item for key, item in self._items.items() if key.startswith(prefix))
 
     def put(self, values: Mapping[str, Optional[bytes]]) -> None:
         """Writes with acknowledgement; None deletes. The copy has it after the next refresh."""
@@ -136,18 +148,18 @@ class StateLog:
             self._drop_follower()
 
     def restore(self, before_offset: int = 0) -> None:
-        """Writes back the entries that the topic has lost, or that stood before an offset."""
+        """Writes back the items that the topic has lost, or that stood before an offset."""
         if count := self._write_again(before_offset):
             log.warning("restored %s that %s had lost", counted(count, "record"), self.topic)
 
     def maintain(self) -> None:
         """Restores what retention has removed, and bounds a topic that Kafka does not compact."""
         start, end = self._cluster.spans(self.topic)[0]
-        if any(entry.offset < start for entry in self._entries.values()):
+        if any(item.offset < start for item in self._items.values()):
             # Another relay may have written them again just now.
             self.refresh()
             self.restore(start)
-        spare = max(_SPARE_RECORDS, 2 * len(self._entries))
+        spare = max(_SPARE_RECORDS, 2 * len(self._items))
         if end - max(start, self._trimmed_at) > spare or end < self._trimmed_at:
             self._trimmed_at = end
             try:
@@ -164,22 +176,22 @@ class StateLog:
         """Deletes the older records. Keys that change often are newer, so no copy races them."""
         if middle > start:
             # This deletes nothing, but fails without the right to, before anything is written.
-            self._cluster.delete_before(self.topic, {0: start})
+            self._cluster.delete_before(self.topic, {0: 0})
             self.refresh()
             self._write_again(middle)
             self._cluster.delete_before(self.topic, {0: middle})
 
     def _write_again(self, before_offset: int) -> int:
-        """Appends a copy of each entry that stands before an offset, and gives their number."""
+        """Appends a copy of each item that stands before an offset, and gives their number."""
         old = [
-            entry
-            for entry in self._entries.values()
-            if entry.offset < before_offset and not entry.key.startswith(_TRANSIENT)
+            item
+            for item in self._items.values()
+            if item.offset < before_offset and not item.key.startswith(_TRANSIENT)
         ]
         records: list[tuple[Any, ...]] = []
-        if any(entry.key.startswith(_HISTORY) for entry in old):
+        if any(item.key.startswith(_HISTORY) for item in old):
             # All of it, so that what survived and what was lost stay in one order.
-            for (milliseconds, offset), key, value, *_ in self.entries(_HISTORY):
+            for (milliseconds, offset), key, value, *_ in self.items(_HISTORY):
                 header = _ORDER_HEADER, _ORDER.pack(milliseconds - _ORDER_BIAS, offset)
                 records.append((key.encode(), value, [header]))
         records += ((e.key.encode(), e.value) for e in old if not e.key.startswith(_HISTORY))
@@ -209,7 +221,7 @@ class StateLog:
         except (Diverged, SetupProblem):
             return False
         if records:
-            self._entries = _updated(self._entries, records)
+            self._items = _updated(self._items, records)
         return True
 
     def _read_whole(self) -> None:
@@ -219,19 +231,19 @@ class StateLog:
             records = self._follower.read()
         except Diverged:
             raise SetupProblem(f"topic {self.topic} changed while it was read: try again") from None
-        found, known = _updated({}, records), self._entries
+        found, known = _updated({}, records), self._items
         deleted = {key for key in map(_key, records) if not key.startswith(_HISTORY)} - found.keys()
         lost = {
-            key: entry._replace(offset=_LOST)
-            for key, entry in known.items()
+            key: item._replace(offset=_LOST)
+            for key, item in known.items()
             if not (key in found or key in deleted or key.startswith(_TRANSIENT))
         }
-        entries = {**found, **lost}
+        items = {**found, **lost}
         # A backup's records have new times and offsets, but keep the order that they had.
-        for entry in self.entries(_HISTORY):
-            now = entries[entry.key]
-            entries[entry.key] = now._replace(order=min(entry.order, now.order))
-        self._entries = entries
+        for item in self.items(_HISTORY):
+            now = items[item.key]
+            items[item.key] = now._replace(order=min(item.order, now.order))
+        self._items = items
         self.whole_reads += 1
 
     def _drop_follower(self) -> None:
@@ -240,9 +252,9 @@ class StateLog:
         self._follower = None
 
 
-def _updated(entries: Mapping[str, StateEntry], records: Iterable[Any]) -> dict[str, StateEntry]:
-    updated = dict(entries)
-    latest = max((entry.order[0] for entry in entries.values()), default=0)
+def _updated(items: Mapping[str, StateItem], records: Iterable[Any]) -> dict[str, StateItem]:
+    updated = dict(items)
+    latest = max((item.order[0] for item in items.values()), default=0)
     for record in records:
         key, value, offset = _key(record), record.value(), record.offset()
         milliseconds, known = record.timestamp()[1], updated.get(key)
@@ -250,12 +262,12 @@ def _updated(entries: Mapping[str, StateEntry], records: Iterable[Any]) -> dict[
             if value is None:
                 updated.pop(key, None)
             else:
-                updated[key] = StateEntry((0, offset), key, value, milliseconds / 1000, offset)
+                updated[key] = StateItem((0, offset), key, value, milliseconds / 1000, offset)
         elif value is not None:
             # Kafka's time also places a lost record among those that were written after the loss.
             order = _first_order(record) or (max(milliseconds, latest + 1), offset)
             order = min(order, known.order) if known else order
-            updated[key] = StateEntry(order, key, value, milliseconds / 1000, offset)
+            updated[key] = StateItem(order, key, value, milliseconds / 1000, offset)
             latest = max(latest, order[0])
         elif known:
             updated[key] = known._replace(offset=_LOST)

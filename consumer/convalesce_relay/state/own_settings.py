@@ -8,13 +8,13 @@ from typing import Optional
 from convalesce_events.config.environment import read_text_file
 from convalesce_events.errors import SettingsError
 from convalesce_relay.settings import Config, RelaySettings, read_ingest_key
-from convalesce_relay.state.destination import Destination
+from convalesce_relay.state.keys import Destination
 from convalesce_relay.state.layer import SWITCHES, Layer, parsed
 from convalesce_rules import PolicyError, parse_mask
 
 _VARIABLE = "CONVALESCE_POLICY_FILE"
 _UNADOPTED = (
-    "CONVALESCE_INGEST_KEY_FILE now holds a key that the topic is not bound to, so the earlier key "
+    "CONVALESCE_INGEST_KEY_FILE now has a key that the topic is not bound to, so the earlier key "
     "stays in use. If the new key is this team's, run `convalesce-relay adopt` with it"
 )
 

@@ -77,16 +77,16 @@ class PositionStore:
         """Gives the positions in the state as it was last read."""
         return {
             int(number): position
-            for entry in self._log.entries(_PREFIX)
-            if (number := entry.key.removeprefix(_PREFIX)).isdecimal()
-            and (position := Position.read(entry))
+            for item in self._log.items(_PREFIX)
+            if (number := item.key.removeprefix(_PREFIX)).isdecimal()
+            and (position := Position.read(item))
             and position.anchors
         }
 
     def saved_at(self, partition: int) -> Optional[float]:
         """Gives Kafka's time for the last save, in the state as it was last read."""
-        entry = self._log.get(f"{_PREFIX}{partition}")
-        return entry.time if entry else None
+        item = self._log.get(f"{_PREFIX}{partition}")
+        return item.time if item else None
 
     def locate(self, spans: Mapping[int, Span]) -> dict[int, ResumePoint]:
         """Finds the furthest offset in each partition before which all is known to be settled."""
@@ -143,11 +143,11 @@ class PositionStore:
         if metadata.startswith(_OLD_METADATA) and metadata == _OLD_METADATA + (topic_id() or ""):
             offsets.append(commit.offset)
         if position is None:
-            entry = self._log.get(f"{_OLD_PREFIX}{self._group}/{partition}")
-            if not (entry or commit):
-                entries = self._log.entries(_OLD_PREFIX)
-                entry = next((e for e in entries[::-1] if e.key.endswith(f"/{partition}")), None)
-            old = _OldProgress.read(entry) if entry else None
+            item = self._log.get(f"{_OLD_PREFIX}{self._group}/{partition}")
+            if not (item or commit):
+                items = self._log.items(_OLD_PREFIX)
+                item = next((e for e in items[::-1] if e.key.endswith(f"/{partition}")), None)
+            old = _OldProgress.read(item) if item else None
             if old and old.topic_id and old.topic_id == topic_id():
                 offsets.append(old.offset)
         return max(offsets, default=None)
@@ -156,6 +156,15 @@ class PositionStore:
 def commit_metadata(anchor: Anchor) -> str:
     """Gives the text that a relay commits with an offset."""
     return "position:{}:{}:{}".format(*anchor)
+
+
+def has_relayed(cluster: Cluster, topic: str, group: str) -> bool:
+    """Asks Kafka whether a relay has committed a position to this group."""
+    try:
+        commits = cluster.committed(group, topic, cluster.partitions(topic))
+    except (MissingTopic, Denied):
+        return False
+    return any(map(_committed_anchor, commits.values()))
 
 
 def _committed_anchor(commit: Any) -> list[Anchor]:

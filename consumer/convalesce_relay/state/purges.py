@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from convalesce_relay.ids import IdSet
 from convalesce_relay.kafka.clients import Denied, MissingTopic
-from convalesce_relay.state.log import StateEntry, StateLog
+from convalesce_relay.state.log import StateItem, StateLog
 
 PURGES = "purged/"
 # Results that are also to be deleted, so that any later `purge` can finish an interrupted one.
@@ -30,11 +30,11 @@ class PurgeList:
 
     def known(self) -> IdSet:
         """Gives the purged ids, as of the state's last refresh. It never waits."""
-        for entry in self._log.entries(PURGES):
-            if entry.key not in self._keys:
-                for name in _names(entry):
+        for item in self._log.items(PURGES):
+            if item.key not in self._keys:
+                for name in _names(item):
                     self._ids.add(name)
-                self._keys.add(entry.key)
+                self._keys.add(item.key)
         return self._ids
 
     def read(self) -> IdSet:
@@ -48,7 +48,7 @@ class PurgeList:
 
     def to_delete(self) -> IdSet:
         """Gives the ids that were purged without `--no-delete`, as of the last refresh."""
-        return IdSet(name for entry in self._log.entries(_TO_DELETE) for name in _names(entry))
+        return IdSet(name for item in self._log.items(_TO_DELETE) for name in _names(item))
 
     def store(self, names: Sequence[str], delete: bool) -> None:
         """Writes those of the ids that are not stored yet, and waits for Kafka."""
@@ -64,5 +64,5 @@ class PurgeList:
         self._log.refresh()
 
 
-def _names(entry: StateEntry) -> list[str]:
-    return entry.value.decode(errors="replace").split()
+def _names(item: StateItem) -> list[str]:
+    return item.value.decode(errors="replace").split()

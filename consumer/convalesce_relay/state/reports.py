@@ -1,16 +1,25 @@
 """Lets each relay say in the state topic what it is doing. No promise depends on a report."""
 
+import logging
+import threading
 import time
 import uuid
+from contextlib import suppress
 from typing import Optional
 
 from pydantic import ConfigDict
 
+from convalesce_events.errors import SettingsError, SetupProblem
+from convalesce_relay.delivery.problems import LogThrottle
 from convalesce_relay.state.layer import Layer
 from convalesce_relay.state.log import REPORTS, StateLog, StoredRecord
 
 _REPEAT_SECONDS = 60
+_RETRY_SECONDS = 15
 _EXPIRY_SECONDS = 150
+_CLOSE_SECONDS = 2
+
+log = logging.getLogger(__name__)
 
 
 class RelayReport(StoredRecord):
@@ -43,35 +52,62 @@ class RelayReport(StoredRecord):
 
 def recent_reports(state: StateLog) -> list[RelayReport]:
     """Gives the reports of the last few minutes. A relay that was killed is still among them."""
-    recent = (e for e in state.entries(REPORTS) if time.time() - e.time < _EXPIRY_SECONDS)
+    recent = (e for e in state.items(REPORTS) if time.time() - e.time < _EXPIRY_SECONDS)
     return sorted(filter(None, map(RelayReport.read, recent)), key=lambda report: report.name)
 
 
 class ReportWriter:
-    """Keeps one relay's report in the state topic. Its calls wait for Kafka."""
+    """Keeps one relay's report in the state topic, on a thread of its own."""
 
     def __init__(self, state: StateLog) -> None:
         self._state = state
         self.id = uuid.uuid4().hex
         self._key = REPORTS + self.id
-        self._written: Optional[RelayReport] = None
-        self._written_at = 0.0
-        self._whole_reads = 0
+        self._latest: Optional[tuple[RelayReport, int]] = None
+        self._changed = threading.Event()
+        self._is_closed = False
+        self._thread = threading.Thread(target=self._keep_written, name="report", daemon=True)
 
-    def write(self, report: RelayReport) -> None:
-        """Writes it if it has changed, may have been lost, or is about a minute old."""
-        whole_reads, now = self._state.whole_reads, time.monotonic()
-        unchanged = (report, whole_reads) == (self._written, self._whole_reads)
-        if not unchanged or now - self._written_at > _REPEAT_SECONDS:
-            self._state.put({**dict.fromkeys(self._expired()), self._key: report.to_bytes()})
-            self._written, self._written_at, self._whole_reads = report, now, whole_reads
+    def start(self) -> None:
+        self._thread.start()
 
-    def withdraw(self) -> None:
-        if self._written:
-            self._state.put({self._key: None})
+    def update(self, report: RelayReport) -> None:
+        """Has the report written if it is new. It never waits."""
+        # After a whole read, the topic may have lost the report.
+        latest = report, self._state.whole_reads
+        if latest != self._latest:
+            self._latest = latest
+            self._changed.set()
+
+    def close(self) -> None:
+        """Withdraws the report, if Kafka answers soon."""
+        self._is_closed = True
+        self._changed.set()
+        if self._thread.is_alive():
+            self._thread.join(_CLOSE_SECONDS)
+
+    def _keep_written(self) -> None:
+        throttle, pause, has_written = LogThrottle(log, time.monotonic), None, False
+        while True:
+            self._changed.wait(pause)
+            self._changed.clear()
+            if self._is_closed:
+                break
+            pause = _RETRY_SECONDS
+            if self._latest is None or self._state.is_stale:
+                continue
+            report, _ = self._latest
+            try:
+                self._state.put({**dict.fromkeys(self._expired()), self._key: report.to_bytes()})
+                pause, has_written = _REPEAT_SECONDS, True
+            except (SetupProblem, SettingsError) as problem:
+                throttle.warning(f"cannot report in topic {self._state.topic}: {problem}")
+        if has_written:
+            with suppress(SetupProblem, SettingsError):
+                self._state.put({self._key: None})
 
     def _expired(self) -> list[str]:
         """Gives the keys that killed relays left behind, judged by Kafka's clock alone."""
-        entries = self._state.entries(REPORTS)
-        newest = max((entry.time for entry in entries), default=0)
-        return [entry.key for entry in entries if newest - entry.time > _EXPIRY_SECONDS]
+        items = self._state.items(REPORTS)
+        newest = max((item.time for item in items), default=0)
+        return [item.key for item in items if newest - item.time > _EXPIRY_SECONDS]

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple, Optional
 
 from pydantic import BaseModel, ConfigDict
 
-from convalesce_relay.state.identity import KeyDigest, author
+from convalesce_relay.state.keys import KeyDigest
 from convalesce_relay.state.layer import Layer, lifted, strictest_settings
-from convalesce_relay.state.log import StateEntry, StoredRecord
+from convalesce_relay.state.log import StateItem, StoredRecord, author
 from convalesce_rules import PolicyError
 
 ChangeCommand = Literal["apply", "accept", "rollback", "clear", "run"]
@@ -179,17 +179,17 @@ class Upgrade(StoredRecord):
     revision: int
 
 
-def revisions_of(entries: Iterable[StateEntry], upgrade: Optional[Upgrade]) -> list[Revision]:
+def revisions_of(items: Iterable[StateItem], upgrade: Optional[Upgrade]) -> list[Revision]:
     """Gives every revision, oldest first, from revision 0.
 
-    Changes count in the order of their entries, except that each waits for the numbers below its
+    Changes count in the order of their items, except that each waits for the numbers below its
     own. So a restore that has put old changes after newer ones brings no old rules back.
     """
     waiting, number = [], 0
-    for entry in entries:
-        change = Change.read(entry)
+    for item in items:
+        change = Change.read(item)
         number = change.number if change else number + 1
-        waiting.append(_Numbered(number, entry.key, change))
+        waiting.append(_Numbered(number, item.key, change))
     revisions = [Revision()]
     while waiting:
         latest = revisions[-1]

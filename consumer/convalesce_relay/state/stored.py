@@ -15,17 +15,23 @@ from convalesce_relay.kafka.cluster import Cluster
 from convalesce_relay.kafka.topics import Topics
 from convalesce_relay.receipts.revisions import last_revision, mark_revision
 from convalesce_relay.settings import RelaySettings
-from convalesce_relay.state.destination import Binding, BindingKind, Destination, canonical_endpoint
-from convalesce_relay.state.fingerprint_key import FINGERPRINT_KEY_RECORD
+from convalesce_relay.state.keys import (
+    FINGERPRINT_KEY_RECORD,
+    Binding,
+    BindingKind,
+    Destination,
+    canonical_endpoint,
+)
 from convalesce_relay.state.layer import Layer, require_understood
 from convalesce_relay.state.log import (
     BINDINGS,
     LEASES,
     REVISIONS,
-    StateEntry,
+    StateItem,
     StateLog,
     StoredRecord,
 )
+from convalesce_relay.state.positions import has_relayed
 from convalesce_relay.state.purges import PURGES, PurgeList
 from convalesce_relay.state.revisions import (
     UNCONFIRMED,
@@ -40,7 +46,8 @@ _UPGRADE = "rules-only-add"
 _LATEST_SETTINGS = "relay-settings"
 _REMEDY = (
     "store the policy again with `convalesce-relay policy apply FILE --yes`, or go on with only "
-    "the relays' own settings with `convalesce-relay policy clear`"
+    "the relays' own settings with `convalesce-relay policy clear`. Before that, repeat any "
+    "`purge` that may be lost too"
 )
 
 log = logging.getLogger(__name__)
@@ -77,6 +84,7 @@ class StoredState:
         self.revision_in_receipts = 0
         """Receipts name their revision, which shows when the state topic has lost that one."""
         self._receipts_read_at = -math.inf
+        self._group_has_relayed = False
         self._topics = Topics(settings.topic)
         self._cached_revisions: tuple[object, list[Revision]] = None, []
 
@@ -90,13 +98,16 @@ class StoredState:
         self._read_with_receipts(create)
 
     def _read_with_receipts(self, create: bool) -> None:
-        """Also looks for revisions that were lost before this process could see them."""
+        """Also looks for signs of what was lost before this process could see it."""
         with ThreadPoolExecutor(1) as pool:
             named = pool.submit(last_revision, self.cluster, self._topics)
             self._refresh(create)
-        if named.result() > self.revision().number:
-            # It may have been stored just after the state topic was read.
+        topic, group = self.settings.topic, self.settings.group
+        has_run = self._looks_new() and has_relayed(self.cluster, topic, group)
+        if has_run or named.result() > self.revision().number:
+            # What is missing may have been stored just after the state topic was read.
             self._refresh(create)
+        self._group_has_relayed = has_run
         self.revision_in_receipts, self._receipts_read_at = named.result(), time.monotonic()
 
     def recheck_receipts(self) -> None:
@@ -104,17 +115,17 @@ class StoredState:
         if time.monotonic() - self._receipts_read_at > 1:
             self._read_with_receipts(create=False)
 
-    def governing_entries(self) -> list[StateEntry]:
-        """Gives every entry that bears on what may be sent, and where."""
-        return self.log.entries(
+    def governing_items(self) -> list[StateItem]:
+        """Gives every item that bears on what may be sent, and where."""
+        return self.log.items(
             (REVISIONS, BINDINGS, LEASES, PURGES, _UPGRADE, FINGERPRINT_KEY_RECORD)
         )
 
     def revisions(self) -> list[Revision]:
         """Gives every revision, oldest first, from revision 0."""
-        source = entries, upgrade = self.log.entries(REVISIONS), self.log.get(_UPGRADE)
+        source = items, upgrade = self.log.items(REVISIONS), self.log.get(_UPGRADE)
         if source != self._cached_revisions[0]:
-            self._cached_revisions = source, revisions_of(entries, Upgrade.read(upgrade))
+            self._cached_revisions = source, revisions_of(items, Upgrade.read(upgrade))
         return self._cached_revisions[1]
 
     def revision(self) -> Revision:
@@ -137,7 +148,7 @@ class StoredState:
 
     @property
     def has_lost_revisions(self) -> bool:
-        return self.revision_in_receipts > self.revision().number
+        return self.revision_in_receipts > self.revision().number or self._was_emptied()
 
     def in_force(self) -> Revision:
         """Gives the latest revision, or raises if any of its rules are lost or unreadable."""
@@ -146,6 +157,11 @@ class StoredState:
             raise SetupProblem(
                 f"topic {self.log.topic} has lost its rules: revision {self.revision_in_receipts} "
                 f"was in force, and no running relay has restored it. Either {_REMEDY}"
+            )
+        if self._was_emptied():
+            raise SetupProblem(
+                f"topic {self.log.topic} has lost its records: relays have run in group "
+                f"{self.settings.group}, so there may have been rules. Either {_REMEDY}"
             )
         if latest.gaps:
             raise SetupProblem(
@@ -159,9 +175,9 @@ class StoredState:
         """Gives the applied policy and then what relays have added, or raises like `in_force`."""
         return [*self.in_force().rules.layers, *self.leased_layers()]
 
-    def leases(self) -> list[StateEntry]:
+    def leases(self) -> list[StateItem]:
         """Gives the records in which relays of release 0.2.0 keep rules outside any revision."""
-        return self.log.entries(f"{LEASES}rules/")
+        return self.log.items(f"{LEASES}rules/")
 
     def leased_layers(self) -> list[Layer]:
         return [each.layer for each in map(GivenSettings.read, self.leases()) if each]
@@ -172,6 +188,7 @@ class StoredState:
 
     def store_latest_settings(self, settings: GivenSettings) -> None:
         self.log.put({**self._upgrade_mark(), _LATEST_SETTINGS: settings.to_bytes()})
+        self.log.refresh()
 
     def store(
         self, change: Change, deleting: Iterable[str] = (), confirmed: bool = True
@@ -190,7 +207,7 @@ class StoredState:
         return stored
 
     def destination(self) -> Destination:
-        return Destination.of(self.log.entries(BINDINGS))
+        return Destination.of(self.log.items(BINDINGS))
 
     def refuse_another_team(self) -> None:
         """Stops a shell that is set up for another team. One with no ingest key may go on."""
@@ -207,6 +224,13 @@ class StoredState:
         self.log.put({BINDINGS + uuid.uuid4().hex: Binding.of(kind, self.endpoint, key).to_bytes()})
         self.log.refresh()
         return self.destination()
+
+    def _looks_new(self) -> bool:
+        """Says whether the topic has neither a revision, nor what a relay stores as it starts."""
+        return not (self.revision().number or self.log.get(_LATEST_SETTINGS))
+
+    def _was_emptied(self) -> bool:
+        return self._group_has_relayed and self._looks_new()
 
     def _upgrade_mark(self) -> dict[str, bytes]:
         """Gives the `Upgrade` record to write, unless the topic has it."""

@@ -7,7 +7,7 @@ from convalesce_relay.service.runner import Service
 from convalesce_relay.service.tracker import Source
 from convalesce_relay.settings import Config
 from convalesce_relay.state.positions import PositionStore
-from convalesce_relay.state.topic_state import RelayState
+from convalesce_relay.state.relay_state import RelayState
 from convalesce_relay.wiring import sending
 
 

@@ -15,8 +15,8 @@ from convalesce_relay.selection import Selection
 from convalesce_relay.settings import Config, require_sending
 from convalesce_relay.sink import Sink
 from convalesce_relay.state.log import StateLog
-from convalesce_relay.state.sender import GuardedSender
-from convalesce_relay.state.topic_state import SenderState, TopicState
+from convalesce_relay.state.sender import GuardedSender, SenderState
+from convalesce_relay.state.topic_state import TopicState
 
 
 def sender(config: Config, cluster: Cluster) -> GuardedSender:

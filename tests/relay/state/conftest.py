@@ -1,6 +1,7 @@
 import pytest
 
-from convalesce_relay.state.topic_state import RelayState, SenderState
+from convalesce_relay.state.relay_state import RelayState
+from convalesce_relay.state.sender import SenderState
 from tests.support.state import connect
 
 

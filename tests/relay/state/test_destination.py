@@ -7,7 +7,7 @@ import pytest
 
 from convalesce_events.errors import SetupProblem
 from convalesce_relay.demo.receiver import Answer
-from convalesce_relay.state.destination import WrongDestination
+from convalesce_relay.state.keys import WrongDestination
 from tests.support.state import (
     HIDE_OTHER,
     HIDE_STATE,
@@ -119,7 +119,7 @@ def test_another_team_cannot_change_the_rules(pipeline, follow):
 def test_a_binding_that_cannot_be_read_admits_nobody_until_one_is_adopted(pipeline):
     state = stored(pipeline)
     state.bind("first", "ours")
-    state.log.put({state.log.entries("destination/")[0].key: b"{"})
+    state.log.put({state.log.items("destination/")[0].key: b"{"})
     state.bind("first", "theirs")
     assert admitted(pipeline, "ours", "theirs") == []
     state.bind("adopt", "ours")

@@ -31,7 +31,7 @@ def opened(pipeline):
 
 def contents(log):
     log.refresh()
-    return [(entry.key, entry.value) for entry in log.entries("")]
+    return [(item.key, item.value) for item in log.items("")]
 
 
 def test_the_copy_has_each_keys_latest_value_in_the_order_of_writing(pipeline):

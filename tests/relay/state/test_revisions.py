@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from convalesce_relay.state.layer import Layer, lifted
-from convalesce_relay.state.log import StateEntry
+from convalesce_relay.state.log import StateItem
 from convalesce_relay.state.revisions import Change, Revision, Upgrade, revisions_of
 from tests.support.state import HIDE_OTHER, HIDE_STATE, rule
 
@@ -29,11 +29,11 @@ def change(number, minute, command="apply", **given):
 
 
 def read(changes, upgrade=UPGRADED):
-    entries = [
-        StateEntry((0, offset), f"rules/{each.number}-{each.time}", each.to_bytes(), 0, offset)
+    items = [
+        StateItem((0, offset), f"rules/{each.number}-{each.time}", each.to_bytes(), 0, offset)
         for offset, each in enumerate(changes)
     ]
-    return revisions_of(entries, upgrade)
+    return revisions_of(items, upgrade)
 
 
 @given(st.lists(st.integers(-9999, 9999), min_size=1, max_size=8), st.randoms())

@@ -13,6 +13,7 @@ from convalesce_relay.errors import Pending
 from convalesce_relay.state.reports import recent_reports
 from convalesce_relay.wiring import sending
 from tests.support.events import encode_v1, ids_of, make_document, make_event
+from tests.support.operating import recreate
 from tests.support.state import (
     FINGERPRINT_STATE,
     HIDE_OTHER,
@@ -90,6 +91,31 @@ def test_a_sender_without_the_fingerprint_key_or_the_state_sends_nothing(pipelin
         assert (replay.returncode, words in replay.stderr) == (1, True)
         pipeline.run("topics", "create")
     assert pipeline.receiver.observations == []
+
+
+@pytest.mark.parametrize("lost", ["a policy", pytest.param("a purge", marks=pytest.mark.slow)])
+def test_the_group_shows_that_the_state_was_lost_with_the_receipts(pipeline, lost):
+    pipeline.publish(first := events())
+    pipeline.drain()
+    pipeline.publish(second := events())
+    purge = "purge", *ids_of(second), "--yes", "--no-delete"
+    order = ("policy", "apply", policy_file(pipeline, HIDE_STATE), "--yes")
+    assert pipeline.run(*(order if lost == "a policy" else purge)).returncode == 0
+    for topic in (pipeline.state_topic, pipeline.receipts_topic):
+        recreate(pipeline, topic)
+
+    relay = pipeline.start("run")
+    relay.wait_for_output("has lost its records")
+    assert "has lost its records" in pipeline.run("replay", "--since", "1h").stderr
+    if lost == "a purge":
+        assert pipeline.run(*purge).returncode == 0
+        order = "policy", "clear"
+    assert pipeline.run(*order).returncode == 0
+    pipeline.publish(last := events())
+    [observation] = arrived(pipeline, last)
+    sent = first + second + last if lost == "a policy" else first + last
+    assert ids_of(pipeline.receiver.observations) == ids_of(sent)
+    assert failing_values(observation) == (WITHHELD if lost == "a policy" else [VALUE])
 
 
 def test_three_relays_follow_a_policy_even_for_events_that_they_were_retrying(bare_pipeline):
