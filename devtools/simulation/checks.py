@@ -5,6 +5,7 @@
 3. `trace` calls delivered only what the receiver has.
 4. Once the faults end everything drains, and health tells the truth meanwhile.
 5. A purged result is not sent 10 s later, is gone if `purge` says so, and takes none that waits.
+6. `audit` reports all that left of a result, also in requests that failed. `runner` checks this.
 
 Steps tell `Checks` what the operator ordered and what Kafka lost. One more loss is excused, because
 Kafka's DeleteRecords names only an offset, and takes no condition: a partition loses its tail and

@@ -65,6 +65,9 @@ FAULTS = {
     "a-refused-event-gets-a-receipt-of-delivery": Planted(
         "trace", Edit("receipts/writer.py", "State.DEAD_LETTERED", "State.DELIVERED")
     ),
+    "a-request-without-an-answer-is-not-audited": Planted(
+        "audit", Edit("receipts/reader.py", "attempts.add(receipt)", "pass")
+    ),
     "a-purge-misses-what-is-being-retried": Planted(
         "purge", Edit("state/topic_state.py", "len(purged) == last.purged", "True")
     ),

@@ -129,7 +129,7 @@ def test_the_markers_of_transactions_are_no_loss_and_no_lag(pipeline):
     wait_for(lambda: pipeline.watermarks(pipeline.topic) == [(0, 6)], "the marker")
     logs += pipeline.drain().stderr + pipeline.drain().stderr
     assert (ids_of(pipeline.receiver.observations), pipeline.committed()) == (ids, 6)
-    assert ("retention" in logs, "no longer holds" in logs) == (False, False)
+    assert ("retention" in logs, "no longer has" in logs) == (False, False)
 
 
 @pytest.mark.parametrize("offsets", ["kept", "shifted and set by hand"])
@@ -198,7 +198,7 @@ def test_all_that_refills_a_lost_tail_is_delivered(java, tmp_path, relay_is):
         arrived = pipeline.receiver.observations
         wait_for(lambda: set(ids) <= set(ids_of(arrived)), "the new events", 120)
         assert ids_of(arrived).count(kept[0]) == 1
-        assert "no longer holds" in relay.output
+        assert "no longer has" in relay.output
 
 
 @pytest.mark.slow

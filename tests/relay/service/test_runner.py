@@ -398,7 +398,7 @@ def test_a_consumer_that_stops_giving_records_is_replaced(world, monkeypatch):
     ids = world.add(3)
     world.wait(35)
     assert (world.received, world.unready, world.lost) == (ids, None, 0)
-    assert "no longer holds" not in world.history()
+    assert "no longer has" not in world.history()
 
 
 @pytest.mark.parametrize("fault", ["answered 503", "convalesce-relay check"])
