@@ -62,6 +62,14 @@ class Tightening:
     """When the state topic lost it."""
     remembered_by: set[Process] = field(default_factory=set)
     """The working senders that had read it by then."""
+    is_confirmed: bool = True
+    """False for a `policy apply` without `--yes`."""
+
+    def was_overtaken_by(self, other: "Tightening") -> bool:
+        """Says whether a policy without `--yes` may have raced this one, and kept it as added."""
+        late = other.author.ended_at + (other.author.exit_code != 0) * _LATE_WRITE_SECONDS
+        raced = other.author.started_at < self.author.ended_at and self.author.started_at < late
+        return raced and other is not self and not other.is_confirmed
 
 
 @dataclass
@@ -72,13 +80,14 @@ class Loosening:
     layers: Collection[Layer]
     columns: Collection[str]
 
-    def may_undo(self, order: Tightening, column: str, moment: float) -> bool:
+    def may_undo(self, order: Tightening, column: str, moment: float, is_added: bool) -> bool:
         ended_at = self.author.ended_at + (self.author.exit_code != 0) * _LATE_WRITE_SECONDS
         if self.author.started_at > moment or ended_at < order.author.started_at:
             return False
         # A `policy` command is also how an operator agrees to go on without rules that are lost.
         accepts_loss = order.lost_at <= ended_at and order.layer not in self.layers
-        return accepts_loss or (order.layer in self.layers and column in self.columns)
+        reaches = order.layer in self.layers or (is_added and "given" in self.layers)
+        return accepts_loss or (reaches and column in self.columns)
 
 
 @dataclass(eq=False)
@@ -248,8 +257,11 @@ class Checks:
         if column in self.own_columns.get(request.sender, ()):
             raise Violation(f"leak: {_sending(request)} with {column}, which its own file hides")
         for order in self.tightenings:
-            undone = (each.may_undo(order, column, request.started_at) for each in self.loosenings)
-            if column in order.columns and self._binds(order, request) and not any(undone):
+            if column not in order.columns or not self._binds(order, request):
+                continue
+            moment = request.started_at
+            is_added = any(map(order.was_overtaken_by, self.tightenings))
+            if not any(each.may_undo(order, column, moment, is_added) for each in self.loosenings):
                 raise Violation(
                     f"leak: {_sending(request)} with {column}, which {order.author.name} "
                     f"had hidden by {order.in_force_at:.3f}"

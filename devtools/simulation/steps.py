@@ -446,7 +446,7 @@ def apply(run: Run, columns: frozenset[str], confirmed: bool = True) -> Process:
     path = run.world.write_file(f"hide-{'-'.join(sorted(columns))}.toml", policy(columns))
     process = run.command("policy", "apply", path, "--json", *["--yes"] * confirmed)
     run.applied = columns
-    run.checks.tightenings.append(Tightening(process, "applied", columns))
+    run.checks.tightenings.append(Tightening(process, "applied", columns, is_confirmed=confirmed))
     if confirmed:
         run.checks.loosenings.append(Loosening(process, ["applied"], set(COLUMNS) - columns))
     return process
