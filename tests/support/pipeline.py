@@ -142,7 +142,9 @@ class Pipeline:
 
     def publish(self, events, partition=0):
         """Put events, or raw values, straight on the topic. No partition means in turn."""
-        producer = Producer({"bootstrap.servers": self.bootstrap, "message.max.bytes": 10**7})
+        # Batches are no larger than a gateway's. Those of 1 MB reach a relay unevenly.
+        sizes = {"message.max.bytes": 10**7, "batch.size": 32_768}
+        producer = Producer({"bootstrap.servers": self.bootstrap, **sizes})
         count = len(self._partitions(self.topic))
         errors = []
         for number, event in enumerate(events):
