@@ -14,7 +14,7 @@ from convalesce_gateway.errors import Refusal, TooLarge, TryAgain
 
 # A body of this size is always read, and is converted without waiting for larger ones.
 SMALL_BYTES = 64_000
-MAX_HELD_BYTES = 24_000_000
+MAX_USED_BYTES = 24_000_000
 # A body may pause for this long. It must also keep up this rate, after a head start of one pause.
 PAUSE_SECONDS = 5
 MIN_BYTES_PER_SECOND = 20_000
@@ -25,7 +25,7 @@ class BodyBudget:
     """The memory that large bodies take, from their arrival until their request is answered."""
 
     def __init__(self) -> None:
-        self.held_bytes = 0
+        self.used_bytes = 0
 
     @contextmanager
     def reading(self, request: web.BaseRequest, max_bytes: int) -> Iterator[BodyReader]:
@@ -33,14 +33,14 @@ class BodyBudget:
         try:
             yield reader
         finally:
-            self.held_bytes -= reader.held_bytes
+            self.used_bytes -= reader.used_bytes
 
 
 class BodyReader:
     """Reads one body. It counts the bytes that have arrived, whatever Content-Length claims."""
 
     def __init__(self, budget: BodyBudget, request: web.BaseRequest, max_bytes: int) -> None:
-        self.held_bytes = 0
+        self.used_bytes = 0
         self._budget = budget
         self._request = request
         self._max_bytes = max_bytes
@@ -57,7 +57,7 @@ class BodyReader:
                 wait = min(PAUSE_SECONDS, started + allowed - time.monotonic())
                 body += content.read_nowait() or await asyncio.wait_for(content.readany(), wait)
                 self._check_size(len(body))
-                self._hold(len(body))
+                self._charge(len(body))
             return bytes(body)
         except asyncio.TimeoutError:
             raise Refusal(408, "the body came too slowly") from None
@@ -72,10 +72,10 @@ class BodyReader:
         if size > self._max_bytes:
             raise TooLarge(f"the body has more than {self._max_bytes:,} bytes")
 
-    def _hold(self, size: int) -> None:
+    def _charge(self, size: int) -> None:
         if size <= SMALL_BYTES:
             return
-        self._budget.held_bytes += size - self.held_bytes
-        self.held_bytes = size
-        if self._budget.held_bytes > MAX_HELD_BYTES:
+        self._budget.used_bytes += size - self.used_bytes
+        self.used_bytes = size
+        if self._budget.used_bytes > MAX_USED_BYTES:
             raise TryAgain("the gateway is busy with other large requests")

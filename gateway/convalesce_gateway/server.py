@@ -90,7 +90,7 @@ class Gateway:
             [route.name for route in self._routes.values()],
             ready=lambda: self._why_unready() is None,
             connections=lambda: self._connections.open,
-            body_bytes=lambda: self._budget.held_bytes,
+            body_bytes=lambda: self._budget.used_bytes,
         )
         self._worker = ThreadPoolExecutor(1, "convalesce-intake")
         self._worker_turn: asyncio.Lock

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ipaddress
 import logging
-import socket
 import ssl
 from pathlib import Path
 from typing import NoReturn, Optional
@@ -14,6 +13,7 @@ from convalesce_events.config.environment import Variables
 from convalesce_events.config.fields import load
 from convalesce_events.config.settings import GatewaySettings, own_secrets
 from convalesce_events.errors import SettingsError
+from convalesce_events.http import bind
 from convalesce_events.kafka.client_properties import readable_properties
 from convalesce_events.sealing import Sealer
 from convalesce_gateway.intake import Intake
@@ -87,29 +87,13 @@ def listen(
 ) -> Listeners:
     """Binds the gateway's ports. Port 0 stands for any free one."""
     tls = _tls_context(certificate, key)
-    listeners = Listeners(
-        _bind(host, port), tls, _bind(host, metrics_port) if metrics_port else None
-    )
-    if not tls and not ipaddress.ip_address(listeners.main.getsockname()[0]).is_loopback:
+    main = bind(host, port, "--port or --host")
+    metrics = bind(host, metrics_port, "--metrics-port or --host") if metrics_port else None
+    if not tls and not ipaddress.ip_address(main.getsockname()[0]).is_loopback:
         logger.warning(
             "tokens and results arrive unencrypted: give --tls-cert, or end TLS in a proxy"
         )
-    return listeners
-
-
-def _bind(host: str, port: int) -> socket.socket:
-    host = host.strip("[]")
-    try:
-        return socket.create_server(
-            (host, port),
-            family=socket.AF_INET6 if ":" in host else socket.AF_INET,
-            dualstack_ipv6=host == "::" and socket.has_dualstack_ipv6(),
-        )
-    except OSError as error:
-        raise SettingsError(
-            f"cannot listen on {host} port {port} ({error.strerror}): "
-            "choose another --port or --host"
-        ) from None
+    return Listeners(main, tls, metrics)
 
 
 def _tls_context(certificate: Optional[Path], key: Optional[Path]) -> Optional[ssl.SSLContext]:

@@ -15,7 +15,7 @@ from convalesce_emit_gx.errors import Lost, NotAResult, Unavailable, logger
 from convalesce_emit_gx.events import Draft, Header, Stamp
 from convalesce_emit_gx.host import Host, current_host, no_fork
 from convalesce_emit_gx.publisher import Publisher, Record, SizeLimit
-from convalesce_emit_gx.waiting import Deadline, despite_ctrl_c, exceptions_held_back, interrupted
+from convalesce_emit_gx.waiting import Deadline, despite_ctrl_c, exceptions_deferred, interrupted
 from convalesce_rules import CannotFit
 
 Document = dict[str, Any]
@@ -45,7 +45,7 @@ def emit(build_document: Callable[[], Document], **stamp: Any) -> Outcome:
 
     It raises only what was meant for the caller, such as a task's time limit.
     """
-    with exceptions_held_back():
+    with exceptions_deferred():
         outcome = _emit(build_document, Stamp(**stamp))
         for outcomes in _collectors.get():
             outcomes.append(dict(outcome))

@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Optional
 from convalesce_emit_gx.errors import SWITCHED_OFF, logger
 from convalesce_emit_gx.events import DraftBuilder, Packer
 from convalesce_emit_gx.publisher import Publisher
-from convalesce_emit_gx.waiting import COMMAND_SECONDS, among_greenlets, exceptions_held_back
+from convalesce_emit_gx.waiting import COMMAND_SECONDS, among_greenlets, exceptions_deferred
 from convalesce_events.config.environment import (
     ResolvedVariables,
     Variables,
@@ -286,7 +286,7 @@ def flush(timeout: float = COMMAND_SECONDS) -> int:
     host = Host(environ, read_secret_files(read_variables(environ)))
     outbox = host.outbox()
     if timeout > 0 and outbox.count(outbox.queues(), at_most=1):
-        with exceptions_held_back():
+        with exceptions_deferred():
             host.connect(min(max(timeout, 1), _LONGEST_REQUEST_SECONDS))
             try:
                 host.spool().drain_until(end)
@@ -313,7 +313,7 @@ def connect_early() -> None:
 def connect_now() -> None:
     """Starts to connect, so that Kafka's handshakes overlap GX's work. Waits for nothing."""
     # Whatever goes wrong will go wrong again, and be reported, with the first result.
-    with exceptions_held_back(), contextlib.suppress(Exception):
+    with exceptions_deferred(), contextlib.suppress(Exception):
         current_host()
 
 

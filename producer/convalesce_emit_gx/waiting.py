@@ -94,28 +94,28 @@ def run_blocking(call: Callable[..., Result], *arguments: Any) -> Result:
     return results[0]
 
 
-class _Held(threading.local):
-    """The exception that a signal handler raised in this thread, while it is held back."""
+class _Deferred(threading.local):
+    """The exception that a signal handler raised in this thread, until it is raised again."""
 
-    holding = False
+    active = False
     error: Optional[BaseException] = None
 
 
-_held = _Held()
+_deferred = _Deferred()
 
 
 def interrupted() -> bool:
-    """Tells whether an exception is being held back, so that nothing should be waited for."""
-    return _held.error is not None
+    """Tells whether an exception has been deferred, so that nothing should be waited for."""
+    return _deferred.error is not None
 
 
 @contextlib.contextmanager
-def exceptions_held_back() -> Iterator[None]:
+def exceptions_deferred() -> Iterator[None]:
     """Lets signal handlers run on time, and raises their first exception when the block ends."""
     guards = {}
     # Among greenlets a handler interrupts whichever is running, so its exception is not the task's.
     numbers = () if among_greenlets() else _SIGNALS
-    _held.holding = True
+    _deferred.active = True
     try:
         with contextlib.suppress(ValueError):  # handlers run, and are set, in the main thread only
             for number in numbers:
@@ -126,8 +126,8 @@ def exceptions_held_back() -> Iterator[None]:
                     signal.signal(number, guards[number][1])
         yield
     finally:
-        _held.holding = False
-        error, _held.error = _held.error, None
+        _deferred.active = False
+        error, _deferred.error = _deferred.error, None
         for number, (handler, guard) in guards.items():
             if signal.getsignal(number) is guard:
                 signal.signal(number, handler)
@@ -140,9 +140,9 @@ def _run_handler(handler: Any, number: int, frame: Optional[FrameType]) -> None:
         handler(number, frame)
     except BaseException as error:
         # A second signal means that its sender will not wait.
-        if interrupted() or not _held.holding:
+        if interrupted() or not _deferred.active:
             raise
-        _held.error = error
+        _deferred.error = error
 
 
 def despite_ctrl_c(work: Callable[[], Result]) -> Result:
@@ -152,5 +152,5 @@ def despite_ctrl_c(work: Callable[[], Result]) -> Result:
     except KeyboardInterrupt as error:
         if interrupted():
             raise
-        _held.error = error
+        _deferred.error = error
     return work()

@@ -1,6 +1,6 @@
-"""Posts over HTTP, for a relay to Convalesce and for a host to a gateway.
+"""Posts over HTTP, from a relay or a host, and binds the ports of a relay or a gateway.
 
-It deals with proxies and certificates, keeps connections, and holds each request to one deadline.
+The client deals with proxies and certificates, keeps connections, and gives a request one deadline.
 """
 
 import contextlib
@@ -124,6 +124,21 @@ class HttpClient:
     def close(self) -> None:
         """Closes the kept connections. A later request opens a new one."""
         self._pool.clear()
+
+
+def bind(host: str, port: int, options: str) -> socket.socket:
+    """Gives a listening socket. `options` names the flags to change if that fails."""
+    host = host.strip("[]")
+    try:
+        return socket.create_server(
+            (host, port),
+            family=socket.AF_INET6 if ":" in host else socket.AF_INET,
+            dualstack_ipv6=host == "::" and socket.has_dualstack_ipv6(),
+        )
+    except OSError as error:
+        raise SettingsError(
+            f"cannot listen on {host} port {port} ({error.strerror}): choose another {options}"
+        ) from None
 
 
 class _Deadline(threading.local):

@@ -10,7 +10,7 @@ from typing import Any, Callable, Optional
 from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
 from prometheus_client.exposition import choose_encoder
 
-from convalesce_events.errors import SettingsError
+from convalesce_events.http import bind
 from convalesce_relay.telemetry.health import Snapshot, why_unhealthy, why_unready
 from convalesce_relay.telemetry.metrics import NAMESPACE, Metrics, SnapshotCollector
 from convalesce_relay.text import printable
@@ -68,18 +68,8 @@ def serve(
     latest: Callable[[], Snapshot], metrics: Metrics, host: Optional[str], port: int
 ) -> ThreadingTCPServer:
     """Starts the server in the background. With no host, it listens on all of IPv4 and IPv6."""
-    host = (host or ("::" if socket.has_dualstack_ipv6() else "0.0.0.0")).strip("[]")
-    try:
-        listener = socket.create_server(
-            (host, port),
-            family=socket.AF_INET6 if ":" in host else socket.AF_INET,
-            dualstack_ipv6=host == "::" and socket.has_dualstack_ipv6(),
-        )
-    except OSError as error:
-        raise SettingsError(
-            f"cannot serve metrics on {host} port {port} ({error.strerror}): "
-            "choose another --metrics-port or --metrics-host"
-        ) from None
+    host = host or ("::" if socket.has_dualstack_ipv6() else "0.0.0.0")
+    listener = bind(host, port, "--metrics-port or --metrics-host")
     # They would double the series, to say when the process started.
     disable_created_metrics()  # type: ignore[no-untyped-call]
     metrics.registry.register(SnapshotCollector(latest))

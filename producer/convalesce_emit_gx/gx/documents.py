@@ -196,8 +196,8 @@ def _forwarded_facts(suite_result: Any, validator: Any) -> dict[str, Any]:
     if hasattr(validator, "execution_engine"):
         return _validator_facts(validator)
     # A batch has the first spelling, and a validation definition the second.
-    held = getattr(validator, "datasource", None) or getattr(validator, "data_source", None)
-    return _fluent_facts([held or _loaded_datasource(_datasource_name(suite_result))])
+    given = getattr(validator, "datasource", None) or getattr(validator, "data_source", None)
+    return _fluent_facts([given or _loaded_datasource(_datasource_name(suite_result))])
 
 
 def _datasource_name(suite_result: Any) -> Any:

@@ -42,18 +42,19 @@ def add_notes(document: dict[str, Any], validation: Validation, results: Any, su
     """Notes parameters, subclasses and long numbers, from the `results` that GX gave.
 
     `suite` is the list of 1.x expectations that were run, a `SavedSuite`, or None if unknown.
+    The document has a plain copy of each result, in the same order.
     """
-    entries = validation.results
-    _note_parameters(document, validation, _filled_arguments(entries, results, suite))
+    copies = validation.results
+    _note_parameters(document, validation, _filled_arguments(copies, results, suite))
 
     subclasses: dict[object, dict[str, Any]] = {}
-    for index, (entry, result) in enumerate(zip(entries, results)):
-        config = entry.get("expectation_config")
+    for index, (copy, result) in enumerate(zip(copies, results)):
+        config = copy.get("expectation_config")
         kind = config.get("type") or config.get("expectation_type") if type(config) is dict else ""
         notes = subclasses.get(kind)
         if notes is None:
             notes = subclasses[kind] = _subclass_notes(_registered_class(kind))
-        counts = entry.get("result")
+        counts = copy.get("result")
         if (
             type(counts) is dict
             and type(counts.get("observed_value")) in (str, dict)
@@ -67,17 +68,17 @@ def add_notes(document: dict[str, Any], validation: Validation, results: Any, su
 def _note_parameters(
     document: dict[str, Any], validation: Validation, filled: Optional[Filled]
 ) -> None:
-    entries = validation.results
+    copies = validation.results
     if filled is None:
         note_unknown_parameters(document, validation.key)
-        if all(map(_has_only_built_in_arguments, entries)):
+        if all(map(_has_only_built_in_arguments, copies)):
             return
-    for index, names in _NO_SUITE.filled_arguments(entries) if filled is None else filled:
+    for index, names in _NO_SUITE.filled_arguments(copies) if filled is None else filled:
         if filled is not None:
             note_parameters(document, validation.key, index, names)
         # A 0.x result lists its parameters by name.
         if "evaluation_parameters" not in validation.body:
-            config = entries[index]["expectation_config"]
+            config = copies[index]["expectation_config"]
             arguments = part(config, "kwargs")
             for argument, name in names.items() if _is_custom(config) else ():
                 if name is None and _may_be_secret(argument, arguments[argument]):
@@ -85,8 +86,8 @@ def _note_parameters(
         note_expectation(document, validation.key, index, parameters=names)
 
 
-def _has_only_built_in_arguments(entry: dict[str, Any]) -> bool:
-    config = entry.get("expectation_config")
+def _has_only_built_in_arguments(copy: dict[str, Any]) -> bool:
+    config = copy.get("expectation_config")
     arguments = config.get("kwargs") if type(config) is dict else None
     return type(arguments) is not dict or not arguments.keys() - BUILT_IN_ARGUMENTS
 
@@ -108,9 +109,9 @@ def _may_be_secret(argument: str, value: Any) -> bool:
     )
 
 
-def _filled_arguments(entries: list[Any], results: list[Any], suite: Any) -> Optional[Filled]:
+def _filled_arguments(copies: list[Any], results: list[Any], suite: Any) -> Optional[Filled]:
     if isinstance(suite, SavedSuite):
-        return suite.filled_arguments(entries)
+        return suite.filled_arguments(copies)
     if suite is not None:
         return filled_in_1x(results, suite)
     if gx_version().startswith("0.") and dict not in map(type, results):

@@ -18,11 +18,11 @@ LARGEST_INTEGER = 2**64 - 1
 
 
 def lookup(table: Mapping[str, Value], kind: type) -> Optional[Value]:
-    """Finds the nearest class's entry by "package.Class", so that no library is imported."""
+    """Finds the nearest class's item by "package.Class", so that no library is imported."""
     for base in kind.__mro__:
-        entry = table.get(f"{base.__module__.partition('.')[0]}.{base.__name__}")
-        if entry is not None:
-            return entry
+        found = table.get(f"{base.__module__.partition('.')[0]}.{base.__name__}")
+        if found is not None:
+            return found
     return None
 
 

@@ -185,7 +185,7 @@ def _flat_copy(source: list[Any]) -> Any:
 
 @lru_cache(maxsize=256)
 def _options(kinds: frozenset[type]) -> Optional[int]:
-    """Gives the options under which orjson writes these classes as we do. None if there are none."""
+    """Gives the options under which orjson writes these classes as we do, if there are any."""
     # Anything deeper may hold shared containers, which orjson would write out without end.
     if not all(map(scalar_form, kinds)):
         return None

@@ -55,8 +55,8 @@ def _gateway_tokens(text: str) -> tuple[tuple[str, Secret], ...]:
     """Gives each token after its name, which may be empty."""
     names: dict[str, str] = {}
     # The words of a comment must not become tokens.
-    for entry in split_list(re.sub(r"(?m)(^|\s)#.*", "", text)):
-        parts = re.fullmatch(rf"(?:([\w.@/-]{{1,64}}):)?({_TOKEN})", entry)
+    for item in split_list(re.sub(r"(?m)(^|\s)#.*", "", text)):
+        parts = re.fullmatch(rf"(?:([\w.@/-]{{1,64}}):)?({_TOKEN})", item)
         if not parts or names.setdefault(parts[2], parts[1] or "") != (parts[1] or ""):
             raise ValueError
     return tuple((name, Secret(token)) for token, name in names.items())
