@@ -25,7 +25,7 @@ from convalesce_events.config.settings import (
     DEAD_LETTER_HEADROOM_BYTES,
     RECEIVER_MAX_OBSERVATIONS,
 )
-from convalesce_events.document import is_parseable
+from convalesce_events.document import parsed_bytes
 from convalesce_events.errors import Unreadable
 from convalesce_events.gateway_protocol import split_records
 from convalesce_gateway.errors import Refusal, TooLarge, TooLargeForTopic
@@ -39,6 +39,13 @@ _BATCH_OVERHEAD_BYTES = 100
 _MAX_UNCHECKED_EVENT_BYTES = 1_000_000
 # GX writes no shorter result. Each costs the rules and the header far more than its bytes.
 _SHORTEST_RESULT_BYTES = 100
+# What one body may take once parsed, which keeps a gateway under 256 MB.
+_MAX_PARSED_BYTES = 130_000_000
+# A copy that `$ref` adds takes at most this much memory for each byte that it is charged.
+_PARSED_PER_ADDED_BYTE = 12
+# `to_plain` takes this many times a payload's memory, since it makes a copy.
+_CONVERTING_FACTOR = 2
+_TOO_MANY_VALUES = "the body holds too many values to be read within the gateway's memory"
 _GZIP_WINDOW = 31
 _HOST_MAX_DEPTH = 64
 _ORJSON_MAX_DEPTH = 254
@@ -116,9 +123,7 @@ class Intake:
 
     def observations(self, post: Post, max_bytes: int) -> Batch:
         """Takes the observations of the published plugin."""
-        observations = _parse(_content(post, max_bytes))
-        references = References(max_bytes)
-        documents = [_document(each, references) for each in observations]
+        observations, documents = _read(_content(post, max_bytes), max_bytes)
         found = [each for document in documents for each in validations(document)]
         most = max_bytes // _SHORTEST_RESULT_BYTES
         if sum(1 + len(validation.results) for validation in found) > most:
@@ -185,9 +190,18 @@ def _content(post: Post, max_bytes: int) -> bytes:
     return content
 
 
+def _read(text: bytes, max_bytes: int) -> tuple[list[_Observation], list[dict[str, Any]]]:
+    """Gives a body's observations, and their documents."""
+    needed = parsed_bytes(text)
+    spare = _MAX_PARSED_BYTES - needed
+    if spare < 0:
+        raise TooLarge(_TOO_MANY_VALUES)
+    observations = _parse(text)
+    references = References(min(max_bytes, spare // _PARSED_PER_ADDED_BYTE))
+    return observations, [_document(each, references, needed) for each in observations]
+
+
 def _parse(text: bytes) -> list[_Observation]:
-    if not is_parseable(text):
-        raise TooLarge("the body has too many values to be read within the gateway's memory")
     try:
         # Unlike orjson, this keeps the long integers and lone surrogates that the plugin writes.
         body = _DECODER.decode(text.decode("utf-8-sig"))
@@ -225,15 +239,20 @@ def _observation(fields: Any) -> _Observation:
     return observation
 
 
-def _document(observation: _Observation, references: References) -> dict[str, Any]:
-    """Builds what a host would have built, as far as the observation tells."""
+def _document(observation: _Observation, references: References, needed: int) -> dict[str, Any]:
+    """Builds what a host would have built. `needed` is the memory that the whole body takes."""
     excluded = to_plain(observation.excluded, []) if observation.excluded else []
     payload, observation.payload = observation.payload, {}
     has_repeats = references.resolve(payload, excluded)
     if not _is_plain(payload):
+        needed += _PARSED_PER_ADDED_BYTE * references.added_bytes
+        if _CONVERTING_FACTOR * needed > _MAX_PARSED_BYTES:
+            raise TooLarge(_TOO_MANY_VALUES)
         payload = to_plain(payload, excluded)
     elif has_repeats:  # The rules judge each place by itself, so each needs its own copy.
-        payload = orjson.loads(orjson.dumps(payload))
+        text = orjson.dumps(payload)
+        del payload  # Its memory serves the copy.
+        payload = orjson.loads(text)
     return {"payload": payload, "excluded": excluded}
 
 

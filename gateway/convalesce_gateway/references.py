@@ -31,7 +31,7 @@ class References:
 
     def __init__(self, max_added_bytes: int) -> None:
         self._limit = max_added_bytes
-        self._added = 0
+        self.added_bytes = 0
         self._targets: dict[int, Json] = {}
         self._used: set[int] = set()
         # An object's size when written in full, by identity. None while the walk is inside it.
@@ -106,7 +106,7 @@ class References:
             self._has_cycle = True
             return {"redacted": True}, _CONTAINER_BYTES
         size = self._link(target, depth)
-        self._added += size
-        if self._added > self._limit:
+        self.added_bytes += size
+        if self.added_bytes > self._limit:
             raise TooLarge(f"resolving $ref adds more than {self._limit:,} bytes")
         return target, size

@@ -39,10 +39,13 @@ def compress(document_json: bytes) -> bytes:
 
 def is_parseable(text: bytes) -> bool:
     """Says whether a relay has the memory to parse this JSON. Hosts publish nothing else."""
-    if len(text) <= _SURELY_SMALL_BYTES:
-        return True
+    return len(text) <= _SURELY_SMALL_BYTES or parsed_bytes(text) <= _MOST_PARSED_BYTES
+
+
+def parsed_bytes(text: bytes) -> int:
+    """Estimates the memory that parsing this JSON, and working on it, can take."""
     values = sum(text.count(mark) * size for mark, size in _PARSED_BYTES.items())
-    return values + _COPIES_OF_TEXT * len(text) <= _MOST_PARSED_BYTES
+    return values + _COPIES_OF_TEXT * len(text)
 
 
 def inflate(event: Shippable, keyring: Keyring) -> bytes:

@@ -103,6 +103,10 @@ def with_results(results):
     return observations_body(make_observation(payload))
 
 
+def with_payload(**payload):
+    return observations_body(make_observation(payload))
+
+
 def nested(depth):
     template = json.dumps({"observations": [make_observation({"a": "HERE"})]})
     return gzip.compress(template.replace('"HERE"', "[" * depth + "]" * depth).encode())
@@ -113,6 +117,9 @@ def nested(depth):
     [
         (lambda: gzip.compress(b" " * 20_000_000, 1), 413, "5,000,000 bytes"),
         (lambda: gzip.compress(b"[" + b"{}," * 1_500_000, 1), 413, "too many values"),
+        # A long integer, or a reference, makes the gateway copy what it has parsed.
+        (lambda: with_payload(a=[[[]]] * 200_000, b=10**30), 413, "too many values"),
+        (lambda: with_payload(a={"$id": 1, "a": [[[]]] * 400_000}, b={"$ref": 1}), 413, "$ref"),
         (lambda: observations_body(*[make_observation()] * 51), 413, "50 observations"),
         (lambda: with_results([{}] * 50_000), 413, "50,000 validations and expectations"),
         (lambda: nested(500), 422, "levels deep"),
