@@ -20,7 +20,8 @@ from convalesce_relay.cli.terminal import (
     say_table,
 )
 from convalesce_relay.operations import policy_history
-from convalesce_relay.operations.policy_changes import PolicyChanges, Proposal, Rollout
+from convalesce_relay.operations.policy_changes import PolicyChanges, Proposal
+from convalesce_relay.operations.relays import Rollout
 from convalesce_relay.selection import Filters, Selection
 from convalesce_relay.state.layer import Layer
 from convalesce_relay.state.own_settings import read_policy

@@ -1,6 +1,7 @@
 """Shows the observations that an event becomes, through the same preparer that senders use."""
 
 import logging
+import time
 from collections.abc import Iterator
 from datetime import datetime, timezone
 from typing import Any
@@ -21,6 +22,9 @@ from convalesce_rules import Rules
 
 log = logging.getLogger(__name__)
 
+# A long listing looks for new purges this often.
+_PURGES_SECONDS = 1
+
 
 class Payloads:
     """Builds the observations that `--payload` shows. A purged event gives none."""
@@ -38,7 +42,10 @@ class Payloads:
 
 
 class SentPayloads:
-    """Rebuilds past deliveries for `--as-sent`. `uncertain` counts those that it cannot prove."""
+    """Rebuilds past deliveries for `--as-sent`. `uncertain` counts those that it cannot prove.
+
+    It needs only the revisions that they were sent under, and not the rules in force.
+    """
 
     def __init__(self, payloads: Payloads, index: ReceiptIndex, positions: dict[int, int]) -> None:
         self.uncertain: int = 0
@@ -65,7 +72,8 @@ class SentPayloads:
             if each.state != ResultState.DELIVERED:
                 continue
             if each.revision is None or each.revision not in self._stored:
-                self._note_uncertain(name, f"revision {each.revision} is lost, so it is not shown")
+                cause = f"revision {each.revision} is lost or needs a later release"
+                self._note_uncertain(name, f"{cause}, so it is not shown")
                 continue
             if each.release != __version__:
                 self._note_uncertain(
@@ -85,7 +93,9 @@ class SentPayloads:
         state = self._payloads.state
         if number not in self._built:
             self._built[number] = state.build_rules(self._stored[number].layers)
-        return RulesInForce(number, self._built[number], state.wait_for_rules().purged)
+        if time.monotonic() - state.log.confirmed_at > _PURGES_SECONDS:
+            state.read()
+        return RulesInForce(number, self._built[number], state.purges.known())
 
     def _note_uncertain(self, name: object, cause: str) -> None:
         self.uncertain += 1

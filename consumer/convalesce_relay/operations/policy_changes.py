@@ -1,18 +1,13 @@
 """Carries out `policy apply`, `accept`, `rollback` and `clear`: the only ways to loosen rules."""
 
-import time
 from typing import NamedTuple, Optional
 
 from convalesce_events.errors import SettingsError, SetupProblem
-from convalesce_relay.operations.relays import Relays, find_relays
+from convalesce_relay.operations.relays import Relays, Rollout, await_reports, find_relays
 from convalesce_relay.state.keys import FINGERPRINT_KEY_RECORD
 from convalesce_relay.state.layer import Layer, lifted, needs_fingerprint_key, require_understood
-from convalesce_relay.state.log import TRUSTED_SECONDS
-from convalesce_relay.state.reports import RelayReport, recent_reports
 from convalesce_relay.state.revisions import Change, ChangeCommand, Revision, StoredRules
 from convalesce_relay.state.stored import StoredState
-
-_LOOK_SECONDS = 0.1
 
 
 class Proposal(NamedTuple):
@@ -21,13 +16,6 @@ class Proposal(NamedTuple):
     change: Change
     lifted: list[str]
     """What could then cross that cannot now."""
-
-
-class Rollout(NamedTuple):
-    """Which of the running relays have reported a revision."""
-
-    following: list[RelayReport]
-    behind: list[RelayReport]
 
 
 class PolicyChanges:
@@ -83,23 +71,9 @@ class PolicyChanges:
         return self.state.store(proposal.change, deleting, confirmed)
 
     def await_relays(self, number: int) -> Rollout:
-        """Waits for the running relays to report a revision.
-
-        It gives up when even a relay that is cut off must have stopped sending under older rules.
-        """
-        log, deadline = self.state.log, time.monotonic() + TRUSTED_SECONDS
-        expected = {report.id for report in self.relays.running if report.revision is not None}
-        while True:
-            reports = [report for report in recent_reports(log) if report.id in expected]
-            behind = [report for report in reports if (report.revision or 0) < number]
-            if not behind or time.monotonic() >= deadline:
-                return Rollout([report for report in reports if report not in behind], behind)
-            time.sleep(_LOOK_SECONDS)
-            try:
-                if log.has_new_records():
-                    log.refresh()
-            except SetupProblem:
-                deadline = 0  # The revision is stored, so the command has not failed.
+        """Waits for the running relays of this destination to report a revision."""
+        relays = [report for report in self.relays.running if report.revision is not None]
+        return await_reports(self.state.log, relays, lambda each: (each.revision or 0) >= number)
 
     def _propose(
         self, command: ChangeCommand, given: Layer, returns_to: Optional[StoredRules] = None

@@ -39,7 +39,7 @@ def notes_after(state: StoredState, revision: Revision, relays_run: bool) -> lis
     """Gives what an operator who has just stored a revision might not expect."""
     notes, latest, change = [], state.revision(), revision.change
     if change and change.supersedes:
-        notes.append("Senders now go on without what the lost or unreadable revisions held.")
+        notes.append("Senders now go on without what the lost or unreadable revisions hid.")
     if revision.key.endswith(UNCONFIRMED) and change and change.number < revision.number:
         notes.append(
             f"Revision {revision.number - 1} came just before. What it added stays in force, "

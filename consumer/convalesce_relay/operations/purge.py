@@ -24,11 +24,9 @@ from convalesce_relay.kafka.clients import MissingTopic
 from convalesce_relay.kafka.reader import ShowProgress
 from convalesce_relay.kafka.record import Record
 from convalesce_relay.kafka.topics import Topics
-from convalesce_relay.operations.relays import find_relays
+from convalesce_relay.operations.relays import await_reports, find_relays
 from convalesce_relay.receipts.reader import ReceiptReader
 from convalesce_relay.selection import Selection
-from convalesce_relay.state.log import TRUSTED_SECONDS
-from convalesce_relay.state.reports import recent_reports
 from convalesce_relay.state.stored import StoredState
 from convalesce_relay.text import counted
 
@@ -123,16 +121,21 @@ class Purge:
 
     def carry_out(self, targets: Targets, delete: bool) -> PurgeOutcome:
         outcome = PurgeOutcome()
-        self._state.purges.store(sorted(targets.results | targets.copies), delete)
-        relays_run = self._await_relays()
+        state = self._state
+        state.purges.store(sorted(targets.results | targets.copies), delete)
+        commands_know_at = time.monotonic() + _UNREPORTED_SECONDS
+        count, relays = len(state.purges.known()), find_relays(state).running
+        await_reports(state.log, relays, lambda report: report.purged >= count)
         if delete:
-            self._cut(targets, relays_run, outcome)
+            self._cut(targets, bool(relays), outcome)
+        time.sleep(max(0, commands_know_at - time.monotonic()))
+        if delete:
             # After the cut, since a relay writes a dead letter before it passes the event.
             self._delete_dead_letters(targets, outcome)
-        self._state.read()
-        if old := self._relays_that_ignore_purges():
+        state.read()
+        if silent := self._silent_members():
             outcome.remaining.append(
-                f"Relays before release 0.3.0 do not know of purges, and still send: {old}. "
+                f"These members of the group do not report, and may not know of purges: {silent}. "
                 "Upgrade or stop them, and run this again."
             )
         return outcome
@@ -153,21 +156,7 @@ class Purge:
             to_delete.add(name)
         return to_delete
 
-    def _await_relays(self) -> bool:
-        """Waits until no sender can go on without the purge, and says whether relays run."""
-        state, started = self._state, time.monotonic()
-        count = len(state.purges.known())
-        expected = {each.id for each in find_relays(state).running}
-        while time.monotonic() - started < TRUSTED_SECONDS:
-            state.log.refresh()
-            reports = [each for each in recent_reports(state.log) if each.id in expected]
-            is_late_enough = time.monotonic() - started >= _UNREPORTED_SECONDS
-            if is_late_enough and all(each.purged >= count for each in reports):
-                break
-            time.sleep(_LOOK_SECONDS / 2)
-        return bool(expected)
-
-    def _relays_that_ignore_purges(self) -> str:
+    def _silent_members(self) -> str:
         silent = find_relays(self._state).silent
         if silent:
             # A relay that has just joined reports a moment later.
@@ -227,7 +216,7 @@ class Purge:
             outcome.deleted_dead_letters = max(0, len(found) - left)
             if left:
                 outcome.remaining.append(
-                    f"Topic {self._topics.dead_letters} still holds "
+                    f"Topic {self._topics.dead_letters} still has "
                     f"{counted(left, 'purged dead letter')}. Mend the cause, and run this again."
                 )
 

@@ -1,15 +1,20 @@
-"""Finds the relays that are running, from their reports and from their consumer groups."""
+"""Finds the running relays, from their reports and consumer groups, and waits for them."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Optional
+from typing import Callable, NamedTuple, Optional
 
 from confluent_kafka import ConsumerGroupState
 
 from convalesce_events.errors import SetupProblem
 from convalesce_relay.kafka.cluster import Cluster
+from convalesce_relay.state.log import TRUSTED_SECONDS, StateLog
 from convalesce_relay.state.reports import RelayReport, recent_reports
 from convalesce_relay.state.stored import StoredState
+
+_LOOK_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,33 @@ class Relays(NamedTuple):
             f"in the group, but not reporting: {', '.join(map(str, self.silent))}. It may "
             "not follow the stored rules. If it is a relay, upgrade it; otherwise stop it"
         )
+
+
+class Rollout(NamedTuple):
+    """Which of the running relays have reported a change, and which have not."""
+
+    following: list[RelayReport]
+    behind: list[RelayReport]
+
+
+def await_reports(
+    log: StateLog, relays: Iterable[RelayReport], follows: Callable[[RelayReport], bool]
+) -> Rollout:
+    """Blocks until each of these relays reports that it follows a change that was just stored.
+
+    It gives up when even a relay that is cut off must have stopped sending without the change.
+    """
+    expected, deadline = {report.id for report in relays}, time.monotonic() + TRUSTED_SECONDS
+    while True:
+        reports = [report for report in recent_reports(log) if report.id in expected]
+        behind = [report for report in reports if not follows(report)]
+        if not behind or time.monotonic() >= deadline:
+            return Rollout([report for report in reports if report not in behind], behind)
+        time.sleep(_LOOK_SECONDS)
+        # The change is stored, so a failed read only makes this wait for the deadline.
+        with contextlib.suppress(SetupProblem):
+            if log.has_new_records():
+                log.refresh()
 
 
 def find_relays(state: StoredState) -> Relays:

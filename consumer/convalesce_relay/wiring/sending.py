@@ -48,20 +48,24 @@ def receipt_writer(config: Config, cluster: Cluster, command: Command) -> Receip
 
 def payloads(config: Config, cluster: Cluster) -> Payloads:
     """Gives what `--payload` shows events with. Blocks until the rules have been read."""
-    state = TopicState(config, cluster)
-    lookup, keyring = wiring.schema_lookup(config), wiring.keyring(config)
-    preparers = PreparerFactory(lookup, keyring, config.settings.max_body_bytes)
-    state.wait()
-    return Payloads(state, preparers)
+    built = _payloads(config, cluster)
+    built.state.wait()
+    return built
 
 
 def sent_payloads(
     config: Config, events: EventReader, selection: Selection, show: ShowProgress
 ) -> SentPayloads:
     """Gives what `--as-sent` shows events with. Blocks while it reads events and receipts."""
-    # Only the selected results' receipts are held, and they are read after the positions.
+    # Only the selected results' receipts are kept, and they are read after the positions.
     positions = events.positions()
     selected = events.select(selection, show, with_purged=True)
     wanted = IdSet(str(event["observation_id"]) for _, event in selected)
     index = wiring.receipt_reader(config, events.cluster).index(wanted.__contains__, show)
-    return SentPayloads(payloads(config, events.cluster), index, positions)
+    return SentPayloads(_payloads(config, events.cluster), index, positions)
+
+
+def _payloads(config: Config, cluster: Cluster) -> Payloads:
+    lookup, keyring = wiring.schema_lookup(config), wiring.keyring(config)
+    preparers = PreparerFactory(lookup, keyring, config.settings.max_body_bytes)
+    return Payloads(TopicState(config, cluster), preparers)

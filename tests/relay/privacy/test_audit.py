@@ -17,12 +17,13 @@ from convalesce_relay.kafka.reader import show_nothing
 from convalesce_relay.operations import audit
 from convalesce_relay.operations.audit import Audit
 from convalesce_relay.selection import Filters, Selection
+from convalesce_relay.state.layer import Layer
 from convalesce_relay.state.stored import StoredState
 from tests.support.events import ids_of
 from tests.support.incidents import chunks, result
 from tests.support.operating import commit, hours_ago, objects, produce, recreate, refuse
 from tests.support.releases import SECOND_RELEASE, EarlierRelease
-from tests.support.state import apply, connect, rule
+from tests.support.state import apply, connect, rule, stored
 from tests.support.waiting import wait_for
 
 COLUMNS = ("name", "city", "note")
@@ -212,6 +213,7 @@ def test_a_command_that_is_killed_before_any_answer_is_reported(pipeline, unansw
     assert revisions_of_attempts(lines) == {("name", "send"): (3, [2])}
 
 
+@pytest.mark.slow
 @pytest.mark.needs_client("2.15.1")
 def test_a_relays_unanswered_request_is_reported_whatever_becomes_of_its_events(
     pipeline, unanswered
@@ -246,6 +248,14 @@ def test_a_purge_names_a_copy_whose_request_timed_out(pipeline, unanswered):
     wait_for(lambda: len(unanswered) > 1, "a second try")
     [plan] = objects(pipeline, "purge", *ids_of([event]), code=2)
     assert plan["copies"] == ids_of(unanswered[:1])
+
+
+def test_what_was_sent_is_shown_although_todays_rules_need_a_later_release(pipeline):
+    pipeline.publish([result({"name": ["x"]})])
+    pipeline.drain()
+    state = stored(pipeline)
+    state.store(state.revision().next_change("run", Layer(mask=("passport",))))
+    assert objects(pipeline, "tail", "--as-sent") == pipeline.receiver.observations
 
 
 def test_a_result_that_only_a_replay_has_delivered_does_not_wait(pipeline):

@@ -208,4 +208,4 @@ def test_a_relay_of_the_second_release_is_named_and_can_read_on(pipeline):
     pipeline.publish([other := bob()])
     assert ids_of(pipeline.received(1)) == ids_of([other])
     [remaining] = purge(pipeline, *ids_of([blocked]), "--yes", code=3)["remaining"]
-    assert "do not know of purges" in remaining
+    assert "may not know of purges" in remaining
