@@ -118,7 +118,7 @@ def nested(depth):
         (lambda: gzip.compress(b" " * 20_000_000, 1), 413, "5,000,000 bytes"),
         (lambda: gzip.compress(b"[" + b"{}," * 1_500_000, 1), 413, "too many values"),
         # A long integer, or a reference, makes the gateway copy what it has parsed.
-        (lambda: with_payload(a=[[[]]] * 200_000, b=10**30), 413, "too many values"),
+        (lambda: with_payload(a=[[[]]] * 300_000, b=10**30), 413, "too many values"),
         (lambda: with_payload(a={"$id": 1, "a": [[[]]] * 400_000}, b={"$ref": 1}), 413, "$ref"),
         (lambda: observations_body(*[make_observation()] * 51), 413, "50 observations"),
         (lambda: with_results([{}] * 50_000), 413, "50,000 validations and expectations"),
