@@ -35,10 +35,11 @@ class Letter(NamedTuple):
     """Identifies the letter, in all its copies."""
     time: datetime
     reason: str
-    origin: str
-    origin_topic_id: Optional[str]
-    size: int
     observation_id: Optional[str]
+    # Only `describe` gives the rest, since a scan keeps every letter in memory.
+    origin: Optional[str] = None
+    origin_topic_id: Optional[str] = None
+    size: Optional[int] = None
     chunk_index: Optional[int] = None
     checkpoint: Optional[str] = None
     host: Optional[str] = None
@@ -93,7 +94,7 @@ def copy_of(message: Any) -> dict[str, Any]:
 
 
 def outline(message: Any) -> Letter:
-    """Gives what can be said of a letter without decoding its event."""
+    """Gives enough to find and settle a letter, without decoding its event."""
     headers, value = _headers(message), message.value()
     first_offset, first_ms = _first(message, headers)
     return Letter(
@@ -104,15 +105,17 @@ def outline(message: Any) -> Letter:
         time=datetime.fromtimestamp(first_ms / 1000, timezone.utc),
         # Interned, since a listing has the same few texts many times.
         reason=intern(headers.get(_CONNECT + "exception.message", "")),
-        origin=_origin(headers),
-        origin_topic_id=intern(headers.get(_TOPIC_ID_HEADER, "")) or None,
-        size=len(value or b""),
         observation_id=peek_id(value),
     )
 
 
 def describe(message: Any, lookup: Optional[SchemaLookup]) -> Letter:
-    letter = outline(message)
+    headers = _headers(message)
+    letter = outline(message)._replace(
+        origin=_origin(headers),
+        origin_topic_id=intern(headers.get(_TOPIC_ID_HEADER, "")) or None,
+        size=len(message),
+    )
     try:
         event = decode_summary(message.value(), lookup)
     except Unreadable:
