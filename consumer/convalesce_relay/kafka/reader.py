@@ -20,6 +20,8 @@ _TUNING = {
     "max.partition.fetch.bytes": 1024 * 1024,
     # A search empties the prefetch in about this time.
     "fetch.queue.backoff.ms": 2,
+    # The limit in bytes counts only values, and a dead letter's mark has none.
+    "queued.min.messages": 10_000,
 }
 # A relay reads one record of each partition every second, and must not fetch megabytes for that.
 _FEW_RECORDS_EACH = 8
