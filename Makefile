@@ -116,6 +116,7 @@ endef
 .venvs/lowest/ready: $(PINS) | $(UV)
 	$(UV) pip compile -q --no-deps --resolution lowest-direct --python-version 3.9 --extra gateway --extra gx pyproject.toml -o .venvs/lowest.txt
 	$(call install,$(PYTHON_39),-e .[gateway] -e .[gx] -c .venvs/lowest.txt -r requirements/old-gx.txt -r requirements/test.in)
+	$(UV) pip install -q --python $(@D) --target $(@D)/service-client confluent-kafka==2.10.0
 
 .venvs/airflow-%/ready: $(PINS) | $(UV)
 	$(call install,$(OLD_GX_PYTHON),-e . apache-airflow==$* airflow-provider-great-expectations==1.0.0 -r requirements/test.in)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
@@ -16,6 +17,8 @@ from convalesce_relay.demo.receiver import StandInReceiver
 from tests.support.events import as_value
 from tests.support.waiting import wait_for
 
+# Where an environment with the oldest Kafka client has the oldest on which a relay keeps running.
+SERVICE_CLIENT = Path(sys.prefix, "service-client")
 COMMAND = [sys.executable, "-m", "convalesce_relay"]
 
 
@@ -119,9 +122,16 @@ class Pipeline:
         relay = {"GROUP": self.group, "INGEST_KEY": self.receiver.ingest_key}
         return self.host_variables(**{**relay, **settings})
 
+    def _environment(self, arguments, settings):
+        environment = {**foreign_environment(), **self.relay_variables(**settings)}
+        if arguments[:1] == ("run",) and "--drain" not in arguments and SERVICE_CLIENT.exists():
+            paths = (SERVICE_CLIENT, environment.get("PYTHONPATH"))
+            environment["PYTHONPATH"] = os.pathsep.join(str(path) for path in paths if path)
+        return environment
+
     def run(self, *arguments, **settings):
         """Run `convalesce-relay` to its end."""
-        environment = {**foreign_environment(), **self.relay_variables(**settings)}
+        environment = self._environment(arguments, settings)
         done = subprocess.run(
             [*COMMAND, *arguments], env=environment, capture_output=True, text=True, timeout=150
         )
@@ -135,7 +145,7 @@ class Pipeline:
         return done
 
     def start(self, *arguments, **settings):
-        environment = {**foreign_environment(), **self.relay_variables(**settings)}
+        environment = self._environment(arguments, settings)
         log = self.folder / f"process-{len(self.processes)}.log"
         self.processes.append(Process([*COMMAND, *arguments], environment, log))
         return self.processes[-1]

@@ -7,6 +7,7 @@ from typing import Annotated, Optional
 
 import typer
 
+from convalesce_events.kafka.versions import SAFE_METADATA_CACHE, require_client
 from convalesce_relay.cli.terminal import (
     Exit,
     examples,
@@ -41,6 +42,8 @@ def run(
     ] = None,
 ) -> None:
     """Relay events to Convalesce. Start as many as you need."""
+    if not drain:
+        require_client(SAFE_METADATA_CACHE, "`run` without --drain")
     _tune_allocator()
     service = relay.service(load_config())
     on_stop_signal(service.stop)

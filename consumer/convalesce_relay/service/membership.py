@@ -176,7 +176,7 @@ class Membership:
         client_id = f"convalesce-relay-{socket.gethostname()}-{os.getpid()}"
         required = {**CONSUMER_REQUIRED, "group.id": self._group, "enable.auto.commit": True}
         defaults = {**_DEFAULTS, "client.id": client_id}
-        return self._cluster.client(Consumer, "consumer", defaults, required)
+        return self._cluster.client(Consumer, "member", defaults, required)
 
     def _after_closing(self, *_: Any) -> None:
         self._state = _State.OUTSIDE

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from convalesce_events.kafka.msk import MskLogin
 
 Client = TypeVar("Client")
-ClientKind = Literal["producer", "consumer", "admin"]
+# A member is a consumer that joins a group.
+ClientKind = Literal["producer", "consumer", "member", "admin"]
 
 # Only that kind of client takes a property whose name starts with one of these.
 _ONLY_FOR = {
@@ -140,8 +141,10 @@ class KafkaSettings:
         self, role: ClientKind, *, defaults: Mapping[str, Any], required: Mapping[str, Any]
     ) -> dict[str, Any]:
         """Gives one client's properties: the user's over `defaults`, and `required` over both."""
-        foreign = tuple(start for other in _ONLY_FOR.keys() - {role} for start in _ONLY_FOR[other])
-        fixed = (self._properties, {"allow.auto.create.topics": False}, workarounds(), required)
+        safety = workarounds(joins_group=role == "member")
+        kind = "consumer" if role == "member" else role
+        foreign = tuple(start for other in _ONLY_FOR.keys() - {kind} for start in _ONLY_FOR[other])
+        fixed = (self._properties, {"allow.auto.create.topics": False}, safety, required)
         config = {
             canonical(name): value
             for layer in (_DEFAULTS, defaults, *fixed)
@@ -152,7 +155,7 @@ class KafkaSettings:
             config.pop("enable.metrics.push", None)  # it pushes none, and refuses the property
         if str(config.get("group.protocol")).lower() == "consumer":
             require_client("2.12", "group.protocol=consumer")
-        if self._msk and role == "consumer":
+        if self._msk and kind == "consumer":
             # Before this, a token is renewed only inside `poll`, and a reader also waits elsewhere.
             require_client("2.13", "reading from Kafka with MSK's IAM login")
         _reconcile(config, [canonical(name) for layer in fixed for name in layer])

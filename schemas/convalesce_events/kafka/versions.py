@@ -10,6 +10,9 @@ import confluent_kafka
 
 from convalesce_events.errors import SettingsError
 
+SAFE_METADATA_CACHE = "2.10"
+"""Earlier versions corrupt their memory when a topic in their metadata cache gets a new id."""
+
 
 def client_is_at_least(version: str) -> bool:
     return _numbers(str(confluent_kafka.__version__)) >= _numbers(version)
@@ -24,11 +27,15 @@ def require_client(version: str, feature: str) -> None:
         )
 
 
-def workarounds() -> dict[str, int]:
-    """Gives the properties without which a client of this version is not safe."""
-    # Before 2.10, librdkafka corrupts its memory when a topic in its metadata cache gets a new id.
-    # So the cache forgets a topic sooner than anyone can delete it and create it again.
-    return {} if client_is_at_least("2.10") else {"metadata.max.age.ms": 20}
+def workarounds(*, joins_group: bool = False) -> dict[str, int]:
+    """Gives the properties that keep an old client from seeing a cached topic's new id."""
+    if client_is_at_least(SAFE_METADATA_CACHE):
+        return {}
+    if joins_group:
+        # It cannot join without the cache, so it never refreshes that. This suits only a short run.
+        return {"topic.metadata.refresh.interval.ms": -1, "metadata.max.age.ms": 86_400_000}
+    # The cache forgets a topic sooner than anyone can delete it and create it again.
+    return {"metadata.max.age.ms": 20}
 
 
 def _numbers(version: str) -> list[int]:

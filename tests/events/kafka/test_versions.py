@@ -7,6 +7,7 @@ from convalesce_events.errors import SettingsError
 from convalesce_events.kafka.registry import Registry
 from convalesce_events.kafka.settings import KafkaSettings
 from convalesce_events.kafka.versions import client_is_at_least
+from convalesce_relay.cli.run import run
 
 REGISTRY = {"schema_registry_url": "http://127.0.0.1:9"}
 
@@ -37,6 +38,12 @@ def test_a_feature_names_the_version_that_it_needs(monkeypatch, use, needed):
     monkeypatch.setattr(confluent_kafka, "__version__", "2.4.0")
     with pytest.raises(SettingsError, match=f"needs confluent-kafka {needed} or later.* is 2.4.0"):
         use()
+
+
+def test_a_relay_that_keeps_running_names_the_version_that_it_needs(monkeypatch):
+    monkeypatch.setattr(confluent_kafka, "__version__", "2.8.0")
+    with pytest.raises(SettingsError, match=r"without --drain needs confluent-kafka 2\.10"):
+        run()
 
 
 @pytest.mark.skipif(not client_is_at_least("2.8"), reason="the version is named first")
