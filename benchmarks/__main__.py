@@ -8,7 +8,7 @@ import sys
 import time
 import traceback
 
-from benchmarks import gateway, history, host, idle, masking, on_call, policy, privacy, relay, wide
+from benchmarks import gateway, host, idle, masking, on_call, policy, privacy, relay, wide
 from benchmarks.rig import Bench, broker
 from devtools.jars import ROOT
 
@@ -22,7 +22,7 @@ GROUPS = {
         *(idle.idle, gateway.gateway),
         *(masking.long_errors, masking.linear_time, masking.failing_values),
         *(wide.commands, wide.reading, on_call.dead_letters, on_call.tracing),
-        *(policy.preview, privacy.incident, history.importing, wide.outbox),
+        *(policy.preview, privacy.incident, wide.importing, wide.outbox),
     )
 }
 PAGE = ROOT / "docs/performance.md"

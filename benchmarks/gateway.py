@@ -20,7 +20,7 @@ MAX_MEGABYTES = 256
 
 
 def gateway(bench):
-    """Each request holds one result. The published plugin connects anew for each, as it does."""
+    """Each request has one result. The published plugin connects anew for each, as it does."""
     plugin_headers = "Content-Encoding: gzip\r\nConnection: close\r\n"
     ours = [_request(EVENTS_PATH, events_body(encode(each))) for each in bench.samples]
     for sender, requests, keep_alive, goal in (

@@ -11,10 +11,10 @@ from benchmarks.rig import relay_command
 from convalesce_events.codec import encode
 from convalesce_events.sealing import Sealer, generate_keys
 from convalesce_relay import wiring
-from convalesce_relay.delivery.interfaces import Item, Settlement
+from convalesce_relay.delivery.interfaces import Attempt, Item, Settlement
 from convalesce_relay.demo.receiver import Answer
 from convalesce_relay.kafka.record import Record
-from convalesce_relay.receipts.format import Command
+from convalesce_relay.receipts.format import ATTEMPTED, Command
 from convalesce_relay.settings import read_config
 from convalesce_relay.wiring import sending
 from tests.support.operating import commit, produce
@@ -31,7 +31,7 @@ def timed(bench, pipeline, size, name, command, goal=None, ok=(0, 3), **settings
 
 
 def receipts(bench):
-    """The CPU time of writing receipts alone, against that of a whole relay that writes them.
+    """The CPU time of writing receipts and attempts, against that of a whole relay.
 
     A relay has no switch for them, and two runs of it differ by more than they cost.
     """
@@ -40,6 +40,8 @@ def receipts(bench):
         pipeline.publish(bench.events(count), partition=None)
         whole = relay_command(pipeline, "run", "--drain")
         requests = len(pipeline.counter.requests)
+        written = (orjson.loads(each.value()) for each in pipeline.records(pipeline.receipts_topic))
+        attempts = sum(each["state"] == ATTEMPTED for each in written)
         config = read_config(pipeline.relay_variables())
         writer = sending.receipt_writer(config, wiring.cluster(config), Command.RUN)
         now = datetime.now(timezone.utc)
@@ -50,7 +52,10 @@ def receipts(bench):
         ]
         # More often than a relay commits.
         flush_every = max(1, int(requests / whole.seconds / 10))
+        ahead = [record._replace(offset=offset) for offset in range(count // attempts)]
         started = time.process_time()
+        for _ in range(attempts):
+            writer.store_attempt(Attempt(0, time.time(), 1, ahead, "an id of 22 characters"))
         for number in range(requests):
             writer.record(Settlement(0, time.time(), 1, items, (), "an id of 22 characters"))
             if number % flush_every == 0:

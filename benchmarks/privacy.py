@@ -24,7 +24,7 @@ def incident(bench):
 def _incident(bench, pipeline, count):
     measure = partial(_measure, bench, pipeline, count)
     pipeline.receiver.answer = lambda *_: Answer(202)
-    # Half leave with no policy and half under one. A few in the middle hold the person.
+    # Half leave with no policy and half under one. A few in the middle name the person.
     pipeline.publish(bench.events(count // 2), partition=None)
     relay_command(pipeline, "run", "--drain")
     apply(pipeline, rule("shape", column="state"))

@@ -1,6 +1,9 @@
 """Every other interface, small and large."""
 
+import json
 import sys
+from datetime import datetime, timedelta, timezone
+from itertools import cycle
 from statistics import median
 
 from benchmarks.host import compare
@@ -36,6 +39,7 @@ OTHER_SETTINGS = [
     ("11 expectations, settings on", "small 20", {"SEND_SETTINGS": "true"}),
     ("30,000 failing e-mail addresses, `CONVALESCE_MASK=all`", "failing-rows 5", {"MASK": "all"}),
 ]
+IMPORT_START = datetime(2024, 1, 1, tzinfo=timezone.utc)
 
 
 def commands(bench):
@@ -89,3 +93,30 @@ def reading(bench):
                 bench.report(f"`{command}`", f"{count:,} sealed events: {usage}")
             usage = relay_command(pipeline, "run", "--drain", SEAL_PRIVATE_KEYS=generate_keys()[1])
             bench.report("Dead-lettering them", f"{count:,} sealed events: {usage}")
+
+
+def importing(bench):
+    """Imports copies of real results, each with a time of its own."""
+    results = [
+        result
+        for payload in bench.payloads
+        for result in payload["kwargs"]["checkpoint_result"]["run_results"].values()
+    ]
+    for count in (100, bench.size(1_000)):
+        with bench.pipeline() as pipeline:
+            store = pipeline.folder / "validations"
+            for number, result in zip(range(count), cycle(results)):
+                moment = IMPORT_START + timedelta(hours=number)
+                result["meta"]["run_id"]["run_time"] = moment.isoformat()
+                # As GX lays them out.
+                folder = store / "orders" / "__none__" / f"{moment:%Y%m%dT%H%M%S.%fZ}"
+                folder.mkdir(parents=True)
+                (folder / "batch.json").write_text(json.dumps(result, indent=2))
+            usage = relay_command(pipeline, "import", store)
+            assert len(pipeline.records()) == count
+            bench.report(
+                "`import`",
+                f"{count:,} results: {usage}",
+                "20 s for 10,000, 200 MB",
+                usage.seconds < 1 + 20 * count / 10_000 and usage.megabytes < 200,
+            )

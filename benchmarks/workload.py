@@ -51,7 +51,7 @@ def orders_with_a_password(seed):
 
 
 def notes(seed, rows):
-    """Support tickets, in which most lines hold an id, a time, an amount or a link."""
+    """Support tickets, in which most lines have an id, a time, an amount or a link."""
     chance = np.random.default_rng(seed)
     forms = [
         "Customer called about order {0}; refund of {1}.50 EUR approved on 2024-03-{2:02}.",
@@ -202,7 +202,7 @@ def timed(function, calls):
 
 
 def run_checkpoints(checks, result_format, frames, asset, forward, is_saved):
-    """Runs one suite on each frame. A database holds the first, and is read each time."""
+    """Runs one suite on each frame. A database stores the first, and is read each time."""
     with tempfile.NamedTemporaryFile() as file:
         database = query = None
         if asset != "pandas":

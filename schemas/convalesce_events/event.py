@@ -33,7 +33,7 @@ class ExpectationHeader(TypedDict):
 
 
 class Shippable(TypedDict):
-    """Holds what the relay needs to ship an event."""
+    """What the relay needs to ship an event."""
 
     observation_id: UUID
     emitted_at: datetime

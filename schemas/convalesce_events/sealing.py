@@ -52,7 +52,7 @@ class Sealer:
 
 
 class Keyring:
-    """Holds the relay's private keys, old and new."""
+    """The relay's private keys, old and new."""
 
     def __init__(self, private_keys: Sequence[str] = ()) -> None:
         from nacl.exceptions import CryptoError

@@ -45,7 +45,7 @@ def room_for(count: int, max_body_bytes: int) -> int:
 
 
 def declared_reasons(observation: bytes) -> Sequence[bytes]:
-    """Gives the reason of each entry in `excluded`, which is an observation's last field."""
+    """Gives the reason of each item in `excluded`, which is an observation's last field."""
     return _REASON.findall(observation, observation.rfind(b'"excluded":'))
 
 
