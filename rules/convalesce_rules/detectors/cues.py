@@ -1,4 +1,4 @@
-"""Lists the cue of every detector. See `scanners.Cue` for the text that these patterns see.
+"""Lists the cue of every detector. See `scanners` for the text that these patterns see.
 
 A cue that is too wide only costs time. One that is too narrow keeps its detector from running, and
 so lets a value through.
@@ -114,7 +114,9 @@ def _name_gate() -> str:
     every = "".join(f"|{names.CREDENTIAL_NAMES}|{names.AMBIGUOUS_NAMES}".split())
     endings = re.sub(r"(?<=\|)\(\?:(?:[^()]|\([^()]*\))*\)_", "", every)[1:]
     starts = names.as_pattern(f"{names.LEADING_NAMES}|fs_azure|cookie", _SEPARATOR)
-    return f"{_name(endings)}[^a-z0-9]|{starts}|{_COMPARED_TO_A_NAME}"
+    # A short word in lower case is no value, as in our own `"credential masked"`.
+    following = '(?:[^a-z0-9 ]| "| (?-i:[a-z]*[^a-z"]|[a-z]{12}))'
+    return f"{_name(endings)}{following}|{starts}|{_COMPARED_TO_A_NAME}"
 
 
 _COMPARED_TO_A_NAME = r"'[ )]*(?:as |[!<>=]+)[ ']*[\w.]*(?:token|key|salt|auth|sig|cookie|cred)"
@@ -127,7 +129,7 @@ _QUERY, _STEM = (
     "(?:select|where)[ (*]",
     "pass|pw|psw|secret|[a-z]_?(?:token|key)|cred|cv[vc]|jwt|auth",
 )
-NAME_IN_QUERY = Cue(f'{_QUERY}[^"]*(?:{_STEM})', "select", "where", gate=Gate(_QUERY, _STEM))
+NAME_IN_QUERY = Cue(f'{_QUERY}[^"]*(?:{_STEM})', "select", "where", gate=Gate(_STEM, _QUERY))
 ADDRESS_WORDS = "host|server|endpoint|dbname|accountname|driver|uid|data source"
 """An ambiguous name that stands near one of these is an option of a connection."""
 _OPTION = "(?:token|cookies?|credentials?|auth[a-z]*|sig[a-z]*|sas|[a-z]_?key)(?: ?')?:"

@@ -1,7 +1,7 @@
 """Recognises harmless text that would show a cue: masks, everyday keys, and plain sentences.
 
 These are common in cells, and far quicker to clear than to decode. A rewritten text serves only
-to look for cues: whatever else it holds shows its own. See `scanners.Cue` for flat JSON.
+to look for cues: whatever else it holds shows its own. See `scanners` for flat JSON.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from convalesce_rules.text.spans import lazy
 
 _SURROGATE_FIELD = lazy(rf"""(ey(?<=[kK]ey)['"]: ?['"])(?:{SURROGATE})(?=['"])""")
 
-_STAR, _AT = b"*@"
+_STAR, _AT, _SPACE = b"*@ "
 # A mask that is a whole value. The relay meets each mask that a host made. A value may go on in an
 # indented line, or up to a `;`.
 _WHOLE_MASK = lazy(rb"""\*\*\*(?=["@]| '[,}]| (?!'|  |[^";=]*;)|[;&]\w+=)""")
@@ -45,21 +45,16 @@ _ORDINARY_KEY = lazy(
 _ORDINARY_TOKEN = lazy(rb"oken(?<='[tT]oken)(?= ?': {0,2}'[a-z]{12,15} ?'[,}])")
 _LONGEST_START_OF_NAME = 24
 
-# A bracket, a string's opening quote, or parentheses that are nested or hold a sign or an option.
-_BRACKET = lazy(
-    r"""(?s)[{\["'(](?:(?<=[{\["])|(?<=')(?<![^\W_buBU]')|(?<=\()(?:.*\(|[^)]*[:=-]))"""
-)
-_MARK_OF_A_FORMAT = lazy(r"[=<\n\r]|\A-")
+# A field of JSON or a repr that has no value.
+_EMPTY_FIELD = lazy(rb"': ?(?:null|None|[Tt]rue|[Ff]alse| ?' ?')(?=[,}])")
 
-
-def may_have_brackets(text: str) -> bool:
-    """Tells whether a text may be JSON, a repr or a row of `name=value` pairs."""
-    return text.count("=") + text.count(": ") > 1 or bool(_BRACKET().search(text))
+# A mark of some format, a string's opening quote, or parentheses that hold more than words.
+_STRUCTURE = lazy(r"""[=<\n\r{\["'(](?:(?<![('])|(?<=')(?<![^\W_buBU]')|(?<=\()[^)]*[(:-])|\A-""")
 
 
 def is_sentence(text: str) -> bool:
     """Tells a text that spells no structure, so that a name in it can name nothing else."""
-    return not (_MARK_OF_A_FORMAT().search(text) or may_have_brackets(text))
+    return text.count(": ") < 2 and not _STRUCTURE().search(text)
 
 
 def without_surrogate_keys(text: str) -> str:
@@ -84,16 +79,17 @@ def without_masks(flat: bytes) -> bytes:
 
 
 def without_harmless_names(flat: bytes) -> bytes:
-    """Misspells a `key` or a `token` that stands alone, and whose value is no credential."""
-    return _ORDINARY_TOKEN().sub(b"akes", _ORDINARY_KEY().sub(_misspelt, flat))
+    """Misspells a `key` or a `token` whose value is no credential, and drops empty values."""
+    flat = _ORDINARY_TOKEN().sub(b"akes", _ORDINARY_KEY().sub(_misspelt, flat))
+    return _EMPTY_FIELD().sub(b" has no value", flat)
 
 
 def _misspelt(key: re.Match[bytes]) -> bytes:
-    if key.lastgroup and looks_random(key[key.lastgroup].decode(errors="replace").rstrip()):
+    if looks_random(key[key.lastindex or 0].decode(errors="replace").rstrip()):
         return key[0]
-    before = key.string[max(0, key.start() - _LONGEST_START_OF_NAME) : key.start() - 1]
-    if not before.endswith(b" "):
+    if key.string[(start := key.start()) - 2] != _SPACE:
         return b"in"
+    before = key.string[max(0, start - _LONGEST_START_OF_NAME) : start - 1]
     # In `api key` it ends a longer name, and after `;` its value may hold spaces.
     words = before.rpartition(b'"')[2].decode(errors="replace")
     is_continued = words.rstrip().endswith(";") or secrecy(f"a {words}key") is not Secrecy.ORDINARY

@@ -11,7 +11,6 @@ import json
 import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
-from itertools import accumulate, compress, count
 from json.encoder import encode_basestring
 from typing import Any, NamedTuple
 
@@ -27,7 +26,6 @@ from convalesce_rules.detectors.scanners import (
     any_cue,
     folded,
 )
-from convalesce_rules.text.spans import lazy
 
 # To start `SetScanner` takes about as long as `WordScanner` takes over this many bytes.
 _BYTES_BEFORE_SET = 50_000
@@ -41,8 +39,6 @@ _ESCAPES = ((b"\\\\", b" \x01"), (b'\\"', b" '"), (b"\\n", b"  "), (b"\\r", b"  
 _CONTROL_ESCAPE = rb"\\u00[01][0-9a-f]|\\[bf]"
 _BACKSLASH = ord("\\")
 _ESCAPE_MARKS = b"%+&\x01"
-# A number that is long enough to be a card's, if only as `4.1e15`.
-_LONG_NUMBER = lazy(rb"[-0-9][-+.0-9eE]{5,}")
 _JSON = json.JSONDecoder(strict=False)
 
 # Any other escape could spell anything.
@@ -80,25 +76,22 @@ class Prefilter:
 
     def candidates(self, document: bytes, layer: int = 0) -> Candidates:
         """Picks out the values of a JSON document. `layer` counts the escapes undone so far."""
-        flat, scanner = _flatten(document), self._scanner(document)
-        found: dict[str, Cues] = {}
-        found_numbers: list[float] = []
-        escaped: set[str] = set()
-        for start, end, may_show_cues, may_have_escapes in scanner.pieces(flat):
-            if may_show_cues:
-                parts = flat[start:end].split(b'"')
-                numbers = _LONG_NUMBER().findall(b",".join(set(parts[::2])))
-                if showing := scanner.cues_by_string([*parts[1::2], *numbers]):
-                    written = _as_written(document, start, parts, showing)
-                    for text, string in zip(_parsed(written), written.values()):
-                        cues = showing[string]
-                        found[text] = self.cues_in(text) if _RARE_ESCAPE in cues else cues
-                    found_numbers += _parsed([*filter(showing.__contains__, numbers)])
-            if may_have_escapes:
-                escaped.update(_parsed(_with_escapes(document, flat, start, end)))
-        for text in self._showing_unescaped(escaped, layer) if escaped else ():
-            found[text] = found.get(text, NO_CUES) | {ESCAPED}
-        return Candidates(found, found_numbers)
+        flat = _flatten(document)
+        values, escapes = self._scanner(flat).scan(flat)
+        found: dict[bytes, Cues] = {}
+        for (start, end), cues in values:
+            value = document[start:end]
+            found[value] = found[value] | cues if value in found else cues
+        escaped = {string for part in escapes for string in _with_escapes(document, flat, *part)}
+        candidates = Candidates({}, [])
+        for value, cues in zip(_parsed(found), found.values()):
+            if not isinstance(value, str):
+                candidates.numbers.append(value)
+            else:
+                candidates.strings[value] = self.cues_in(value) if _RARE_ESCAPE in cues else cues
+        for text in self._showing_unescaped(_parsed(escaped), layer) if escaped else ():
+            candidates.strings[text] = candidates.strings.get(text, NO_CUES) | {ESCAPED}
+        return candidates
 
     def strings_with_cues(self, texts: Iterable[str]) -> Collection[str]:
         return self.candidates(_as_list(texts)).strings
@@ -164,30 +157,16 @@ def _without_backslashes(data: bytes) -> bytes:
     return re.sub(_CONTROL_ESCAPE, lambda escape: b" " * len(escape[0]), data)
 
 
-def _as_written(
-    document: bytes, start: int, parts: list[bytes], wanted: Collection[bytes]
-) -> dict[bytes, bytes]:
-    """Finds flat strings in the document. `parts` is its flat form from `start`, split at quotes.
-
-    Gives each as the document writes it, with its flat form. Several may have the same.
-    """
-    ends = list(accumulate(map(len, parts), initial=start))
-    places = compress(count(1, 2), map(wanted.__contains__, parts[1::2]))
-    return {document[ends[at] + at - 1 : ends[at + 1] + at + 1]: parts[at] for at in places}
-
-
-def _with_escapes(document: bytes, flat: bytes, start: int, end: int) -> set[bytes]:
-    """Gives the strings between two places that have a mark with which an escape may start."""
-    strings = set()
+def _with_escapes(document: bytes, flat: bytes, start: int, end: int) -> Iterator[bytes]:
+    """Yields the strings in a part that have a mark with which an escape may start."""
     for mark in _ESCAPE_MARKS:
         after = start
         while (at := flat.find(mark, after, end)) != -1:
             opening, after = flat.rfind(b'"', 0, at), flat.find(b'"', at) + 1
-            if opening == -1 or not after:  # Only the `+` in a number stands outside strings.
+            if opening == -1 or not after:  # The `+` of a number may stand outside any quotes.
                 after = at + 1
             else:
-                strings.add(document[opening:after])
-    return strings
+                yield document[opening:after]
 
 
 def _as_json(text: str) -> bytes:

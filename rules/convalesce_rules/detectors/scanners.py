@@ -1,4 +1,7 @@
-"""Tells which cues a text shows. A cue is a pattern without which a detector is not run.
+"""Tells which values of flat JSON show a cue: a pattern without which a detector is not run.
+
+In flat JSON, `"` always starts or ends a string. A quote inside a string is ` '`, a line end or a
+tab is two spaces, and a backslash is a space and `\\x01`.
 
 `WordScanner` is quick to start and serves a new process. `SetScanner` is far quicker on each byte,
 but first has to compile every cue. Both give the same answers.
@@ -6,15 +9,19 @@ but first has to compile every cue. Both give the same answers.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, lru_cache, partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Protocol, Union
 
 import re2
 
-# A pattern, or a function that writes it once it is needed.
+from convalesce_rules.text.spans import Range
+
+# An RE2 pattern, or a function that writes it once it is needed.
 Source = Union[str, Callable[[], str]]
 Cues = frozenset["Cue"]
+# Lists the indexes of the patterns that match in a text.
+_Matcher = Callable[[bytes], Union[list[int], None]]
 
 NO_CUES: Cues = frozenset()
 NOT_ASCII = "\x7f"
@@ -22,15 +29,15 @@ NOT_ASCII = "\x7f"
 
 # A large document is scanned in pieces, so that a match costs only its own piece a closer look.
 _PIECE = 40_000
-# Strings are tested this many at a time, and one by one only after a match.
-_BATCH = 10
+# After so many values that pass a gate and show none of its cues, the rest are tested together.
+_FALSE_ALARMS = 3
 # What one call of `WordScanner` costs, in bytes scanned, and how much quicker splitting is.
 _BYTES_FOR_A_CALL = 150
 _SPLITTING_SPEEDUP = 20
 
 # What may start an escape inside a string. The offset in `12:00+01:00` is no joined word.
 _ESCAPE = r"%[0-9a-f]{2}|[\w\x80-\xff]\+(?:\D|\d\D|\d\d[^:])|&#?\w{2,7};|\x01[ \x01'/nrtux]"
-
+_IN_A_NUMBER = b"0123456789.eE+-"
 _FOLDED = bytes(min(byte, ord(NOT_ASCII)) for byte in range(256)).lower()
 
 _OPTIONS = re2.Options()
@@ -41,145 +48,161 @@ _OPTIONS.max_mem = 16 << 20
 
 
 class Gate:
-    """Short patterns, all of which match wherever one of the gate's cues does.
+    """Short patterns, all of which match in any value that shows one of the gate's cues.
 
     RE2 builds its states as it meets new text, and a long cue, or one that skips any text, makes
     them many and slow to build. So such a cue is looked for only after its gate has matched.
+    The second byte of a match must lie within the value.
     """
 
     def __init__(self, *patterns: Source, rewrite: Callable[[bytes], bytes] | None = None) -> None:
         """`rewrite` takes out of a text the matches that are known to be harmless."""
         self.patterns = patterns
-        self.rewrite = rewrite
+        self.cues: list[Cue] = []
+        self._rewrite = rewrite
+
+    def is_open(self, flat: bytes) -> bool:
+        return len(self._match_gate(flat) or ()) == len(self.patterns)
+
+    def cues_in(self, flat: bytes) -> Cues:
+        """Gives the cues that a text shows, once it has passed the gate."""
+        if self.patterns == (self.cues[0].pattern,):
+            return frozenset(self.cues)
+        matched = self._match_cues(flat)
+        if matched and self._rewrite and (rewritten := self._rewrite(flat)) != flat:
+            matched = self._match_cues(rewritten)
+        return frozenset([self.cues[index] for index in matched]) if matched else NO_CUES
+
+    def values(self, flat: bytes, start: int, end: int) -> Iterator[tuple[Range, Cues]]:
+        """Yields the place and the cues of each value in a part that starts outside any string."""
+        known: dict[bytes, Cues] = {}
+        false_alarms = 0
+        while match := self._search(flat, start, end):
+            left, start = _value_at(flat, start, match.start() + 1)
+            if (cues := known.get(value := flat[left:start])) is None:
+                # `true` and `false` end like a number.
+                text = value if value.startswith(b'"') else b'"%b"' % value
+                cues = known[value] = self.cues_in(text) if value.strip(b"eE") else NO_CUES
+            if cues:
+                yield (left, start), cues
+                continue
+            false_alarms += 1
+            if false_alarms == _FALSE_ALARMS and not self.cues_in(flat[start:end]):
+                return
+
+    @cached_property
+    def _search(self) -> Callable[[bytes, int, int], Any]:
+        search: Callable[[bytes, int, int], Any] = _compiled(self.patterns[0]).search
+        return search
+
+    @cached_property
+    def _match_gate(self) -> _Matcher:
+        return _matcher(self.patterns)
+
+    @cached_property
+    def _match_cues(self) -> _Matcher:
+        return _matcher(cue.pattern for cue in self.cues)
 
 
 class Cue:
-    """An RE2 pattern, and any words of which every match contains one.
+    """A pattern over flat JSON, and any words of which every match contains one.
 
-    The pattern ignores letter case, except inside `(?-i:...)`. It sees flat JSON, in which `"`
-    always starts or ends a string: a quote inside a string is ` '`, a line end or a tab is two
-    spaces, and a backslash is a space and `\\x01`.
+    The pattern ignores letter case, except inside `(?-i:...)`. Without a gate, it is its own.
     """
 
     def __init__(self, pattern: Source, *words: str, gate: Gate | None = None) -> None:
         self.pattern = pattern
         self.words = words or ("",)
-        self.gate = gate
+        self.gate = gate or Gate(pattern)
+        self.gate.cues.append(self)
 
 
-class Piece(NamedTuple):
-    """A part of a flat document that needs a closer look. It starts outside any string."""
+class Findings(NamedTuple):
+    """What a scan of a document found."""
 
-    start: int
-    end: int
-    may_show_cues: bool
-    may_have_escapes: bool
+    values: list[tuple[Range, Cues]]
+    """The place of each value that shows cues. It may be listed once for each gate."""
+    escapes: list[Range]
+    """The parts in which a string may have an escape."""
 
 
 class Scanner(Protocol):
     """Searches flat JSON for a fixed set of cues."""
 
-    def cues_in(self, flat: bytes) -> Cues: ...
+    def cues_in(self, flat: bytes) -> Cues:
+        """Gives the cues that one string shows."""
 
-    def pieces(self, flat: bytes) -> Iterable[Piece]:
-        """Gives the parts of a document in which a string may show a cue or have an escape."""
-
-    def cues_by_string(self, strings: Iterable[bytes]) -> dict[bytes, Cues]:
-        """Gives the cues of each string that shows any. The strings come without their quotes."""
+    def scan(self, flat: bytes) -> Findings:
+        """Reads a whole document."""
 
 
 class WordScanner:
     """Looks for the cues' words, and compiles only the cues whose words occur."""
 
-    def __init__(self, cues: Sequence[Cue]) -> None:
+    def __init__(self, cues: Iterable[Cue]) -> None:
         self.bytes_scanned = 0
-        self._by_word: dict[str, list[Cue]] = {}
+        self._by_word: dict[str, list[Gate]] = {}
         for cue in cues:
             for word in cue.words:
-                self._by_word.setdefault(word, []).append(cue)
-        # Results repeat their own strings, and each other's.
+                self._by_word.setdefault(word, []).append(cue.gate)
         self._cleared: set[bytes] = set()
 
     def cues_in(self, flat: bytes) -> Cues:
+        return NO_CUES.union(*(gate.cues_in(flat) for gate in self._open_gates(flat)))
+
+    def scan(self, flat: bytes) -> Findings:
+        """Reads each value once: results repeat their own, and each other's."""
+        self.bytes_scanned += len(flat) // _SPLITTING_SPEEDUP
+        unseen = set(flat.split(b'"')) - self._cleared
+        gates = self._open_gates(b'"%b"' % b'","'.join(unseen))
+        values = [value for gate in gates for value in gate.values(flat, 0, len(flat))]
+        showing = [flat[start:end] for (start, end), _ in values]
+        if all(value.startswith(b'"') for value in showing):
+            self._cleared |= unseen.difference(value[1:-1] for value in showing)
+        return Findings(values, [(0, len(flat))])
+
+    def _open_gates(self, flat: bytes) -> list[Gate]:
         self.bytes_scanned += len(flat) + _BYTES_FOR_A_CALL
         words = filter(folded(flat).__contains__, self._by_word)
-        likely = {cue for word in words for cue in self._by_word[word]}
-        return frozenset([cue for cue in likely if _shows(cue, flat)])
-
-    def pieces(self, flat: bytes) -> Iterable[Piece]:
-        self.bytes_scanned += len(flat) // _SPLITTING_SPEEDUP
-        return [Piece(0, len(flat), may_show_cues=True, may_have_escapes=True)]
-
-    def cues_by_string(self, strings: Iterable[bytes]) -> dict[bytes, Cues]:
-        unseen = set(strings) - self._cleared
-        found: dict[bytes, Cues] = {}
-        for cue in self.cues_in(_quoted(unseen)) if unseen else ():
-            for string in _matching(unseen, partial(_shows, cue)):
-                found[string] = found.get(string, NO_CUES) | {cue}
-        self._cleared |= unseen - found.keys()
-        return found
-
-
-class _FirstPass(NamedTuple):
-    """What the first pass found: the cues that have no gate, the open gates, and any escape."""
-
-    cues: Cues
-    gates: Sequence[tuple[Gate, Sequence[Cue]]]
-    has_escape: bool
+        likely = {gate for word in words for gate in self._by_word[word]}
+        return [gate for gate in likely if gate.is_open(flat)]
 
 
 class SetScanner:
-    """Looks for all the cues and gates in one pass, and then for the cues behind an open gate."""
+    """Looks for all the gates in one pass."""
 
-    def __init__(self, cues: Sequence[Cue]) -> None:
-        self._cues = cues
-        by_gate: dict[Gate, list[Cue]] = {}
-        for cue in cues:
-            if cue.gate:
-                by_gate.setdefault(cue.gate, []).append(cue)
-        self._gates = [(gate, tuple(behind)) for gate, behind in by_gate.items()]
-        self._patterns = (
-            *(cue.pattern for cue in cues if not cue.gate),
-            *(pattern for gate in by_gate for pattern in gate.patterns),
-            _ESCAPE,
-        )
-        self._match = _matcher(*self._patterns)
-        self._first_pass = lru_cache(256)(self._read_matches)
+    def __init__(self, cues: Iterable[Cue]) -> None:
+        self._gates = [*dict.fromkeys(cue.gate for cue in cues)]
+        self._patterns = [_ESCAPE, *(each for gate in self._gates for each in gate.patterns)]
+        self._match = _matcher(self._patterns)
+        self._open_gates = lru_cache(256)(self._gates_of)
 
     def cues_in(self, flat: bytes) -> Cues:
-        if not (matched := self._match(flat)):
-            return NO_CUES
-        cues, gates, _ = self._first_pass(*matched)
-        for gate, behind in gates:
-            cues = cues.union(_behind(gate, behind, flat))
+        cues = NO_CUES
+        if matched := self._match(flat):
+            for gate in self._open_gates(*matched):
+                cues |= gate.cues_in(flat)
         return cues
 
-    def pieces(self, flat: bytes) -> Iterator[Piece]:
+    def scan(self, flat: bytes) -> Findings:
+        found = Findings([], [])
         start = quotes = counted = 0
         while True:
             # A piece ends with the quote that starts the next, so each string is whole in one.
             end = flat.find(b'"', start + _PIECE) + 1 or len(flat)
-            if matched := self._match(piece := flat[start:end]):
-                cues, gates, has_escape = self._first_pass(*matched)
-                has_cues = bool(cues) or any(_behind(*each, piece) for each in gates)
-                if has_cues or has_escape:
+            if matched := self._match(flat[start:end]):
+                if 0 in matched:
+                    found.escapes.append((start, end))
+                for gate in self._open_gates(*matched):
                     quotes, counted = quotes + flat.count(b'"', counted, start), start
-                    yield Piece(start + quotes % 2, end, has_cues, has_escape)
+                    found.values.extend(gate.values(flat, start + quotes % 2, end))
             if end == len(flat):
-                return
+                return found
             start = end - 1
 
-    def cues_by_string(self, strings: Iterable[bytes]) -> dict[bytes, Cues]:
-        likely = _matching(dict.fromkeys(strings), self._match)
-        return {string: cues for string in likely if (cues := self.cues_in(b'"%b"' % string))}
-
-    def _read_matches(self, *indexes: int) -> _FirstPass:
+    def _gates_of(self, *indexes: int) -> list[Gate]:
         matched = {self._patterns[index] for index in indexes}
-        return _FirstPass(
-            frozenset(cue for cue in self._cues if not cue.gate and cue.pattern in matched),
-            [each for each in self._gates if matched.issuperset(each[0].patterns)],
-            _ESCAPE in matched,
-        )
+        return [gate for gate in self._gates if matched.issuperset(gate.patterns)]
 
 
 def folded(flat: bytes) -> str:
@@ -189,51 +212,33 @@ def folded(flat: bytes) -> str:
 
 def any_cue(cues: Iterable[Cue]) -> Any:
     """Compiles one pattern that matches wherever any of the cues does."""
-    return re2.compile(b"|".join(_written(cue.pattern) for cue in cues), _OPTIONS)
+    return _compiled("|".join(_written(cue.pattern) for cue in cues))
 
 
-def _shows(cue: Cue, flat: bytes) -> bool:
-    if not cue.gate:
-        return bool(_matcher(cue.pattern)(flat))
-    is_open = all(_matcher(pattern)(flat) for pattern in cue.gate.patterns)
-    return is_open and bool(_behind(cue.gate, (cue,), flat))
+def _value_at(flat: bytes, outside: int, position: int) -> Range:
+    """Finds the string or number around a position, given an earlier one that is in neither."""
+    if flat.count(b'"', outside, position) % 2:
+        return flat.rindex(b'"', outside, position), flat.index(b'"', position) + 1
+    start = end = position
+    while start > outside and flat[start - 1] in _IN_A_NUMBER:
+        start -= 1
+    while end < len(flat) and flat[end] in _IN_A_NUMBER:
+        end += 1
+    return start, end
 
 
-def _behind(gate: Gate, cues: Sequence[Cue], flat: bytes) -> list[Cue]:
-    """Gives those of a gate's cues that a text shows."""
-    match = _matcher_of(cues)
-    matched = match(flat)
-    if matched and gate.rewrite and (rewritten := gate.rewrite(flat)) != flat:
-        matched = match(rewritten)
-    return [cues[index] for index in matched] if matched else []
-
-
-def _matching(strings: Iterable[bytes], matches: Callable[[bytes], object]) -> Iterator[bytes]:
-    listed = list(strings)
-    for start in range(0, len(listed), _BATCH):
-        if matches(_quoted(batch := listed[start : start + _BATCH])):
-            yield from [string for string in batch if matches(b'"%b"' % string)]
-
-
-def _quoted(strings: Iterable[bytes]) -> bytes:
-    return b'"%b"' % b'","'.join(strings)
-
-
-@cache
-def _matcher_of(cues: Sequence[Cue]) -> Callable[[bytes], list[int] | None]:
-    return _matcher(*(cue.pattern for cue in cues))
-
-
-@lru_cache(maxsize=128)
-def _matcher(*patterns: Source) -> Callable[[bytes], list[int] | None]:
-    """Gives a function that lists the indexes of the patterns that match in a text."""
+def _matcher(patterns: Iterable[Source]) -> _Matcher:
     compiled = re2.Set.SearchSet(_OPTIONS)
     for pattern in patterns:
-        compiled.Add(_written(pattern))
+        compiled.Add(_written(pattern).encode())
     compiled.Compile()
-    match: Callable[[bytes], list[int] | None] = compiled.Match
+    match: _Matcher = compiled.Match
     return match
 
 
-def _written(pattern: Source) -> bytes:
-    return (pattern if isinstance(pattern, str) else pattern()).encode()
+def _compiled(pattern: Source) -> Any:
+    return re2.compile(_written(pattern).encode(), _OPTIONS)
+
+
+def _written(pattern: Source) -> str:
+    return pattern if isinstance(pattern, str) else pattern()

@@ -108,9 +108,11 @@ class Search:
         spans: list[Span] = []
         if not (syntax.is_prose and found.isdisjoint(_CREDENTIAL_CUES)):
             named, others = credentials(text, syntax, found)
-            spans += _outside_blobs(text, [Span(*place) for place in named])
-            self.named.update(text[span.start : span.end] for span in spans)
-            spans += _outside_blobs(text, [Span(*place) for place in others])
+            if named:
+                spans += _outside_blobs(text, [Span(*place) for place in named])
+                self.named.update(text[span.start : span.end] for span in spans)
+            if others:
+                spans += _outside_blobs(text, [Span(*place) for place in others])
         if syntax is Syntax.MESSAGE and not found.isdisjoint(_QUOTED_QUERY_CUES):
             # Few texts need the SQL lexer, which is slow to load.
             from convalesce_rules.detectors.credentials.sql import quoted_query_credentials

@@ -53,7 +53,7 @@ class Decoder:
         if len(text) > LONGEST_DECODED or self._work_left < 0:
             raise TooMuchToDecode
         fields = [DecodedField(part, ()) for part in encoded_parts(text)]
-        fields += self._leaves(structures_in(text))
+        fields += self._leaves([each for each in structures_in(text) if each])
         if layer >= MOST_LAYERS and any(field.value.was_escaped for field in fields):
             raise TooMuchToDecode
         return fields
@@ -67,12 +67,12 @@ class Decoder:
                 given.setdefault((id(holder), slot), []).append(str(name))
             for slot, child in node.items() if isinstance(node, dict) else enumerate(node):
                 own = _names_under(names, slot)
-                if extra := given.get((id(node), slot)):
+                if given and (extra := given.get((id(node), slot))):
                     own = (*_sensitive_names(own), *extra)
                     self.names.update(extra)
                 if isinstance(child, Decoded):
                     yield DecodedField(child, own)
-                else:
+                elif child:
                     waiting.append((child, own))
             if isinstance(node, dict):
                 self.names.update(node)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from convalesce_rules.sql.grammar import Tokens
@@ -126,6 +127,7 @@ def unquoted(tokens: Tokens) -> Iterator[Unquoted]:
                 yield Unquoted(value.start, tokens[_end_of_run(tokens, sign + 1)].end, "'")
 
 
+@lru_cache(maxsize=256)
 def may_take_credential(function: str) -> bool:
     """Whether `marked` looks at the arguments of a function of this name."""
     name = function.lower()

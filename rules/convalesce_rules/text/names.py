@@ -32,6 +32,8 @@ class Context(Enum):
     META = "a key in what people wrote, such as `meta`"
     PROSE = "a word in running text"
 
+    __hash__ = object.__hash__  # `Enum`'s own is slow, and these are keys of caches.
+
 
 LONGEST_NAME = 120
 

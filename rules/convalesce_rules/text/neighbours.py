@@ -53,6 +53,7 @@ def is_name_field(key: str) -> bool:
     return len(key) <= _LONGEST_KEY and bool(_NAME_FIELD().fullmatch(_letters(key)))
 
 
+@lru_cache(maxsize=1024)
 def is_value_field(key: str) -> bool:
     """Tells whether a field of this name may hold the value of what a neighbour names."""
     return len(key) <= _LONGEST_KEY and bool(_VALUE_FIELD().fullmatch(_letters(key)))

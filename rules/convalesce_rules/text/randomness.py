@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from convalesce_rules.text.spans import lazy
 
 GENERATED_PATTERN = (
@@ -57,6 +59,7 @@ def looks_random(text: str) -> bool:
     )
 
 
+@lru_cache(maxsize=16)  # Several detectors may ask about one token.
 def _is_random_run(run: str) -> bool:
     if run.isdigit():
         return len(run) > 20  # Longer than any 64-bit id.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 from enum import Enum
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import AnyStr, NamedTuple
 
 MASK = "***"
@@ -45,7 +45,9 @@ class Syntax(Enum):
     LOCATION = "a reader's path or URL: as a message, and every parameter that looks random"
     OUTCOME = "what another action returned: as a message, and the path of every URL"
 
-    @property
+    __hash__ = object.__hash__  # `Enum`'s own is slow, and these are keys of caches.
+
+    @cached_property
     def is_prose(self) -> bool:
         """Whether people wrote the text, so that `password: too short` may be just a remark."""
         return self is Syntax.CELL or self is Syntax.PROSE
