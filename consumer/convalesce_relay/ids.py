@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Optional
+from typing import Optional, Union
 from uuid import UUID
 
 from convalesce_events.errors import SettingsError
@@ -32,18 +32,17 @@ class IdSet:
     def __contains__(self, name: Optional[str]) -> bool:
         packed = _packed(name or "")
         bucket = self._buckets.get(hash(packed) % _BUCKETS, b"")
-        start = bucket.find(packed)
-        while start > 0 and start % _ID_BYTES:
-            start = bucket.find(packed, start + 1)
-        return start >= 0 and len(packed) == _ID_BYTES
+        return len(packed) == _ID_BYTES and packed in bucket and _is_aligned(packed, bucket)
 
     def add(self, name: str) -> bool:
         """Adds an id, and says whether it is new. A result's chunks and repeats share one id."""
         packed = _packed(name)
-        if is_new := len(packed) == _ID_BYTES and name not in self:
-            self._buckets[hash(packed) % _BUCKETS] += packed
-            self._count += 1
-        return is_new
+        bucket = self._buckets[hash(packed) % _BUCKETS]
+        if len(packed) != _ID_BYTES or (packed in bucket and _is_aligned(packed, bucket)):
+            return False
+        bucket += packed
+        self._count += 1
+        return True
 
     def covers(self, value: Optional[bytes]) -> bool:
         """Says whether a record is one of these results, or a copy of one. It decodes nothing."""
@@ -66,6 +65,14 @@ def parse_id(given: str) -> str:
             "an argument is not an observation id: give one as `tail` shows it, "
             "or search with filters such as --since and --checkpoint"
         ) from None
+
+
+def _is_aligned(packed: bytes, bucket: Union[bytes, bytearray]) -> bool:
+    """Tells one of a bucket's ids from the end of one and the start of the next."""
+    start = bucket.find(packed)
+    while start > 0 and start % _ID_BYTES:
+        start = bucket.find(packed, start + 1)
+    return start >= 0
 
 
 def _packed(name: str) -> bytes:

@@ -56,7 +56,7 @@ class _History:
     outbox_depth: Optional[int] = None
     labels: dict[str, str] = field(default_factory=dict)
 
-    def add(self, event: Summary, appended: float) -> None:
+    def add(self, event: Summary, job: JobOrHost, appended: float) -> None:
         emitted = run_time(event["emitted_at"].timestamp(), appended)
         if emitted >= self.cadence.last_seen:
             self.outbox_depth, self.labels = event["outbox_depth"], event["labels"]
@@ -65,7 +65,7 @@ class _History:
         self.results += 1
         self.failed += not event["success"]
         self.first_seen = min(self.first_seen, emitted)
-        self.jobs.add(_job_of(event))
+        self.jobs.add(job)
         self.versions.add((event["gx_version"], event["client_version"]))
 
 
@@ -85,14 +85,13 @@ def survey(
         # Of a result that the published plugin sent in chunks, only some name what was checked.
         if event["chunk_count"] and not (event["checkpoint"] or event["validations"]):
             continue
-        if seen.add(str(event["observation_id"])):
+        if seen.add(event["observation_id"].hex):
             appended = record.timestamp_ms / 1000
             if dated_by_hosts:
                 # The record's time then comes from the host's clock too.
                 appended = min(event["emitted_at"].timestamp(), now)
-            histories[JobOrHost(host=event["host"]) if by_host else _job_of(event)].add(
-                event, appended
-            )
+            job = _job_of(event)
+            histories[JobOrHost(event["host"]) if by_host else job].add(event, job, appended)
     # Results with no name at all come from unrelated jobs, and keep no schedule together.
     excused = _replaced_hosts(histories) if by_host else {JobOrHost()}
     rows = [
@@ -112,7 +111,7 @@ def survey(
 
 def _job_of(event: Summary) -> JobOrHost:
     if event["checkpoint"] or not event["validations"]:
-        return JobOrHost(checkpoint=event["checkpoint"])
+        return JobOrHost(None, event["checkpoint"])
     first = event["validations"][0]
     asset = event["dataset_name"] or first["asset"]
     return JobOrHost(datasource=first["datasource"], asset=asset, suite=first["suite"])
