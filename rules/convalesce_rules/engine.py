@@ -178,7 +178,7 @@ def _serialised(document: Json) -> bytes:
     try:
         return orjson.dumps(document)
     except orjson.JSONEncodeError:
-        raise MalformedDocument("the document holds a value that JSON cannot express") from None
+        raise MalformedDocument("the document has a value that JSON cannot express") from None
 
 
 def _withhold_below(node: Any, depth: int) -> None:

@@ -10,7 +10,7 @@ from typing import Any, Callable, NamedTuple, Optional
 from convalesce_events.codec import decode
 from convalesce_events.errors import SetupProblem, Unreadable
 from convalesce_events.event import Event
-from convalesce_events.peek import peek_id
+from convalesce_events.peek import ID_ENDS_BY, peek_id
 from convalesce_relay.dead_letters.format import Letter, describe, digest_of, marked_digest, outline
 from convalesce_relay.dead_letters.notes import LetterNotes
 from convalesce_relay.events.contents import DocumentOpener, Matcher
@@ -30,6 +30,8 @@ from convalesce_relay.selection import Filters, Selection
 # Reading past this many records takes about as long as asking for another range.
 _NEAR = 2_000
 _MOST_TO_COUNT_BY_READING = 1_000
+# Up to this many ids, looking for them in the bytes is quicker than reading each record's id.
+_FEW_IDS = 3
 _LOCATION = re.compile(r"[0-9]+:[0-9]+")
 
 
@@ -180,7 +182,7 @@ class DeadLetterReader:
     ) -> Scan:
         purged = self.notes.purges.read() if record_count(spans) else IdSet()
         while True:
-            messages = self._cluster.scan(self._topics.dead_letters, spans, show)
+            messages = self._messages(ids, spans, show)
             letters = _unmarked(
                 (m for m in messages if not purged.covers(m.value())), to_letter, ids
             )
@@ -189,6 +191,16 @@ class DeadLetterReader:
             if all(now.get(part, span).start == span.start for part, span in spans.items()):
                 return Scan(_oldest_first(self.notes.without_discarded(letters)), spans)
             spans = now
+
+    def _messages(
+        self, ids: Optional[Collection[str]], spans: dict[int, Span], show: ShowProgress
+    ) -> Iterator[Any]:
+        """Yields at least the marks, and the letters with these ids."""
+        topic = self._topics.dead_letters
+        if ids is None or len(ids) > _FEW_IDS:
+            return self._cluster.scan(topic, spans, show)
+        texts = {text.encode() for name in ids for text in (name, name.upper())}
+        return self._cluster.search(topic, spans, texts, show, ID_ENDS_BY, with_empty=True)
 
 
 def _runs(letters: Iterable[Letter]) -> list[list[Letter]]:

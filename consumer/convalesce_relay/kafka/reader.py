@@ -71,15 +71,23 @@ class Reader:
         texts: Collection[bytes],
         show: ShowProgress,
         first_bytes: Optional[int] = None,
+        with_empty: bool = False,
     ) -> Iterator[Any]:
-        """Yields the messages whose value, or else its first bytes, contains one of a few texts."""
+        """Yields the messages whose value, or else its first bytes, contains one of a few texts.
+
+        Those without a value come too, if `with_empty`.
+        """
         done, total, part = 0, record_count(spans), itemgetter(slice(first_bytes))
         for batch in self.batches(topic, spans):
             show(done, total)
             done += len(batch)
-            joined = b"".join(map(part, filter(None, map(Message.value, batch))))
-            if found := [text for text in texts if text in joined]:
-                yield from (m for m in batch if any(t in part(m.value() or b"") for t in found))
+            values: list[Any] = [*map(Message.value, batch)]
+            joined = b"".join(map(part, filter(None, values)))
+            found = [text for text in texts if text in joined]
+            if found or (with_empty and not all(values)):
+                for message, value in zip(batch, values):
+                    if any(text in part(value) for text in found) if value else with_empty:
+                        yield message
 
     def _consume(
         self,

@@ -44,10 +44,12 @@ EventRef = tuple[Optional[int], Optional[str], Optional[int], Optional[int]]
 
 
 class _AttemptKeys(TypedDict, total=False):
-    """The records of an attempt. It has one of these keys."""
+    """The records of an attempt. It has `offsets` or `letters`."""
 
     # Runs of the partition's offsets, each as its first and the one after its last.
     offsets: list[tuple[int, int]]
+    # With `offsets`: the latest of the records' times. A later record at such an offset is another.
+    appended_ms: int
     # The offset and observation id of each dead letter.
     letters: list[tuple[int, Optional[str]]]
 

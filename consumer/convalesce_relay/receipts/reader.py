@@ -114,6 +114,15 @@ def _of_events(
             yield EventReceipt(*facts, name, original, index, count, location, first_time)
 
 
+class _Tries(NamedTuple):
+    """When requests may have carried one record, in Unix seconds."""
+
+    first: float
+    last: float
+    appended_ms: float
+    """Kafka's time of the record is no later than this."""
+
+
 class _OpenAttempts:
     """The attempts that no later receipt of delivery answers, for each record.
 
@@ -121,34 +130,38 @@ class _OpenAttempts:
     """
 
     def __init__(self) -> None:
-        # For each source, the first and the last time of each offset, with a dead letter's id.
-        self._times: dict[_Source, dict[tuple[Optional[int], str], tuple[float, float]]] = {}
+        # A record goes by its offset, and a dead letter also by its id.
+        self._tries: dict[_Source, dict[tuple[Optional[int], str], _Tries]] = {}
 
     def add(self, attempt: Receipt) -> None:
         records = [(offset, name or "") for offset, name in attempt.get("letters", ())]
         records += [(offset, "") for run in attempt.get("offsets", ()) for offset in range(*run)]
-        times = self._times.setdefault(_SOURCE(attempt), {})
-        period = start, end = attempt["time"], attempt["time"] + ATTEMPT_SECONDS
+        tries, time = self._tries.setdefault(_SOURCE(attempt), {}), attempt["time"]
+        new = _Tries(time, time + ATTEMPT_SECONDS, attempt.get("appended_ms", math.inf))
         for record in records:
-            if (known := times.setdefault(record, period)) is not period:
-                times[record] = min(known[0], start), max(known[1], end)
+            if (known := tries.setdefault(record, new)) is not new:
+                last, appended_ms = map(max, known[1:], new[1:])
+                tries[record] = _Tries(min(known.first, new.first), last, appended_ms)
 
     def answer(self, delivery: Receipt) -> dict[Optional[int], float]:
         """Closes the attempts of a delivery's events, and gives each offset's first time."""
-        times, first_times = self._times.get(_SOURCE(delivery), {}), {}
+        tries, first_times = self._tries.get(_SOURCE(delivery), {}), {}
         is_redrive = delivery["command"] == Command.REDRIVE
         for offset, name, _, _ in delivery["events"]:
-            if known := times.pop((offset, (name or "") if is_redrive else ""), None):
-                first_times[offset] = min(known[0], delivery["time"])
+            if known := tries.pop((offset, (name or "") if is_redrive else ""), None):
+                first_times[offset] = min(known.first, delivery["time"])
         return first_times
 
-    def of_events(self, topic_id: Optional[str]) -> Iterator[EventReceipt]:
-        for (command, revision, release, of_topic, partition), times in self._times.items():
-            for (offset, name), (first, last) in times.items():
-                is_located = of_topic == topic_id and partition is not None and offset is not None
-                location = (partition or 0, offset or 0) if is_located else None
+    def of_events(self) -> Iterator[tuple[EventReceipt, float]]:
+        """Yields each with its `appended_ms`.
+
+        Its topic id counts for nothing: a sender can read on in a new topic before it notices.
+        """
+        for (command, revision, release, _, partition), tries in self._tries.items():
+            for (offset, name), (first, last, appended_ms) in tries.items():
+                location = None if partition is None or offset is None else (partition, offset)
                 facts = ATTEMPTED, command, last, revision, release
-                yield EventReceipt(*facts, name, None, None, None, location, first)
+                yield EventReceipt(*facts, name, None, None, None, location, first), appended_ms
 
 
 class ReceiptIndex:
@@ -161,7 +174,7 @@ class ReceiptIndex:
         """Before this time, a sender may have made requests without storing attempts."""
         self._is_wanted = is_wanted
         self._by_id: dict[str, list[EventReceipt]] = defaultdict(list)
-        self._by_location: dict[object, list[EventReceipt]] = defaultdict(list)
+        self._by_location: dict[object, list[tuple[EventReceipt, float]]] = defaultdict(list)
         self._paired_letters: set[str] = set()
         # Only the replay's own receipts say what a copy stands for. A redrive's do not.
         self._originals: dict[str, str] = {}
@@ -180,18 +193,18 @@ class ReceiptIndex:
                 self._originals.update(receipt["replay_of"] or {})
             for each in _of_events(receipt, topic_id, None, first_times):
                 self._file(each)
-        for each in attempts.of_events(topic_id):
+        for each, appended_ms in attempts.of_events():
             if each.observation_id:
                 self._file(each)
             else:
-                self._by_location[each.location].append(each)
+                self._by_location[each.location].append((each, appended_ms))
         if last_unnamed is not None:
             self.attempts_stored_from = max(last_unnamed, first_of_relay)
 
     def take(self, record: Record, event: Optional[Summary]) -> list[EventReceipt]:
         """Removes and gives one record's receipts. Chunks and repeats each have their own."""
         name = peek_id(record.value) or ""
-        taken = self._by_location.pop(record[:2], [])
+        taken = self._take_attempts_at(record)
         rest: list[EventReceipt] = []
         for each in self._by_id.pop(name, ()):
             if each.location:
@@ -217,7 +230,14 @@ class ReceiptIndex:
 
     def untaken_offsets(self) -> Iterator[EventReceipt]:
         """Yields the attempts that name their event by offset, and have found no record."""
-        return chain.from_iterable(self._by_location.values())
+        return (each for each, _ in chain.from_iterable(self._by_location.values()))
+
+    def _take_attempts_at(self, record: Record) -> list[EventReceipt]:
+        """Leaves those that were for an earlier record at this offset, which Kafka has lost."""
+        found = self._by_location.pop(record[:2], ())
+        if earlier := [pair for pair in found if pair[1] < record.timestamp_ms]:
+            self._by_location[record[:2]] = earlier
+        return [each for each, appended_ms in found if appended_ms >= record.timestamp_ms]
 
     def _file(self, receipt: EventReceipt) -> None:
         """Keeps a wanted receipt, under the id that its event has on the topic."""

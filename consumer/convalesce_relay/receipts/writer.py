@@ -59,6 +59,7 @@ class ReceiptWriter:
         else:
             receipt["topic_id"], receipt["partition"] = attempt.topic_id, attempt.partition
             receipt["offsets"] = _runs([each.offset for each in attempt.records])
+            receipt["appended_ms"] = max([each.timestamp_ms for each in attempt.records])
         receipt["replay_of"] = replay_of
         # What an earlier failure has left goes first, so that attempts cannot pile up.
         if not self._topic_known:

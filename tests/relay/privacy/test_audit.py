@@ -241,6 +241,16 @@ def test_a_relays_unanswered_request_is_reported_whatever_becomes_of_its_events(
     assert (removed["count"], removed["revisions"]) == (1, [0])
 
 
+def test_an_attempt_is_not_taken_for_a_later_event_at_the_same_offset(pipeline):
+    pipeline.publish([refused := result({"name": ["x"]})])
+    refuse(pipeline, [refused])
+    pipeline.drain()
+    recreate(pipeline, pipeline.topic)
+    pipeline.publish([result({"city": ["x"]})])
+    lines = objects(pipeline, "audit", code=3)
+    assert (counted(lines, "attempt"), causes(lines)["removed"]) == ({}, 1)
+
+
 def test_a_purge_names_a_copy_whose_request_timed_out(pipeline, unanswered):
     pipeline.publish([event := result({"name": ["x"]})])
     apply(pipeline, rule(column="other"))
