@@ -78,8 +78,8 @@ def placed(chance, records):
     )
 
 
-def sent(rules, *entries, **spec):
-    return json.dumps(applied(rules, checkpoint(suite(*entries, **spec))))
+def sent(rules, *results, **spec):
+    return json.dumps(applied(rules, checkpoint(suite(*results, **spec))))
 
 
 @settings(max_examples=300)
@@ -134,12 +134,12 @@ def repeats_of(value, column):
 def test_hidden_once_is_hidden_throughout(chance):
     value = secret(chance)
     first, column = hiding(chance, value)
-    entries = [first, *chance.sample(repeats_of(value, column), chance.randint(1, 4))]
-    chance.shuffle(entries)
-    cut = chance.randrange(len(entries))
+    results = [first, *chance.sample(repeats_of(value, column), chance.randint(1, 4))]
+    chance.shuffle(results)
+    cut = chance.randrange(len(results))
     parts = [
         suite(*part, name=f"s{len(part)}{n}")
-        for n, part in enumerate([entries[:cut], entries[cut:]])
+        for n, part in enumerate([results[:cut], results[cut:]])
         if part
     ]
     once = applied(DEFAULTS, checkpoint(*parts))
@@ -151,9 +151,9 @@ def test_hidden_once_is_hidden_throughout(chance):
 def test_a_melted_columns_values_leave_every_list_in_the_same_form(chance, rules):
     value = chance.choice([word(chance), word(chance, length=3), chance.randrange(1000)])
     rows = [{"variable": "email", "value": value}, {"variable": "city", "value": "Leeds"}]
-    entry = failing("value", [value, "Leeds"])
-    entry["result"]["unexpected_rows"] = rows
-    (validation,) = validations(applied(rules, forwarded(suite(entry))))
+    expectation_result = failing("value", [value, "Leeds"])
+    expectation_result["result"]["unexpected_rows"] = rows
+    (validation,) = validations(applied(rules, forwarded(suite(expectation_result))))
     result = validation.results[0]["result"]
     forms = [row["value"] for row in result["unexpected_rows"]]
     assert forms[0] != value
@@ -188,15 +188,15 @@ def test_a_rule_shows_no_more_of_a_credential_than_the_defaults_do(chance, level
         column, cell = holders_of(chance, value)
         rows = expectation(result={"unexpected_rows": [{column: cell}]}, column="id")
         repeat = failing(chance.choice([column, "note"]), [f"tried {value} twice"])
-        entries = [chance.choice([failing(column, [cell]), rows]), repeat]
+        results = [chance.choice([failing(column, [cell]), rows]), repeat]
         rules = policy_rules(f'[[rule]]\ncolumn = "{column}"\nvalues = "{level}"')
-        events.append(applied(rules, checkpoint(suite(*entries))))
+        events.append(applied(rules, checkpoint(suite(*results))))
     assert events[0] == events[1]
 
 
 def test_a_shape_keeps_all_of_a_cell_but_its_credential():
-    entry = failing("doc", ["user=Ann password=Tr0ub4dor", "Ann 7"])
-    once = applied(column_rule("doc", "shape"), forwarded(suite(entry)))
+    result = failing("doc", ["user=Ann password=Tr0ub4dor", "Ann 7"])
+    once = applied(column_rule("doc", "shape"), forwarded(suite(result)))
     listed = validations(once)[0].results[0]["result"]["partial_unexpected_list"]
     assert listed == ["aaaa=Aaa aaaaaaaa=***", "Aaa 9"]
     assert applied(column_rule("doc", "shape"), once)["payload"] == once["payload"]
@@ -290,8 +290,8 @@ def test_a_short_or_common_hidden_value_takes_nothing_from_other_columns_or_from
         {"id": 3, "password": each, "state": "new"}
         for each in ("new", 3, "orders", "password", "unknown")
     ]
-    entries = [expectation(result={"unexpected_rows": rows}, column="id"), failing("id", [3])]
-    document = checkpoint(suite(*entries, failing("note", ["reset your password", "unknown"])))
+    results = [expectation(result={"unexpected_rows": rows}, column="id"), failing("id", [3])]
+    document = checkpoint(suite(*results, failing("note", ["reset your password", "unknown"])))
     expected = json.loads(json.dumps(document))
     for row in validations(expected)[0].results[0]["result"]["unexpected_rows"]:
         row["password"] = {"redacted": True}
@@ -331,8 +331,8 @@ def named_from_afar(name):
     ],
 )
 def test_an_index_a_condition_or_a_partition_names_the_checked_values(rules, name, crosses):
-    for entries, spec in named_from_afar(name):
-        assert ('"abc"' in sent(rules, *entries, **spec)) is crosses, entries
+    for items, spec in named_from_afar(name):
+        assert ('"abc"' in sent(rules, *items, **spec)) is crosses, items
 
 
 def test_with_samples_off_a_maximum_does_not_repeat_what_a_withheld_row_named():
@@ -389,9 +389,9 @@ def test_ordinary_data_arrives_whole(chance):
         expectation(column="code", regex=word(chance, string.ascii_letters + string.digits, 24)),
     ]
     listed = chance.choice([failing(name, values), expectation(result={"unexpected_rows": rows})])
-    entries = [listed, *chance.sample(others, chance.randint(1, 4))]
-    chance.shuffle(entries)
-    document = checkpoint(suite(*entries))
+    results = [listed, *chance.sample(others, chance.randint(1, 4))]
+    chance.shuffle(results)
+    document = checkpoint(suite(*results))
     assert applied(DEFAULTS, document) == document
 
 
@@ -400,7 +400,7 @@ def test_context_never_spares_what_is_named_as_a_card_or_a_secret(chance):
     cards = [card(chance) for _ in range(20)]
     failing_digit = [f"{each[:-1]}{(int(each[-1]) + 1) % 10}" for each in cards[1:]]
     digest = hashlib.md5(cards[0].encode()).hexdigest()
-    entry, value = chance.choice(
+    result, value = chance.choice(
         [
             (failing("card_number", [cards[0], *failing_digit]), cards[0]),
             (failing(chance.choice(["order_id", "reference"]), cards), cards[0]),
@@ -414,7 +414,7 @@ def test_context_never_spares_what_is_named_as_a_card_or_a_secret(chance):
             ),
         ]
     )
-    assert value not in sent(DEFAULTS, entry)
+    assert value not in sent(DEFAULTS, result)
 
 
 POLICIES = [
@@ -430,7 +430,7 @@ def test_a_survey_counts_as_sent_exactly_the_values_that_cross(chance, policy):
         return [f"ZQ{column}_{word(chance)}" for _ in range(chance.randrange(1, 4))]
 
     melted = [{"variable": chance.choice(["email", "x"]), "value": v} for v in values("value")]
-    entries = [
+    results = [
         *(failing(c, values(c), value_set=values(c)) for c in ("email", "state", "password")),
         failing("value", [row["value"] for row in melted]),
         expectation(result={"unexpected_rows": melted}, column="id"),
@@ -440,7 +440,7 @@ def test_a_survey_counts_as_sent_exactly_the_values_that_cross(chance, policy):
     ]
     survey = Survey()
     rules = Rules(policies=[parse_policy(policy)], value_secret="key", observer=survey)
-    document = checkpoint(suite(*chance.sample(entries, 5)))
+    document = checkpoint(suite(*chance.sample(results, 5)))
     for runs in (1, 2):  # The second run takes the configurations from memory.
         text = json.dumps(applied(rules, document))
         counted = Counter()
@@ -451,14 +451,14 @@ def test_a_survey_counts_as_sent_exactly_the_values_that_cross(chance, policy):
 
 
 def test_a_pattern_acts_on_its_matches_wherever_they_are():
-    entries = [
+    results = [
         failing(
             "note", ["by EMP-123456.", "EMP-12", "x?id=EMP%2D123456"], meta={"by": "EMP-123456"}
         ),
         errored("no EMP-123456"),
     ]
     rules = policy_rules("[[rule]]\npattern = 'EMP-\\d{6}'\nvalues = 'count'")
-    document = checkpoint(suite(*entries, query="SELECT 1 FROM t WHERE a = 'EMP-123456'"))
+    document = checkpoint(suite(*results, query="SELECT 1 FROM t WHERE a = 'EMP-123456'"))
     text = json.dumps(document["payload"]).replace("EMP%2D", "EMP-")
     assert json.dumps(applied(rules, document)["payload"]) == text.replace(
         "EMP-123456", "<pattern>"
@@ -478,7 +478,7 @@ def test_a_pattern_gives_a_match_the_fingerprint_of_a_whole_cell():
     rules = policy_rules(policy + "[[rule]]\ncolumn = 'staff'\nvalues = 'fingerprint'")
     document = applied(rules, forwarded(suite(failing("staff", ["E7"]), failing("a", ["to E7"]))))
     (whole,), (inside,) = (
-        entry["result"]["partial_unexpected_list"] for entry in validations(document)[0].results
+        result["result"]["partial_unexpected_list"] for result in validations(document)[0].results
     )
     assert inside == f"to {whole}"
 
