@@ -5,6 +5,7 @@ import json
 import random
 import string
 import uuid
+from types import SimpleNamespace
 
 import great_expectations as gx
 import pandas as pd
@@ -41,14 +42,14 @@ def lab(tmp_path_factory):
     return Lab(pd.DataFrame({"id": [1]}), tmp_path_factory.mktemp("guarantees"))
 
 
-def run(lab, frame, checks, engine="pandas"):
+def run(lab, frame, checks, engine="pandas", result_format=WITH_ROWS):
     """A checkpoint over a frame, or over a table that holds it, which shows its failing rows."""
     if engine == "pandas":
-        return lab.run(lab.asset(engine), checks, frame=frame, result_format=WITH_ROWS)
+        return lab.run(lab.asset(engine), checks, frame=frame, result_format=result_format)
     name = lab.name("table")
     frame.to_sql(name, lab.url, index=False)
     asset = lab.sqlite.add_table_asset(name, table_name=name)
-    return lab.run(asset, checks, result_format=WITH_ROWS)
+    return lab.run(asset, checks, result_format=result_format)
 
 
 def without(rules, document, *markers):
@@ -90,6 +91,33 @@ def test_a_value_that_its_row_names_as_a_credential_is_hidden_throughout(lab, en
     assert "kept" in without(
         DEFAULTS, run(lab, frame, [all_fail(checked), longest], engine), SECRET
     )
+
+
+@engines
+@pytest.mark.parametrize("column", ["value", "OPTION_VALUE"])
+def test_a_value_like_a_secret_is_hidden_unless_its_row_shows_an_ordinary_name(lab, engine, column):
+    token, allowed = random_text(24), random_text(24)
+    ordinary = [
+        "utf8mb4",
+        "2024-01-31T10:00:00Z",
+        "https://example.com/v/x7Kq9ZpL2m",
+        "user8x7k2@a.io",
+    ]
+    ordinary += [
+        str(uuid.UUID(int=CHANCE.getrandbits(128))),
+        "/var/log/app-2024.log",
+        "en_US.UTF-8",
+    ]
+    frame = pd.DataFrame({"name": "build", column: [token, "Summer2024!", allowed, *ordinary]})
+    checks = [
+        ("expect_column_values_to_be_in_set", {"column": column, "value_set": [allowed]}),
+        ("expect_column_values_to_be_null", {"column": "name"}),
+    ]
+    assert token in without(DEFAULTS, run(lab, frame, checks, engine))
+    checks.append(("expect_column_distinct_values_to_be_in_set", checks[0][1]))
+    document = run(lab, frame, checks, engine, "COMPLETE")
+    sent = without(DEFAULTS, document, token, "Summer2024!")
+    assert [value for value in (allowed, *ordinary) if value not in sent] == []
 
 
 def test_a_rule_covers_its_column_in_a_melted_frame(lab):
@@ -137,6 +165,38 @@ def test_dummies_of_a_credentials_column_are_withheld_without_a_rule(lab):
     checks = [("expect_table_columns_to_match_set", {"column_set": ["id"]}), all_fail("id")]
     document = run(lab, pd.get_dummies(frame, columns=["password"]), checks)
     assert "password_age" in without(DEFAULTS, document, "ZQhunter2", "letmein")
+
+
+@pytest.mark.parametrize(
+    ("column", "rules"), [("password", DEFAULTS), ("city", column_rule("city", "count"))]
+)
+def test_the_bare_names_that_pivot_makes_of_hidden_values_are_withheld(lab, column, rules):
+    frame = pd.DataFrame({"id": [1, 2], "a": 1, "b": 2, column: ["letmein", "dragon"], "n": 3})
+    expected = ("expect_table_columns_to_match_set", {"column_set": ["id", "a", "b"]})
+
+    def pivoted(frame, column):
+        frame = frame.pivot(index=["id", "a", "b"], columns=column, values="n").reset_index()
+        if GX1:
+            return run(lab, frame, [expected, all_fail("id")])
+        request = lab.asset("pandas").build_batch_request(dataframe=frame)
+        validator = lab.context.get_validator(batch_request=request)
+        getattr(validator, expected[0])(**expected[1])
+        return forwarded_document(validator.validate(), validator, Naming())
+
+    without(rules, pivoted(frame, column), "letmein", "dragon")
+    assert "dragon" in without(rules, pivoted(frame.rename(columns={column: "pet"}), "pet"))
+
+
+def test_a_text_column_that_starts_with_a_covered_name_stays_in_failing_rows(lab):
+    frame = pd.DataFrame(
+        {"id": [1, 2], "email": ADDRESS, "email_campaign": "spring", "email_verified": True}
+    )
+    rules = column_rule("email", "count")
+    sent = without(rules, run(lab, frame, [all_fail("id")]), "ZQann")
+    assert '"email_campaign": "spring", "email_verified": true' in sent
+    for flags in ([0, 1], ["True", "False"], [2.5, 3.0]):
+        document = run(lab, frame.assign(email_zelda=flags), [all_fail("id")])
+        assert "email_campaign" in without(rules, document, "email_zelda")
 
 
 @pytest.mark.skipif(GX1, reason="only 0.x has this profiler")
@@ -218,6 +278,33 @@ def test_a_forwarded_unsaved_suite_keeps_its_built_in_arguments_but_no_custom_se
     result = batch.validate(gx.ExpectationSuite("unsaved", built))
     sent = without(DEFAULTS, forwarded_document(result, None, Naming()), token)
     assert all(json.dumps(value) in sent for _, value in written.values())
+
+
+@pytest.mark.skipif(not GX1, reason="only a 1.x batch validates a suite")
+@pytest.mark.parametrize("held_as", ["suite", "expectation", "attribute"])
+def test_a_secret_parameter_of_a_forwarded_unsaved_suite_is_masked(lab, held_as):
+    def validate_and_forward(self, checked):
+        given = {"db_password": [SECRET], "api_key": f"{SECRET}2", "states": ["kept"]}
+        result = batch.validate(checked or self.suite, expectation_parameters=given)
+        return forwarded_document(result, None, Naming())
+
+    def expectations():
+        for kind, argument, name in (
+            ("not_be_in_set", "value_set", "db_password"),
+            ("not_match_regex", "regex", "api_key"),
+            ("be_in_set", "value_set", "states"),
+        ):
+            build = get_expectation_impl(f"expect_column_values_to_{kind}")
+            yield build(column="note", **{argument: {"$PARAMETER": name}})
+
+    definition = lab.asset("pandas").add_batch_definition_whole_dataframe("all")
+    batch = definition.get_batch({"dataframe": pd.DataFrame({"note": ["x"]})})
+    if held_as == "expectation":
+        without(DEFAULTS, validate_and_forward(None, next(expectations())), SECRET)
+        return
+    job = SimpleNamespace(suite=gx.ExpectationSuite("unsaved", [*expectations()]))
+    arguments = (job, None) if held_as == "attribute" else (None, job.suite)
+    assert "kept" in without(DEFAULTS, validate_and_forward(*arguments), SECRET)
 
 
 def test_a_preview_counts_means_as_they_leave_whatever_the_first_run_showed(lab):

@@ -8,7 +8,7 @@ from typing import Any, Callable, NamedTuple, Optional
 from convalesce_emit_gx.errors import NotAResult, logger
 from convalesce_emit_gx.gx.datasources import datasource_facts, engine_url, url_facts
 from convalesce_emit_gx.gx.loading import gx_version
-from convalesce_emit_gx.gx.notes import add_notes
+from convalesce_emit_gx.gx.notes import add_notes, add_pivot_note
 from convalesce_emit_gx.gx.parameters import SavedSuite, saved_suite
 from convalesce_emit_gx.serialize.containers import part
 from convalesce_emit_gx.serialize.walk import Excluded, to_plain
@@ -37,8 +37,10 @@ def checkpoint_document(result: Any, action_context: Any, naming: Naming) -> Doc
         {key: part(each, "result_url") for key, each in result.run_results.items()},
     )
     suites = {each.suite.name: each.suite.expectations for each in definitions}
+    sources = {each.data_source.name: each.data_source for each in definitions}
     for validation, suite_result in zip(validations(document), result.run_results.values()):
         add_notes(document, validation, suite_result.results, suites.get(suite_result.suite_name))
+        add_pivot_note(document, validation, sources.get(validation.datasource))
     if overwritten := max(0, len(definitions) - len(result.run_results)):
         logger.warning(
             "Convalesce: GX dropped %d of this checkpoint's %d results, since it keeps one for "
@@ -67,7 +69,7 @@ def validation_document(arguments: Mapping[str, Any], validator: Any, naming: Na
         lambda: _validator_facts(validator),
         {arguments["validation_result_suite_identifier"]: pages[0]} if pages else {},
     )
-    return _with_notes(document, suite_result, None)
+    return _with_notes(document, suite_result, None, validator)
 
 
 def forwarded_document(
@@ -91,7 +93,7 @@ def forwarded_document(
     # A validation definition has the suite itself, wherever that is saved.
     expectations = expectations or part(getattr(validator, "suite", None), "expectations")
     suite = _saved_suite(part(suite_result, "suite_name")) if expectations is None else expectations
-    return _with_notes(document, suite_result, suite)
+    return _with_notes(document, suite_result, suite, validator)
 
 
 def stored_document(
@@ -131,9 +133,15 @@ def _document(
     return {"payload": to_plain(payload, excluded), "excluded": excluded}
 
 
-def _with_notes(document: Document, suite_result: Any, suite: Any) -> Document:
+def _with_notes(
+    document: Document, suite_result: Any, suite: Any, validator: Any = None
+) -> Document:
     for validation in validations(document):
         add_notes(document, validation, part(suite_result, "results"), suite)
+        if hasattr(validator, "execution_engine"):
+            add_pivot_note(document, validation, validator)
+        elif type(suite_result) is not dict:
+            add_pivot_note(document, validation, _loaded_datasource(validation.datasource))
     return document
 
 

@@ -1,19 +1,27 @@
 """Adds notes to a document about facts that the rules need and only the host knows.
 
-They say which arguments came from run-time parameters, what a custom expectation is based on, and
-which text stands for a number. Notes travel to the relay, and are never sent to Convalesce.
+They say which arguments came from run-time parameters, what a custom expectation is based on, which
+text stands for a number, and whether a frame was pivoted. Notes travel to the relay, and are never
+sent to Convalesce.
 """
 
 from __future__ import annotations
 
 import re
 import sys
+from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Optional
 
 from convalesce_emit_gx.gx.loading import gx_version
-from convalesce_emit_gx.gx.parameters import Filled, SavedSuite, filled_in_0x, filled_in_1x
+from convalesce_emit_gx.gx.parameters import (
+    Filled,
+    SavedSuite,
+    expectations_of_callers,
+    filled_in_0x,
+    filled_in_1x,
+)
 from convalesce_emit_gx.serialize.containers import part
 from convalesce_emit_gx.serialize.walk import to_plain
 from convalesce_rules import (
@@ -22,6 +30,7 @@ from convalesce_rules import (
     Validation,
     note_expectation,
     note_parameters,
+    note_pivot,
     note_unknown_parameters,
 )
 
@@ -45,7 +54,12 @@ def add_notes(document: dict[str, Any], validation: Validation, results: Any, su
     The document has a plain copy of each result, in the same order.
     """
     copies = validation.results
-    _note_parameters(document, validation, _filled_arguments(copies, results, suite))
+    filled = _filled_arguments(copies, results, suite)
+    _note_parameters(document, validation, filled)
+    if filled is None and results and all(hasattr(each, "expectation_config") for each in results):
+        # These may belong to another suite, so they can only add to what is hidden.
+        for index, names in filled_in_1x(results, expectations_of_callers()):
+            note_expectation(document, validation.key, index, parameters=names)
 
     subclasses: dict[object, dict[str, Any]] = {}
     for index, (copy, result) in enumerate(zip(copies, results)):
@@ -63,6 +77,20 @@ def add_notes(document: dict[str, Any], validation: Validation, results: Any, su
             notes = {**notes, "numeric": True}
         if notes:
             note_expectation(document, validation.key, index, **notes)
+
+
+def add_pivot_note(document: dict[str, Any], validation: Validation, holder: Any) -> None:
+    """Notes the name that pandas keeps above the columns that `pivot` or `unstack` made.
+
+    `holder` is the validator or the datasource whose engine read the frame.
+    """
+    with suppress(AttributeError, LookupError, TypeError):  # The frame is gone, or there was none.
+        engine = holder._execution_engine
+        if type(engine).__name__ == "PandasExecutionEngine":
+            batch_id = validation.body["results"][0]["expectation_config"]["kwargs"]["batch_id"]
+            frame = engine.batch_manager.batch_data_cache[batch_id].dataframe
+            if names := [name for name in frame.columns.names if type(name) is str]:
+                note_pivot(document, validation.key, names)
 
 
 def _note_parameters(

@@ -6,8 +6,11 @@ the template beside it. For any other, the suite is consulted.
 
 from __future__ import annotations
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import islice
+from traceback import walk_stack
 from typing import Any, Optional
 
 import orjson
@@ -17,6 +20,7 @@ from convalesce_emit_gx.serialize.containers import part
 Filled = Iterator[tuple[int, dict[str, object]]]
 """The index of each result that used parameters, with the `$PARAMETER` of each such argument."""
 
+_NEAREST_CALLERS = 4
 _PARAMETER = "$PARAMETER"
 _LOCAL_STORES = ("InMemoryStoreBackend", "TupleFilesystemStoreBackend")
 _ADDED_BY_GX = ("batch_id", "result_format")
@@ -89,6 +93,27 @@ def filled_in_1x(results: list[Any], expectations: list[Any]) -> Filled:
             )
         if names:
             yield index, names
+
+
+def expectations_of_callers() -> list[Any]:
+    """Gives the 1.x expectations, alone or in suites, that the calling code has in its variables.
+
+    Nothing else is left of a suite that was never saved, so only they know its parameters' names.
+    """
+    suite = sys.modules["great_expectations"].ExpectationSuite
+    expectation = sys.modules["great_expectations.expectations"].Expectation
+    frames = (frame for frame, _ in walk_stack(sys._getframe()))
+    callers = (f for f in frames if not f.f_globals.get("__name__", "").startswith("convalesce_"))
+    values: list[Any] = []
+    for frame in islice(callers, _NEAREST_CALLERS):
+        variables = frame.f_locals
+        values += variables.values()
+        values += frame.f_globals.values()
+        values += getattr(variables.get("self"), "__dict__", {}).values()
+    kinds = set(map(type, values))  # `isinstance` would wake lazy proxies.
+    kinds = {kind for kind in kinds if suite in kind.__mro__ or expectation in kind.__mro__}
+    found = {id(value): value for value in values if type(value) in kinds}.values()
+    return [each for value in found for each in getattr(value, "expectations", [value])]
 
 
 def filled_in_0x(results: list[Any]) -> Filled:

@@ -5,6 +5,7 @@ Beside `payload` and `excluded`, a document may have two private keys, which are
 - `context`: by validation key, what the rules need but the payload does not show.
   `parameter_arguments` names, by expectation index, the arguments filled from parameters, and
   `parameters_unknown` says that any may have been. `expectations` holds `note_expectation`'s facts.
+  `pivoted` lists the columns after whose values a frame's columns are named.
   In a chunk, `suite` is the validation's identity and `first` its first expectation's index.
 - `chunk`: the `salt` for batch tokens and the `dataset_name` that all chunks share, and
   `unlisted` in a first chunk that had no room to give every validation's identity. A whole
@@ -93,7 +94,13 @@ class Validation:
         """All that the document says of it, but for its expectations' results."""
         has_results = type(self.body.get("results")) is list
         body = {**self.body, "results": None} if has_results else self.body
-        return [self.key, body, self.context.get("suite")]
+        return [self.key, body, self.context.get("suite"), self.pivoted]
+
+    @property
+    def pivoted(self) -> list[Any]:
+        """The columns whose values `pivot` made into names."""
+        names = self.context.get("pivoted")
+        return names if type(names) is list else []
 
     @property
     def first(self) -> int:
@@ -184,6 +191,11 @@ def note_unknown_parameters(document: Json, key: str) -> None:
     document.setdefault("context", {}).setdefault(key, {})["parameters_unknown"] = True
 
 
+def note_pivot(document: Json, key: str, columns: list[str]) -> None:
+    """Records that a validation's frame has columns named after the values of these."""
+    document.setdefault("context", {}).setdefault(key, {})["pivoted"] = columns
+
+
 def note_unknown_dataset_name(document: Json) -> None:
     """Records that the result may have a `dataset_name` which its sender could not learn."""
     document.setdefault("chunk", {})["dataset_name"] = False
@@ -218,7 +230,9 @@ def note_expectation(
     }
     if facts := {name: fact for name, fact in given.items() if fact}:
         context = document.setdefault("context", {}).setdefault(key, {})
-        context.setdefault("expectations", {}).setdefault(str(index), {}).update(facts)
+        noted = context.setdefault("expectations", {}).setdefault(str(index), {})
+        credentials.update({**noted.get("credentials", {}), **credentials})
+        noted.update(facts)
 
 
 def absent_validations(document: Json, present: list[Validation]) -> list[Validation]:

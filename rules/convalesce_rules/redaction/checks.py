@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 from convalesce_rules.detectors import ids_among
@@ -13,6 +14,7 @@ from convalesce_rules.document.expectations import (
     COLUMN_ARGUMENTS,
     OBSERVED,
     QUERY_ARGUMENTS,
+    VALUE_FIELDS,
     Observed,
     arguments_of,
     columns_named,
@@ -34,10 +36,12 @@ from convalesce_rules.text.neighbours import is_name_field, is_value_field
 
 # The fields that list rows or their index, and so not the checked column.
 _ROW_FIELDS = ("unexpected_rows", "unexpected_index_list", "partial_unexpected_index_list")
-_VALUE_FIELDS = ("partial_unexpected_list", "unexpected_list", "observed_value")
 _COUNT_FIELDS = ("partial_unexpected_counts", "value_counts")
+_ROWS_TO_JUDGE_BY = 20
 # An address, a number or a date, or the tuple that a pivot of several columns makes.
 _LIKE_A_VALUE = r"@|\d{5}|^[\d(+]"
+# What `get_dummies` puts into a cell, as a file may spell it, or a shape or fingerprint of that.
+_LIKE_A_FLAG = r"(?i)[\d\W]*|true|false|yes|no|[yntf]|nan|none|null|a+|[0-9a-f]{16}"
 
 
 class Check(NamedTuple):
@@ -93,11 +97,14 @@ class Table:
             return True
         return decision.coverage is not None and decision.coverage.spells_out(str(name))
 
-    def spells_a_credential(self, name: str, decision: Decision) -> bool:
-        """Tells whether `get_dummies` may have made a found name from a credential's column.
+    def spells_a_secret(self, name: str, decision: Decision) -> bool:
+        """Tells whether `pivot` or `get_dummies` may have made a found name from a hidden value.
 
         `password_letmein` reads like any name, and is known only by others such as `password_x7Kq`.
         """
+        sources = map(decision.column, self.validation.pivoted)
+        if any(each.level or each.announced or each.holds_credential(name) for each in sources):
+            return not self.knows_column(name, decision)
         start = credential_at_start(name)
         if not start or self.knows_column(name, decision):
             return False
@@ -110,7 +117,7 @@ class Table:
             self._hidden_keys[key] = [
                 name
                 for name in row
-                if self.spells_a_credential(name, decision)
+                if self.spells_a_secret(name, decision)
                 or (decision.strictest and self.may_be_a_value(name, decision, in_row=True))
             ]
         return self._hidden_keys[key]
@@ -139,7 +146,7 @@ class Table:
         coverage = decision.coverage
         if coverage is None or coverage.has_default or re.search(_LIKE_A_VALUE, name):
             return True
-        for start, ending in splits(name):
+        for start, ending in () if name in self._text_columns else splits(name):
             is_known = self.knows_column(start, decision)
             if decision.level_by_name(start) or (is_known and coverage.level(start)):
                 # Beside `status_pending`, `status_verified` is made of a value too.
@@ -155,8 +162,25 @@ class Table:
     @cached_property
     def _starts_of_categories(self) -> set[str]:
         """The starts of those found names that go on with a plain word, which may be a value."""
-        names = filter(is_plain_name, self._unexpected_names)
+        names = filter(is_plain_name, self._unexpected_names - self._text_columns)
         return {start for name in names for start, end in splits(name) if not is_description(end)}
+
+    @cached_property
+    def _text_columns(self) -> set[str]:
+        """The plain names whose cells show text. `get_dummies`, which gives flags, made none."""
+        cells = (cell for rows in self._rows() for row in rows for cell in row.items())
+        texts = {
+            n for n, cell in cells if type(cell) is str and not re.fullmatch(_LIKE_A_FLAG, cell)
+        }
+        return set(filter(is_plain_name, texts))
+
+    def _rows(self) -> Iterator[list[Json]]:
+        """Yields the first few of each list of rows that have keys."""
+        for expectation_result in self.validation.results:
+            result = child(expectation_result, "result")
+            for rows in map({**child(result, "details"), **result}.get, _ROW_FIELDS):
+                if type(rows) is list and rows and type(rows[0]) is dict:
+                    yield [row for row in rows[:_ROWS_TO_JUDGE_BY] if type(row) is dict]
 
     @cached_property
     def _unexpected_names(self) -> set[str]:
@@ -164,15 +188,7 @@ class Table:
 
         It must be read before the first of them is withheld.
         """
-        names: list[Any] = []
-        for expectation_result in self.validation.results:
-            result = child(expectation_result, "result")
-            found = result.get("observed_value")
-            if type(found) is list and OBSERVED.get(type_of(expectation_result)) is Observed.SCHEMA:
-                names += found
-            for rows in map({**child(result, "details"), **result}.get, _ROW_FIELDS):
-                if type(rows) is list and rows and type(rows[0]) is dict:
-                    names += rows[0]
+        names = [*chain(*self._schemas(), *(rows[0] for rows in self._rows()))]
         return {n for n in names if type(n) is str and n.casefold() not in self._expected_columns}
 
     @cached_property
@@ -190,12 +206,15 @@ class Table:
     @cached_property
     def _found_and_known(self) -> tuple[int, int]:
         """How many columns a check of the schema found, and how many of those are expected."""
+        found = next(self._schemas(), [])
+        return len(found), sum(str(name).casefold() in self._expected_columns for name in found)
+
+    def _schemas(self) -> Iterator[list[Any]]:
+        """Yields the names that each check of the schema found."""
         for expectation_result in self.validation.results:
             found = child(expectation_result, "result").get("observed_value")
             if type(found) is list and OBSERVED.get(type_of(expectation_result)) is Observed.SCHEMA:
-                names = (str(name).casefold() for name in found)
-                return len(found), sum(name in self._expected_columns for name in names)
-        return 0, 0
+                yield found
 
     @cached_property
     def _values_by_column(self) -> dict[str | None, set[Any]]:
@@ -205,7 +224,7 @@ class Table:
             result = child(expectation_result, "result")
             names = [str(name).rpartition(".")[2] for name in columns_named(arguments)]
             shown = {**child(result, "details"), **result}
-            listed = [arguments.get("value_set"), *map(shown.get, _VALUE_FIELDS)]
+            listed = [arguments.get("value_set"), *map(shown.get, VALUE_FIELDS)]
             for counts in map(shown.get, _COUNT_FIELDS):
                 if type(counts) is list:
                     listed.append([item.get("value") for item in counts if type(item) is dict])

@@ -206,8 +206,8 @@ def _identity(validation: Validation) -> Any:
 
 def _copy_notes(validation: Validation, body: Json, context: Json) -> None:
     """Gives a chunk what the host noted about the expectations that it holds."""
-    if validation.context.get("parameters_unknown"):
-        context["parameters_unknown"] = True
+    for name in filter(validation.context.get, ("parameters_unknown", "pivoted")):
+        context[name] = validation.context[name]
     first = context.get("first", 0)
     for name in ("parameter_arguments", "expectations"):
         if noted := child(validation.context, name):

@@ -162,7 +162,9 @@ def _is_hidden_name(scope: Scope, name: Any, position: Any) -> bool:
     """Whether a column's name that GX found may hold a value that is withheld here."""
     if type(name) not in (str, int) or name == position:
         return False
-    if scope.suspects and scope.table.spells_a_credential(str(name), scope.decision):
+    if (scope.suspects or scope.strictest) and scope.table.spells_a_secret(
+        str(name), scope.decision
+    ):
         return True
     return bool(scope.strictest) and scope.table.may_be_a_value(name, scope.decision)
 
