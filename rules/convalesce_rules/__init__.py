@@ -7,7 +7,7 @@ Start at `engine.Rules`, which takes a document and masks or withholds parts of 
     policy/      reads a policy, and says which of its rules apply to a table
     redaction/   walks a document, and changes it as the detectors and the policy say
     sql/         reads queries, for their literals and for where each column comes from
-    sizing/      splits or cuts a document that is too large
+    sizing       splits or cuts a document that is too large
     environment  judges the environment variables that a host may send
     observers    counts what the rules did, for metrics and previews
 
@@ -50,8 +50,7 @@ if TYPE_CHECKING:
     from convalesce_rules.policy.file import parse_policy
     from convalesce_rules.policy.model import Policy, Rule
     from convalesce_rules.policy.selectors import matches
-    from convalesce_rules.sizing.cutting import cut
-    from convalesce_rules.sizing.splitting import split
+    from convalesce_rules.sizing import cut, split
 
 # Most hosts need none of these, so each is imported when it is first asked for.
 _MODULES = {
@@ -62,8 +61,8 @@ _MODULES = {
     "Policy": "policy.model",
     "Rule": "policy.model",
     "matches": "policy.selectors",
-    "cut": "sizing.cutting",
-    "split": "sizing.splitting",
+    "cut": "sizing",
+    "split": "sizing",
 }
 
 __all__ = [

@@ -111,16 +111,14 @@ class Rules:
 
     def apply_and_split(self, text: bytes, max_bytes: int) -> list[bytes]:
         """Like `apply_json`, in chunks of at most the given size."""
-        from convalesce_rules.sizing.splitting import (
-            split,  # Few hosts ever meet a result that is so large.
-        )
+        from convalesce_rules.sizing import split  # Few results are so large.
 
         self.apply(document := _parsed(text))
         return [*map(_public, split(document, lambda chunk: len(_public(chunk)) <= max_bytes))]
 
     def apply_and_cut(self, text: bytes, max_bytes: int) -> bytes:
         """Like `apply_json`, with long lists and strings cut to fit the given size."""
-        from convalesce_rules.sizing.cutting import cut  # Few results are so large.
+        from convalesce_rules.sizing import cut  # Few results are so large.
 
         self.apply(document := _parsed(text))
         cut(document, lambda smaller: len(_public(smaller)) <= max_bytes)

@@ -12,7 +12,7 @@ from convalesce_rules import (
     split,
     validations,
 )
-from convalesce_rules.sizing.cutting import cut
+from convalesce_rules.sizing import cut
 from tests.rules.documents import (
     applied,
     checkpoint,

@@ -181,19 +181,18 @@ def note_parameters(document: Json, key: str, index: int, arguments: Iterable[st
     """
     names = set(arguments)
     if names:
-        context = document.setdefault("context", {}).setdefault(key, {})
-        noted = context.setdefault("parameter_arguments", {})
+        noted = _context(document, key).setdefault("parameter_arguments", {})
         noted[str(index)] = sorted(names.union(noted.get(str(index), ())))
 
 
 def note_unknown_parameters(document: Json, key: str) -> None:
     """Records that any argument in a validation may have been filled from a parameter."""
-    document.setdefault("context", {}).setdefault(key, {})["parameters_unknown"] = True
+    _context(document, key)["parameters_unknown"] = True
 
 
 def note_pivot(document: Json, key: str, columns: list[str]) -> None:
     """Records that a validation's frame has columns named after the values of these."""
-    document.setdefault("context", {}).setdefault(key, {})["pivoted"] = columns
+    _context(document, key)["pivoted"] = columns
 
 
 def note_unknown_dataset_name(document: Json) -> None:
@@ -229,8 +228,7 @@ def note_expectation(
         "credentials": credentials,
     }
     if facts := {name: fact for name, fact in given.items() if fact}:
-        context = document.setdefault("context", {}).setdefault(key, {})
-        noted = context.setdefault("expectations", {}).setdefault(str(index), {})
+        noted = _context(document, key).setdefault("expectations", {}).setdefault(str(index), {})
         credentials.update({**noted.get("credentials", {}), **credentials})
         noted.update(facts)
 
@@ -275,6 +273,11 @@ def parts(document: Any) -> tuple[Json, list[Any]]:
 
 def run_results(kwargs: Json) -> Json:
     return child(child(kwargs, "checkpoint_result"), "run_results")
+
+
+def _context(document: Json, key: str) -> Json:
+    context: Json = document.setdefault("context", {}).setdefault(key, {})
+    return context
 
 
 def _without_objects(holder: Json, names: Iterable[str]) -> Json:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from copy import copy
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Optional
 
 from convalesce_rules.document.levels import SECRET, SEND, unhashed
@@ -213,30 +213,21 @@ def decide(
     text = _joined(every)
     unread = origin.unread_names
     words = {*re.findall(r"\w+", text), *unread}
-    announced_kinds = kinds.intersection(map(kind_announced_by, words))
+    announced = kinds.intersection(map(kind_announced_by, words))
+    lineage = _lineage(text) if text else None
+    made = partial(Decision, kinds, lineage=lineage, unread_names=unread, announced_kinds=announced)
     if not policies:
         names_secret = any(secrecy(word) is not Secrecy.ORDINARY for word in words)
-        if announced_kinds or names_secret or (text and _lineage(text).takes_whole_row()):
-            followed = _lineage(text) if text else None
-            return Decision(
-                kinds, lineage=followed, unread_names=unread, announced_kinds=announced_kinds
-            )
-        return _unrestricted(kinds)
+        is_restricted = announced or names_secret or (lineage and lineage.takes_whole_row())
+        return made() if is_restricted else _unrestricted(kinds)
 
     from convalesce_rules.policy.coverage import Coverage, RowSource  # Most hosts have no policy.
 
-    lineage, table = _lineage(text) if text else None, origin.table.casefold()
+    table = origin.table.casefold()
     tables = {table, *table.split("/"), *(lineage.tables if lineage else ())} - {""}
     joined = None if None in queries else _lineage(_joined(queries)).tables if queries else ()
     coverage = Coverage(policies, RowSource(*names, None if None in every else tables, joined))
-    return Decision(
-        kinds,
-        coverage,
-        lineage,
-        has_unknown_query=None in every,
-        unread_names=unread,
-        announced_kinds=announced_kinds,
-    )
+    return made(coverage, has_unknown_query=None in every)
 
 
 def _joined(queries: tuple[str | None, ...]) -> str:
@@ -245,8 +236,6 @@ def _joined(queries: tuple[str | None, ...]) -> str:
 
 @lru_cache(maxsize=256)
 def _lineage(query: str) -> Lineage:
-    from convalesce_rules.sql.lineage import (
-        Lineage,  # A host without queries never loads the lexer.
-    )
+    from convalesce_rules.sql.lineage import Lineage  # Many hosts have no query.
 
     return Lineage(query)

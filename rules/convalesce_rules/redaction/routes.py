@@ -29,7 +29,7 @@ Guard = Callable[[Any], bool]
 
 _NO_ACTION_RAN: Json = {"data": []}
 # One word that is no link, address, time or structure, and no shape that a host made: `Aa9a`.
-_BARE_WORD = r"""(?=.*[b-zB-Z0-8])(?!.*@.*\.[a-z]+\Z)[^\s:,'"{}\[\]]+"""
+_BARE_WORD = r"""(?=.*[b-zB-Z0-8])(?![^@]*@[^@]*\.[a-z]+\Z)[^\s:,'"{}\[\]]+"""
 
 
 def needs_walk(document: Json, kinds: frozenset[str]) -> bool:

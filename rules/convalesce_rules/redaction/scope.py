@@ -132,9 +132,10 @@ class Scope(NamedTuple):
         self.log.columns.append(column.name)
         return column
 
-    def declare(self, path: str, reason: str) -> None:
-        """Adds a declaration, which will go into the document's `excluded` list."""
-        self.log.declared.append({"path": path, "reason": reason})
+    def declare(self, path: str, *reasons: str) -> None:
+        """Adds a declaration for each reason. They go into the document's `excluded` list."""
+        for reason in reasons:
+            self.log.declared.append({"path": path, "reason": reason})
 
     def withhold(self, holder: Json, name: str, where: str, reason: str) -> None:
         """Puts a marker in a field's place, unless it is null or a marker already."""
@@ -157,17 +158,19 @@ class Scope(NamedTuple):
     def mask_name(self, holder: Any, slot: Any, path: str) -> None:
         """Masks a name or an id in place, and declares any change at the path."""
         if holder[slot] in self.suspects:
-            holder[slot], reasons = self.scan(holder[slot], is_name=True)
-            for reason in reasons:
-                self.declare(path, reason)
+            holder[slot] = self.masked(holder[slot], path, is_name=True)
 
     def masked(
-        self, value: Any, path: str, syntax: Syntax = Syntax.PROSE, column: Column | None = None
+        self,
+        value: Any,
+        path: str,
+        syntax: Syntax = Syntax.PROSE,
+        column: Column | None = None,
+        **facts: bool,
     ) -> Any:
-        """Gives a string or a number as it may cross, and declares any change at the path."""
-        value, reasons = self.scan(value, syntax, column)
-        for reason in reasons:
-            self.declare(path, reason)
+        """Like `scan`, but declares any change at the path."""
+        value, reasons = self.scan(value, syntax, column, **facts)
+        self.declare(path, *reasons)
         return value
 
     def scan(
@@ -238,7 +241,6 @@ class Scope(NamedTuple):
             while reasons and (public in renamed or public in holder):
                 public = next(spare_names)
             renamed[public] = value
-            for reason in reasons:
-                self.declare(path or where + public, reason)
+            self.declare(path or where + public, *reasons)
         holder.clear()
         holder.update(renamed)

@@ -185,8 +185,7 @@ def _rename_results(envelope: Scope, document: Json) -> None:
         return
     results = run_results(child(document["payload"], "kwargs"))
     for public in (renamed[key] for key in results if key in renamed):
-        for reason in public.reasons:
-            envelope.declare(f"{RUN_RESULTS}.{public.key}", reason)
+        envelope.declare(f"{RUN_RESULTS}.{public.key}", *public.reasons)
     for holder in (results, child(document, "context")):
         items = [(renamed[k].key if k in renamed else k, value) for k, value in holder.items()]
         holder.clear()

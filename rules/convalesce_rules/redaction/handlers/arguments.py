@@ -135,9 +135,8 @@ def _ranges(scope: Scope, arguments: Json, name: str, where: str) -> None:
 
 def _distribution(scope: Scope, arguments: Json, name: str, where: str) -> None:
     partition = arguments[name]
-    if (
-        scope.min_level and type(partition) is dict and "values" in partition
-    ):  # They are a value set.
+    # Its categories are a value set.
+    if scope.min_level and type(partition) is dict and "values" in partition:
         scope.withhold(partition, "values", f"{where}{name}.", markers.COLUMN_VALUES)
     _with_layout(scope, arguments, name, where, results.DISTRIBUTION, ("values", "bins"))
 

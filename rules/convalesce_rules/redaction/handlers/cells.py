@@ -52,8 +52,7 @@ class Cells:
         self.declare()
 
     def declare(self) -> None:
-        for reason in sorted(self._reasons):
-            self._scope.declare(self._path, reason)
+        self._scope.declare(self._path, *sorted(self._reasons))
 
     def column(self, values: list[Any], column: Column) -> list[Any]:
         """Gives a column's values as they may cross, one by one only where that is needed."""

@@ -69,8 +69,7 @@ def _result_id(scope: Scope, kwargs: Json, name: str, where: str) -> None:
         IDENTIFIER.walk(scope, identifier, f"{where}{name}.")
         return
     kwargs[name], reasons = public_key(scope, identifier)
-    for reason in reasons:
-        scope.declare(where + name, reason)
+    scope.declare(where + name, *reasons)
 
 
 def _result_urls(scope: Scope, payload: Json, name: str, where: str) -> None:
@@ -81,8 +80,7 @@ def _result_urls(scope: Scope, payload: Json, name: str, where: str) -> None:
     for key, url in urls.items():
         public, reasons = scope.keys.get(key) or public_key(scope, key)
         renamed[public] = url
-        for reason in reasons:
-            scope.declare(where + public, reason)
+        scope.declare(where + public, *reasons)
         if type(url) in TEXT:
             trees.names(scope, renamed, public, where)
         else:
@@ -95,8 +93,7 @@ def _settings(scope: Scope, payload: Json, name: str, where: str) -> None:
         for part in ("name", "value"):
             if part in item and item[part] in scope.suspects:
                 item[part], reasons = scope.scan(item[part], is_name=part == "name")
-                for reason in reasons:
-                    scope.declare(f"{where}{name}.environment.{item['name']}", reason)
+                scope.declare(f"{where}{name}.environment.{item['name']}", *reasons)
 
 
 _SUITE_IDENTIFIER = {

@@ -55,8 +55,7 @@ def exception_info(scope: Scope, expectation_result: Json, name: str, where: str
         key, reasons = _metric_key(scope, metric_id)
         if key in renamed:
             key = f"{key}#{len(renamed)}"
-        for reason in reasons:
-            scope.declare(where + key, reason)
+        scope.declare(where + key, *reasons)
         renamed[key] = record
         if type(record) is dict:
             _record(scope, record, f"{where}{key}.")

@@ -171,11 +171,8 @@ def _name(scope: Scope, holder: Json, name: str, where: str) -> None:
 def _generated(scope: Scope, holder: Json, name: str, where: str) -> None:
     column = scope.decision.unknown
     rules = tuple(rule for rule in column.content_rules if not rule.pattern)
-    holder[name], reasons = scope.scan(
-        holder[name], column=column._replace(content_rules=rules), is_name=True
-    )
-    for reason in reasons:
-        scope.declare(where + name, reason)
+    column = column._replace(content_rules=rules)
+    holder[name] = scope.masked(holder[name], where + name, column=column, is_name=True)
 
 
 def _nothing(scope: Scope, holder: Json, name: str, where: str) -> None:

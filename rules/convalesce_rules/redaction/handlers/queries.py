@@ -84,9 +84,7 @@ def index_query(scope: Scope, result: Json, name: str, where: str) -> None:
         _mask(scope, result, name, where)
     elif query in scope.suspects:
         has_ids = any(map(scope.table.ids_of, index))
-        result[name], reasons = scope.scan(query, Syntax.CELL, is_lookalike=has_ids)
-        for reason in reasons:
-            scope.declare(where + name, reason)
+        result[name] = scope.masked(query, where + name, Syntax.CELL, is_lookalike=has_ids)
 
 
 def reader_options(scope: Scope, spec: Json, name: str, where: str) -> None:
@@ -185,6 +183,5 @@ def _mask(scope: Scope, holder: Json, name: str, where: str) -> None:
 
 def _keep_start(scope: Scope, holder: Json, name: str, where: str, syntax: Syntax) -> None:
     start, reasons = scope.setup.masker.start_of(holder[name], syntax, LONGEST_QUERY)
-    for reason in reasons:
-        scope.declare(where + name, reason)
+    scope.declare(where + name, *reasons)
     holder[name] = scope.masked(start, where + name, syntax)

@@ -48,11 +48,8 @@ def location(scope: Scope, holder: Json, name: str, where: str) -> None:
 
 
 def actions(scope: Scope, holder: Json, name: str, where: str) -> None:
-    if (
-        scope.suspects
-        or not scope.setup.send_source
-        or needs_judging(holder[name], ValueKind.ACTION)
-    ):
+    is_strict = scope.suspects or not scope.setup.send_source
+    if is_strict or needs_judging(holder[name], ValueKind.ACTION):
         holder[name] = tree(scope, holder[name], ValueKind.ACTION, where + name)
 
 
@@ -124,7 +121,7 @@ def _text(scope: Scope, text: str, kind: ValueKind, path: str) -> Any:
         scope.declare(path, markers.CREDENTIAL)
         return MASK
     is_suspect, sends_source = text in scope.suspects, scope.setup.send_source
-    if (is_suspect or not sends_source) and _holds_query(text):
+    if (is_suspect or not sends_source) and _contains_query(text):
         if not sends_source:
             scope.declare(path, markers.QUERY_NOT_SENT)
             return marker_for(text)
@@ -132,14 +129,10 @@ def _text(scope: Scope, text: str, kind: ValueKind, path: str) -> Any:
     # The stricter syntaxes find what is no credential anywhere else, and so is never a suspect.
     if not is_suspect and kind < ValueKind.SQL:
         return text
-    text, reasons = scope.scan(
-        text, _SYNTAXES.get(kind, Syntax.PROSE), is_name=kind is ValueKind.NAMES
-    )
-    for reason in reasons:
-        scope.declare(path, reason)
-    return text
+    syntax = _SYNTAXES.get(kind, Syntax.PROSE)
+    return scope.masked(text, path, syntax, is_name=kind is ValueKind.NAMES)
 
 
-def _holds_query(text: str) -> bool:
+def _contains_query(text: str) -> bool:
     select = re.search(r"(?i)\bselect\b", text) if "select" in text.lower() else None
     return select is not None and re.search(r"(?i)\bfrom\b", text[select.end() :]) is not None

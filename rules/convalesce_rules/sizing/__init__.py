@@ -1,1 +1,0 @@
-"""Makes a document fit a size limit, by splitting it or else by cutting it."""
