@@ -174,8 +174,8 @@ def test_the_bare_names_that_pivot_makes_of_hidden_values_are_withheld(lab, colu
     frame = pd.DataFrame({"id": [1, 2], "a": 1, "b": 2, column: ["letmein", "dragon"], "n": 3})
     expected = ("expect_table_columns_to_match_set", {"column_set": ["id", "a", "b"]})
 
-    def pivoted(frame, column):
-        frame = frame.pivot(index=["id", "a", "b"], columns=column, values="n").reset_index()
+    def pivoted(frame, column, values="n"):
+        frame = frame.pivot(index=["id", "a", "b"], columns=column, values=values).reset_index()
         if GX1:
             return run(lab, frame, [expected, all_fail("id")])
         request = lab.asset("pandas").build_batch_request(dataframe=frame)
@@ -183,7 +183,8 @@ def test_the_bare_names_that_pivot_makes_of_hidden_values_are_withheld(lab, colu
         getattr(validator, expected[0])(**expected[1])
         return forwarded_document(validator.validate(), validator, Naming())
 
-    without(rules, pivoted(frame, column), "letmein", "dragon")
+    for values in ("n", ["n"]):  # A list makes each name a pair.
+        without(rules, pivoted(frame, column, values), "letmein", "dragon")
     assert "dragon" in without(rules, pivoted(frame.rename(columns={column: "pet"}), "pet"))
 
 

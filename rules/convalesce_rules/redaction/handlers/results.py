@@ -146,20 +146,21 @@ def _mismatched(scope: Scope, details: Json, name: str, where: str) -> None:
 
 def _found_names(scope: Scope, holder: Json, name: str, where: str) -> None:
     found = holder[name]
-    if type(found) is not list or not all(type(n) in COLUMN_NAME or is_marker(n) for n in found):
-        trees.unclassified(scope, holder, name, where)
-        return
-    for index, item in enumerate(found):
+    for index, item in enumerate(found) if type(found) is list else ():
         if _is_hidden_name(scope, item, index):
-            found[index] = marker_for(item)
+            found[index] = marker_for(True)
             scope.declare(where + name, markers.COLUMN_VALUES)
         elif type(item) is str:
             scope.log.columns.append(item)
             scope.mask_name(found, index, where + name)
+    if type(found) is not list or not all(type(n) in COLUMN_NAME or is_marker(n) for n in found):
+        trees.unclassified(scope, holder, name, where)
 
 
 def _is_hidden_name(scope: Scope, name: Any, position: Any) -> bool:
     """Whether a column's name that GX found may hold a value that is withheld here."""
+    if type(name) is list and not scope.hides_unknown:  # A pivot of several columns gives these.
+        return any(_is_hidden_name(scope, part, None) for part in name if part != "")
     if type(name) not in (str, int) or name == position:
         return False
     if (scope.suspects or scope.strictest) and scope.table.spells_a_secret(
