@@ -65,11 +65,15 @@ class Tightening:
     is_confirmed: bool = True
     """False for a `policy apply` without `--yes`."""
 
-    def was_overtaken_by(self, other: "Tightening") -> bool:
-        """Says whether a policy without `--yes` may have raced this one, and kept it as added."""
-        late = other.author.ended_at + (other.author.exit_code != 0) * _LATE_WRITE_SECONDS
-        raced = other.author.started_at < self.author.ended_at and self.author.started_at < late
-        return raced and other is not self and not other.is_confirmed
+    def may_give_way_to(self, other: "Tightening", moment: float) -> bool:
+        """Says whether a policy without `--yes` may have replaced this one by then.
+
+        That is allowed where added rules hide the same, and `policy accept` can drop those.
+        """
+        if other is self or other.is_confirmed or other.author.exit_code == 2:
+            return False
+        ended_at = other.author.ended_at + (other.author.exit_code != 0) * _LATE_WRITE_SECONDS
+        return other.author.started_at < moment and self.author.started_at < ended_at
 
 
 @dataclass
@@ -260,7 +264,7 @@ class Checks:
             if column not in order.columns or not self._binds(order, request):
                 continue
             moment = request.started_at
-            is_added = any(map(order.was_overtaken_by, self.tightenings))
+            is_added = any(order.may_give_way_to(each, moment) for each in self.tightenings)
             if not any(each.may_undo(order, column, moment, is_added) for each in self.loosenings):
                 raise Violation(
                     f"leak: {_sending(request)} with {column}, which {order.author.name} "
