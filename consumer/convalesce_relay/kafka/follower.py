@@ -39,15 +39,14 @@ class Follower:
         self._topic = topic
         self._consumer: Any = None
         self._arrived: list[Any] = []
+        self._received: list[Any] = []
         self._position = 0
         self._latest: Optional[_LatestRecord] = None
 
     def has_new_records(self) -> bool:
         """Tells, without a request, whether the consumer has received anything since `read`."""
         if self._consumer is not None and not self._arrived:
-            self._arrived = [
-                each for each in self._consumer.consume(_BATCH, 0) if _needs_handling(each)
-            ]
+            self._arrived = [each for each in self._consume(_BATCH, 0) if _needs_handling(each)]
         return bool(self._arrived)
 
     def read(self) -> list[Any]:
@@ -66,12 +65,20 @@ class Follower:
         while self._arrived or self._position < end:
             messages, self._arrived = self._arrived or self._next_messages(), []
             records += filter(self._take, messages)
+        self._received = []
         return records
 
-    def close(self) -> None:
+    def close(self) -> list[Any]:
+        """Gives the records that it has received, and that no `read` got as far as giving."""
         if self._consumer is not None:
             close_in_background(self._consumer)
             self._consumer = None
+        return [each for each in self._received if each.error() is None]
+
+    def _consume(self, count: int, seconds: float) -> list[Any]:
+        messages: list[Any] = self._consumer.consume(count, seconds)
+        self._received += messages
+        return messages
 
     def _confirmed_end(self) -> int:
         """Asks the leader for the end, and at the same time for the latest record that was read."""
@@ -104,12 +111,12 @@ class Follower:
     def _next_messages(self) -> list[Any]:
         deadline = time.monotonic() + self._cluster.time_limit(ANSWER_SECONDS)
         # `consume` would wait for a full batch.
-        messages = self._consumer.consume(_BATCH, 0)
+        messages = self._consume(_BATCH, 0)
         while not messages and (left := deadline - time.monotonic()) > 0:
-            messages = self._consumer.consume(1, left)
+            messages = self._consume(1, left)
         if not messages:
             raise self._cluster.problem(KafkaError(KafkaError._TIMED_OUT))
-        return list(messages)
+        return messages
 
     def _take(self, message: Any) -> bool:
         """Moves past a message, and tells whether it is a record."""

@@ -26,6 +26,7 @@ TRUSTED_SECONDS = 10
 
 REVISIONS = "rules/"
 BINDINGS = "destination/"
+PURGES = "purged/"
 REPORTS = "relay/"
 LEASES = "lease/"
 # Each of these keys is written once and never deleted, and their order matters.
@@ -247,8 +248,10 @@ class StateLog:
         self.whole_reads += 1
 
     def _drop_follower(self) -> None:
+        """Keeps the orders that a failed read had received, since Kafka may have lost them now."""
         if self._follower:
-            self._follower.close()
+            orders = (r for r in self._follower.close() if _key(r).startswith((*_HISTORY, PURGES)))
+            self._items = _updated(self._items, orders)
         self._follower = None
 
 

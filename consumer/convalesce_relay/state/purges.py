@@ -10,9 +10,8 @@ from collections.abc import Sequence
 
 from convalesce_relay.ids import IdSet
 from convalesce_relay.kafka.clients import Denied, MissingTopic
-from convalesce_relay.state.log import StateItem, StateLog
+from convalesce_relay.state.log import PURGES, StateItem, StateLog
 
-PURGES = "purged/"
 # Results that are also to be deleted, so that any later `purge` can finish an interrupted one.
 _TO_DELETE = f"{PURGES}delete/"
 _TO_BLOCK = f"{PURGES}block/"

@@ -26,13 +26,14 @@ from convalesce_relay.state.layer import Layer, require_understood
 from convalesce_relay.state.log import (
     BINDINGS,
     LEASES,
+    PURGES,
     REVISIONS,
     StateItem,
     StateLog,
     StoredRecord,
 )
 from convalesce_relay.state.positions import has_relayed
-from convalesce_relay.state.purges import PURGES, PurgeList
+from convalesce_relay.state.purges import PurgeList
 from convalesce_relay.state.revisions import (
     UNCONFIRMED,
     Change,

@@ -44,6 +44,19 @@ def test_the_copy_has_each_keys_latest_value_in_the_order_of_writing(pipeline):
     assert log.whole_reads == 1
 
 
+def test_an_order_that_had_only_just_arrived_survives_its_loss(pipeline):
+    log = opened(pipeline)
+    log.put({"kept": b"1"})
+    log.refresh()
+    backup = pipeline.records(pipeline.state_topic)
+    log.put({"purged/block/new": b"2"})
+    wait_for(log.has_new_records, "the record to arrive")
+    restore_from(pipeline, backup)
+    log.refresh()
+    log.restore()
+    assert contents(opened(pipeline)) == [("kept", b"1"), ("purged/block/new", b"2")]
+
+
 @pytest.mark.parametrize("keep_times", [False, True])
 @pytest.mark.parametrize("refilled", [0, 1, 2])
 def test_a_lost_tail_is_noticed_however_far_the_topic_has_refilled(pipeline, keep_times, refilled):
