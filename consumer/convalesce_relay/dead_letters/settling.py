@@ -172,13 +172,15 @@ class _Redrive:
         self._receipts = receipts
         self._sender = sender
         self._show = show
-        self._in_flight: dict[tuple[int, int], Letter] = {}
+        # Not by offset, which two letters share if the topic loses its tail meanwhile.
+        self._in_flight: dict[Record, Letter] = {}
         self._unmarked: list[Letter] = []
 
     def records(self) -> Iterator[Record]:
         for letter, message in self._reader.messages_of(self._letters):
-            self._in_flight[letter.partition, letter.offset] = letter
-            yield Record.of(message)
+            record = Record.of(message)
+            self._in_flight[record] = letter
+            yield record
 
     def wants(self, record: Record) -> bool:
         return True
@@ -189,14 +191,14 @@ class _Redrive:
     def reject(self, rejections: list[Rejection]) -> None:
         """Only reports them, since they are dead letters already."""
         for record, error in rejections:
-            failure = {"id": self._in_flight.pop(record[:2]).name, "reason": str(error)}
+            failure = {"id": self._in_flight.pop(record).name, "reason": str(error)}
             if isinstance(error, Refused) and (words := self._sender.explain(error.explanation)):
                 failure["explanation"] = words
             self.outcome.still_failing.append(failure)
 
     def on_settled(self, settlement: Settlement) -> None:
         self._receipts.record(settlement._replace(rejected=()))
-        self._unmarked += (self._in_flight.pop(item.record[:2]) for item in settlement.delivered)
+        self._unmarked += (self._in_flight.pop(item.record) for item in settlement.delivered)
 
     def save(self, positions: Mapping[int, int]) -> None:
         outcome = self.outcome

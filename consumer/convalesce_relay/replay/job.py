@@ -13,7 +13,7 @@ from convalesce_events.peek import peek_id
 from convalesce_relay.delivery.bounded_run import BoundedRun
 from convalesce_relay.delivery.interfaces import Attempt, Settlement
 from convalesce_relay.events.reader import EventReader
-from convalesce_relay.ids import COPY_LABEL
+from convalesce_relay.ids import COPY_LABEL, peek_original_id
 from convalesce_relay.kafka.reader import ShowProgress, Span, record_count
 from convalesce_relay.kafka.record import Record, Rejection
 from convalesce_relay.replay.plan import (
@@ -118,8 +118,6 @@ class _PlanTask:
         self._counts = counts
         self._show = show
         self._scanned_at_end = counts.scanned + record_count(plan.remaining)
-        # The original id of each record on its way under a new one.
-        self._originals: dict[tuple[int, int], str] = {}
 
     def run(self, stop: threading.Event) -> bool:
         """Blocks until the plan is sent (True) or `stop` is set (False)."""
@@ -135,7 +133,7 @@ class _PlanTask:
         return record.value is not None
 
     def store_attempt(self, attempt: Attempt) -> None:
-        replay_of = self._originals_of(attempt.records) if self._request.as_new else None
+        replay_of = _originals_of(attempt.records) if self._request.as_new else None
         self._sink.receipts.store_attempt(attempt._replace(topic_id=self._plan.topic_id), replay_of)
 
     def reject(self, rejections: list[Rejection]) -> None:
@@ -144,7 +142,10 @@ class _PlanTask:
     def on_settled(self, settlement: Settlement) -> None:
         self._counts.selected += len(settlement.delivered)
         self._counts.dead_lettered += len(settlement.rejected)
-        replay_of = self._take_originals(settlement) if self._request.as_new else None
+        records = [item.record for item in settlement.delivered]
+        records += [rejection.record for rejection in settlement.rejected]
+        records += settlement.purged
+        replay_of = _originals_of(records) if self._request.as_new else None
         self._sink.receipts.record(settlement._replace(topic_id=self._plan.topic_id), replay_of)
 
     def save(self, positions: Mapping[int, int]) -> None:
@@ -173,26 +174,23 @@ class _PlanTask:
         skipped += [(part, Span(expected[part], span.end)) for part, span in spans.items()]
         # Transaction markers leave gaps too; only offsets below the log's start were removed.
         kept = self._events.cluster.spans(self._events.topic)
-        removed = sum(max(0, min(end, kept[part].start) - start) for part, (start, end) in skipped)
+        removed = sum(
+            max(0, min(end, kept[part].start) - start)
+            for part, (start, end) in skipped
+            if part in kept
+        )
         if removed:
             log.warning("retention removed %d events of the range before they were read", removed)
 
     def _renamed(self, record: Record, namespace: uuid.UUID) -> Record:
         """Puts the new id in the bytes themselves, with the original's, which a purge goes by."""
         event = decode(record.value, self._events.lookup)
-        original = self._originals[record[:2]] = str(event["observation_id"])
+        original = str(event["observation_id"])
         event["observation_id"] = uuid.uuid5(namespace, original)
         event["labels"][COPY_LABEL] = original
         return record._replace(value=encode(event))
 
-    def _take_originals(self, settlement: Settlement) -> dict[str, str]:
-        records = [item.record for item in settlement.delivered]
-        records += [rejection.record for rejection in settlement.rejected]
-        records += settlement.purged
-        originals = self._originals_of(records)
-        for record in records:
-            self._originals.pop(record[:2], None)
-        return originals
 
-    def _originals_of(self, records: Iterable[Record]) -> dict[str, str]:
-        return {peek_id(each.value) or "": self._originals[each[:2]] for each in records}
+def _originals_of(records: Iterable[Record]) -> dict[str, str]:
+    """Gives each copy's original id, from its bytes: a recreated topic gives offsets out again."""
+    return {peek_id(each.value) or "": peek_original_id(each.value) or "" for each in records}
