@@ -277,9 +277,10 @@ PERSONAL = {
         rf"(?:[0-9]{{12}}|{_CARD_GROUPS})|{_START}[0-9]\.[0-9]+e\+?1[1-5]",
     ),
     # Base 64 mixes its cases. A digest starts with the letters a to f, and the IBANs of those
-    # countries go on with eight digits.
+    # countries go on with twelve digits, or Andorra's with eight.
     "iban": Cue(
-        rf"(?:{_START}|iban)(?:[a-z][a-z] ?[0-9][0-9](?:(?:{_GAP})?[0-9]){{8}}"
+        rf"(?:{_START}|iban)(?:[a-f][a-f] ?[0-9][0-9](?:(?:{_GAP})?[0-9]){{12}}"
+        rf"|(?:ad|[g-z][a-z]|[a-f][g-z]) ?[0-9][0-9](?:(?:{_GAP})?[0-9]){{8}}"
         rf"|(?:[g-z][a-z]|[a-f][g-z]) ?[0-9][0-9](?:(?-i:(?:(?:{_GAP})?[A-Z0-9]){{11}}"
         rf"|(?:(?:{_GAP})?[a-z0-9]){{11}})))"
     ),

@@ -6,7 +6,7 @@ import json
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from urllib.parse import unquote_plus
 
 from convalesce_rules.text.spans import Range, lazy
@@ -37,7 +37,7 @@ class Escaping:
 
     def __init__(self, pattern: Callable[[], re.Pattern[str]], read: Callable[[str], str]) -> None:
         self.pattern = pattern
-        self.read = read
+        self.read = lru_cache(1024)(read)
 
     def decode(self, text: str) -> str:
         return self.pattern().sub(lambda escape: self.read(escape[0]), text)
@@ -171,13 +171,21 @@ def _is_one_blob(text: str) -> bool:
 
 def has_escapes(text: str) -> bool:
     """Tells whether decoding could show a name that the text does not spell out."""
-    return unescaped(text) != text or bool(_BASE64_START().search(text))
+    return bool(escaping_of(text) or _BASE64_START().search(text))
+
+
+def escaping_of(text: str) -> Escaping | None:
+    """Gives the first kind of escape that a text has."""
+    if "\\" in text and BACKSLASH.pattern().search(text):
+        return BACKSLASH
+    if "&" in text and ENTITY.pattern().search(text):
+        return ENTITY
+    return PERCENT if is_percent_encoded(text) else None
 
 
 def unescaped(text: str) -> str:
     """Undoes one layer of the first kind of escape that a text has. It loses track of places."""
-    if "\\" in text and (plain := BACKSLASH.decode(text)) != text:
-        return plain
-    if "&" in text and ";" in text and (plain := ENTITY.decode(text)) != text:
-        return plain
-    return unquote_plus(text) if is_percent_encoded(text) else text
+    escaping = escaping_of(text)
+    if escaping is PERCENT:
+        return unquote_plus(text)
+    return escaping.decode(text) if escaping else text

@@ -7,7 +7,6 @@ to look for cues: whatever else it holds shows its own. See `scanners` for flat 
 from __future__ import annotations
 
 import re
-from operator import itemgetter
 
 from convalesce_rules.text.names import SURROGATE, Secrecy, secrecy
 from convalesce_rules.text.randomness import looks_random
@@ -46,7 +45,7 @@ _ORDINARY_TOKEN = lazy(rb"oken(?<='[tT]oken)(?= ?': {0,2}'[a-z]{12,15} ?'[,}])")
 _LONGEST_START_OF_NAME = 24
 
 # A field of JSON or a repr that has no value.
-_EMPTY_FIELD = lazy(rb"': ?(?:null|None|[Tt]rue|[Ff]alse| ?' ?')(?=[,}])")
+_EMPTY_FIELD = lazy(rb"':(?: ?(?:null|None|[Tt]rue|[Ff]alse| ' ')|(?<! ':) '')(?=[,}])")
 
 # A mark of some format, a string's opening quote, or parentheses that hold more than words.
 _STRUCTURE = lazy(r"""[=<\n\r{\["'(](?:(?<![('])|(?<=')(?<![^\W_buBU]')|(?<=\()[^)]*[(:-])|\A-""")
@@ -58,8 +57,8 @@ def is_sentence(text: str) -> bool:
 
 
 def without_surrogate_keys(text: str) -> str:
-    """Empties each `"key": "<digest>"` in JSON or a repr. The name rule spares them in a cell."""
-    return _SURROGATE_FIELD().sub(itemgetter(1), text) if "ey" in text else text
+    """Shortens each `"key": "<digest>"` in JSON or a repr, which the name rule spares in a cell."""
+    return _SURROGATE_FIELD().sub(lambda field: f"{field[1]}x", text) if "ey" in text else text
 
 
 def without_masks(flat: bytes) -> bytes:
@@ -81,7 +80,7 @@ def without_masks(flat: bytes) -> bytes:
 def without_harmless_names(flat: bytes) -> bytes:
     """Misspells a `key` or a `token` whose value is no credential, and drops empty values."""
     flat = _ORDINARY_TOKEN().sub(b"akes", _ORDINARY_KEY().sub(_misspelt, flat))
-    return _EMPTY_FIELD().sub(b" has no value", flat)
+    return _EMPTY_FIELD().sub(b"has no value", flat)
 
 
 def _misspelt(key: re.Match[bytes]) -> bytes:

@@ -14,10 +14,9 @@ from functools import cached_property
 from json.encoder import encode_basestring
 from typing import Any, NamedTuple
 
-from convalesce_rules.detectors.escapes import MOST_LAYERS, blobs, unescaped
+from convalesce_rules.detectors.escapes import MOST_LAYERS, blobs, escaping_of, unescaped
 from convalesce_rules.detectors.harmless import without_masks
 from convalesce_rules.detectors.scanners import (
-    NO_CUES,
     Cue,
     Cues,
     Scanner,
@@ -64,8 +63,9 @@ class Prefilter:
         self._set_scanner: SetScanner | None = None
 
     def cues_in(self, text: str) -> Cues:
-        """Gives the cues that a text shows as it is written, and `ESCAPED` if that applies."""
-        found = self._written_cues(text)
+        """Gives the cues that a text shows as it is written, and `ESCAPED` if there may be more."""
+        if found := self._written_cues(text):
+            return found | {ESCAPED} if escaping_of(text) else found
         for _ in range(MOST_LAYERS):
             plain = unescaped(text)
             if plain == text:
@@ -83,15 +83,20 @@ class Prefilter:
             value = document[start:end]
             found[value] = found[value] | cues if value in found else cues
         escaped = {string for part in escapes for string in _with_escapes(document, flat, *part)}
-        candidates = Candidates({}, [])
-        for value, cues in zip(_parsed(found), found.values()):
+        strings: dict[str, Cues] = {}
+        numbers: list[float] = []
+        for (written, cues), value in zip(found.items(), _parsed(found)):
             if not isinstance(value, str):
-                candidates.numbers.append(value)
+                numbers.append(value)
+            elif _RARE_ESCAPE in cues:
+                strings[value] = self.cues_in(value)
             else:
-                candidates.strings[value] = self.cues_in(value) if _RARE_ESCAPE in cues else cues
-        for text in self._showing_unescaped(_parsed(escaped), layer) if escaped else ():
-            candidates.strings[text] = candidates.strings.get(text, NO_CUES) | {ESCAPED}
-        return candidates
+                has_escapes = written in escaped and escaping_of(value)
+                strings[value] = cues | {ESCAPED} if has_escapes else cues
+        if unread := escaped.difference(found):
+            showing = self._showing_unescaped(_parsed(unread), layer)
+            strings.update(dict.fromkeys(showing, frozenset([ESCAPED])))
+        return Candidates(strings, numbers)
 
     def strings_with_cues(self, texts: Iterable[str]) -> Collection[str]:
         return self.candidates(_as_list(texts)).strings

@@ -29,11 +29,13 @@ NOT_ASCII = "\x7f"
 
 # A large document is scanned in pieces, so that a match costs only its own piece a closer look.
 _PIECE = 40_000
-# After so many values that pass a gate and show none of its cues, the rest are tested together.
+# After so many values that pass a gate and show none of its cues, the rest are tested together,
+# a window at a time.
 _FALSE_ALARMS = 3
+_WINDOW = 4_000
 # What one call of `WordScanner` costs, in bytes scanned, and how much quicker splitting is.
 _BYTES_FOR_A_CALL = 150
-_SPLITTING_SPEEDUP = 20
+_SPLITTING_SPEEDUP = 6
 
 # What may start an escape inside a string. The offset in `12:00+01:00` is no joined word.
 _ESCAPE = r"%[0-9a-f]{2}|[\w\x80-\xff]\+(?:\D|\d\D|\d\d[^:])|&#?\w{2,7};|\x01[ \x01'/nrtux]"
@@ -75,25 +77,52 @@ class Gate:
 
     def values(self, flat: bytes, start: int, end: int) -> Iterator[tuple[Range, Cues]]:
         """Yields the place and the cues of each value in a part that starts outside any string."""
-        known: dict[bytes, Cues] = {}
+        known: dict[bytes, Cues] = {}  # A result repeats each failing value.
+
+        def cues_at(left: int, right: int) -> Cues:
+            if (value := flat[left:right]) not in known:
+                known[value] = self._cues_of(value)
+            return known[value]
+
         false_alarms = 0
-        while match := self._search(flat, start, end):
-            left, start = _value_at(flat, start, match.start() + 1)
-            if (cues := known.get(value := flat[left:start])) is None:
-                # `true` and `false` end like a number.
-                text = value if value.startswith(b'"') else b'"%b"' % value
-                cues = known[value] = self.cues_in(text) if value.strip(b"eE") else NO_CUES
-            if cues:
-                yield (left, start), cues
-                continue
-            false_alarms += 1
-            if false_alarms == _FALSE_ALARMS and not self.cues_in(flat[start:end]):
-                return
+        for place in self._places(flat, start, end):
+            start = place[1]
+            if cues := cues_at(*place):
+                yield place, cues
+            elif (false_alarms := false_alarms + 1) == _FALSE_ALARMS:
+                break
+        else:
+            return
+        while start < end:
+            stop = flat.find(b'"', start + _WINDOW, end) + 1 or end
+            if flat.count(b'"', start, stop) % 2 and stop < end:
+                stop = flat.index(b'"', stop) + 1
+            if self.cues_in(flat[start:stop]):
+                for place in self._places(flat, start, stop):
+                    if cues := cues_at(*place):
+                        yield place, cues
+            start = stop
+
+    def _cues_of(self, value: bytes) -> Cues:
+        if value.startswith(b'"'):
+            return self.cues_in(value)
+        # `true` and `false` end like a number.
+        return self.cues_in(b'"%b"' % value) if value.strip(b"eE") else NO_CUES
+
+    def _places(self, flat: bytes, start: int, end: int) -> Iterator[Range]:
+        matches = self._regexp.finditer(flat, start, end)
+        while match := next(matches, None):
+            first, last = match.span()
+            if is_new := first >= start:
+                left, start = _value_at(flat, start, first + 1)
+                yield left, start
+            # Go on after the value, if this match is its second or has taken what follows it.
+            if not is_new or last > start:
+                matches = self._regexp.finditer(flat, start, end)
 
     @cached_property
-    def _search(self) -> Callable[[bytes, int, int], Any]:
-        search: Callable[[bytes, int, int], Any] = _compiled(self.patterns[0]).search
-        return search
+    def _regexp(self) -> Any:
+        return _compiled(self.patterns[0])
 
     @cached_property
     def _match_gate(self) -> _Matcher:

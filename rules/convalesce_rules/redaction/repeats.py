@@ -6,7 +6,7 @@ A search costs time in proportion to the text, however many values are hidden.
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -93,9 +93,11 @@ class Repeats:
         if whole and (whole.in_names or not is_name):
             return whole.text, [whole.reason]
         found = [each for each in self._inside(text) if each[2].in_names or not is_name]
-        for quoted in re.finditer(_QUOTED, text) if self._short and not is_name else ():
-            if replacement := self.whole(quoted[0], column):
-                found.append((*quoted.span(), replacement))
+        if self._short and not is_name:
+            hidden = {each: self.whole(each, column) for each in set(re.findall(_QUOTED, text))}
+            for quoted in re.finditer(_QUOTED, text) if any(hidden.values()) else ():
+                if replacement := hidden[quoted[0]]:
+                    found.append((*quoted.span(), replacement))
         pieces: list[str] = []
         kept_from = 0
         for start, end, replacement in sorted(found):
@@ -129,10 +131,12 @@ class Repeats:
     def _inside(self, text: str) -> Iterator[tuple[int, int, Replacement]]:
         """Yields the longest hidden text at each place where one starts."""
         starts, folded = self._lengths_by_start, fold(text)
-        if len(starts) <= _FEW and not any(map(folded.__contains__, starts)):
-            return
+        places: Iterable[int] = range(len(text) - _SHORTEST_DISTINCTIVE + 1)
+        if len(starts) <= _FEW:
+            present = filter(folded.__contains__, starts)
+            places = sorted(place for each in present for place in _places_of(each, folded))
         covered_until = 0
-        for start in range(len(text) - _SHORTEST_DISTINCTIVE + 1):
+        for start in places:
             lengths = starts.get(folded[start : start + _SHORTEST_DISTINCTIVE])
             for length in sorted(lengths, reverse=True) if lengths else ():
                 end = start + length
@@ -161,6 +165,12 @@ def places_holding(nodes: list[Any], spellings: list[bytes]) -> list[int]:
     """Gives the indexes of the trees for which `may_hold` is true."""
     texts = enumerate(map(orjson.dumps, nodes if spellings else ()))
     return [*{place: None for place, text in texts for each in spellings if each in text}]
+
+
+def _places_of(part: str, text: str) -> Iterator[int]:
+    place = -1
+    while (place := text.find(part, place + 1)) != -1:
+        yield place
 
 
 def _is_everyday(text: str) -> bool:

@@ -68,6 +68,14 @@ def test_earlier_documents_clear_no_suspect(detectors, texts):
         assert used.suspects(as_json(document)).values >= alone.intersection(document)
 
 
+@settings(max_examples=300)
+@given(text=TEXTS)
+def test_a_gate_is_open_wherever_its_cues_match(text):
+    flat = prefilters._flatten(as_json(text))
+    for gate in {cue.gate for cue in EVERY_CUE if cue.gate.patterns != (cue.pattern,)}:
+        assert gate.is_open(flat) or not gate.cues_in(flat)
+
+
 def test_a_cue_hides_nothing_that_its_detector_would_find(detectors):
     detectors = detectors()
     for text in KNOWN:
@@ -94,6 +102,8 @@ def test_a_document_that_only_mentions_credentials_is_cleared(detectors):
         "Authorization: Bearer ***",
         '{"user": "ann", "api_key": "***"}',
         '{"key": 1234, "token": "56", "size": 7}',
+        '{"password": null, "has_secret": false, "api_key": "", "size": 7}',
+        "{'password': None, 'api_key': ''}",
     ],
 )
 def test_what_a_host_has_masked_and_plain_fields_show_no_cue(detectors, text):
@@ -111,6 +121,10 @@ def test_what_a_host_has_masked_and_plain_fields_show_no_cue(detectors, text):
         '{"api_key": "***", "password": "hunter22"}',
         '{"key": "password", "token": "subscription", "value": "hunter22"}',
         '{"host": "db", "token": "hunter22"}',
+        '{"secret": null, "password": "hunter22"}',
+        """{"password":"',hunter22"}""",
+        "<user><name>ann</name><password>hunter22",
+        "<config><password>hunter22",
     ],
 )
 def test_a_mask_or_a_harmless_field_hides_no_cue_beside_it(detectors, text):
@@ -180,6 +194,20 @@ def test_a_document_gives_the_same_suspects_wherever_it_is_cut(detectors, monkey
     monkeypatch.setattr(scanners, "_PIECE", piece)
     assert len(whole) > 20
     assert detectors().suspects(document).values == whole
+
+
+def test_a_cue_is_found_among_many_harmless_keys(detectors, monkeypatch):
+    monkeypatch.setattr(scanners, "_WINDOW", 90)
+    cells = [f'{{"key": "film-{number}", "size": 7}}' for number in range(40)]
+    secret = '{"key": "x7Kq9ZpL2mR4", "size": 7}'
+    for place in range(len(cells)):
+        document = as_json([*cells[:place], secret, *cells[place:]])
+        assert detectors().suspects(document).values == {secret}
+
+
+def test_a_lone_pair_names_its_value_only_if_that_looks_random(detectors):
+    assert detectors().mask('["password", "x7Kq9ZpL2mR4"]')[0] == '["password", "***"]'
+    assert not detectors().mask('["password", "address1"]')[1]
 
 
 def test_a_small_clean_document_loads_no_detector():

@@ -55,6 +55,7 @@ _JOINED_AFTER = lazy(r"[_-](?!(?:0[1-9]|1[0-2])[/_-]?(?:20)?\d\d(?!\d))\w")
 _WHOLE_NUMBER = lazy(r"([0-9]{12,19})(?:\.0)?")
 _ID_NAME = lazy(r"(?:(?<![A-Za-z])(?i:id|key|sk)|[a-z](?:Id|ID|Key))s?(?:_[xy])?\W*$")
 _MANY = 5
+_SAMPLE = 2_000
 _NEARLY_ALL = 0.8
 
 
@@ -87,8 +88,8 @@ def ids_in_column(name: str, values: Iterable[object]) -> set[object]:
             by_length[len(number[1])][value] = number[1]
     ids: set[object] = set()
     for alike in by_length.values():
-        distinct = set(alike.values())
-        passing = _share_that_passes(distinct)
+        distinct = [*dict.fromkeys(alike.values())]
+        passing = _share_that_passes(distinct[:: len(distinct) // _SAMPLE + 1])
         are_surely_cards = len(distinct) >= _MANY and passing >= _NEARLY_ALL
         if passing < 0.5 or (_ID_NAME().search(name) and not are_surely_cards):
             ids.update(alike)
