@@ -122,8 +122,22 @@ class Cells:
         return f"{self.text()}: I cannot reset my password, and the token in the e-mail has expired"
 
     def complaint(self):
-        """It ends as a credential's name does, so it may name a neighbour and is read closely."""
+        """It ends as a credential's name does, so it may name a neighbour."""
         return f"{self.text()}: I have forgotten my password."
+
+    def letter(self):
+        """Only a close reading shows that the word after `password:` is a remark."""
+        return f'Hi,\n\nI cannot log in to "{self.text()}". It says password: expired.\n\nThanks'
+
+    def app_log(self):
+        when = f"2024-03-01T10:{self._digits(2)}Z"
+        return f'ts={when} level=warn msg="invalid token" user={self._word()} auth=basic'
+
+    def account(self):
+        return json.dumps({"name": self.text(), "password": None, "has_token": True})
+
+    def german(self):
+        return f"{self.text()}: Ich habe mein Passwort vergessen und kann mich nicht anmelden"
 
     def user_agent(self):
         version = f"{self._digits(3)}.0.{self._digits(4)}.{self._digits(2)}"

@@ -50,9 +50,9 @@ def foreign_spellings() -> list[str]:
     return sorted({spelling.encode().lower().decode() for spelling in spellings})
 
 
-def _foreign_name() -> str:
+def _foreign_name(following: str) -> str:
     words = "|".join(foreign_spellings()).replace(" ", "_")
-    return _name(f"(?:{words})(?:{names.OWNERS})?") + "[^a-z0-9]"
+    return _name(f"(?:{words})(?:{names.OWNERS})?") + f"(?:{following})"
 
 
 def _foreign_gate() -> str:
@@ -84,8 +84,8 @@ _AFTER_A_COLON = (
     r" *(?::|\xef\xbc\x9a)(?:  [^ ']| *[\[{(|>]"  # A list, a dict or a block of YAML
     rf"""|[^'",]*{_RANDOM}| *[bu]?'(?:[^'"]|'[a-z0-9])*(?:{_RANDOM}|\x01))"""
 )
-# Any mark, unless it only ends a clause.
-_MARK = r"""(?: +[^ "a-z0-9+/]|[^ "a-z0-9+/,.;!?]|[,.;!?]+[^ ",.;!?])"""
+# Any mark, unless it only ends a clause, or starts the next word in another script.
+_MARK = r"""(?: +(?-i:[^ "a-zA-Z0-9+/\xc3-\xee])|[^ "a-z0-9+/,.;!?]|[,.;!?]+[^ ",.;!?])"""
 # A credential's name needs only a mark after it, or a word that may be a password.
 _ANY_VALUE = (
     rf"""(?:{_IN_CODE}|{_LINK}(?:{_MARK}|{_IN_A_SENTENCE}"""
@@ -123,7 +123,10 @@ _COMPARED_TO_A_NAME = r"'[ )]*(?:as |[!<>=]+)[ ']*[\w.]*(?:token|key|salt|auth|s
 _NAME_GATE = Gate(_name_gate, rewrite=without_harmless_names)
 NAMED_VALUE = Cue(_named_value, *names.STEMS, "azure", gate=_NAME_GATE)
 LISTED_NAME = Cue(_listed_name, *names.STEMS, gate=_NAME_GATE)
-FOREIGN_NAME = Cue(_foreign_name, *names.ASCII_PASSWORD_STEMS, NOT_ASCII, gate=Gate(_foreign_gate))
+_FOREIGN_WORDS, _FOREIGN_GATE = (*names.ASCII_PASSWORD_STEMS, NOT_ASCII), Gate(_foreign_gate)
+FOREIGN_VALUE = Cue(partial(_foreign_name, _ANY_VALUE), *_FOREIGN_WORDS, gate=_FOREIGN_GATE)
+FOREIGN_LISTED = Cue(partial(_foreign_name, _LISTED), *_FOREIGN_WORDS, gate=_FOREIGN_GATE)
+FOREIGN_NAMES = frozenset({FOREIGN_VALUE, FOREIGN_LISTED})
 # A query loses its literals if it names a credential anywhere, whatever follows the name.
 _QUERY, _STEM = (
     "(?:select|where)[ (*]",
@@ -139,7 +142,7 @@ OPTION_NAME = Cue(
     *ADDRESS_WORDS.split("|"),
     gate=Gate(_ADDRESS, _OPTION),
 )
-NAMES = frozenset({NAMED_VALUE, LISTED_NAME, FOREIGN_NAME, OPTION_NAME})
+NAMES = frozenset({NAMED_VALUE, LISTED_NAME, *FOREIGN_NAMES, OPTION_NAME})
 
 # Syntax that holds a credential.
 
@@ -221,21 +224,10 @@ TOKEN_PATTERNS = {
 }
 
 CREDENTIALS = (
-    *(NAMED_VALUE, LISTED_NAME, FOREIGN_NAME, OPTION_NAME, SQL_PHRASE, STATEMENT, USERINFO),
-    *(
-        BASE64,
-        PGPASS,
-        WEBHOOK,
-        COMMAND,
-        GRANT,
-        QUOTED_IN_ERROR,
-        BAD_PORT,
-        BEARER,
-        BASIC,
-        PRIVATE_KEY,
-        JWT,
-    ),
-    *(NAME_IN_QUERY, DOTTED_TOKEN, PREFIXED_TOKEN, *TOKENS, *TOKEN_PATTERNS),
+    *(NAMED_VALUE, LISTED_NAME, FOREIGN_VALUE, FOREIGN_LISTED, OPTION_NAME, NAME_IN_QUERY),
+    *(SQL_PHRASE, STATEMENT, USERINFO, BASE64, PGPASS, WEBHOOK, COMMAND, GRANT, QUOTED_IN_ERROR),
+    *(BAD_PORT, BEARER, BASIC, PRIVATE_KEY, JWT, DOTTED_TOKEN, PREFIXED_TOKEN),
+    *(*TOKENS, *TOKEN_PATTERNS),
 )
 
 # Personal data.
@@ -268,7 +260,7 @@ PERSONAL_NAMES = {
     kind: Cue(rf"{name}(?:{_LISTED}|(?: ?')? *[:=])", *words)
     for kind, (name, *words) in names.PERSONAL_NAMES.items()
 }
-MENTIONS = frozenset({LISTED_NAME, *PERSONAL_NAMES.values()})
+MENTIONS = frozenset({LISTED_NAME, FOREIGN_LISTED, *PERSONAL_NAMES.values()})
 """The cues of a name that no value follows. It can only name other values of a structure."""
 PERSONAL = {
     "card": Cue(

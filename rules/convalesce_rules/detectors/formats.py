@@ -26,7 +26,7 @@ from convalesce_rules.detectors.escapes import (
     TooMuchToDecode,
     is_percent_encoded,
 )
-from convalesce_rules.text.neighbours import is_value_field
+from convalesce_rules.text.neighbours import spells_a_value_field
 from convalesce_rules.text.spans import MASK, Range, contains_any, lazy
 
 # One value of a query string, or one word: group 1 of `name=a%20b`.
@@ -72,7 +72,8 @@ class _Container:
 def structures_in(text: str) -> list[Any]:
     """Gives what each format makes of a text. Several may apply, as to a link inside JSON."""
     found = []
-    if _may_have_brackets(text):
+    # Outside brackets, pairs such as `name=a value=b` matter only where one names another.
+    if _BRACKET().search(text) or spells_a_value_field(text):
         found.append(_brackets(text))
     if "=" in text:
         found += _forms(text)
@@ -128,19 +129,10 @@ _TOKEN = lazy(
 )
 # A bracket, a string's opening quote, or parentheses that hold others or an option.
 _BRACKET = lazy(r"""[{\["'(](?:(?<![('])|(?<=')(?<![^\W_buBU]')|(?<=\()[^)]*(?:\(|--))""")
-_LOOSE_KEY = lazy(r"""(?<![\w.-])([\w.-]+)['"]?\s*[:=]""")
 # A value without quotes is whatever starts no string, bracket or call.
 _NOT_BARE = r"""(?![\s\[{('"]|[buBU]['"]|[\w.]+\([^\n]{0,200}\))"""
 _BARE_IN_BRACES = lazy(rf"{_NOT_BARE}[^,}}\]\n]*[^\s,}}\]]")
 _BARE_WORD = lazy(rf"""{_NOT_BARE}[^\s,;&)}}\]'"]+""")
-
-
-def _may_have_brackets(text: str) -> bool:
-    """Outside brackets, pairs such as `name=a value=b` matter only where one names another."""
-    if _BRACKET().search(text):
-        return True
-    keys = _LOOSE_KEY().findall(text)
-    return len(keys) > 1 and any(map(is_value_field, keys))
 
 
 def _brackets(text: str) -> Any:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 
 from convalesce_rules.text.names import SURROGATE, Secrecy, secrecy
+from convalesce_rules.text.neighbours import spells_a_value_field
 from convalesce_rules.text.randomness import looks_random
 from convalesce_rules.text.spans import lazy
 
@@ -40,20 +41,20 @@ _ORDINARY_KEY = lazy(
     """
     % {b"quote": _QUOTE, b"plain": _PLAIN, b"line": _NEXT_LINE}
 )
-# Only a word of at least 12 letters shows a cue here.
-_ORDINARY_TOKEN = lazy(rb"oken(?<='[tT]oken)(?= ?': {0,2}'[a-z]{12,15} ?'[,}])")
+# A word that is long enough to show a cue, and too short to look random.
+_LONG_WORD = lazy(rb"""((?:oken|word)(?: | ?': {0,2}'))([a-z]{12,15})(?=[ ,'"]|\.[ "])""")
 _LONGEST_START_OF_NAME = 24
 
 # A field of JSON or a repr that has no value.
 _EMPTY_FIELD = lazy(rb"':(?: ?(?:null|None|[Tt]rue|[Ff]alse| ' ')|(?<! ':) '')(?=[,}])")
 
-# A mark of some format, a string's opening quote, or parentheses that hold more than words.
-_STRUCTURE = lazy(r"""[=<\n\r{\["'(](?:(?<![('])|(?<=')(?<![^\W_buBU]')|(?<=\()[^)]*[(:-])|\A-""")
+# A mark of a list, XML, a form, CSV, YAML, an option or code.
+_STRUCTURE = lazy(r"""[\[\]<>&\n\r()](?:(?<![()])|(?<=\()[^)]*[('"=:-]|(?<=\))\s*[=!~])|\A-""")
 
 
-def is_sentence(text: str) -> bool:
-    """Tells a text that spells no structure, so that a name in it can name nothing else."""
-    return text.count(": ") < 2 and not _STRUCTURE().search(text)
+def names_nothing(text: str) -> bool:
+    """Tells a text in which no structure or field lets a name stand for another value."""
+    return not (_STRUCTURE().search(text) or spells_a_value_field(text))
 
 
 def without_surrogate_keys(text: str) -> str:
@@ -78,9 +79,13 @@ def without_masks(flat: bytes) -> bytes:
 
 
 def without_harmless_names(flat: bytes) -> bytes:
-    """Misspells a `key` or a `token` whose value is no credential, and drops empty values."""
-    flat = _ORDINARY_TOKEN().sub(b"akes", _ORDINARY_KEY().sub(_misspelt, flat))
+    """Misspells a `key` whose value is no credential, and takes out long words and empty values."""
+    flat = _LONG_WORD().sub(_shortened, _ORDINARY_KEY().sub(_misspelt, flat))
     return _EMPTY_FIELD().sub(b"has no value", flat)
+
+
+def _shortened(named: re.Match[bytes]) -> bytes:
+    return named[1] + b"plain" if secrecy(named[2].decode()) is Secrecy.ORDINARY else named[0]
 
 
 def _misspelt(key: re.Match[bytes]) -> bytes:

@@ -10,7 +10,7 @@ from urllib.parse import quote, quote_plus
 
 from convalesce_rules.detectors import cues
 from convalesce_rules.detectors.escapes import LONGEST_DECODED, TooMuchToDecode
-from convalesce_rules.detectors.harmless import is_sentence, without_surrogate_keys
+from convalesce_rules.detectors.harmless import names_nothing, without_surrogate_keys
 from convalesce_rules.detectors.prefilter import Prefilter, literal_cue
 from convalesce_rules.detectors.scanners import Cues
 from convalesce_rules.text.names import (
@@ -280,8 +280,8 @@ def names_in(text: str) -> dict[str, list[str]] | None:
 
 
 def _is_mention(text: str, found: Cues) -> bool:
-    """Tells a sentence such as "I forgot my password.", in which a name has no value."""
-    return found <= cues.MENTIONS and is_sentence(text)
+    """Tells a text such as "I forgot my password.", in which a name has no value."""
+    return found <= cues.MENTIONS and names_nothing(text)
 
 
 def _is_long_number(text: str) -> bool:

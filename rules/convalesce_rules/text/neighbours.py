@@ -35,6 +35,7 @@ _VALUE_FIELD = lazy(
 )
 _SEPARATORS = lazy(r"[\W_]+")
 _WORDS = lazy(r"[^\W\d]+(?:[ .-][^\W\d]+)*")
+_KEY_IN_TEXT = lazy(r"""(?:['"]([^'"]{1,64})['"]|(?<![\w.-])([\w.-]+))\s*[:=]""")
 _LONGEST_KEY = 64
 # This keeps the work linear in a record that has hundreds of names and of values.
 _VALUES_ON_EACH_SIDE = 32
@@ -57,6 +58,12 @@ def is_name_field(key: str) -> bool:
 def is_value_field(key: str) -> bool:
     """Tells whether a field of this name may hold the value of what a neighbour names."""
     return len(key) <= _LONGEST_KEY and bool(_VALUE_FIELD().fullmatch(_letters(key)))
+
+
+def spells_a_value_field(text: str) -> bool:
+    """Tells whether a text has a key such as `value=` or `"new":`, whose value may be named."""
+    keys = _KEY_IN_TEXT().findall(text) if "=" in text or ":" in text else ()
+    return any(is_value_field(quoted or bare) for quoted, bare in keys)
 
 
 def neighbours(node: dict[Any, Any] | list[Any]) -> list[NamedValue]:

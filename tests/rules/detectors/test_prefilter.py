@@ -103,6 +103,8 @@ def test_a_document_that_only_mentions_credentials_is_cleared(detectors):
         '{"user": "ann", "api_key": "***"}',
         '{"key": 1234, "token": "56", "size": 7}',
         '{"password": null, "has_secret": false, "api_key": "", "size": 7}',
+        'FATAL: password authentication failed for user "ann"',
+        "Ich habe mein Passwort vergessen",
         "{'password': None, 'api_key': ''}",
     ],
 )

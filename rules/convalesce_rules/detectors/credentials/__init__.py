@@ -46,7 +46,7 @@ def _named(text: str, folded: str, syntax: Syntax, found: Cues) -> Iterator[Rang
     has_name = not found.isdisjoint(cues.NAMES)
     # In a cell `"key": "colour"` is data, so it has no cue. But a program prints its options so.
     if has_name or not syntax.is_prose:
-        yield from named_values(text, folded, syntax, cues.FOREIGN_NAME in found)
+        yield from named_values(text, folded, syntax, bool(found & cues.FOREIGN_NAMES))
     if cues.BAD_PORT in found:
         yield from bad_ports(text)
     may_be_code = has_name and ("'" in text or '"' in text) and _CODE_AND_QUOTE().search(folded)
