@@ -33,6 +33,8 @@ REAL_ACTIONS = {
     "redirect": ("200 links with an encoded redirect", 2),
     "json": ("200 JSON cells with keys named `token` and `key`", 2),
     "base64": ("200 cells of 4 KB of base 64", 2),
+    "complaint": ('200 sentences that each end in "password"', 1),
+    "letter": ("200 letters that each quote `password: expired`", 1),
 }
 
 
