@@ -91,7 +91,9 @@ _ANY_VALUE = (
     rf"""(?:{_IN_CODE}|{_LINK}(?:{_MARK}|{_IN_A_SENTENCE}"""
     r"""| +[^ "]*(?:[a-z][^ "]*[0-9]|[0-9][^ "]*[a-z])))"""
 )
-_AMBIGUOUS_NAMES = rf"{names.AMBIGUOUS_NAMES}|(?:{names.LEADING_NAMES})_[a-z0-9][\w-]*"
+_AMBIGUOUS_NAMES = (
+    rf"{names.AMBIGUOUS_NAMES}|(?:{names.LEADING_NAMES})[^a-z0-9\x22=:]*[a-z0-9][\w-]*"
+)
 
 
 def _named_value() -> str:

@@ -62,7 +62,8 @@ def is_value_field(key: str) -> bool:
 
 def spells_a_value_field(text: str) -> bool:
     """Tells whether a text has a key such as `value=` or `"new":`, whose value may be named."""
-    keys = _KEY_IN_TEXT().findall(text) if "=" in text or ":" in text else ()
+    # The name needs a key too.
+    keys = _KEY_IN_TEXT().findall(text) if text.count("=") + text.count(":") > 1 else ()
     return any(is_value_field(quoted or bare) for quoted, bare in keys)
 
 

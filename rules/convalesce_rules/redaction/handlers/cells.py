@@ -67,6 +67,9 @@ class Cells:
         if level or column.announced or column.ambiguous_name or scope.has_rule:
             return [cell(value, column) for value in values]
         suspects = scope.suspects
+        if scope.mentions:
+            suspects = {each for each in values if type(each) not in _CONTAINERS} & suspects
+            suspects -= scope.mentions
         return [
             cell(value, column) if type(value) in _CONTAINERS or value in suspects else value
             for value in values
