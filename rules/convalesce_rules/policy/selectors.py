@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from fnmatch import translate
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
@@ -33,8 +33,11 @@ def matcher(glob: str) -> Callable[[str], object]:
     forms = {glob, *(normalize(form, glob) for form in ("NFKC", "NFD"))}
     if {*"*?["}.isdisjoint(glob):
         return forms.__contains__
-    match = re.compile("|".join(map(translate, forms))).match
-    return lambda name: name in forms or match(name)
+    # Few names have the stem, so a policy of many rules compiles few of its globs.
+    needed = stem(glob) if glob.isascii() and "[" not in glob else ""
+    return lambda name: (
+        name in forms or (needed in name and any(fnmatchcase(name, f) for f in forms))
+    )
 
 
 @lru_cache(maxsize=256)
