@@ -64,9 +64,9 @@ def _schema_fields(kind: type) -> tuple[tuple[str, bool], ...]:
         for base in kind.__mro__
         if hasattr(sys.modules.get(base.__module__), f"{base.__name__}Schema")
     )
-    schema = getattr(sys.modules[base.__module__], f"{base.__name__}Schema")()
+    schema = getattr(sys.modules[base.__module__], f"{base.__name__}Schema")
     optional = getattr(schema, "REMOVE_KEYS_IF_NONE", ())
-    return tuple((name, name not in optional) for name in schema.declared_fields)
+    return tuple((name, name not in optional) for name in schema._declared_fields)
 
 
 def _by_schema(value: Any) -> dict[str, Any]:
