@@ -18,7 +18,9 @@ MAX_DOCUMENT_BYTES = 10_000_000
 _PARSED_BYTES = {b"{": 180, b"[": 100, b",": 45, b'"': 15}
 _COPIES_OF_TEXT = 6
 _MOST_PARSED_BYTES = 190_000_000
-_SURELY_SMALL_BYTES = _MOST_PARSED_BYTES // (max(_PARSED_BYTES.values()) + _COPIES_OF_TEXT)
+# No JSON costs more for each of its bytes than a list of empty objects, `{},{},`.
+_DENSEST = (_PARSED_BYTES[b"{"] + _PARSED_BYTES[b","]) // 3
+_SURELY_SMALL_BYTES = _MOST_PARSED_BYTES // (_DENSEST + _COPIES_OF_TEXT)
 
 
 class _Zstandard(threading.local):
