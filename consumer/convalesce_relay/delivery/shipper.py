@@ -30,7 +30,7 @@ from convalesce_relay.delivery.interfaces import (
 from convalesce_relay.delivery.problems import Holds, LogThrottle
 from convalesce_relay.delivery.queue import Backlog, PartitionQueue
 from convalesce_relay.delivery.retry import CircuitBreaker, Retry, RetryLimits
-from convalesce_relay.delivery.workers import Done, Workers
+from convalesce_relay.delivery.workers import Workers
 from convalesce_relay.errors import NotNow, Pending, Refused, ServerError
 from convalesce_relay.kafka.record import Record, Rejection
 
@@ -66,11 +66,14 @@ class _StoredAttempt(NamedTuple):
         return revision == self.revision and now < self.expires_at
 
     def allowed(self, batch: Sequence[Item], revision: int, now: float) -> Sequence[Item]:
-        """Gives the part of a batch, from its start, that may be sent."""
+        """Gives the part of a batch, from its start, to send now. With none, store an attempt."""
         if not self.is_valid(revision, now):
             return ()
         if batch[0].record.offset in self.offsets and batch[-1].record.offset in self.offsets:
             return batch
+        # Storing an attempt is quicker than a request for the last few records of this one.
+        if batch[0].record.offset != min(self.offsets):
+            return ()
         return [*takewhile(lambda item: item.record.offset in self.offsets, batch)]
 
 
@@ -112,7 +115,6 @@ class Shipper:
         self._retries = retries
         self._clock = clock
         self._partitions: dict[int, _Partition] = {}
-        self._starting: list[tuple[Callable[[], None], Done]] = []
         self._breaker = CircuitBreaker(retries.refusals_in_a_row, rate)
         self._blamed_since_delivery = 0
         self._throttle = LogThrottle(log, clock)
@@ -182,9 +184,6 @@ class Shipper:
                 if purged := partition.queue.settle_purged():
                     self._report(partition, (), (), purged)
                 self._send(partition, preparer)
-        # Started last, since a worker that waits for the GIL slows the preparing above.
-        while self._starting:
-            self._workers.start(*self._starting.pop(0))
 
     def _make_room(self, partition: _Partition) -> bool:
         """Bounds prepared items' memory, without letting failing partitions block the rest."""
@@ -265,7 +264,7 @@ class Shipper:
 
         self.in_flight += 1
         partition.state = _State.IN_FLIGHT
-        self._starting.append((call, done))
+        self._workers.start(call, done)
 
     def _after_sending(
         self,

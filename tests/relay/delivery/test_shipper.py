@@ -361,6 +361,22 @@ def test_nothing_is_sent_until_an_attempt_is_stored_and_a_backlog_needs_few():
     assert (len(rig.accepted), len(rig.attempts), rig.shipper.holds.problems) == (3_000, 4, ())
 
 
+def test_an_attempt_that_runs_out_does_not_cut_a_request_short():
+    rig = Rig([130])
+    while len(rig.accepted) < 100:
+        rig.run(0.25)
+    rig.shipper.add(0, [Record(0, offset, 0, None, b"x") for offset in range(130, 200)], 200)
+    assert [len(places) for _, places in rig.run(10).requests] == [50] * 4
+
+
+def test_a_steady_trickle_is_sent_though_each_attempt_misses_the_newest_record():
+    rig = Rig([0])
+    for offset in range(10):
+        rig.shipper.add(0, [Record(0, offset, 0, None, b"x")], offset + 1)
+        rig.run(0.25)
+    assert len(rig.accepted) >= 8
+
+
 def test_in_an_outage_attempts_name_only_what_was_tried():
     rig = Rig([3_000], failing(NotNow("503"))).run(600)
     assert {place for _, place in rig.attempted_at} == {(0, offset) for offset in range(50)}
