@@ -8,6 +8,7 @@ from typing import Any, Callable, NamedTuple, Optional, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
+from convalesce_events.kafka.versions import client_is_at_least
 from convalesce_relay.kafka.clients import ClientFactory, close_in_background
 
 # A read has no size limit, so its deadline is on silence. This outlasts a leader election.
@@ -130,7 +131,8 @@ class Reader:
         finally:
             unread.clear()
             unread.update({part: Span(starts[part], end) for part, end in ends.items()})
-            if unread:
+            # Before 2.6.1, freeing a consumer that has read can block for ever.
+            if unread or not client_is_at_least("2.6.1"):
                 close_in_background(consumer)
             else:
                 idle.append(consumer)
