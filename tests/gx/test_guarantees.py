@@ -42,14 +42,14 @@ def lab(tmp_path_factory):
     return Lab(pd.DataFrame({"id": [1]}), tmp_path_factory.mktemp("guarantees"))
 
 
-def run(lab, frame, checks, engine="pandas", result_format=WITH_ROWS):
+def run(lab, frame, checks, engine="pandas"):
     """A checkpoint over a frame, or over a table that holds it, which shows its failing rows."""
     if engine == "pandas":
-        return lab.run(lab.asset(engine), checks, frame=frame, result_format=result_format)
+        return lab.run(lab.asset(engine), checks, frame=frame, result_format=WITH_ROWS)
     name = lab.name("table")
     frame.to_sql(name, lab.url, index=False)
     asset = lab.sqlite.add_table_asset(name, table_name=name)
-    return lab.run(asset, checks, result_format=result_format)
+    return lab.run(asset, checks, result_format=WITH_ROWS)
 
 
 def without(rules, document, *markers):
@@ -91,33 +91,6 @@ def test_a_value_that_its_row_names_as_a_credential_is_hidden_throughout(lab, en
     assert "kept" in without(
         DEFAULTS, run(lab, frame, [all_fail(checked), longest], engine), SECRET
     )
-
-
-@engines
-@pytest.mark.parametrize("column", ["value", "OPTION_VALUE"])
-def test_a_value_like_a_secret_is_hidden_unless_its_row_shows_an_ordinary_name(lab, engine, column):
-    token, allowed = random_text(24), random_text(24)
-    ordinary = [
-        "utf8mb4",
-        "2024-01-31T10:00:00Z",
-        "https://example.com/v/x7Kq9ZpL2m",
-        "user8x7k2@a.io",
-    ]
-    ordinary += [
-        str(uuid.UUID(int=CHANCE.getrandbits(128))),
-        "/var/log/app-2024.log",
-        "en_US.UTF-8",
-    ]
-    frame = pd.DataFrame({"name": "build", column: [token, "Summer2024!", allowed, *ordinary]})
-    checks = [
-        ("expect_column_values_to_be_in_set", {"column": column, "value_set": [allowed]}),
-        ("expect_column_values_to_be_null", {"column": "name"}),
-    ]
-    assert token in without(DEFAULTS, run(lab, frame, checks, engine))
-    checks.append(("expect_column_distinct_values_to_be_in_set", checks[0][1]))
-    document = run(lab, frame, checks, engine, "COMPLETE")
-    sent = without(DEFAULTS, document, token, "Summer2024!")
-    assert [value for value in (allowed, *ordinary) if value not in sent] == []
 
 
 def test_a_rule_covers_its_column_in_a_melted_frame(lab):

@@ -236,13 +236,12 @@ PLACED = [
     ("meta", "batch_kwargs", {"reader_options": {"storage_options": {"x": "y"}}}),
     ("active_batch_definition", "batch_spec_passthrough", {"dsn": "odd=b"}),
     ("checkpoint_result", "headers", {"x": "y"}),
-    ("kwargs", "column", "value"),
 ]
 
 
 @st.composite
 def routed_documents(draw):
-    results = [failing("state", ["lost"]), failing("note", ["late", "x7Kq9ZpL2m"])]
+    results = [failing("state", ["lost"]), failing("note", ["late"])]
     document = json.loads(
         json.dumps(draw(st.sampled_from([checkpoint, forwarded]))(suite(*results)))
     )

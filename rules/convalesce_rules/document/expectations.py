@@ -18,8 +18,6 @@ BUILT_IN_ARGUMENTS = PATTERN_ARGUMENTS.union(
     BOUND_ARGUMENTS,
     ("value_set", "value_pairs_set", "column_set", "type_", "type_list"),
 )
-# The fields of an expectation's `result` that show the checked column's values.
-VALUE_FIELDS = ("partial_unexpected_list", "unexpected_list", "observed_value")
 # The fields of a validation that hold its run-time parameters, on 1.x and on 0.x.
 PARAMETER_FIELDS = ("suite_parameters", "evaluation_parameters")
 # The keys in `meta` by which 0.x marks an expectation that it drew from the data.

@@ -14,7 +14,6 @@ from convalesce_rules.document.expectations import (
     COLUMN_ARGUMENTS,
     OBSERVED,
     QUERY_ARGUMENTS,
-    VALUE_FIELDS,
     Observed,
     arguments_of,
     columns_named,
@@ -36,6 +35,7 @@ from convalesce_rules.text.neighbours import is_name_field, is_value_field
 
 # The fields that list rows or their index, and so not the checked column.
 _ROW_FIELDS = ("unexpected_rows", "unexpected_index_list", "partial_unexpected_index_list")
+_VALUE_FIELDS = ("partial_unexpected_list", "unexpected_list", "observed_value")
 _COUNT_FIELDS = ("partial_unexpected_counts", "value_counts")
 _ROWS_TO_JUDGE_BY = 20
 # An address, a number or a date, or the tuple that a pivot of several columns makes.
@@ -224,7 +224,7 @@ class Table:
             result = child(expectation_result, "result")
             names = [str(name).rpartition(".")[2] for name in columns_named(arguments)]
             shown = {**child(result, "details"), **result}
-            listed = [arguments.get("value_set"), *map(shown.get, VALUE_FIELDS)]
+            listed = [arguments.get("value_set"), *map(shown.get, _VALUE_FIELDS)]
             for counts in map(shown.get, _COUNT_FIELDS):
                 if type(counts) is list:
                     listed.append([item.get("value") for item in counts if type(item) is dict])

@@ -1,35 +1,25 @@
 """Says whether a document that shows no cue, and is under no rule, must be walked all the same.
 
-A few places are judged by what they are: queries, errors, readers' options, other actions,
-settings, fields that GX does not write, and a column such as `value`. This module stands apart from
+A few places are judged by what they are, whatever they look like: queries, errors, readers'
+options, other actions, settings, and fields that GX does not write. This module stands apart from
 the walk, so that a host with clean results never loads that. A property test holds the two equal.
 """
 
 from __future__ import annotations
 
-import re
 from functools import lru_cache
 from typing import Any, Callable
 
-from convalesce_rules.document.expectations import (
-    NOTHING_RAISED,
-    QUERY_ARGUMENTS,
-    VALUE_FIELDS,
-    arguments_of,
-)
-from convalesce_rules.document.markers import Json, child, is_declaration, is_marker, scalars_in
+from convalesce_rules.document.expectations import NOTHING_RAISED, QUERY_ARGUMENTS
+from convalesce_rules.document.markers import Json, child, is_declaration, is_marker
 from convalesce_rules.document.origins import Origin, readable
 from convalesce_rules.document.validations import run_results
 from convalesce_rules.redaction.options import ValueKind, needs_judging
-from convalesce_rules.text.names import Context, is_credential
-from convalesce_rules.text.neighbours import is_name_field, is_value_field
 
 # Says whether a field's value, which is not empty, needs the walk.
 Guard = Callable[[Any], bool]
 
 _NO_ACTION_RAN: Json = {"data": []}
-# One word that is no link, address, time or structure, and no shape that a host made: `Aa9a`.
-_BARE_WORD = r"""(?=.*[b-zB-Z0-8])(?![^@]*@[^@]*\.[a-z]+\Z)[^\s:,'"{}\[\]]+"""
 
 
 def needs_walk(document: Json, kinds: frozenset[str]) -> bool:
@@ -60,43 +50,16 @@ def suite_needs_walk(body: Json, kinds: frozenset[str]) -> bool:
 
 
 def places_to_walk(results: Any) -> list[int]:
-    """Gives the indexes of the results with a query, an error or an unnamed token."""
+    """Gives the indexes of the results with a query or an error, which are read without a cue."""
     places = []
     for place, result in enumerate(results if type(results) is list else ()):
         try:
             error, arguments = result.get("exception_info"), result["expectation_config"]["kwargs"]
-            if (
-                (error != NOTHING_RAISED and error)
-                or not QUERY_ARGUMENTS.isdisjoint(arguments)
-                or (_is_value_column(arguments.get("column")) and unnamed_tokens(result))
-            ):
+            if (error != NOTHING_RAISED and error) or not QUERY_ARGUMENTS.isdisjoint(arguments):
                 places.append(place)
         except (AttributeError, KeyError, TypeError):  # It is not as GX writes it.
             places.append(place)
     return places
-
-
-def unnamed_tokens(expectation_result: Json) -> list[str]:
-    """Lists what looks like a secret in a column such as `value`, where no row shows its name.
-
-    In a table of names and values, that name may be `smtp_password`.
-    """
-    arguments, result = arguments_of(expectation_result), child(expectation_result, "result")
-    column, index = arguments.get("column"), result.get("unexpected_index_column_names")
-    has_names = type(index) is list and any(map(is_name_field, map(str, index)))
-    if has_names or type(column) is not str or not _is_value_column(column):
-        return []
-    shown = scalars_in([*map(result.get, VALUE_FIELDS)], keys=False)
-    return [
-        value
-        for value in shown - scalars_in([result.get("unexpected_rows"), arguments.get("value_set")])
-        if is_credential("key", value, Context.COLUMN) and re.fullmatch(_BARE_WORD, value)
-    ]
-
-
-@lru_cache(maxsize=4096)
-def _is_value_column(column: object) -> bool:
-    return type(column) is str and "val" in column.lower() and is_value_field(column)
 
 
 def has_outcomes(given: Any) -> bool:

@@ -55,6 +55,7 @@ _JOINED_AFTER = lazy(r"[_-](?!(?:0[1-9]|1[0-2])[/_-]?(?:20)?\d\d(?!\d))\w")
 _WHOLE_NUMBER = lazy(r"([0-9]{12,19})(?:\.0)?")
 _ID_NAME = lazy(r"(?:(?<![A-Za-z])(?i:id|key|sk)|[a-z](?:Id|ID|Key))s?(?:_[xy])?\W*$")
 _MANY = 5
+_SAMPLED = 2000
 _SAMPLE = 2_000
 _NEARLY_ALL = 0.8
 
@@ -106,7 +107,8 @@ def _lengths_of_ids(numbers: Iterable[str]) -> set[int]:
 
 
 def _share_that_passes(numbers: Collection[str]) -> float:
-    return sum(map(_passes_luhn, numbers)) / len(numbers)
+    sample = sorted(numbers)[:: len(numbers) // _SAMPLED + 1]
+    return sum(map(_passes_luhn, sample)) / len(sample)
 
 
 def _is_card_here(folded: str, place: Range, digits: str, lengths_of_ids: set[int]) -> bool:

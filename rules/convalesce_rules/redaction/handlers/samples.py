@@ -60,9 +60,9 @@ def counted_values(scope: Scope, holder: Json, name: str, where: str) -> None:
         holder[name] = items if type(holder[name]) is list else holder[name]
         return
     if is_list and len(scope.check.columns) <= 1 and all(map(_is_counted, items)):
-        listed = {name: [item["value"] for item in items]}
+        listed = {name: (before := [item["value"] for item in items])}
         hide(scope, listed, name, where, subject, markers.SAMPLE)
-        for item, value in zip(items, listed[name]):
+        for item, value in zip(items, listed[name]) if listed[name] != before else ():
             item["value"] = value
     else:
         _counted_records(scope, holder, name, where)

@@ -45,7 +45,7 @@ from convalesce_rules.redaction.handlers.layouts import (
 from convalesce_rules.redaction.handlers.results import RESULT
 from convalesce_rules.redaction.options import ValueKind
 from convalesce_rules.redaction.repeats import Repeats, places_holding
-from convalesce_rules.redaction.routes import places_to_walk, suite_needs_walk, unnamed_tokens
+from convalesce_rules.redaction.routes import places_to_walk, suite_needs_walk
 from convalesce_rules.redaction.scope import CachedConfiguration, Log, Scope
 from convalesce_rules.text.names import Context, is_credential
 
@@ -171,8 +171,6 @@ def _outcome(scope: Scope, expectation_result: Json, declared_before: int, where
     EXPECTATION_RESULT.walk(scope, expectation_result, where)
     result, error = expectation_result.get("result"), expectation_result.get("exception_info")
     if result and type(result) is dict:
-        if scope.check.is_named_by_rows and not scope.check.subject.level:
-            scope.log.hidden.add(unnamed_tokens(expectation_result), trees.WITHHELD_CREDENTIAL)
         RESULT.walk(scope, result, f"{where}result.")
     if error != NOTHING_RAISED and type(error) is dict:
         exceptions.exception_info(scope, expectation_result, "exception_info", where)
