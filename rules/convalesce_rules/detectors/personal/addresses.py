@@ -68,7 +68,11 @@ def ip_addresses(folded: str) -> Iterator[Range]:
 
 def versions_in_column(name: str, values: Iterable[object]) -> set[object]:
     """Gives a column's values such as `1.2.3.4`, if its name or most of them show versions."""
-    dotted = {one for one in values if isinstance(one, str) and _FOUR_PARTS().fullmatch(one)}
+    dotted = {
+        one
+        for one in values
+        if isinstance(one, str) and "." in one and _FOUR_PARTS().fullmatch(one)
+    }
     if _ADDRESS_NAME().search(name.lower()):
         return set()
     addresses = sum(any(ip_addresses(value)) for value in dotted)

@@ -83,9 +83,9 @@ def ids_in_column(name: str, values: Iterable[object]) -> set[object]:
     if kind_announced_by(name) == "card":
         return set()
     by_length: dict[int, dict[object, str]] = defaultdict(dict)
+    whole_number = _WHOLE_NUMBER().fullmatch
     for value in values:
-        written = f"{value:.1f}" if isinstance(value, float) else value
-        if isinstance(written, (str, int)) and (number := _WHOLE_NUMBER().fullmatch(str(written))):
+        if number := whole_number(f"{value:.1f}" if type(value) is float else str(value)):
             by_length[len(number[1])][value] = number[1]
     ids: set[object] = set()
     for alike in by_length.values():

@@ -71,7 +71,8 @@ def index_query(scope: Scope, result: Json, name: str, where: str) -> None:
         return
     index = [*map(scope.column, _index_names(result))] or [scope.decision.unknown]
     hidden_in = scope.repeats.columns - {None} if scope.repeats else ()
-    words = re.findall(r"[^\s'\",()\[\]]+", str(query)) if scope.suspects else ()
+    is_ambiguous = scope.suspects and any(column.ambiguous_name for column in index)
+    words = re.findall(r"[^\s'\",()\[\]]+", str(query)) if is_ambiguous else ()
     if scope.strictest or any(
         column.level
         or column.announced
