@@ -75,7 +75,7 @@ FAULTS = {
         "loss", Edit("operations/purge.py", "positions.get(p, 0) + 1,", "10**9,")
     ),
     "a-purge-leaves-its-last-record": Planted(
-        "purge", Edit("operations/purge.py", "{p: cut.offset for", "{p: cut.offset - 1 for")
+        "purge", Edit("operations/purge.py", "cut.offset for", "cut.offset - 1 for")
     ),
     "a-stall-is-never-reported": Planted(
         "loss", Edit("telemetry/health.py", " or snapshot.stall", "")

@@ -203,6 +203,10 @@ class Tracker:
         proven = {n: s.anchor for n, s in starts.items() if s.anchor and s.offset == offsets[n]}
         unproven = {number: offsets[number] for number in offsets.keys() - proven.keys()}
         firsts = {**proven, **anchors_at(self._cluster, self._topic, spans, unproven)}
+        # An offset that was taken on trust may have gone with its topic before its record was read.
+        trusted = {n: spans[n] for n, start in starts.items() if start.offset and not start.anchor}
+        gone = {n for n, offset in self._locate(trusted).items() if offset != starts[n].offset}
+        starts = {number: start for number, start in starts.items() if number not in gone}
         deleted = self._forget_removed_partitions(result) if 0 in spans else {}
         for number, start in starts.items():
             if start.saved and _is_of_deleted_topic(start, spans[number], topic_id):

@@ -385,6 +385,24 @@ def test_offsets_that_an_operator_sets_are_obeyed_once(world, keeps_metadata):
     assert world.received == ids + ids[2:]
 
 
+@pytest.mark.parametrize("steps", range(0, 24, 2))
+def test_an_operators_offset_is_not_used_in_a_topic_that_was_recreated_meanwhile(world, steps):
+    world.add(5)
+    world.group.offsets[EVENTS, 0] = Commit(4)
+    new = []
+
+    def recreate(_):
+        world.recreate()
+        new.extend(world.add(6))
+
+    link = world.broker.link(world.start_relay())
+    later = Trap("", steps, recreate)
+    link.trap = Trap("join", 0, lambda _: setattr(link, "trap", later))
+    world.wait(30)
+    assert len(new) == 6
+    assert set(new) <= set(world.received)
+
+
 def test_status_under_another_groups_name_finds_nothing_waiting(world):
     world.add(5)
     world.drain()
