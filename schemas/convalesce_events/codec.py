@@ -49,9 +49,9 @@ def _write(schema: Any, datum: Any) -> bytes:
     return written.getvalue()
 
 
-def _leading_fields(form: type) -> Any:
-    """Gives the schema of the event's first fields, as many as one of `event`'s classes has."""
-    count = len(form.__annotations__)
+@cache
+def _leading_fields(count: int) -> Any:
+    """Gives the schema of the event's first fields. A host parses only the one that it writes."""
     return parse_schema({**_DEFINITION, "fields": _DEFINITION["fields"][:count]})
 
 
@@ -61,17 +61,19 @@ _DEFINITION = json.loads(SCHEMA_TEXT)
 # Working it out would cost each host's start; a test holds it to the schema.
 _FINGERPRINT = bytes.fromhex("87ab4cee302187c6")
 _VERSION_1 = bytes.fromhex("8af9cfac5f85aaf4")
-_SHIPPABLE, _SUMMARY, _EVENT = map(_leading_fields, (Shippable, Summary, Event))
+# How many of the schema's leading fields each form of the event has.
+_SHIPPABLE, _SUMMARY, _EVENT = (len(form.__annotations__) for form in (Shippable, Summary, Event))
+_THROUGH_LABELS = [*Event.__annotations__].index("labels") + 1
 # Types, columns, verdicts and counts repeat, so each distinct value is encoded once.
 _EXPECTATION_FIELDS = [
     (itemgetter(field["name"]), lru_cache(_REMEMBERED_VALUES)(partial(_write, field["type"])))
-    for field in _EVENT["fields"][-1]["type"]["items"]["fields"]
+    for field in _DEFINITION["fields"][_EVENT - 1]["type"]["items"]["fields"]
 ]
 
 
 def encode(event: Event) -> bytes:
     """Writes an event in the newest schema, with single-object framing."""
-    parts = [_write(_SUMMARY, event)]
+    parts = [_write(_leading_fields(_SUMMARY), event)]
     if expectations := event["expectations"]:
         parts.append(_write("long", len(expectations)))
         columns = (map(write, map(pick, expectations)) for pick, write in _EXPECTATION_FIELDS)
@@ -95,18 +97,12 @@ def with_label(value: bytes, key: str, label: str) -> bytes:
     # What follows the labels is most of the work of decoding, so it is copied as it is.
     stream = BytesIO(value[_SINGLE_OBJECT_PREFIX_BYTES:-_CHECKSUM_BYTES])
     try:
-        head: Any = schemaless_reader(stream, _through_labels(), None)
+        head: Any = schemaless_reader(stream, _leading_fields(_THROUGH_LABELS), None)
     except Exception as error:  # fastavro raises whatever the damaged bytes lead it into
         raise Unreadable(f"the Avro body is cut or damaged ({type(error).__name__})") from None
     head["labels"][key] = label
-    body = _write(_through_labels(), head) + stream.read()
+    body = _write(_leading_fields(_THROUGH_LABELS), head) + stream.read()
     return b"".join((_SINGLE_OBJECT_MARKER, _FINGERPRINT, body, _checksum(body)))
-
-
-@cache
-def _through_labels() -> Any:
-    count = [*Summary.__annotations__].index("labels") + 1
-    return parse_schema({**_DEFINITION, "fields": _DEFINITION["fields"][:count]})
 
 
 def with_registry_framing(value: bytes, schema_id: int) -> bytes:
@@ -140,13 +136,13 @@ def _known_schemas() -> dict[bytes, Any]:
     return {schema_fingerprint(text): parse_schema(json.loads(text)) for text in texts}
 
 
-def _read(value: Optional[bytes], lookup: Optional[SchemaLookup], wanted: Any) -> Any:
+def _read(value: Optional[bytes], lookup: Optional[SchemaLookup], field_count: int) -> Any:
     if not value:
         raise Unreadable("the record has no value")
     written_with, body = _unframe(value, lookup)
     try:
         if written_with == _FINGERPRINT and _has_valid_checksum(body):
-            return schemaless_reader(BytesIO(body), wanted, None)
+            return schemaless_reader(BytesIO(body), _leading_fields(field_count), None)
         event = _read_to_the_end(body, written_with)
     except Unreadable:
         raise
