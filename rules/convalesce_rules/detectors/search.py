@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from convalesce_rules.detectors import cues
 from convalesce_rules.detectors.credentials import credentials
@@ -24,8 +25,8 @@ from convalesce_rules.detectors.escapes import (
 from convalesce_rules.detectors.personal import personal_data
 from convalesce_rules.detectors.prefilter import ESCAPED, Prefilter
 from convalesce_rules.detectors.scanners import Cues
-from convalesce_rules.detectors.structures import DecodedField, Decoder, may_hold_more
-from convalesce_rules.text.names import Context, is_credential, kind_announced_by
+from convalesce_rules.detectors.structures import Decoder, may_hold_more
+from convalesce_rules.text.names import Context, Secrecy, is_credential, kind_announced_by, secrecy
 from convalesce_rules.text.spans import (
     CREDENTIAL,
     MASK,
@@ -135,17 +136,18 @@ class Search:
         """Judges each decoded value by its names, and searches those that are not credentials."""
         context = Context.COLUMN if syntax is Syntax.CELL else Context.META
         unnamed = []
-        for field in self._decoder.fields(text, layer):
-            if _is_named_credential(field, context):
-                scheme = AUTH_SCHEME().match(field.value.lower())
+        for value, names in self._decoder.fields(text, layer):
+            sensitive, kinds = _meanings(names)
+            if sensitive and _is_named_credential(sensitive, value, context):
+                scheme = AUTH_SCHEME().match(value.lower())
                 start = scheme.end() if scheme else 0
-                self.named.add(field.value[start:].rstrip("\n"))
-                yield Span(*field.value.place_of(start, len(field.value)))
+                self.named.add(value[start:].rstrip("\n"))
+                yield Span(*value.place_of(start, len(value)))
                 continue
-            if kinds := [kind for kind in map(kind_announced_by, field.names) if kind]:
-                yield from self._announced(field.value, kinds)
-            if may_hold_more(field.value):
-                unnamed.append(field.value)
+            if kinds:
+                yield from self._announced(value, kinds)
+            if may_hold_more(value):
+                unnamed.append(value)
         if syntax is not Syntax.CONNECTION:
             showing = self._prefilter.strings_with_cues(unnamed) if unnamed else set()
             unnamed = [value for value in unnamed if value in showing]
@@ -171,9 +173,15 @@ def _is_worth_decoding(text: str, syntax: Syntax, found: Cues) -> bool:
     return may_be_folded or syntax is Syntax.CONNECTION or not found.isdisjoint(_DECODING_CUES)
 
 
-def _is_named_credential(field: DecodedField, context: Context) -> bool:
-    value = field.value
-    if not any(is_credential(name, value, context) for name in field.names):
+@lru_cache(maxsize=1024)
+def _meanings(names: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    """Gives those of a value's names that are not ordinary, and the personal data they announce."""
+    sensitive = [name for name in names if secrecy(name) is not Secrecy.ORDINARY]
+    return sensitive, [kind for kind in map(kind_announced_by, names) if kind]
+
+
+def _is_named_credential(names: list[str], value: str, context: Context) -> bool:
+    if not any(is_credential(name, value, context) for name in names):
         return False
     return value != MASK and not _NO_VALUE().fullmatch(value)
 
