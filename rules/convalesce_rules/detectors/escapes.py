@@ -22,7 +22,7 @@ BASE64_STARTS = "eyJ|ewo[gJ]|ew0K|LS0tLS1"
 _SHORTEST_BLOB = 256
 _LONGEST_LEAD = 64
 _IN_BASE64 = bytes(bytes([byte]).isalnum() or byte in b"+/" for byte in range(256))
-_START_OF_A_BLOB = b"\1" * _SHORTEST_BLOB
+_STRIDE = 8
 _LONGEST_WORDS_ON_AVERAGE = 24
 # YAML and shells continue a line after a backslash.
 _SHORT_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "\n": ""}
@@ -149,18 +149,28 @@ def is_percent_encoded(text: str) -> bool:
 
 def blobs(data: bytes) -> list[Range]:
     """Lists the long runs of base 64, in which short words and numbers occur by chance."""
+    found: list[Range] = []
+    if len(data) < _SHORTEST_BLOB:
+        return found
     # A look at every eighth byte clears most text.
-    if _START_OF_A_BLOB[::8] not in data[::8].translate(_IN_BASE64):
-        return []
-    found, end = [], 0
-    marked = data.translate(_IN_BASE64) + b"\0"
-    while (start := marked.find(_START_OF_A_BLOB, end)) != -1:
-        end = marked.index(0, start)
-        sample = data[start : min(end, start + 4 * _SHORTEST_BLOB)]
-        has_few_words = sample.count(b"+") * _LONGEST_WORDS_ON_AVERAGE < len(sample)
-        if has_few_words and sample != sample.lower() and sample != sample.upper():
-            found.append((start, end))
+    for first, last in _runs(data[::_STRIDE], _SHORTEST_BLOB // _STRIDE):
+        offset = max(0, (first - 1) * _STRIDE)
+        for start, end in _runs(data[offset : last * _STRIDE], _SHORTEST_BLOB):
+            sample = data[offset + start : offset + min(end, start + 4 * _SHORTEST_BLOB)]
+            has_few_words = sample.count(b"+") * _LONGEST_WORDS_ON_AVERAGE < len(sample)
+            if has_few_words and sample != sample.lower() and sample != sample.upper():
+                found.append((offset + start, offset + end))
     return found
+
+
+def _runs(data: bytes, shortest: int) -> list[Range]:
+    """Lists the runs of base 64's characters that have at least some length."""
+    runs, end = [], 0
+    marked = data.translate(_IN_BASE64) + b"\0"
+    while (start := marked.find(b"\1" * shortest, end)) != -1:
+        end = marked.index(0, start)
+        runs.append((start, end))
+    return runs
 
 
 def _is_one_blob(text: str) -> bool:

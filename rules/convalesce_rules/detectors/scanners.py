@@ -217,8 +217,7 @@ class SetScanner:
         found = Findings([], [])
         start = quotes = counted = 0
         while True:
-            # A piece ends with the quote that starts the next, so each string is whole in one.
-            end = flat.find(b'"', start + _PIECE) + 1 or len(flat)
+            end = _end_of_piece(flat, start)
             if matched := self._match(flat[start:end]):
                 if 0 in matched:
                     found.escapes.append((start, end))
@@ -242,6 +241,13 @@ def folded(flat: bytes) -> str:
 def any_cue(cues: Iterable[Cue]) -> Any:
     """Compiles one pattern that matches wherever any of the cues does."""
     return _compiled("|".join(_written(cue.pattern) for cue in cues))
+
+
+def _end_of_piece(flat: bytes, start: int) -> int:
+    """A piece ends with the quote that starts the next, so each string is whole in one."""
+    if (limit := start + _PIECE) >= len(flat):
+        return len(flat)
+    return flat.rfind(b'"', start + 1, limit) + 1 or flat.find(b'"', limit) + 1 or len(flat)
 
 
 def _value_at(flat: bytes, outside: int, position: int) -> Range:

@@ -41,7 +41,8 @@ _PORT_OR_MASK = lazy(r":\d|/\d\d?(?![\w/.])")
 
 
 def emails(folded: str) -> Iterator[Range]:
-    for domain in _DOMAIN().finditer(folded):
+    first = 0 if "at]" in folded or "at)" in folded else max(0, folded.find("@") - 1)
+    for domain in _DOMAIN().finditer(folded, first):
         at = domain.start()
         mailbox = _MAILBOX().match(folded[max(0, at - 128) : at][::-1])
         if not mailbox or domain["last"] in _FILE_TYPES:
