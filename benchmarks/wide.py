@@ -23,16 +23,19 @@ OTHER_RESULTS = {
         "11 expectations on SQLite": "sql 20",
         "11 expectations, forwarded": "small 20 forward",
         "150 expectations, forwarded": "150 5 forward",
-        "1,500 expectations": "1500 3",
         "30,000 failing rows of free text": "free-text 5",
-        "30,000 failing rows with index columns": "indexed-rows 3",
-        "300,000 failing rows": "failing-rows:300000 3",
     },
     "0.18": {
         "11 expectations on SQLite": "sql 20",
         "150 expectations": "150 5",
         "30,000 failing rows of free text": "free-text 4",
     },
+}
+# GX itself takes minutes over these, so they need `--scale 10`, as the largest topics do.
+LARGEST_RESULTS = {
+    "1,500 expectations": "1500 4",
+    "30,000 failing rows with index columns": "indexed-rows 6",
+    "300,000 failing rows": "failing-rows:300000 4",
 }
 OTHER_SETTINGS = [
     ("11 expectations, samples off", "small 20", {"GX_SEND_SAMPLES": "false"}),
@@ -61,6 +64,8 @@ def other_results(bench):
         compare(bench, gx, [(title, job, None) for title, job in rows.items()])
     for title, job, settings in OTHER_SETTINGS:
         compare(bench, "1.x", [(title, job, None)], **settings)
+    if bench.scale >= 10:
+        compare(bench, "1.x", [(title, job, None) for title, job in LARGEST_RESULTS.items()])
 
 
 def outbox(bench):
