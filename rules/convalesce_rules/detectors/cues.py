@@ -7,7 +7,7 @@ so lets a value through.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from convalesce_rules.detectors.escapes import BASE64_STARTS
@@ -193,34 +193,32 @@ DOTTED_TOKEN = Cue(r"\.[\w-]{6}\.[\w-]{27}", ".")
 PREFIXED_TOKEN = Cue("_[0-9a-f]*[g-z][a-z0-9]{27}")
 
 
-def _token_shape(token: TokenFormat) -> tuple[str, str]:
-    """Gives the patterns of what stands before a token's marker, and after it."""
+def _tokens(alike: Sequence[TokenFormat]) -> str:
+    """Writes the pattern of some tokens that differ only in their markers."""
+    first = alike[0]
     # Counting what stands before a marker multiplies RE2's states, so only a weak one does that.
-    before = token.alphabet * 2 if token.after == 1 else "" if token.before else _START
-    return before, f"{token.alphabet}{{{min(token.after, 20)}}}"
-
-
-def _tokens(tokens: Sequence[TokenFormat]) -> str:
-    """Writes the pattern of some tokens that have the same shape."""
-    before, after = _token_shape(tokens[0])
+    before = first.alphabet * 2 if first.after == 1 else "" if first.before else _START
     markers = sorted(
         re.escape(token.marker) if token.matches_any_case else f"(?-i:{re.escape(token.marker)})"
-        for token in tokens
+        for token in alike
     )
-    return f"{before}(?:{'|'.join(markers)}){after}"
+    return f"{before}(?:{'|'.join(markers)}){first.alphabet}{{{min(first.after, _COUNTED)}}}"
 
 
-def _token_cues() -> Iterator[tuple[Cue, TokenFormat]]:
-    by_shape: dict[tuple[str, str], list[TokenFormat]] = {}
+def _token_cues() -> dict[Cue, list[TokenFormat]]:
+    by_shape: dict[tuple[str, int, bool], list[TokenFormat]] = {}
     for token in FORMATS:
-        by_shape.setdefault(_token_shape(token), []).append(token)
-    for alike in by_shape.values():
-        gate = Gate(partial(_tokens, alike))
-        for token in alike:
-            yield Cue(partial(_tokens, [token]), token.marker.lower(), gate=gate), token
+        shape = (token.alphabet, min(token.after, _COUNTED), not token.before)
+        by_shape.setdefault(shape, []).append(token)
+    return {
+        Cue(partial(_tokens, alike), *[token.marker.lower() for token in alike]): alike
+        for alike in by_shape.values()
+    }
 
 
-TOKENS = dict(_token_cues())
+# A cue counts no more of a token's characters than this.
+_COUNTED = 20
+TOKENS = _token_cues()
 TOKEN_PATTERNS = {
     Cue(f"{_START}(?-i:{pattern})", *words): pattern for words, pattern in PATTERNS.values()
 }

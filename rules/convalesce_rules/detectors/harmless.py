@@ -1,4 +1,4 @@
-"""Recognises harmless text that would show a cue: masks, everyday keys, and plain sentences.
+"""Recognises harmless text that would show a cue: masks, everyday keys and empty fields.
 
 These are common in cells, and far quicker to clear than to decode. A rewritten text serves only
 to look for cues: whatever else it holds shows its own. See `scanners` for flat JSON.
@@ -9,7 +9,6 @@ from __future__ import annotations
 import re
 
 from convalesce_rules.text.names import SURROGATE, Secrecy, secrecy
-from convalesce_rules.text.neighbours import spells_a_value_field
 from convalesce_rules.text.randomness import looks_random
 from convalesce_rules.text.spans import lazy
 
@@ -47,14 +46,6 @@ _LONGEST_START_OF_NAME = 24
 
 # A field of JSON or a repr that has no value.
 _EMPTY_FIELD = lazy(rb"':(?: ?(?:null|None|[Tt]rue|[Ff]alse| ' ')|(?<! ':) '')(?=[,}])")
-
-# A mark of a list, XML, a form, CSV, YAML, an option or code.
-_STRUCTURE = lazy(r"""[\[\]<>&\n\r()](?:(?<![()])|(?<=\()[^)]*[('"=:-]|(?<=\))\s*[=!~])|\A-""")
-
-
-def names_nothing(text: str) -> bool:
-    """Tells a text in which no structure or field lets a name stand for another value."""
-    return not (_STRUCTURE().search(text) or spells_a_value_field(text))
 
 
 def without_surrogate_keys(text: str) -> str:

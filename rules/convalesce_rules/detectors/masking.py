@@ -10,7 +10,7 @@ from urllib.parse import quote, quote_plus
 
 from convalesce_rules.detectors import cues
 from convalesce_rules.detectors.escapes import LONGEST_DECODED, TooMuchToDecode
-from convalesce_rules.detectors.harmless import names_nothing, without_surrogate_keys
+from convalesce_rules.detectors.harmless import without_surrogate_keys
 from convalesce_rules.detectors.prefilter import Prefilter, literal_cue
 from convalesce_rules.detectors.scanners import Cues
 from convalesce_rules.text.names import (
@@ -281,7 +281,11 @@ def names_in(text: str) -> dict[str, list[str]] | None:
 
 def _is_mention(text: str, found: Cues) -> bool:
     """Tells a text such as "I forgot my password.", in which a name has no value."""
-    return found <= cues.MENTIONS and names_nothing(text)
+    if not found <= cues.MENTIONS:
+        return False
+    from convalesce_rules.text import neighbours  # A clean result never needs it.
+
+    return neighbours.names_nothing(text)
 
 
 def _is_long_number(text: str) -> bool:

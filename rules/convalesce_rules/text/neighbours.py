@@ -36,6 +36,8 @@ _VALUE_FIELD = lazy(
 _SEPARATORS = lazy(r"[\W_]+")
 _WORDS = lazy(r"[^\W\d]+(?:[ .-][^\W\d]+)*")
 _KEY_IN_TEXT = lazy(r"""(?:['"]([^'"]{1,64})['"]|(?<![\w.-])([\w.-]+))\s*[:=]""")
+# A mark of a list, XML, a form, CSV, YAML, an option or code.
+_STRUCTURE = lazy(r"""[\[\]<>&\n\r()](?:(?<![()])|(?<=\()[^)]*[('"=:-]|(?<=\))\s*[=!~])|\A-""")
 _LONGEST_KEY = 64
 # This keeps the work linear in a record that has hundreds of names and of values.
 _VALUES_ON_EACH_SIDE = 32
@@ -65,6 +67,11 @@ def spells_a_value_field(text: str) -> bool:
     # The name needs a key too.
     keys = _KEY_IN_TEXT().findall(text) if text.count("=") + text.count(":") > 1 else ()
     return any(is_value_field(quoted or bare) for quoted, bare in keys)
+
+
+def names_nothing(text: str) -> bool:
+    """Tells a text in which no structure or field lets a name stand for another value."""
+    return not (_STRUCTURE().search(text) or spells_a_value_field(text))
 
 
 def neighbours(node: dict[Any, Any] | list[Any]) -> list[NamedValue]:

@@ -6,6 +6,7 @@ import binascii
 import re
 from collections.abc import Iterator
 from functools import cache
+from itertools import compress
 
 from convalesce_rules.detectors import cues
 from convalesce_rules.detectors.scanners import Cues
@@ -104,7 +105,8 @@ def credentials_by_pattern(text: str, folded: str, found: Cues, syntax: Syntax) 
     """Runs the detector of each cue that was found."""
     for cue in found:
         if cue in cues.TOKENS:
-            yield from _tokens(text, folded, cues.TOKENS[cue])
+            present = compress(cues.TOKENS[cue], map(folded.__contains__, cue.words))
+            yield from (place for token in present for place in _tokens(text, folded, token))
         elif cue in cues.TOKEN_PATTERNS:
             pattern = rf"(?<![A-Za-z0-9]){cues.TOKEN_PATTERNS[cue]}(?![A-Za-z0-9]|:\w)"
             yield from (match.span() for match in re.finditer(pattern, text))
