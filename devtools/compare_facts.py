@@ -79,7 +79,7 @@ DELIBERATE = [
 
 
 def differences(theirs: dict[str, Any], ours: dict[str, Any]) -> tuple[int, list[Difference]]:
-    """How many facts their observation holds, and those that ours lacks or has otherwise."""
+    """How many facts their observation contains, and those that ours lacks or has otherwise."""
     expected = {key: value for key, value in theirs.items() if key not in _OWN_TO_EACH_SENDER}
     expected = _steady(with_references_resolved(expected))
     compared = list(_compare("", expected, _steady(ours)))

@@ -94,7 +94,7 @@ def planted(container: Any, key: Any, value: Any) -> Iterator[None]:
 
 
 def _name(key: Any) -> str:
-    """GX's keys hold the time of the run, which differs between the two plugins' runs."""
+    """GX's keys contain the time of the run, which differs between the two plugins' runs."""
     return str(key)[:40] if isinstance(key, (str, int)) else type(key).__name__
 
 

@@ -2,7 +2,7 @@
 
     python -m devtools.public_data [--list] FOLDER...
 
-Each folder holds `.csv` tables or `.log` files that other people wrote. Every column, and every
+Each folder contains `.csv` tables or `.log` files that other people wrote. Every column, and every
 log as a column of lines, passes through the rules as failing values, twenty at a time as GX lists
 them. This prints how many distinct cells changed, and exits with 1 above 0.01%.
 """

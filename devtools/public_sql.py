@@ -2,7 +2,7 @@
 
     python -m devtools.public_sql FOLDER...
 
-Each folder holds `.sql` files that other people wrote. For the queries in each, this prints how
+Each folder contains `.sql` files that other people wrote. For the queries in each, this prints how
 many arrive unchanged by default, with their failing values, and how many keep those values under
 a rule for a column that they never name. With `--list` it names the files that do not.
 """
@@ -29,7 +29,7 @@ def _queries(folder: Path) -> Iterator[tuple[Path, str]]:
     for path in sorted(folder.rglob("*.sql")):
         text = path.read_text(encoding="utf-8-sig")
         for statement in split(readings(text)[0].tokens, ";"):
-            # A table or a view is defined by a query, which is what an asset would hold.
+            # A table or a view is defined by a query, which is what an asset would contain.
             codes = [token.code for token in statement]
             start = next((at for at, code in enumerate(codes) if code in ("select", "with")), None)
             is_query = codes[0] in ("select", "with", "create", "(") and "function" not in codes

@@ -1,4 +1,4 @@
-"""Holds `trace` to what the receiver saw."""
+"""Compares `trace` with what the receiver saw."""
 
 import json
 

@@ -45,7 +45,7 @@ _MAX_PARSED_BYTES = 130_000_000
 _PARSED_PER_ADDED_BYTE = 12
 # `to_plain` takes this many times a payload's memory, since it makes a copy.
 _CONVERTING_FACTOR = 2
-_TOO_MANY_VALUES = "the body holds too many values to be read within the gateway's memory"
+_TOO_MANY_VALUES = "the body contains too many values to be read within the gateway's memory"
 _GZIP_WINDOW = 31
 _HOST_MAX_DEPTH = 64
 _ORJSON_MAX_DEPTH = 254

@@ -8,7 +8,7 @@ A result passes through these modules, in this order:
     publisher    sends the records, through `kafka` or `gateway`
     outbox/      keeps on disk what was not acknowledged, and publishes it later
 
-`host` builds those parts from the settings, and `waiting` holds them to one deadline. `history/`
+`host` builds those parts from the settings, and `waiting` gives them one deadline. `history/`
 publishes results that GX stored earlier.
 
 Importing this never imports GX, so the outbox and stored results can be used without it. Some

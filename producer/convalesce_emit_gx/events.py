@@ -298,7 +298,7 @@ class Packer(NamedTuple):
 
 
 def _without_fingerprints(policy: Policy) -> Policy:
-    """Makes `fingerprint` act as `count`, since only relays hold the key for values."""
+    """Makes `fingerprint` act as `count`, since only relays have the key for values."""
     from convalesce_rules import Policy
 
     def level(given: str) -> str:

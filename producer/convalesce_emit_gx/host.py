@@ -1,6 +1,6 @@
 """Builds what a process needs in order to publish, and keeps it between checkpoints.
 
-A `Host` holds the rules, the publisher and the outbox for one set of variables. `current_host()`
+A `Host` has the rules, the publisher and the outbox for one set of variables. `current_host()`
 gives the process's own, and builds a new one when a setting changes or the process forks.
 """
 

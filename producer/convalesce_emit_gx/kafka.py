@@ -159,7 +159,7 @@ class KafkaPublisher(Publisher):
     def poll(self, seconds: float) -> None:
         """Settles deliveries, for a caller that gave `on_settled` and does not `wait`.
 
-        The client is replaced after an outage, and what the old one still held is never settled,
+        The client is replaced after an outage, and what the old one still had is never settled,
         so such a caller needs a timeout of its own.
         """
         if (producer := self._producer) is None:

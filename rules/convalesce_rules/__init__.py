@@ -2,7 +2,7 @@
 
 Start at `engine.Rules`, which takes a document and masks or withholds parts of it.
 
-    document/    knows where things are in a GX result, and holds no rule
+    document/    knows where things are in a GX result, and applies no rule
     detectors/   finds credentials and personal data in one text
     policy/      reads a policy, and says which of its rules apply to a table
     redaction/   walks a document, and changes it as the detectors and the policy say

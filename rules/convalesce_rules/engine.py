@@ -100,7 +100,7 @@ class Rules:
         return _serialised(document) if self._walk(document, text) else text
 
     def apply_json(self, text: bytes) -> bytes:
-        """Gives `{"payload": ..., "excluded": [...]}` on one line, whatever else the text held."""
+        """Gives `{"payload": ..., "excluded": [...]}` on one line, whatever else the text had."""
         document = _parsed(text)
         try:
             is_walked = self._walk(document, text)

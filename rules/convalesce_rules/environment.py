@@ -47,7 +47,7 @@ _REMEMBERED = 8192
 _DETECTORS = Detectors(personal=())
 
 _OWN_PREFIXES = ("CONVALESCE_", "CUSTOMER_CONVALESCE_")
-# The end of the name of a variable of ours that holds a secret, as in `CONVALESCE_INGEST_KEY`.
+# The end of the name of a variable of ours that contains a secret, as in `CONVALESCE_INGEST_KEY`.
 _OWN_SECRET_NAME = lazy(
     r"(?:INGEST|API|FINGERPRINT)_KEY$|PRIVATE_KEYS?$|KEY_PEM$|PASSWORD$|PASSPHRASE$|SECRET$|TOKEN$"
     r"|JAAS|USER_INFO$|CREDENTIALS$|AUTH$|OAUTHBEARER_CONFIG$|_SSL_KEY$"
@@ -269,7 +269,7 @@ def _is_well_formed(settings: Any) -> bool:
 
 
 def _form_of(item: Any) -> str | None:
-    """Tells whether an item holds a value, a fingerprint or a digest. None if it is malformed."""
+    """Tells whether an item has a value, a fingerprint or a digest. None if it is malformed."""
     if not isinstance(item, dict) or len(item) != 3:
         return None
     if item.get("kind") != _KIND or not isinstance(item.get("name"), str):
@@ -286,7 +286,7 @@ def _is_hash(text: Any, form: str) -> bool:
 
 
 def _is_own_secret(name: str, value: str) -> bool:
-    """Tells whether a variable is one of ours and holds a key or a password."""
+    """Tells whether a variable is one of ours and contains a key or a password."""
     name = name.upper()
     return name.startswith(_OWN_PREFIXES) and (
         bool(_OWN_SECRET_NAME().search(name)) or bool(_credentials_in(value))
@@ -294,7 +294,7 @@ def _is_own_secret(name: str, value: str) -> bool:
 
 
 def _own_secrets_in(variables: Mapping[str, str]) -> Iterator[str]:
-    """Yields our secrets in the forms in which another variable might hold a copy."""
+    """Yields our secrets in the forms in which another variable might contain a copy."""
     for name, value in variables.items():
         if name.upper().startswith(_OWN_PREFIXES) and _is_own_secret(name, value):
             yield value
@@ -307,7 +307,7 @@ def _own_secrets_in(variables: Mapping[str, str]) -> Iterator[str]:
 
 
 def _reads_as_credential(name: str, value: str) -> bool:
-    """Tells whether a variable may hold a credential, and so crosses only as a fingerprint."""
+    """Tells whether a variable may contain a credential, and so crosses only as a fingerprint."""
     return bool(
         is_credential(name, value, Context.OPTION)
         or _SUSPICIOUS_WORD().search(name.lower())
@@ -319,7 +319,7 @@ def _reads_as_credential(name: str, value: str) -> bool:
 
 def _credentials_in(value: str) -> list[str]:
     found = [value[span.start : span.end] for span in _DETECTORS.find(value, Syntax.MESSAGE)]
-    if "@" in value:  # The value is one URL, so that its password may hold anything.
+    if "@" in value:  # The value is one URL, so that its password may contain anything.
         from convalesce_rules.detectors.credentials.urls import url_credentials
 
         found += (value[start:end] for start, end in url_credentials(fold(value), whole=True))

@@ -16,7 +16,7 @@ ColumnId = tuple[Optional[str], Optional[str], Optional[str]]
 class Findings(NamedTuple):
     """What the walk met in one validation, or in what surrounds the validations.
 
-    It holds no value, and its names are masked. A form is `send`, `shape`, `fingerprint` or
+    It contains no value, and its names are masked. A form is `send`, `shape`, `fingerprint` or
     `count`. The fields after `rules` are filled only for an observer that counts values.
     """
 

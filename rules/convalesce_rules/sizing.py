@@ -247,7 +247,7 @@ def _identity(validation: Validation) -> Any:
 
 
 def _copy_notes(validation: Validation, body: Json, context: Json) -> None:
-    """Gives a chunk what the host noted about the expectations that it holds."""
+    """Gives a chunk what the host noted about the expectations that it contains."""
     for name in filter(validation.context.get, ("parameters_unknown", "pivoted")):
         context[name] = validation.context[name]
     first = context.get("first", 0)
@@ -268,14 +268,14 @@ def _place(payload: Json, validation: Validation, body: Json) -> None:
 
 def _shrink(places: list[ObjectAtPath], results: list[ObjectAtPath]) -> Iterator[list[Json]]:
     """Cuts harder at each step, and yields what was cut. Expectations' `results` go last."""
-    sizes = [_own_size(holder) for holder, _ in places]
+    sizes = [_own_size(container) for container, _ in places]
     limit = max(sizes, default=0)
     while limit > _SHORTEST_CUT:
         limit = max(limit // 2, _SHORTEST_CUT)
         cuts: list[Json] = []
-        for (holder, path), size in zip(places, sizes):
+        for (container, path), size in zip(places, sizes):
             if size > limit:
-                _shorten_fields(holder, path, limit, cuts)
+                _shorten_fields(container, path, limit, cuts)
         if cuts:
             yield cuts
     stripped = [{"path": path, "reason": markers.CUT} for result, path in results if _strip(result)]
@@ -309,24 +309,24 @@ def _size_of(value: Any) -> int:
     return len(orjson.dumps(value))
 
 
-def _own_size(holder: Json) -> int:
+def _own_size(container: Json) -> int:
     """Measures an object without its validations or expectations, which are cut separately."""
     return sum(
         _own_size(value)
         if name in ("kwargs", "checkpoint_result") and type(value) is dict
         else _size_of(value)
-        for name, value in holder.items()
+        for name, value in container.items()
         if name not in _NEVER_CUT and name != "validation_result_suite"
     )
 
 
-def _shorten_fields(holder: Json, path: str, limit: int, cuts: list[Json]) -> None:
-    for name, value in holder.items():
+def _shorten_fields(container: Json, path: str, limit: int, cuts: list[Json]) -> None:
+    for name, value in container.items():
         inner = f"{path}.{name}" if path else name
         if inner in ("kwargs", "kwargs.checkpoint_result") and type(value) is dict:
             _shorten_fields(value, inner, limit, cuts)
         elif name not in _NEVER_CUT and inner != "kwargs.validation_result_suite":
-            holder[name] = _shortened(value, inner, limit, cuts)
+            container[name] = _shortened(value, inner, limit, cuts)
 
 
 def _shortened(value: Any, path: str, limit: int, cuts: list[Json]) -> Any:
@@ -369,6 +369,6 @@ def _strip(expectation_result: Json) -> bool:
     return _size_of(expectation_result) < before
 
 
-def _keep(holder: Json, wanted: Callable[[str, Any], bool]) -> None:
-    for name in [name for name, value in holder.items() if not wanted(name, value)]:
-        del holder[name]
+def _keep(container: Json, wanted: Callable[[str, Any], bool]) -> None:
+    for name in [name for name, value in container.items() if not wanted(name, value)]:
+        del container[name]

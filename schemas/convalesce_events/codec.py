@@ -24,7 +24,7 @@ from convalesce_events.event import Event, Shippable, Summary
 from convalesce_events.peek import peek_id
 
 SchemaLookup = Callable[[int], bytes]
-"""Gives the `schema_fingerprint` of the schema that a registry holds under an id."""
+"""Gives the `schema_fingerprint` of the schema that a registry has under an id."""
 
 _SINGLE_OBJECT_MARKER = b"\xc3\x01"
 _SINGLE_OBJECT_PREFIX_BYTES = 10
@@ -58,7 +58,7 @@ def _leading_fields(count: int) -> Any:
 _FOLDER = Path(__file__).parent
 SCHEMA_TEXT = (_FOLDER / "validation_event_v2.avsc").read_text(encoding="utf-8")
 _DEFINITION = json.loads(SCHEMA_TEXT)
-# Working it out would cost each host's start; a test holds it to the schema.
+# Working it out would cost each host's start; a test compares it with the schema.
 _FINGERPRINT = bytes.fromhex("87ab4cee302187c6")
 _VERSION_1 = bytes.fromhex("8af9cfac5f85aaf4")
 # How many of the schema's leading fields each form of the event has.

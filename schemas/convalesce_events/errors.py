@@ -1,4 +1,4 @@
-"""Defines the failures that both sides share. Their text never holds a secret or a row value."""
+"""Defines the failures that both sides share. Their text never contains a secret or a row value."""
 
 
 class SettingsError(Exception):

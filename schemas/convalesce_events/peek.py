@@ -14,7 +14,7 @@ _START = re.compile(
     rb"(?:\xc3\x01.{8}|\x00.{4})\x48([0-9a-fA-F-]{36})([\x80-\xff]{0,9}[\x00-\x7f])", re.DOTALL
 )
 ID_ENDS_BY = 47
-"""The number of leading bytes that hold the id, in either framing."""
+"""The number of leading bytes that contain the id, in either framing."""
 
 
 def peek_id(value: Optional[bytes]) -> Optional[str]:

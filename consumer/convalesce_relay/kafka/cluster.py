@@ -176,8 +176,8 @@ class Cluster(ClientFactory):
     def topic_config(self, topic: str) -> dict[str, str]:
         def call(seconds: float) -> dict[str, str]:
             resource = ConfigResource(ResourceType.TOPIC, topic)
-            entries = self.admin.describe_configs([resource], request_timeout=seconds)[resource]
-            return {name: entry.value for name, entry in entries.result().items()}
+            answer = self.admin.describe_configs([resource], request_timeout=seconds)[resource]
+            return {name: setting.value for name, setting in answer.result().items()}
 
         return {} if self.is_mock(topic) else self.ask(call, "DescribeConfigs", topic)
 

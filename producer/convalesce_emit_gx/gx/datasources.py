@@ -35,7 +35,7 @@ def url_facts(url: Any, platform: Optional[str] = None) -> Facts:
 
 
 def datasource_facts(datasource: Any) -> Optional[Facts]:
-    """Reads a fluent datasource. One that only holds frames has no facts."""
+    """Reads a fluent datasource. One that only contains frames has no facts."""
     if datasource.type in _IN_MEMORY:
         return None
     platform = None if datasource.type == "sql" else datasource.type

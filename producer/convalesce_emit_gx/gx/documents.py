@@ -26,7 +26,7 @@ class Naming(NamedTuple):
 
 
 def checkpoint_document(result: Any, action_context: Any, naming: Naming) -> Document:
-    """Builds from the result of a 1.x checkpoint, which holds all of its validations."""
+    """Builds from the result of a 1.x checkpoint, which contains all of its validations."""
     if not hasattr(result, "run_results"):
         raise NotAResult(f"expected a checkpoint's result, got {type(result).__name__}")
     definitions = result.checkpoint_config.validation_definitions

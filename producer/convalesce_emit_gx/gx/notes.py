@@ -79,13 +79,13 @@ def add_notes(document: dict[str, Any], validation: Validation, results: Any, su
             note_expectation(document, validation.key, index, **notes)
 
 
-def add_pivot_note(document: dict[str, Any], validation: Validation, holder: Any) -> None:
+def add_pivot_note(document: dict[str, Any], validation: Validation, container: Any) -> None:
     """Notes the name that pandas keeps above the columns that `pivot` or `unstack` made.
 
-    `holder` is the validator or the datasource whose engine read the frame.
+    `container` is the validator or the datasource whose engine read the frame.
     """
     with suppress(AttributeError, LookupError, TypeError):  # The frame is gone, or there was none.
-        engine = holder._execution_engine
+        engine = container._execution_engine
         if type(engine).__name__ == "PandasExecutionEngine":
             batch_id = validation.body["results"][0]["expectation_config"]["kwargs"]["batch_id"]
             frame = engine.batch_manager.batch_data_cache[batch_id].dataframe

@@ -40,7 +40,7 @@ class ConvalesceValidationAction(actions.ValidationAction):  # type: ignore[misc
 
 
 def _join_built_in_actions() -> None:
-    """Adds ours to the closed union, chosen by `type`, that holds the actions before 1.2.6."""
+    """Adds ours to the closed union, chosen by `type`, that lists the actions before 1.2.6."""
     union = Checkpoint.__fields__["actions"].sub_fields[0]
     if union.sub_fields_mapping is not None:
         union.sub_fields_mapping[_TYPE] = fields.ModelField(

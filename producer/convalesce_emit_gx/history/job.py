@@ -30,7 +30,7 @@ class ImportCounts:
     """How many results an import has published, and how many it has passed over."""
 
     imported: int = 0
-    # Results that another file of this import holds too.
+    # Results that another file of this import contains too.
     repeated: int = 0
     skipped: int = 0
     # Results from `until` on.

@@ -114,8 +114,8 @@ def _url(connection: Any, stores: _Stores) -> Any:
     if isinstance(block, str):  # GX's own set-up keeps the whole block in the variables' file
         with contextlib.suppress(OSError, SettingsError):
             block = stores.saved_variables().get(block.strip("${}"))
-    for holder in (connection, block):
-        if url := part(holder, "connection_string") or part(holder, "url"):
+    for container in (connection, block):
+        if url := part(container, "connection_string") or part(container, "url"):
             return url
     if not (driver := part(block, "drivername")):
         return None

@@ -44,7 +44,7 @@ class ResultStore:
     def files(self, skip: Skip, seen: set[str]) -> Iterator[tuple["ResultStore", str]]:
         """Lists the JSON files in a fixed order, through links, leaving out hidden ones.
 
-        Each comes with its store, since a folder may hold projects. `seen` gains each folder.
+        Each comes with its store, since a folder may contain projects. `seen` gains each folder.
         """
         if not self.results.is_dir():
             yield self, str(self.results)
@@ -73,7 +73,7 @@ class ResultStore:
         self._suites, self.datasources = project.suites, project.datasources
 
     def _use_enclosing_project(self, path: Path) -> None:
-        """Reads a part of a project's store, or a folder that holds the store, as the project."""
+        """Reads a part of a project's store, or a folder that has the store, as the project."""
         # Files that were only copied into some project do not depend on it.
         with contextlib.suppress(OSError, SettingsError):
             if config := next(filter(None, map(_config_in, path.parents)), None):

@@ -108,7 +108,7 @@ def names_of_cluster(variables: Variables) -> tuple[str, ...]:
 
 def _gateway(variables: Variables) -> tuple[str, ...]:
     """Names a gateway by its address."""
-    # A mistaken URL may hold a login or a query, which must not reach the disk or a log.
+    # A mistaken URL may contain a login or a query, which must not reach the disk or a log.
     address = re.sub(r"^.*(://|@)|[?#].*", "", variables.get("gateway_url", "")).rstrip("/")
     return (f"gateway {address.lower()}",) if address else ()
 
@@ -119,7 +119,7 @@ def _brokers(variables: Variables) -> tuple[str, ...]:
     login = given.get("sasl.username", "")
     names = set()
     for server in split_list(given.get("bootstrap.servers", "").lower()):
-        # A mistaken URL may hold a login, which must not reach the disk or a log.
+        # A mistaken URL may contain a login, which must not reach the disk or a log.
         address = server.rpartition("://")[2].rpartition("@")[2]
         host, _, port = address.rpartition(":")
         name = address if host and port.isdigit() else f"{address}:{_DEFAULT_PORT}"

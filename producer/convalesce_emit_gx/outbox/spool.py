@@ -253,7 +253,7 @@ class Spool:
     def try_once_more(self, seconds: float) -> None:
         """Drains, for at most this long, what an exiting process has spooled.
 
-        A job that ends just after its deadline ran out should not be held for a second one. So
+        A job that ends just after its deadline ran out should not wait for a second one. So
         until Kafka takes something, this waits only as long as the first result has waited.
         """
         publisher, sender, since = self._publisher, self._sender, self._waiting_since

@@ -154,7 +154,7 @@ class Outbox:
             self._release(freed)
 
     def remove_if_empty(self, queue: Path) -> None:
-        """Removes an empty queue, since a folder that once held many files stays slow to list."""
+        """Removes an empty queue, since a folder that once had many files stays slow to list."""
         if queue != self.aside:
             with contextlib.suppress(OSError):
                 queue.rmdir()

@@ -17,7 +17,7 @@ Opener = Callable[[Any], Any]
 
 _ABSENT = object()
 
-# These hold whole tables or credentials, and some would otherwise open as models.
+# These contain whole tables or credentials, and some would otherwise open as models.
 _LIVE = dict.fromkeys(
     (
         "great_expectations.AbstractDataContext",
@@ -45,11 +45,11 @@ _LIVE = dict.fromkeys(
 )
 
 
-def part(holder: Any, *names: str) -> Any:
+def part(node: Any, *names: str) -> Any:
     """Follows names through objects or their dicts, since GX hands over either. None if absent."""
     for name in names:
-        holder = holder.get(name) if isinstance(holder, dict) else getattr(holder, name, None)
-    return holder
+        node = node.get(name) if isinstance(node, dict) else getattr(node, name, None)
+    return node
 
 
 def _attributes(*names: str) -> Callable[[Any], dict[str, Any]]:
@@ -162,7 +162,7 @@ _OPENERS: dict[str, Opener] = {
 
 
 def is_live(kind: type) -> bool:
-    """Tells whether the class holds a whole table or a connection, and must not be opened."""
+    """Tells whether the class contains a whole table or a connection, and must not be opened."""
     return lookup(_LIVE, kind) is not None
 
 

@@ -28,7 +28,7 @@ def lookup(table: Mapping[str, Value], kind: type) -> Optional[Value]:
 
 def text(value: str) -> str:
     """Gives text that can be written as UTF-8."""
-    # Lone surrogates, which file names can hold, have no UTF-8 form.
+    # Lone surrogates, which file names can contain, have no UTF-8 form.
     return str.encode(value, "utf-8", "backslashreplace").decode()
 
 
@@ -63,7 +63,7 @@ def _bytes(value: Any) -> str:
 
 
 def _timestamp(value: Any) -> str:
-    # pandas' own method is three times slower, and is needed only for what datetime cannot hold.
+    # pandas' own method is three times slower, and is needed only for what datetime cannot store.
     if value.nanosecond or not MINYEAR <= value.year <= MAXYEAR:
         return str(value.isoformat())
     return datetime.isoformat(value)
@@ -133,7 +133,7 @@ _FORMS: dict[str, Callable[[Any], Scalar]] = {
     "pandas.Timestamp": _timestamp,
     "pandas.NaTType": _null,
     "pandas.NAType": _null,
-    # Only classes whose text is known to be the value itself: another's may hold a credential.
+    # Only classes whose text is known to be the value itself: another's may contain a credential.
     **dict.fromkeys(
         (
             "builtins.complex",

@@ -186,7 +186,7 @@ def _flat_copy(source: list[Any]) -> Any:
 @lru_cache(maxsize=256)
 def _options(kinds: frozenset[type]) -> Optional[int]:
     """Gives the options under which orjson writes these classes as we do, if there are any."""
-    # Anything deeper may hold shared containers, which orjson would write out without end.
+    # Anything deeper may contain shared containers, which orjson would write out without end.
     if not all(map(scalar_form, kinds)):
         return None
     # Of numpy's values, orjson writes only the integers as we do.

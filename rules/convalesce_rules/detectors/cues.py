@@ -146,7 +146,7 @@ OPTION_NAME = Cue(
 )
 NAMES = frozenset({NAMED_VALUE, LISTED_NAME, *FOREIGN_NAMES, OPTION_NAME})
 
-# Syntax that holds a credential.
+# Syntax that contains a credential.
 
 SQL_PHRASE = Cue(
     r"identified +(?:by|as|with|/\*|--)|' +replace +'|pragma +(?:re)?key"

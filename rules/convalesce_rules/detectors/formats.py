@@ -127,7 +127,7 @@ _TOKEN = lazy(
         )(?:(?<![(\[{,\]})])\s*(?P<sign>:(?!//)|=>|=(?!=))[ \t]*)?""",
     re.VERBOSE | re.DOTALL,
 )
-# A bracket, a string's opening quote, or parentheses that hold others or an option.
+# A bracket, a string's opening quote, or parentheses that contain others or an option.
 _BRACKET = lazy(r"""[{\["'(](?:(?<![('])|(?<=')(?<![^\W_buBU]')|(?<=\()[^)]*(?:\(|--))""")
 # A value without quotes is whatever starts no string, bracket or call.
 _NOT_BARE = r"""(?![\s\[{('"]|[buBU]['"]|[\w.]+\([^\n]{0,200}\))"""

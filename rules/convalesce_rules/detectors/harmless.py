@@ -1,7 +1,7 @@
 """Recognises harmless text that would show a cue: masks, everyday keys and empty fields.
 
 These are common in cells, and far quicker to clear than to decode. A rewritten text serves only
-to look for cues: whatever else it holds shows its own. See `scanners` for flat JSON.
+to look for cues: whatever else it contains shows its own. See `scanners` for flat JSON.
 """
 
 from __future__ import annotations
@@ -85,7 +85,7 @@ def _misspelt(key: re.Match[bytes]) -> bytes:
     if key.string[(start := key.start()) - 2] != _SPACE:
         return b"in"
     before = key.string[max(0, start - _LONGEST_START_OF_NAME) : start - 1]
-    # In `api key` it ends a longer name, and after `;` its value may hold spaces.
+    # In `api key` it ends a longer name, and after `;` its value may contain spaces.
     words = before.rpartition(b'"')[2].decode(errors="replace")
     is_continued = words.rstrip().endswith(";") or secrecy(f"a {words}key") is not Secrecy.ORDINARY
     return key[0] if is_continued else b"in"

@@ -74,7 +74,7 @@ class Suspects(NamedTuple):
 
     values: set[Any]
     """Every string that `mask` would change as a cell, prose or SQL, every string that is no
-    ordinary name, and every number that is a card. A message is among them unless all it holds is
+    ordinary name, and every number that is a card. A message is among them unless all it has is
     a plain word under an ambiguous name."""
     mentions: set[str]
     """Those that `mask` leaves as they are in a cell. They matter only as names."""
@@ -228,7 +228,7 @@ class Detectors:
         return _SearchResult(merge(spans), [*head.named, *tail.named])
 
     def _is_clean(self, text: str, *, is_one_of_few: bool) -> bool:
-        """Tells whether a text that shows a cue holds nothing to mask after all."""
+        """Tells whether a text that shows a cue contains nothing to mask after all."""
         # To clear a text pays only if it comes again, as a name or a query does, and a cell not.
         may_be_a_name = is_one_of_few and len(text) <= _LONGEST_CLEARED_AT_ONCE
         if not (may_be_a_name or any((text, syntax, "") in self._known for syntax in _SYNTAXES)):

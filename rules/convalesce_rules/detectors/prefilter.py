@@ -1,7 +1,7 @@
 """Picks out the strings that show a cue, in a whole serialised document or one at a time.
 
 One text is written as JSON before it is scanned, just as a document is. So a document that shows
-no cue holds no string in which a detector would be run. Strings with escapes are scanned again
+no cue has no string in which a detector would be run. Strings with escapes are scanned again
 once those are undone.
 """
 

@@ -25,7 +25,7 @@ from convalesce_rules.detectors.escapes import (
 from convalesce_rules.detectors.personal import personal_data
 from convalesce_rules.detectors.prefilter import ESCAPED, Prefilter
 from convalesce_rules.detectors.scanners import Cues
-from convalesce_rules.detectors.structures import Decoder, may_hold_more
+from convalesce_rules.detectors.structures import Decoder, may_contain_more
 from convalesce_rules.text.names import Context, Secrecy, is_credential, kind_announced_by, secrecy
 from convalesce_rules.text.spans import (
     CREDENTIAL,
@@ -78,7 +78,7 @@ class Search:
     ) -> list[Span]:
         """Searches the text, or a value inside it that `layer` decodings have brought out."""
         if (text, syntax) not in self._known:
-            self._known[text, syntax] = []  # A value may decode to the text that holds it.
+            self._known[text, syntax] = []  # A value may decode to the text that contains it.
             found = self._prefilter.cues_in(text) if found is None else found
             if syntax is Syntax.SQL:
                 spans = self._in_query(text, found)
@@ -146,13 +146,13 @@ class Search:
                 continue
             if kinds:
                 yield from self._announced(value, kinds)
-            if may_hold_more(value):
+            if may_contain_more(value):
                 unnamed.append(value)
         if syntax is not Syntax.CONNECTION:
             showing = self._prefilter.strings_with_cues(unnamed) if unnamed else set()
             unnamed = [value for value in unnamed if value in showing]
         for value in unnamed:
-            # Only a parameter of a connection string, such as `odbc_connect`, holds another.
+            # Only a parameter of a connection string, such as `odbc_connect`, contains another.
             is_other = syntax is Syntax.CONNECTION and not text.endswith("=", 0, value.start)
             inner = Syntax.MESSAGE if is_other else syntax
             yield from _traced(value, self._spans(str(value), inner, layer=layer + 1))

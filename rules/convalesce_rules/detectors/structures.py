@@ -63,8 +63,8 @@ class Decoder:
         waiting: list[tuple[Any, tuple[str, ...]]] = [(one, ()) for one in structures]
         while waiting:
             node, names = waiting.pop()
-            for name, holder, slot in neighbours(node):
-                given.setdefault((id(holder), slot), []).append(str(name))
+            for name, container, slot in neighbours(node):
+                given.setdefault((id(container), slot), []).append(str(name))
             for slot, child in node.items() if isinstance(node, dict) else enumerate(node):
                 own = _names_under(names, slot)
                 if given and (extra := given.get((id(node), slot))):
@@ -78,7 +78,7 @@ class Decoder:
                 self.names.update(node)
 
 
-def may_hold_more(value: Decoded) -> bool:
+def may_contain_more(value: Decoded) -> bool:
     """Tells whether a value may show something that the text around it did not."""
     has_pairs = " " in value and ("=" in value or ":" in value)
     return value.was_escaped or has_pairs or bool(_BRACKET_OR_ESCAPE().search(value))
@@ -103,7 +103,7 @@ def names_in(text: str) -> dict[str, list[str]] | None:
         for value, names in fields:
             for name in names:
                 values.setdefault(name, []).append(str(value))
-        inner = {str(value) for value, _ in fields if may_hold_more(value)} - seen
+        inner = {str(value) for value, _ in fields if may_contain_more(value)} - seen
         seen |= inner
         waiting += ((value, layer + 1) for value in inner)
     return {name.strip(): values.get(name, []) for name in decoder.names if name.strip()}
@@ -114,7 +114,7 @@ def _names_under(names: tuple[str, ...], slot: str | int) -> tuple[str, ...]:
     if isinstance(slot, int) or slot in ("", "value"):
         return names
     inherited = _sensitive_names(names)
-    if inherited and slot.lower().endswith("id"):  # `{"token": {"id": x}}` holds no token.
+    if inherited and slot.lower().endswith("id"):  # `{"token": {"id": x}}` contains no token.
         inherited = tuple(name for name in inherited if secrecy(name) is Secrecy.CREDENTIAL)
     return inherited if isinstance(slot, LooseKey) else (*inherited, slot)
 

@@ -1,4 +1,4 @@
-"""Knows where things are in a document. It describes GX's results, and holds no rule.
+"""Knows where things are in a document. It describes GX's results, and applies no rule.
 
 `validations` finds each suite's result, `expectations` knows the built-in expectations, and
 `origins` finds the table or query that was checked. `markers` and `declarations` define what stands

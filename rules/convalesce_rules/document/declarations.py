@@ -66,7 +66,7 @@ def collapse(declarations: Iterable[Json], *, keys: Iterable[str] = ()) -> list[
 
 
 def _validation_key(path: str, keys: Mapping[str, str]) -> str | None:
-    """Finds the key of the validation that a path leads into. Keys hold dots themselves."""
+    """Finds the key of the validation that a path leads into. Keys contain dots themselves."""
     if not path.startswith(f"{RUN_RESULTS}."):
         return None
     key = path[len(RUN_RESULTS) + 1 :][:_LONGEST_PATH]

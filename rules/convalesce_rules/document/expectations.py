@@ -18,7 +18,7 @@ BUILT_IN_ARGUMENTS = PATTERN_ARGUMENTS.union(
     BOUND_ARGUMENTS,
     ("value_set", "value_pairs_set", "column_set", "type_", "type_list"),
 )
-# The fields of a validation that hold its run-time parameters, on 1.x and on 0.x.
+# The fields of a validation that contain its run-time parameters, on 1.x and on 0.x.
 PARAMETER_FIELDS = ("suite_parameters", "evaluation_parameters")
 # The keys in `meta` by which 0.x marks an expectation that it drew from the data.
 PROFILER_META = ("profiler_config", "profiler_details")
@@ -103,7 +103,7 @@ def has_raised(expectation_result: Json) -> bool:
     return any(child(info, metric).get("raised_exception") is True for metric in info)
 
 
-def unmarked(holder: Json, name: str) -> Json:
+def unmarked(container: Json, name: str) -> Json:
     """Gives the object under a name, or an empty one if it was withheld."""
-    value = child(holder, name)
+    value = child(container, name)
     return {} if "redacted" in value and is_marker(value) else value

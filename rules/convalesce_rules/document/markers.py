@@ -100,9 +100,9 @@ def is_field_name(key: str) -> bool:
     return re.fullmatch(FIELD_NAME, key) is not None
 
 
-def child(holder: Json, key: str) -> Json:
+def child(container: Json, key: str) -> Json:
     """Gives the object under a key, or an empty one if something else is there."""
-    value = holder.get(key)
+    value = container.get(key)
     return value if type(value) is dict else {}
 
 

@@ -29,7 +29,7 @@ class Origin(NamedTuple):
     table: str = ""
     """A table's name or a file's, or `folder/file` where the file is a part of a table."""
     query: str | None = ""
-    """None for a query that the document does not hold whole, which may read anything."""
+    """None for a query that the document does not contain whole, which may read anything."""
     is_sql: bool = False
     unread_names: frozenset[str] = frozenset()
     """The names such as `password` or `ssn` in what there is of a query that is not followed."""
@@ -115,5 +115,5 @@ def _had_query(validation: Validation, spec: Json, options: Json) -> bool:
     )
 
 
-def _pick(holder: Json, *names: str) -> Json:
-    return {name: holder[name] for name in names if name in holder}
+def _pick(container: Json, *names: str) -> Json:
+    return {name: container[name] for name in names if name in container}

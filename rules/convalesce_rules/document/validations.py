@@ -4,7 +4,7 @@ Beside `payload` and `excluded`, a document may have two private keys, which are
 
 - `context`: by validation key, what the rules need but the payload does not show.
   `parameter_arguments` names, by expectation index, the arguments filled from parameters, and
-  `parameters_unknown` says that any may have been. `expectations` holds `note_expectation`'s facts.
+  `parameters_unknown` says that any may have been. `expectations` has `note_expectation`'s facts.
   `pivoted` lists the columns after whose values a frame's columns are named.
   In a chunk, `suite` is the validation's identity and `first` its first expectation's index.
 - `chunk`: the `salt` for batch tokens and the `dataset_name` that all chunks share, and
@@ -32,10 +32,10 @@ _NEVER_PARAMETERS = frozenset({*COLUMN_ARGUMENTS, "batch_id", "result_format"})
 
 
 class Validation:
-    """One suite result, or the part of it that a chunk holds.
+    """One suite result, or the part of it that a chunk contains.
 
     `key` is its key in `run_results`. A 0.x or forwarded event has just one result, which is
-    `lone` and has an empty key. `body` is the result itself, and `identity` holds its names.
+    `lone` and has an empty key. `body` is the result itself, and `identity` contains its names.
     """
 
     __slots__ = ("batch_spec", "body", "context", "definition", "identity", "key", "lone", "meta")
@@ -147,7 +147,7 @@ class Validation:
 
 
 def validations(document: Json) -> list[Validation]:
-    """Lists the validations that a document holds, in order."""
+    """Lists the validations that a document contains, in order."""
     kwargs = child(child(document, "payload"), "kwargs")
     contexts = child(document, "context")
     found = [
@@ -234,16 +234,16 @@ def note_expectation(
 
 
 def absent_validations(document: Json, present: list[Validation]) -> list[Validation]:
-    """Lists the validations that a document names but does not hold, as a chunk may."""
+    """Lists the validations that a document names but does not contain, as a chunk may."""
     contexts = child(document, "context")
     results = run_results(child(document["payload"], "kwargs"))
     has_lone = bool(present) and present[-1].lone
     if not contexts and len(results) + has_lone == len(present):
         return []
-    held = {validation.key for validation in present}
+    keys = {validation.key for validation in present}
     named = dict.fromkeys([*(() if is_marker(results) else results), *contexts])
     return [
-        Validation(key, {}, child(contexts, key), lone=not key) for key in named if key not in held
+        Validation(key, {}, child(contexts, key), lone=not key) for key in named if key not in keys
     ]
 
 
@@ -280,14 +280,14 @@ def _context(document: Json, key: str) -> Json:
     return context
 
 
-def _without_objects(holder: Json, names: Iterable[str]) -> Json:
-    return {**holder, **{name: None for name in names if type(holder.get(name)) is dict}}
+def _without_objects(container: Json, names: Iterable[str]) -> Json:
+    return {**container, **{name: None for name in names if type(container.get(name)) is dict}}
 
 
 def _is_flag(value: Any) -> bool:
     return value is None or type(value) is bool
 
 
-def _name(holder: Json, key: str) -> str | None:
-    name = holder.get(key)
+def _name(container: Json, key: str) -> str | None:
+    name = container.get(key)
     return name if type(name) is str and name else None

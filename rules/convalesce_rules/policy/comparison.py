@@ -42,7 +42,7 @@ def _keeps_rule(policy: Policy, rule: Rule) -> bool:
     if any(LEVELS[each.values] >= level and _includes(each, rule) for each in policy.rules):
         return True
     # An exempt column may have the rule's column as a key inside its cells.
-    return _is_about_columns(rule) and _holds_default(policy, level) and not _exempt(policy, level)
+    return _is_about_columns(rule) and _has_default(policy, level) and not _exempt(policy, level)
 
 
 def _lifted_default(old: Policy, new: Policy) -> tuple[bool, list[str]]:
@@ -50,7 +50,7 @@ def _lifted_default(old: Policy, new: Policy) -> tuple[bool, list[str]]:
     level = LEVELS[old.default]
     if _keeps_rule(new, Rule(old.default)):
         return False, []
-    if not _holds_default(new, level):
+    if not _has_default(new, level):
         return True, [f"every column that no rule names: default={old.default} is lifted"]
     return False, [
         f"what this rule exempts from default={old.default}: {rule}"
@@ -66,7 +66,7 @@ def _extent(lifted: tuple[bool, list[str]]) -> tuple[bool, int]:
     return lifted[0], len(lifted[1])
 
 
-def _holds_default(policy: Policy, level: int) -> bool:
+def _has_default(policy: Policy, level: int) -> bool:
     return LEVELS[policy.default] >= level
 
 

@@ -90,7 +90,7 @@ class BatchIdentity:
         names = [key] if key in self.split_columns else self.split_columns or [None]
         column = max(map(decision.column, names), key=lambda each: each.level)
         named = decision.column(key)
-        if named.level == SECRET or named.holds_credential(value):
+        if named.level == SECRET or named.is_credential_value(value):
             return column.at(SECRET)
         if not self._is_split_by_value and (_is_date_part(key, value) or _is_date(value)):
             # A month says little of one row, so a rule for the whole asset leaves it.
@@ -167,9 +167,9 @@ def _partitions(validation: Validation) -> list[Json]:
         validation.definition.get("batch_identifiers"),
         validation.meta.get("batch_parameters"),
     ]
-    for holder in (spec, spec.get("splitter_kwargs"), spec.get("partitioner_kwargs")):
-        if type(holder) is dict:
-            found.append(holder.get("batch_identifiers"))
+    for container in (spec, spec.get("splitter_kwargs"), spec.get("partitioner_kwargs")):
+        if type(container) is dict:
+            found.append(container.get("batch_identifiers"))
     return [values for values in found if values and type(values) is dict and values != A_FRAME]
 
 

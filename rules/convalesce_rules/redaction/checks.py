@@ -64,7 +64,7 @@ class Check(NamedTuple):
 class Table:
     """The table that one validation checked, as far as the document shows it.
 
-    `is_partial` says that other chunks hold more of the validation.
+    `is_partial` says that other chunks contain more of the validation.
     """
 
     def __init__(
@@ -103,7 +103,7 @@ class Table:
         `password_letmein` reads like any name, and is known only by others such as `password_x7Kq`.
         """
         sources = map(decision.column, self.validation.pivoted)
-        if any(each.level or each.announced or each.holds_credential(name) for each in sources):
+        if any(each.level or each.announced or each.is_credential_value(name) for each in sources):
             return not self.knows_column(name, decision)
         start = credential_at_start(name)
         if not start or self.knows_column(name, decision):

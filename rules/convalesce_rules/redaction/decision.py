@@ -46,7 +46,7 @@ class Column(NamedTuple):
         """Gives the same column at another level."""
         return self if level == self.level else Column(self.name, level, *self[2:])
 
-    def holds_credential(self, value: Any) -> bool:
+    def is_credential_value(self, value: Any) -> bool:
         """Whether a value confirms that the column's ambiguous name means a credential."""
         name = self.ambiguous_name
         return bool(name) and type(value) is str and is_credential(name, value, Context.COLUMN)
@@ -61,7 +61,7 @@ class Decision:
     """Decides for the rows of one table, file or query.
 
     `kinds` is the personal data that is looked for. `lineage` is that of the queries that made
-    the rows, and `has_unknown_query` says that the document does not hold one of them whole.
+    the rows, and `has_unknown_query` says that the document does not contain one of them whole.
     Any column may then derive from the `unread_names` that such a query has in it.
     """
 
@@ -101,17 +101,17 @@ class Decision:
             return decide(self, name, None, SEND)
         return decide(self, name, (within.name or "")[-_LONGEST_REMEMBERED_NAME:], within.level)
 
-    def column_beside(self, name: str, holder: Column) -> Column:
-        """Decides for a value in the column `holder`, to which a neighbour gives a name."""
-        named = self.column(name, holder)
-        if holder.level and holder.level >= named.level:
-            return holder
-        # The neighbour's name is itself a value, so observers go on seeing the holder's.
+    def column_beside(self, name: str, container: Column) -> Column:
+        """Decides for a value in the column `container`, to which a neighbour gives a name."""
+        named = self.column(name, container)
+        if container.level and container.level >= named.level:
+            return container
+        # The neighbour's name is itself a value, so observers go on seeing the container's.
         return Column(
-            holder.name,
+            container.name,
             named.level,
-            named.ambiguous_name or holder.ambiguous_name,
-            named.announced or holder.announced,
+            named.ambiguous_name or container.ambiguous_name,
+            named.announced or container.announced,
             named.content_rules,
             is_named_beside=True,
         )
@@ -140,7 +140,7 @@ class Decision:
         )
 
     def may_name_a_key(self, text: str) -> bool:
-        """Quickly tells whether a text may hold a covered name, as `email=...` does."""
+        """Quickly tells whether a text may contain a covered name, as `email=...` does."""
         stems = self.coverage.stems if self.coverage else None
         return bool(stems and stems.search(text.casefold().encode(errors="replace")))
 
@@ -207,7 +207,7 @@ def decide(
 ) -> Decision:
     """Makes the decision for an origin's rows, or for an expectation's `queries` over them.
 
-    None among the queries stands for one that the document does not hold whole.
+    None among the queries stands for one that the document does not contain whole.
     """
     every = (origin.query, *queries)
     text = _joined(every)

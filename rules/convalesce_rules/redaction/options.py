@@ -15,7 +15,7 @@ from convalesce_rules.text.names import Secrecy, secrecy
 
 
 class ValueKind(IntEnum):
-    """What a part of a tree holds, from the most trusted to the least."""
+    """What a part of a tree contains, from the most trusted to the least."""
 
     NAMES = 0  # keyed by people's own names for things: never judged by name
     WRITTEN = 1  # what people wrote, where a key names its value
@@ -43,7 +43,7 @@ _OPTIONS = {
         ),
         ValueKind.ACCESS,
     ),
-    # Keyed by, or holding, the user's own names. `key` is the table in an HDF file.
+    # Keyed by, or containing, the user's own names. `key` is the table in an HDF file.
     **dict.fromkeys(
         (
             *("data_asset_name", "table_name", "schema_name", "key"),

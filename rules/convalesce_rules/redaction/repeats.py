@@ -154,15 +154,15 @@ def json_spellings(values: Collection[Any]) -> list[bytes] | None:
     return [orjson.dumps(text_of(value))[1:-1] for value in values]
 
 
-def may_hold(node: Any, spellings: list[bytes] | None) -> bool:
-    """Quickly tells whether a tree may hold any of the values that `json_spellings` was given."""
+def may_contain(node: Any, spellings: list[bytes] | None) -> bool:
+    """Quickly tells whether a tree may have any of the values that `json_spellings` was given."""
     if not spellings:
         return spellings is None
     return any(map(orjson.dumps(node).__contains__, spellings))
 
 
-def places_holding(nodes: list[Any], spellings: list[bytes]) -> list[int]:
-    """Gives the indexes of the trees for which `may_hold` is true."""
+def places_containing(nodes: list[Any], spellings: list[bytes]) -> list[int]:
+    """Gives the indexes of the trees for which `may_contain` is true."""
     texts = enumerate(map(orjson.dumps, nodes if spellings else ()))
     return [*{place: None for place, text in texts for each in spellings if each in text}]
 
@@ -174,7 +174,7 @@ def _places_of(part: str, text: str) -> Iterator[int]:
 
 
 def _is_everyday(text: str) -> bool:
-    """Whether other columns may well hold the text by chance: "1234", "unknown", "password"."""
+    """Whether other columns may well contain the text by chance: "1234", "unknown", "password"."""
     if len(text) < _SHORTEST_DISTINCTIVE or text.lower() in _PLACEHOLDERS:
         return True
     return len(text) < 12 and text.isalpha() and secrecy(text) is not Secrecy.ORDINARY

@@ -2,7 +2,7 @@
 
 A few places are judged by what they are, whatever they look like: queries, errors, readers'
 options, other actions, settings, and fields that GX does not write. This module stands apart from
-the walk, so that a host with clean results never loads that. A property test holds the two equal.
+the walk, so that a host with clean results never loads that. A property test compares the two.
 """
 
 from __future__ import annotations
@@ -71,11 +71,11 @@ def _object(plain: str | None, **guards: Guard) -> Guard:
     """Guards some fields of an object. `plain` lists all its other fields, or is None for any."""
     known = None if plain is None else {*plain.split(), *guards}
 
-    def guard(holder: Any) -> bool:
-        if type(holder) is not dict or not (known is None or holder.keys() <= known):
+    def guard(node: Any) -> bool:
+        if type(node) is not dict or not (known is None or node.keys() <= known):
             return True
         for name, inner in guards.items():  # noqa: SIM110  A generator would double the time.
-            if (value := holder.get(name)) and inner(value):
+            if (value := node.get(name)) and inner(value):
                 return True
         return False
 

@@ -83,9 +83,9 @@ class Log:
 
 
 class Scope(NamedTuple):
-    """The facts that hold for one validation or expectation. It never changes; it is passed down.
+    """The facts about one validation or expectation. It never changes; it is passed down.
 
-    A handler is also given a field's holder, its name, and `where`: the holder's path in the
+    A handler is also given a field's container, its name, and `where`: the container's path in the
     payload, with a dot at its end.
     """
 
@@ -137,11 +137,11 @@ class Scope(NamedTuple):
         for reason in reasons:
             self.log.declared.append({"path": path, "reason": reason})
 
-    def withhold(self, holder: Json, name: str, where: str, reason: str) -> None:
+    def withhold(self, container: Json, name: str, where: str, reason: str) -> None:
         """Puts a marker in a field's place, unless it is null or a marker already."""
-        value = holder[name]
+        value = container[name]
         if value is not None and not (type(value) is dict and is_marker(value)):
-            holder[name] = marker_for(value)
+            container[name] = marker_for(value)
             self.log.declared.append({"path": where + name, "reason": reason})
 
     def record(self, column: Column, level: int, value: Any) -> None:
@@ -155,10 +155,10 @@ class Scope(NamedTuple):
         else:
             self.log.values.append((column.name, level, 1))
 
-    def mask_name(self, holder: Any, slot: Any, path: str) -> None:
+    def mask_name(self, container: Any, slot: Any, path: str) -> None:
         """Masks a name or an id in place, and declares any change at the path."""
-        if holder[slot] in self.suspects:
-            holder[slot] = self.masked(holder[slot], path, is_name=True)
+        if container[slot] in self.suspects:
+            container[slot] = self.masked(container[slot], path, is_name=True)
 
     def masked(
         self,
@@ -215,7 +215,7 @@ class Scope(NamedTuple):
 
     def mask_keys(
         self,
-        holder: Json,
+        container: Json,
         where: str,
         path: str | None = None,
         known: Collection[str] = (),
@@ -223,24 +223,24 @@ class Scope(NamedTuple):
         are_columns: bool = False,
     ) -> None:
         """Masks an object's keys, but for `known` ones. Declares at each key, or else at `path`."""
-        if self.suspects.isdisjoint(holder):
+        if self.suspects.isdisjoint(container):
             return
         scans = {
             # A column keeps its name though a password equals it, or a relay's rule would miss it.
             key: self.scan(key, is_name=are_columns and is_field_name(key))
-            for key in holder
+            for key in container
             if key in self.suspects and key not in known
         }
         if not any(reasons for _, reasons in scans.values()):
             return
         renamed: Json = {}
         spare_names = (f"{MASK} {number}" for number in count(2))
-        for key, value in holder.items():
+        for key, value in container.items():
             public, reasons = scans.get(key, (key, ()))
             # Keys that differed only in what was masked must not overwrite each other.
-            while reasons and (public in renamed or public in holder):
+            while reasons and (public in renamed or public in container):
                 public = next(spare_names)
             renamed[public] = value
             self.declare(path or where + public, *reasons)
-        holder.clear()
-        holder.update(renamed)
+        container.clear()
+        container.update(renamed)

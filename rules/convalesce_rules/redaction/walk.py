@@ -31,7 +31,7 @@ from convalesce_rules.redaction.decision import Column, Decision, SelectorNames
 from convalesce_rules.redaction.handlers.envelope import FIELD_NAMES, PAYLOAD, public_key
 from convalesce_rules.redaction.handlers.validations import walk_validation
 from convalesce_rules.redaction.masker import Masker
-from convalesce_rules.redaction.repeats import Repeats, json_spellings, may_hold
+from convalesce_rules.redaction.repeats import Repeats, json_spellings, may_contain
 from convalesce_rules.redaction.routes import envelope_needs_walk
 from convalesce_rules.redaction.scope import Log, PublicKey, Scope, Setup
 
@@ -81,7 +81,7 @@ def _walk(
     salt = chunk.get("salt")
     salt = salt.encode(errors="replace") if type(salt) is str and salt else setup.salt
     is_counting = observer is not None and observer.counts_values
-    # With few suspects, the JSON of a part quickly shows whether it holds one.
+    # With few suspects, the JSON of a part quickly shows whether it contains one.
     cues = json_spellings(suspects)
     keys: dict[str, PublicKey] = {}
 
@@ -98,7 +98,7 @@ def _walk(
         validation = table.validation
         scope = scope_of(table, setup.decide(table.names, table.origin, ()))
         # What a cue in the names or the partition values hides, any expectation may repeat.
-        is_whole = scope.has_rule or (bool(suspects) and may_hold(validation.frame, cues))
+        is_whole = scope.has_rule or (bool(suspects) and may_contain(validation.frame, cues))
         if is_whole:
             scope = _with_batch(scope, salt)
             if validation is not _NO_VALIDATION:
@@ -111,7 +111,7 @@ def _walk(
 
     declarations = document["excluded"]
     is_touched = any(scope.batch for scope in scopes) or envelope_needs_walk(document)
-    if is_touched or (suspects and may_hold(envelope_of(document), cues)):
+    if is_touched or (suspects and may_contain(envelope_of(document), cues)):
         # What lies outside the validations takes the strictest rules of any of them.
         strictest = max((scope.decision for scope in scopes), key=lambda each: each.strictest)
         if suspects and strictest.coverage:  # Its text takes every content rule.
@@ -135,7 +135,7 @@ def _names_a_batch(payload: Json) -> bool:
 
 
 def _tables(document: Json, *, is_chunk: bool) -> Iterator[Table]:
-    """Yields each validation that the document holds or names, and one for any that it does not."""
+    """Yields each validation that the document has or names, and one for any that it does not."""
     dataset = dataset_name(document)
     present = validations(document)
     every = present + absent_validations(document, present)
@@ -186,10 +186,10 @@ def _rename_results(envelope: Scope, document: Json) -> None:
     results = run_results(child(document["payload"], "kwargs"))
     for public in (renamed[key] for key in results if key in renamed):
         envelope.declare(f"{RUN_RESULTS}.{public.key}", *public.reasons)
-    for holder in (results, child(document, "context")):
-        items = [(renamed[k].key if k in renamed else k, value) for k, value in holder.items()]
-        holder.clear()
-        holder.update(items)
+    for container in (results, child(document, "context")):
+        items = [(renamed[k].key if k in renamed else k, value) for k, value in container.items()]
+        container.clear()
+        container.update(items)
 
 
 def _received(envelope: Scope, document: Json) -> list[Json]:

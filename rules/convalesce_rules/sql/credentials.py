@@ -30,7 +30,7 @@ _OPTION_LISTS = r"options?|with|secret|credentials|properties|connect|encryption
 # These are options only among other options. Elsewhere a string after one is just a value.
 _EVERYDAY_WORDS = frozenset({"key", "auth", "sig", "signature", "pass", "sas"})
 
-# Which arguments of a function, counted from 0, hold a credential. The first match counts.
+# Which arguments of a function, counted from 0, contain a credential. The first match counts.
 _SECRET_ARGUMENTS = (
     (r"cryptbypassphrase$|(?<![a-z])crypt$|(?:(?<![a-z])|set|with)password$", (0,)),
     (r"(?:en|de)crypt_(?:string|bytes)$", (0,)),
@@ -104,7 +104,7 @@ def marked(tokens: Tokens) -> Iterator[Token]:
         elif secrecy(token.text) is not Secrecy.ORDINARY:
             values, position = _compared(tokens, index)
             values += _named_after(tokens, index)
-            yield from (each for each in values if _holds(token.text, each))
+            yield from (each for each in values if _is_secret_under(token.text, each))
 
 
 def unquoted(tokens: Tokens) -> Iterator[Unquoted]:
@@ -154,7 +154,7 @@ def _is_credential(name: str) -> bool:
     return secrecy(name) is Secrecy.CREDENTIAL
 
 
-def _holds(name: str, value: Token) -> bool:
+def _is_secret_under(name: str, value: Token) -> bool:
     """Whether a string that meets a column of this name is a credential."""
     is_column = value.kind is Kind.QUOTED and value.text.isidentifier()
     if is_column and secrecy(value.text) is not Secrecy.ORDINARY:
@@ -195,7 +195,7 @@ def _is_option(tokens: Tokens, index: int, *, in_list: bool) -> bool:
     """Whether the string at an index is the value of an option with a credential's name."""
     link = at(tokens, index - 1).code
     if link == ":" and at(tokens, index - 3).code in ("{", ","):  # `{'token': 'x'}` in DuckDB.
-        return _holds(at(tokens, index - 2).text, tokens[index])
+        return _is_secret_under(at(tokens, index - 2).text, tokens[index])
     has_link = link in ("=", "=>", ":=", "to", ",")
     name, before = at(tokens, index - 1 - has_link), at(tokens, index - 2 - has_link)
     if before.code == "pragma" and name.code in ("key", "rekey"):
@@ -291,7 +291,11 @@ def _inserted(tokens: Tokens) -> Iterator[Token]:
             argument += 1
         elif not in_rows:
             columns += [token.text] * (token.kind is not Kind.SIGN)
-        elif token.is_string and argument < len(columns) and _holds(columns[argument], token):
+        elif (
+            token.is_string
+            and argument < len(columns)
+            and _is_secret_under(columns[argument], token)
+        ):
             yield token
 
 

@@ -1,4 +1,4 @@
-"""Holds the graph of a query's columns, and finds in it what one column may derive from.
+"""Defines the graph of a query's columns, and finds in it what one column may derive from.
 
 Each node is an `Output`: one item of a select list. `graph_reader` builds the graph from a query.
 """
@@ -27,9 +27,9 @@ class ColumnSources:
     computed: bool = False
     """It is more than a new name for one column."""
     unnamed: bool = False
-    """It may hold a column that the query never names, such as one picked by its position."""
+    """It may contain a column that the query never names, such as one picked by its position."""
     whole_row: bool = False
-    """It holds all of a table's row, without the names of its columns."""
+    """It contains all of a table's row, without the names of its columns."""
 
     def add(self, other: ColumnSources) -> None:
         """Makes it derive from whatever another does."""

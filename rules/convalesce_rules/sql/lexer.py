@@ -223,7 +223,7 @@ def _lexicon(features: frozenset[_Feature]) -> _Lexicon:
         (True, Kind.QUOTED, between('"')),
         (True, Kind.NAME, between("`", escapes=False)),
         (_F.BRACKETED_NAMES in features, Kind.NAME, r"\[([^\]]*)\]?"),
-        # Where `[id]` is an array it holds that column, so one reading serves for both.
+        # Where `[id]` is an array it contains that column, so one reading serves for both.
         (True, Kind.NAME, r"(?<![\w\])])\[([^\W\d]\w*(?: \w+)?)\]"),
         (True, Kind.NAME, r"(\{\w+\})"),
         (True, Kind.NUMBER, f"({_NUMBER})"),

@@ -1,6 +1,6 @@
 """Judges a value by the name that it stands under. This is called the name rule.
 
-The end of a name says what it holds: `access_token` is a credential, `token_type` is not. Words
+The end of a name says what it contains: `access_token` is a credential, `token_type` is not. Words
 for the value's form may follow, as in `db_password_hash`. The rule is the same for a column, a
 key in a dict, a field in decoded text and a word in prose.
 """
@@ -84,7 +84,7 @@ PASSWORD_WORDS = (
     *("비밀번호", "패스워드"),
 )
 ASCII_PASSWORD_STEMS = tuple(max(word.split(), key=len) for word in ASCII_PASSWORD_WORDS)
-# What may follow a name without changing what it holds.
+# What may follow a name without changing what it contains.
 FORMS = """
     hash(?:ed)?|digest|salt|md5|sha[0-9]*|bcrypt|enc(?:rypted|oded)?|base64|b64|hex|json|pem|info
   | str(?:ing)?|val(?:ue)?|data|content|bytes|plain|clear|cipher|te?xt|raw|header|old|new|current
@@ -173,7 +173,7 @@ def secrecy(name: str) -> Secrecy:
 
 
 def kind_announced_by(name: str) -> str:
-    """Gives the kind of personal data that a column of this name holds, or an empty string."""
+    """Gives the kind of personal data that a column of this name contains, or an empty string."""
     return _kind_announced_by(name[-LONGEST_NAME:])
 
 

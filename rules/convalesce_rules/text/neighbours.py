@@ -20,14 +20,14 @@ _NAMING = (
     "|config|header|label|env|preference|question"
 )
 _NAMED_THING = f"{_NAMING}|tag|cookie|secret|entry|item|element|meta"
-# A field that holds another's name: `key`, `column`, `settingname`, `fieldchanged`.
+# A field that contains another's name: `key`, `column`, `settingname`, `fieldchanged`.
 _NAME_FIELD = lazy(
     rf"(?:k|name|{_NAMING}|.*(?:{_NAMED_THING})(?:name|path|id|code)"
     r"|.*(?:key|field|variable|column|attribute|property|setting|parameter))s?(?:changed|\d+)?"
 )
 _TIMES = "old|new|before|after|from|to|prev(?:ious)?|prior|current|orig(?:inal)?|default"
 _TYPES = "str(?:ing)?|te?xt|char|int|num(?:ber|eric)?|float|json|blob|raw|data|contents?"
-# A field that holds the value: `value`, `newvalue`, `before`, `stringval`, `v`.
+# A field that contains the value: `value`, `newvalue`, `before`, `stringval`, `v`.
 _VALUE_FIELD = lazy(
     rf"(?:.*value|(?:{_NAMED_THING}|{_TIMES}|{_TYPES}|boot|reset)?val)s?(?:{_TIMES}|{_TYPES}|\d+|[xy])?"
     rf"|(?:changed?)?(?:{_TIMES})(?:{_TYPES}|setting)?|(?:{_NAMING})?(?:{_TYPES})"
@@ -44,21 +44,21 @@ _VALUES_ON_EACH_SIDE = 32
 
 
 class NamedValue(NamedTuple):
-    """The value `holder[slot]`, and the name that a neighbour gives it."""
+    """The value `container[slot]`, and the name that a neighbour gives it."""
 
     name: str
-    holder: Any
+    container: Any
     slot: Any
 
 
 def is_name_field(key: str) -> bool:
-    """Tells whether a field of this name may hold another field's name, as `option_name` does."""
+    """Tells whether a field of this name may have another field's name, as `option_name` does."""
     return len(key) <= _LONGEST_KEY and bool(_NAME_FIELD().fullmatch(_letters(key)))
 
 
 @lru_cache(maxsize=1024)
 def is_value_field(key: str) -> bool:
-    """Tells whether a field of this name may hold the value of what a neighbour names."""
+    """Tells whether a field of this name may contain the value of what a neighbour names."""
     return len(key) <= _LONGEST_KEY and bool(_VALUE_FIELD().fullmatch(_letters(key)))
 
 
@@ -87,7 +87,7 @@ def neighbours(node: dict[Any, Any] | list[Any]) -> list[NamedValue]:
 
 @lru_cache(maxsize=128)  # The rows of a table all have the same keys.
 def _pairs_of_keys(keys: tuple[Any, ...]) -> list[tuple[str, str]]:
-    """Pairs each field that may hold a name with the fields that may hold its value."""
+    """Pairs each field that may contain a name with the fields that may contain its value."""
     texts = [key for key in keys if isinstance(key, str)]
     places = [place for place, key in enumerate(texts) if is_value_field(key)]
     if not places:

@@ -20,7 +20,7 @@ SWITCH_WORDS = {
 
 
 class Secret:
-    """Holds text that no `repr` or `str` shows."""
+    """Text that no `repr` or `str` shows."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -52,7 +52,7 @@ class Setting(Generic[Value]):
 
 
 class Settings:
-    """Holds the parsed values of the `Setting`s that a subclass declares."""
+    """The parsed values of the `Setting`s that a subclass declares."""
 
     def __init__(self, **values: Any) -> None:
         vars(self).update(values)

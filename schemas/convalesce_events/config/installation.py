@@ -12,7 +12,7 @@ _ITS_RECORDS = ("convalesce_emit_gx-", "convalesce_emit_gx.egg-info")
 
 def conflict() -> Optional[str]:
     """Gives one line that names the conflict and its fix, or None."""
-    if not any(map(_holds_plugin, sys.path)):
+    if not any(map(_has_plugin, sys.path)):
         return None
     return (
         f"{_PUBLISHED_PLUGIN} and convalesce-relay are both installed, and overwrite each other's "
@@ -22,7 +22,7 @@ def conflict() -> Optional[str]:
     )
 
 
-def _holds_plugin(folder: str) -> bool:
+def _has_plugin(folder: str) -> bool:
     # importlib.metadata would cost every host ten times as much.
     try:
         return any(name.startswith(_ITS_RECORDS) for name in os.listdir(folder))  # noqa: PTH208

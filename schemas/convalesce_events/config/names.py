@@ -39,7 +39,7 @@ _KNOWN = {
     "kafka_config_file",
     "api_key",  # the published plugin's, which we only mask
 }
-# However the rest is spelt, a name with one of these was meant to hold something back, or to
+# However the rest is spelt, a name with one of these was meant to withhold something, or to
 # keep results from a default place.
 _HINTS = {
     "(host|local).*(polic|rules)|(polic|rules).*host": "host_policy_file",

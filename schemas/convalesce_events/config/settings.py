@@ -63,7 +63,7 @@ def _gateway_tokens(text: str) -> tuple[tuple[str, Secret], ...]:
 
 
 class SharedSettings(Settings):
-    """Holds the settings that hosts and relays both read."""
+    """The settings that hosts and relays both read."""
 
     enabled = switch(True, withholding="false")
     dry_run = switch(False, withholding="true")
@@ -92,7 +92,7 @@ class SharedSettings(Settings):
 
 
 class HostSettings(SharedSettings):
-    """Holds the settings of a process that runs checkpoints."""
+    """The settings of a process that runs checkpoints."""
 
     publish_timeout = number(2.0, 0.01, 300, "seconds")
     spool_dir = optional(_folder, fix="a folder's path, not a URL: mount the volume")
@@ -114,7 +114,7 @@ class HostSettings(SharedSettings):
 
 
 class GatewaySettings(HostSettings):
-    """Holds a gateway's settings. It is a host on behalf of others."""
+    """A gateway's settings. It is a host on behalf of others."""
 
     gateway_tokens = Setting[tuple[tuple[str, Secret], ...]](
         _gateway_tokens,
@@ -126,7 +126,7 @@ class GatewaySettings(HostSettings):
 
 
 class RelaySettings(SharedSettings):
-    """Holds the settings of a relay, and of the commands that operate one."""
+    """The settings of a relay, and of the commands that operate one."""
 
     endpoint = matching(
         "https://api.convalesce.io",

@@ -38,7 +38,7 @@ _ONLY_FOR = {
         "queuing.strategy",
     ),
 }
-# A file shared with other programs may hold these. With them, no write would be acknowledged.
+# A file shared with other programs may set these. With them, no write would be acknowledged.
 _NEVER = (
     "transactional.id",
     "transaction.timeout.ms",

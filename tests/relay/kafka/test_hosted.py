@@ -209,7 +209,7 @@ def test_a_purge_only_blocks_until_the_user_may_delete(hosted, pipeline):
     assert pipeline.records() == []
 
 
-def test_a_relay_with_the_first_releases_acls_holds_and_names_the_upgrade(hosted, pipeline):
+def test_a_relay_with_acls_for_the_events_topic_alone_holds_and_names_the_upgrade(hosted, pipeline):
     pipeline.create_topic(pipeline.topic)
     pipeline.create_topic(pipeline.dead_letter_topic)
     allow(pipeline, "relay", "READ", pipeline.topic)
@@ -285,7 +285,9 @@ def test_a_relay_creates_its_state_topic_where_it_may_and_else_names_the_fix(hos
     assert len(list(cluster.read(topics.state, cluster.spans(topics.state)))) == 1
 
 
-def test_a_relay_with_the_first_releases_acls_holds_until_it_has_its_state(hosted, pipeline):
+def test_a_relay_with_acls_for_the_events_topic_alone_holds_until_it_has_its_state(
+    hosted, pipeline
+):
     for topic in (pipeline.topic, pipeline.dead_letter_topic):
         pipeline.create_topic(topic)
         allow(pipeline, "relay", "READ WRITE", topic)

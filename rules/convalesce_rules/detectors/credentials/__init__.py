@@ -16,7 +16,7 @@ from convalesce_rules.detectors.credentials.values import STAND_IN
 from convalesce_rules.detectors.scanners import Cues
 from convalesce_rules.text.spans import Range, Syntax, fold, lazy
 
-# SQL or code that holds a credential has a string after a bracket or an operator, or before `AS`.
+# SQL or code with a credential has a string after a bracket or an operator, or before `AS`.
 _CODE_AND_QUOTE = lazy(r"""(?:[(=<>~]|\sin\s?\[|like\s|between\s|from\s)[^'"]{0,64}['"]|'\s+as\s""")
 
 

@@ -254,7 +254,7 @@ def _has_credential(pair: _Pair, preview: str) -> bool:
 
 
 def _follows_credential_name(pair: _Pair, value: str, preview: str, quoted: bool) -> bool:
-    """Tells `password: hunter` from `password: must be long`. Only prose can hold such remarks."""
+    """Tells `password: hunter` from `password: must be long`. Only prose can have such remarks."""
     is_prose = pair.syntax.is_prose
     if pair.sign:
         return bool(

@@ -55,7 +55,7 @@ _PATTERNS = {
         r"(?:[?&]code=|/reset.password/|/password.reset/)([\w%/+=-]{30,})|[?&]appid=(\w{32})"
         r"|sess(?:ion)?id=(?![\d-]+(?!\w))([\w%.+-]{12,})"
     ),
-    # HTTP clients quote a key that ends in a line break; libpq, a password that holds a space.
+    # HTTP clients quote a key that ends in a line break; libpq, a password that contains a space.
     cues.QUOTED_IN_ERROR: lazy(
         r"""header value:? b?'([^'\n]+)'|missing "=" after "([^\s":]+)" in conn"""
     ),

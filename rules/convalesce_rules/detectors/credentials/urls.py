@@ -25,10 +25,10 @@ _SURE_HOST = lazy(r"@(?:[\w.-]+(?::\d|/)|\[[0-9a-f:]+\]|/)")
 _HOST_AND_PORT = lazy(r"@[\w.-]+:\d")
 # `@db/sales?user=`, after which no `@` belongs to the password.
 _HOST_THEN_QUERY = lazy(r"@[\w.-]+(?::\d+)?/[\w./-]*\?\w+=")
-# The rest of a password that holds an `@` and a space, as in `p@ss word@db`.
+# The rest of a password that contains an `@` and a space, as in `p@ss word@db`.
 _ONE_WORD_THEN_AT = lazy(r"@[^\s.:/@]*(?: [^\s@]*){1,2}@")
 _SPACE = lazy(r"\s")
-# A login whose password holds `://`, as in `ann:a://b@`.
+# A login whose password contains `://`, as in `ann:a://b@`.
 _SCHEME_IN_PASSWORD = lazy(
     r"[^\s:/@]{0,128}:(?!\d{1,5}[/,;?])(?=[^\s@]{0,512}@)[^\s@]{0,256}://[^\s@]*@"
 )
@@ -76,7 +76,7 @@ def schemeless_credentials(folded: str) -> Iterator[Range]:
     """Finds Oracle's `user/password@//host` and Go's `user:password@tcp(host)`."""
     yield from (match.span(1) for match in _ORACLE().finditer(folded))
     end = 0
-    earlier: tuple[int, ...] = (0, 0, 0)  # A password may hold an `@` or two, but not any number.
+    earlier: tuple[int, ...] = (0, 0, 0)  # A password may have an `@` or two, but not any number.
     for host in _HOST().finditer(folded):
         start = max(end, earlier[0], host.start() - 200)
         start = max(start, folded.rfind(" ", start, host.start()))
@@ -140,7 +140,7 @@ def _end_of_password(rest: str, start: int, takes_token: bool, whole: bool) -> i
 
 
 def _last_at_in_word(rest: str, at: int) -> int:
-    """A password may hold an `@`, so the host follows the last one before a space or a quote."""
+    """A password may contain an `@`, so the host follows the last one before a space or a quote."""
     space = _SPACE().search(rest, at)
     word = rest[at : space.start() if space else len(rest)]
     for closing in ("',", '",'):

@@ -81,7 +81,7 @@ def unquoted_value(folded: str, start: int, name: str, sign: str, lead: str, who
 
 
 def _is_header(folded: str, start: int, name: str) -> bool:
-    """Tells an HTTP header, whose value may hold spaces."""
+    """Tells an HTTP header, whose value may contain spaces."""
     if name.endswith("cookie"):
         return bool(_COOKIE().match(folded, start))
     return name.endswith("authorization") and secrecy(name) is Secrecy.CREDENTIAL

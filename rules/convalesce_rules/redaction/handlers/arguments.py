@@ -144,7 +144,7 @@ def _distribution(scope: Scope, arguments: Json, name: str, where: str) -> None:
 def _with_layout(
     scope: Scope, arguments: Json, name: str, where: str, layout: Layout, listing: tuple[str, ...]
 ) -> None:
-    """Handles an object of the given layout, whose `listing` fields hold the column's values."""
+    """Handles an object of the given layout, whose `listing` fields contain the column's values."""
     value, subject = arguments[name], scope.check.subject
     if type(value) is dict and (subject.level or value.keys() <= layout.fields.keys()):
         layout.walk(scope, value, f"{where}{name}.")

@@ -27,16 +27,16 @@ from convalesce_rules.redaction.scope import Scope
 _FRAME_NAMES = re.compile(r"\w*DataFrame|SQLQuery|<DATAFRAME>")
 
 
-def batch_id(scope: Scope, holder: Json, name: str, where: str) -> None:
-    if scope.batch and (public := scope.batch.public_id(holder[name])) != holder[name]:
-        holder[name] = scope.scan(public, is_name=True)[0]
+def batch_id(scope: Scope, container: Json, name: str, where: str) -> None:
+    if scope.batch and (public := scope.batch.public_id(container[name])) != container[name]:
+        container[name] = scope.scan(public, is_name=True)[0]
         scope.declare(where + name, markers.PARTITION)
     elif scope.suspects:
-        scope.mask_name(holder, name, where + name)
+        scope.mask_name(container, name, where + name)
 
 
-def _partition_values(scope: Scope, holder: Json, name: str, where: str) -> None:
-    values, where = holder[name], f"{where}{name}."
+def _partition_values(scope: Scope, container: Json, name: str, where: str) -> None:
+    values, where = container[name], f"{where}{name}."
     if scope.batch is None or values == A_FRAME or is_marker(values):
         return
     columns = [scope.batch.column(key, value) for key, value in values.items()]

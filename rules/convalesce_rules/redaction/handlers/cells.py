@@ -41,14 +41,14 @@ class Cells:
         self._reason = reason
         self._row_numbers = row_numbers
         self._reasons: set[str] = set()
-        # The names that neighbours give to values further down, by each value's holder and slot.
+        # The names that neighbours give to values further down, by each value's container and slot.
         self._given_names: dict[tuple[int, Any], list[str]] = {}
 
-    def rewrite(self, holder: Json, name: str, change: Callable[[Any], Any]) -> None:
+    def rewrite(self, container: Json, name: str, change: Callable[[Any], Any]) -> None:
         """Changes each item of the field's list, or else its one value, and declares that."""
-        value = holder[name]
+        value = container[name]
         if not is_marker(value):
-            holder[name] = [*map(change, value)] if type(value) is list else change(value)
+            container[name] = [*map(change, value)] if type(value) is list else change(value)
         self.declare()
 
     def declare(self) -> None:
@@ -80,7 +80,9 @@ class Cells:
         scope, kind, level = self._scope, type(value), column.level
         if level < COUNT and (kind is str or kind in _CONTAINERS or scope.repeats):
             level = self._level(value, column)
-        is_credential = column.ambiguous_name and level < SECRET and column.holds_credential(value)
+        is_credential = (
+            column.ambiguous_name and level < SECRET and column.is_credential_value(value)
+        )
         if is_counted and scope.is_counting:
             came_hidden = is_credential or _is_mask(value)
             scope.log.values.append((column.name, COUNT if came_hidden else level, 1))
@@ -143,12 +145,12 @@ class Cells:
         return items
 
     def _note_neighbours(self, node: Any) -> None:
-        for name, holder, slot in neighbours(node):
-            self._given_names.setdefault((id(holder), slot), []).append(name)
+        for name, container, slot in neighbours(node):
+            self._given_names.setdefault((id(container), slot), []).append(name)
 
-    def _named(self, column: Column, holder: Any, slot: Any) -> Column:
+    def _named(self, column: Column, container: Any, slot: Any) -> Column:
         """Gives the column of one value, made stricter by any name that its neighbours give it."""
-        names = self._given_names.pop((id(holder), slot), None) if self._given_names else None
+        names = self._given_names.pop((id(container), slot), None) if self._given_names else None
         if not names:
             return column
         beside = self._scope.decision.column_beside
@@ -254,37 +256,39 @@ def unsent_cells(scope: Scope) -> Cells:
     return Cells(scope._replace(is_counting=False, log=Log(scope.log.hidden)), "", markers.SAMPLE)
 
 
-def hide(scope: Scope, holder: Json, name: str, where: str, column: Column, reason: str) -> None:
-    """Handles a field that holds a value of one column, or a list of them."""
-    value = holder[name]
+def hide(scope: Scope, container: Json, name: str, where: str, column: Column, reason: str) -> None:
+    """Handles a field that contains a value of one column, or a list of them."""
+    value = container[name]
     is_by_cell = column.level < COUNT and (column.level or may_change(scope, value, column))
     if is_by_cell and value is not None and not is_marker(value):
         cells = Cells(scope, where + name, reason)
-        holder[name] = (cells.column if type(value) is list else cells.cell)(value, column)
+        container[name] = (cells.column if type(value) is list else cells.cell)(value, column)
         cells.declare()
         return
     if scope.is_counting:
         scope.record(column, column.level, value)
     if column.level == COUNT:
         remember_hidden(scope, value, column)
-        scope.withhold(holder, name, where, reason)
+        scope.withhold(container, name, where, reason)
     elif column.level == SECRET and not (type(value) is list and value.count(None) == len(value)):
         if not is_marker(value):
             scope.log.hidden.add(value, WITHHELD_CREDENTIAL, column.name)
-        scope.withhold(holder, name, where, markers.SECRET)
+        scope.withhold(container, name, where, markers.SECRET)
 
 
-def hide_set(scope: Scope, holder: Json, name: str, where: str, column: Column) -> None:
+def hide_set(scope: Scope, container: Json, name: str, where: str, column: Column) -> None:
     """Like `hide`, but sorts fingerprints, whose order would show which value is the smallest."""
-    hide(scope, holder, name, where, column, markers.COLUMN_VALUES)
-    if column.level == FINGERPRINT and type(holder[name]) is list:
-        holder[name].sort(key=str)
+    hide(scope, container, name, where, column, markers.COLUMN_VALUES)
+    if column.level == FINGERPRINT and type(container[name]) is list:
+        container[name].sort(key=str)
 
 
-def hide_guessable(scope: Scope, holder: Json, name: str, where: str, column: Column) -> None:
+def hide_guessable(scope: Scope, container: Json, name: str, where: str, column: Column) -> None:
     """Like `hide`, but never fingerprints: a reader could guess bounds, ranges and bin edges."""
-    if name in holder:
-        hide(scope, holder, name, where, column.at(unhashed(column.level)), markers.COLUMN_VALUES)
+    if name in container:
+        hide(
+            scope, container, name, where, column.at(unhashed(column.level)), markers.COLUMN_VALUES
+        )
 
 
 def may_change(scope: Scope, value: Any, column: Column) -> bool:

@@ -13,12 +13,12 @@ from convalesce_rules.redaction.scope import Scope
 
 
 class Handler(Protocol):
-    """Makes the field `holder[name]` safe to send, in place, and declares what it changed.
+    """Makes the field `container[name]` safe to send, in place, and declares what it changed.
 
-    `where` is the holder's path in the payload, with a dot at its end.
+    `where` is the container's path in the payload, with a dot at its end.
     """
 
-    def __call__(self, scope: Scope, holder: Json, name: str, where: str, /) -> None: ...
+    def __call__(self, scope: Scope, container: Json, name: str, where: str, /) -> None: ...
 
 
 Types = frozenset[type]
@@ -71,37 +71,37 @@ class Layout:
         self._keys_may_be_values = keys_may_be_values
         self._keeps_other_keys = keeps_other_keys
 
-    def walk(self, scope: Scope, holder: Json, where: str) -> None:
-        """Calls the handler of each field that holds more than a clean name, flag or count."""
+    def walk(self, scope: Scope, container: Json, where: str) -> None:
+        """Calls the handler of each field that contains more than a clean name, flag or count."""
         plain, suspects = self._plain, scope.suspects
         if suspects:
-            scope.mask_keys(holder, where, f"{where}*" if scope.hides_unknown else None, plain)
+            scope.mask_keys(container, where, f"{where}*" if scope.hides_unknown else None, plain)
         # A plain loop, because this runs for every object and a comprehension costs a call.
         names = []
-        for name, value in holder.items():
+        for name, value in container.items():
             if type(value) not in plain.get(name, _NO_TYPE) or (
                 suspects and type(value) is str and value in suspects
             ):
                 names.append(name)
-        if not names or ("redacted" in holder and is_marker(holder)):
+        if not names or ("redacted" in container and is_marker(container)):
             return
         fields = self.fields
         for name in names:
             if name not in fields:
-                self._walk_other(scope, holder, name, where)
+                self._walk_other(scope, container, name, where)
                 continue
-            value, field = holder[name], fields[name]
+            value, field = container[name], fields[name]
             if type(value) not in field.types:
-                trees.unclassified(scope, holder, name, where)
+                trees.unclassified(scope, container, name, where)
             elif value or scope.strictest >= COUNT or type(value) not in _CONTAINERS:
-                field.handler(scope, holder, name, where)
+                field.handler(scope, container, name, where)
 
-    def handle(self, scope: Scope, holder: Json, name: str, where: str) -> None:
-        """Handles a field that holds an object of this layout, or text in its place."""
-        if type(holder[name]) is dict:
-            self.walk(scope, holder[name], f"{where}{name}.")
+    def handle(self, scope: Scope, container: Json, name: str, where: str) -> None:
+        """Handles a field that contains an object of this layout, or text in its place."""
+        if type(container[name]) is dict:
+            self.walk(scope, container[name], f"{where}{name}.")
         else:
-            scope.mask_name(holder, name, where + name)
+            scope.mask_name(container, name, where + name)
 
     def field_names(self) -> Iterator[str]:
         """Yields the names of its fields, and of those in the layouts that are nested in it."""
@@ -109,20 +109,20 @@ class Layout:
             yield name
             yield from field.layout.field_names() if field.layout else ()
 
-    def _walk_other(self, scope: Scope, holder: Json, name: str, where: str) -> None:
+    def _walk_other(self, scope: Scope, container: Json, name: str, where: str) -> None:
         if (
             not scope.hides_unknown
             or self._keeps_other_keys
             or (not self._keys_may_be_values and is_field_name(name))
         ):
-            self._other(scope, holder, name, where)
+            self._other(scope, container, name, where)
         else:
-            scope.record(scope.check.observed, COUNT, holder.pop(name))
+            scope.record(scope.check.observed, COUNT, container.pop(name))
             scope.declare(f"{where}*", markers.UNCLASSIFIED)
 
 
 def scalars(types: Types, names: str | Iterable[str]) -> Fields:
-    """Lists fields that hold a name, a flag or a count. `names` has spaces between them."""
+    """Lists fields that contain a name, a flag or a count. `names` has spaces between them."""
     return _each(names, Field(types, _name, types))
 
 
@@ -132,12 +132,12 @@ def generated(names: str) -> Fields:
 
 
 def lists(types: Types, names: str) -> Fields:
-    """Lists fields that hold a list of names, flags or statistics."""
+    """Lists fields that contain a list of names, flags or statistics."""
 
-    def handle(scope: Scope, holder: Json, name: str, where: str) -> None:
-        items = holder[name]
+    def handle(scope: Scope, container: Json, name: str, where: str) -> None:
+        items = container[name]
         if not types.issuperset(map(type, items)):
-            trees.unclassified(scope, holder, name, where)
+            trees.unclassified(scope, container, name, where)
         elif scope.suspects and str in types:
             for index in range(len(items)):
                 scope.mask_name(items, index, where + name)
@@ -146,7 +146,7 @@ def lists(types: Types, names: str) -> Fields:
 
 
 def nested(types: Types, names: str, layout: Layout) -> Fields:
-    """Lists fields that hold an object of another layout."""
+    """Lists fields that contain an object of another layout."""
     return _each(names, Field(types, layout.handle, types & SCALAR, layout))
 
 
@@ -156,7 +156,7 @@ def handled(types: Types, names: str | Iterable[str], handler: Handler) -> Field
 
 
 def elsewhere(types: Types, names: str | Iterable[str]) -> Fields:
-    """Lists fields that the code which walks their holder judges itself."""
+    """Lists fields that the code which walks their container judges itself."""
     return _each(names, Field(types, _nothing, types))
 
 
@@ -164,16 +164,16 @@ def _each(names: str | Iterable[str], field: Field) -> Fields:
     return dict.fromkeys(names.split() if isinstance(names, str) else names, field)
 
 
-def _name(scope: Scope, holder: Json, name: str, where: str) -> None:
-    scope.mask_name(holder, name, where + name)
+def _name(scope: Scope, container: Json, name: str, where: str) -> None:
+    scope.mask_name(container, name, where + name)
 
 
-def _generated(scope: Scope, holder: Json, name: str, where: str) -> None:
+def _generated(scope: Scope, container: Json, name: str, where: str) -> None:
     column = scope.decision.unknown
     rules = tuple(rule for rule in column.content_rules if not rule.pattern)
     column = column._replace(content_rules=rules)
-    holder[name] = scope.masked(holder[name], where + name, column=column, is_name=True)
+    container[name] = scope.masked(container[name], where + name, column=column, is_name=True)
 
 
-def _nothing(scope: Scope, holder: Json, name: str, where: str) -> None:
+def _nothing(scope: Scope, container: Json, name: str, where: str) -> None:
     pass

@@ -87,7 +87,7 @@ def _outcome(scope: Scope, outcome: Any, action_type: Any, pages: set[str], path
 
 
 def _declared_whole(scope: Scope, outcome: Any, kind: ValueKind, path: str) -> Any:
-    """Handles an outcome, and declares changes at its own path, since its keys can hold values."""
+    """Handles an outcome, and declares changes at its own path, since its keys can have values."""
     declared_before = len(scope.log.declared)
     outcome = trees.tree(scope, outcome, kind, path)
     for declaration in scope.log.declared[declared_before:]:
@@ -96,7 +96,7 @@ def _declared_whole(scope: Scope, outcome: Any, kind: ValueKind, path: str) -> A
 
 
 def _kept(scope: Scope, outcome: Any, pages: set[str], path: str, *, nested: bool = False) -> Any:
-    """Keeps which action ran, and the Data Docs pages whose address holds no partition value."""
+    """Keeps which action ran, and the Data Docs pages whose address contains no partition value."""
     if not outcome or is_marker(outcome):
         return outcome
     if type(outcome) is not dict:

@@ -15,46 +15,46 @@ from convalesce_rules.redaction.options import ValueKind
 from convalesce_rules.redaction.scope import Scope
 from convalesce_rules.text.spans import Syntax
 
-# Other text that holds a query is cut like one, once it is too long for anybody to read.
+# Other text that contains a query is cut like one, once it is too long for anybody to read.
 LONGEST_TEXT = 100_000
 _TEMPORARY_TABLE = r"g[ex]_te?mp_[0-9a-f]{8}\b"
 # From 7 to 19 digits, perhaps in groups: `123-45-6789`.
 _LONG_NUMBER = r"(?<![\w.])\d(?:[ -]?\d){6,18}(?!\w)"
 
 
-def asset_query(scope: Scope, holder: Json, name: str, where: str) -> None:
+def asset_query(scope: Scope, container: Json, name: str, where: str) -> None:
     """Handles the query that defines a batch."""
-    query = holder[name]
+    query = container[name]
     if not scope.setup.send_source:
-        del holder[name]
+        del container[name]
         scope.declare(where + name, markers.QUERY_NOT_SENT)
         return
     is_cut = len(query) > 2 * LONGEST_QUERY
     if is_cut:
-        _keep_start(scope, holder, name, where, Syntax.SQL)
-    written_query(scope, holder, name, where)
-    kept = holder[name]
+        _keep_start(scope, container, name, where, Syntax.SQL)
+    written_query(scope, container, name, where)
+    kept = container[name]
     if type(kept) is str and (is_cut or len(kept) > LONGEST_QUERY):
-        holder[name] = kept[:LONGEST_QUERY]
-        holder["query_truncated"] = True
+        container[name] = kept[:LONGEST_QUERY]
+        container["query_truncated"] = True
         scope.declare(where + name, markers.QUERY_CUT)
 
 
-def written_query(scope: Scope, holder: Json, name: str, where: str) -> None:
+def written_query(scope: Scope, container: Json, name: str, where: str) -> None:
     """Handles a query that a person wrote. Its literals go if it names a covered column."""
-    query, decision = holder[name], scope.decision
+    query, decision = container[name], scope.decision
     if type(query) is not str or not scope.setup.send_source:
-        _mask(scope, holder, name, where)
+        _mask(scope, container, name, where)
         return
     # Literals go in place of a repeated value, which could also be the name of a column.
     is_repeating = scope.repeats and scope.repeats.replace(query, None, is_name=False)[1]
-    _mask(scope._replace(repeats=None), holder, name, where)
-    if is_repeating or decision.names_a_column(holder[name]):
+    _mask(scope._replace(repeats=None), container, name, where)
+    if is_repeating or decision.names_a_column(container[name]):
         from convalesce_rules.sql.literals import without_literals  # Few hosts ever need the lexer.
 
-        query = holder[name]
-        holder[name] = without_literals(query, lambda n: scope.table.knows_column(n, decision))
-        if holder[name] != query:
+        query = container[name]
+        container[name] = without_literals(query, lambda n: scope.table.knows_column(n, decision))
+        if container[name] != query:
             scope.declare(where + name, markers.COLUMN_VALUES)
 
 
@@ -77,7 +77,7 @@ def index_query(scope: Scope, result: Json, name: str, where: str) -> None:
         column.level
         or column.announced
         or column.name in hidden_in
-        or (column.ambiguous_name and any(map(column.holds_credential, words)))
+        or (column.ambiguous_name and any(map(column.is_credential_value, words)))
         for column in index
     ):
         scope.withhold(result, name, where, markers.SAMPLE)
@@ -89,7 +89,7 @@ def index_query(scope: Scope, result: Json, name: str, where: str) -> None:
 
 
 def reader_options(scope: Scope, spec: Json, name: str, where: str) -> None:
-    """Handles the arguments of a pandas or Spark reader, which may hold a query and parameters."""
+    """Handles the arguments of a pandas or Spark reader, which may have a query and parameters."""
     options, where = spec[name], f"{where}{name}."
     if is_marker(options):
         return
@@ -112,37 +112,37 @@ def reader_options(scope: Scope, spec: Json, name: str, where: str) -> None:
             trees.field(scope, options, option, where, ValueKind.OPTIONS)
 
 
-def row_filter(scope: Scope, holder: Json, name: str, where: str) -> None:
+def row_filter(scope: Scope, container: Json, name: str, where: str) -> None:
     """Handles a reader's or a sampler's choice of rows, which compares columns with values."""
-    text = str(holder[name])
-    if holder[name] and scope.decision.names_a_column(text):
-        scope.withhold(holder, name, where, markers.COLUMN_VALUES)
+    text = str(container[name])
+    if container[name] and scope.decision.names_a_column(text):
+        scope.withhold(container, name, where, markers.COLUMN_VALUES)
     elif any(scope.decision.column(n).level == SECRET for n in re.findall(r"'(\w+)'[,:}]", text)):
-        scope.withhold(holder, name, where, markers.SECRET)
+        scope.withhold(container, name, where, markers.SECRET)
     else:
-        trees.names(scope, holder, name, where)
+        trees.names(scope, container, name, where)
 
 
-def cut_and_mask(scope: Scope, holder: Json, name: str, where: str, syntax: Syntax) -> None:
-    """Masks text that holds a query. A huge one is cut first, since GX repeats it many times."""
-    if len(holder[name]) > LONGEST_TEXT:
-        _keep_start(scope, holder, name, where, syntax)
-        holder[name] += CUT_MARK
+def cut_and_mask(scope: Scope, container: Json, name: str, where: str, syntax: Syntax) -> None:
+    """Masks text that contains a query. A huge one is cut first, since GX repeats it many times."""
+    if len(container[name]) > LONGEST_TEXT:
+        _keep_start(scope, container, name, where, syntax)
+        container[name] += CUT_MARK
         scope.declare(where + name, markers.QUERY_CUT)
-    elif syntax is not Syntax.SQL or holder[name] in scope.suspects:
+    elif syntax is not Syntax.SQL or container[name] in scope.suspects:
         subject = scope.check.subject._replace(
             announced="", content_rules=scope.decision.unknown.content_rules
         )
-        holder[name] = scope.masked(holder[name], where + name, syntax, subject)
+        container[name] = scope.masked(container[name], where + name, syntax, subject)
 
 
 def may_quote_a_credential(scope: Scope, text: str) -> bool:
-    """Whether text about a column with an ambiguous name holds what may be one of its secrets."""
+    """Whether text about a column with an ambiguous name has what may be one of its secrets."""
     subject = scope.check.subject
     if not subject.ambiguous_name:
         return False
     words = re.findall(r"[\w+/=.-]{8,}", re.sub(_TEMPORARY_TABLE, "", text))
-    return any(map(subject.holds_credential, set(words)))
+    return any(map(subject.is_credential_value, set(words)))
 
 
 def announced_kinds(scope: Scope) -> Iterable[str]:
@@ -151,14 +151,14 @@ def announced_kinds(scope: Scope) -> Iterable[str]:
     return sorted((announced_kinds | scope.decision.announced_kinds) - {""})
 
 
-def mask_announced_numbers(scope: Scope, holder: Json, name: str, where: str) -> None:
+def mask_announced_numbers(scope: Scope, container: Json, name: str, where: str) -> None:
     """Treats each number in a text as a cell of a column such as `ssn`, which it may quote."""
-    for kind in announced_kinds(scope) if type(holder[name]) is str else ():
+    for kind in announced_kinds(scope) if type(container[name]) is str else ():
         column = scope.decision.unknown._replace(announced=kind)
-        holder[name] = re.sub(
+        container[name] = re.sub(
             _LONG_NUMBER,
             lambda number: scope.masked(number[0], where + name, Syntax.CELL, column),  # noqa: B023
-            holder[name],
+            container[name],
         )
 
 
@@ -173,16 +173,16 @@ def _index_names(result: Json) -> list[object]:
     return names
 
 
-def _mask(scope: Scope, holder: Json, name: str, where: str) -> None:
+def _mask(scope: Scope, container: Json, name: str, where: str) -> None:
     if not scope.setup.send_source:
-        scope.withhold(holder, name, where, markers.QUERY_NOT_SENT)
-    elif type(holder[name]) is not str:
-        trees.unclassified(scope, holder, name, where)
+        scope.withhold(container, name, where, markers.QUERY_NOT_SENT)
+    elif type(container[name]) is not str:
+        trees.unclassified(scope, container, name, where)
     else:
-        cut_and_mask(scope, holder, name, where, Syntax.SQL)
+        cut_and_mask(scope, container, name, where, Syntax.SQL)
 
 
-def _keep_start(scope: Scope, holder: Json, name: str, where: str, syntax: Syntax) -> None:
-    start, reasons = scope.setup.masker.start_of(holder[name], syntax, LONGEST_QUERY)
+def _keep_start(scope: Scope, container: Json, name: str, where: str, syntax: Syntax) -> None:
+    start, reasons = scope.setup.masker.start_of(container[name], syntax, LONGEST_QUERY)
     scope.declare(where + name, *reasons)
-    holder[name] = scope.masked(start, where + name, syntax)
+    container[name] = scope.masked(start, where + name, syntax)

@@ -50,15 +50,15 @@ MISMATCHED_POSITION = Layout(
 )
 
 
-def statistic(scope: Scope, holder: Json, name: str, where: str) -> None:
+def statistic(scope: Scope, container: Json, name: str, where: str) -> None:
     """Handles a count, a sum or a mean, or a bound on one. Digits alone never make it a card."""
     subject = scope.check.subject
     if scope.check.kind is not Observed.TOTAL:
         return
     if subject.level or subject.announced:
-        hide_guessable(scope, holder, name, where, subject)
+        hide_guessable(scope, container, name, where, subject)
     else:
-        scope.record(subject, SEND, holder[name])
+        scope.record(subject, SEND, container[name])
 
 
 def is_number(value: Any, *, as_text: bool = False) -> bool:
@@ -106,9 +106,9 @@ def _quantiles(scope: Scope, quantiles: Json, where: str) -> None:
         )
 
 
-def _distribution(scope: Scope, holder: Json, name: str, where: str) -> None:
+def _distribution(scope: Scope, container: Json, name: str, where: str) -> None:
     """Handles a histogram. Its weights stay, while its categories and edges count as values."""
-    partition, where = holder[name], f"{where}{name}."
+    partition, where = container[name], f"{where}{name}."
     DISTRIBUTION.walk(scope, partition, where)
     hide_guessable(scope, partition, "values", where, _with_min_level(scope))
     hide_guessable(
@@ -144,8 +144,8 @@ def _mismatched(scope: Scope, details: Json, name: str, where: str) -> None:
         trees.unclassified(scope, details, name, where)
 
 
-def _found_names(scope: Scope, holder: Json, name: str, where: str) -> None:
-    found = holder[name]
+def _found_names(scope: Scope, container: Json, name: str, where: str) -> None:
+    found = container[name]
     for index, item in enumerate(found) if type(found) is list else ():
         if _is_hidden_name(scope, item, index):
             found[index] = marker_for(True)
@@ -154,11 +154,11 @@ def _found_names(scope: Scope, holder: Json, name: str, where: str) -> None:
             scope.log.columns.append(item)
             scope.mask_name(found, index, where + name)
     if type(found) is not list or not all(type(n) in COLUMN_NAME or is_marker(n) for n in found):
-        trees.unclassified(scope, holder, name, where)
+        trees.unclassified(scope, container, name, where)
 
 
 def _is_hidden_name(scope: Scope, name: Any, position: Any) -> bool:
-    """Whether a column's name that GX found may hold a value that is withheld here."""
+    """Whether a column's name that GX found may contain a value that is withheld here."""
     if type(name) is list and not scope.hides_unknown:  # A pivot of several columns gives these.
         return any(_is_hidden_name(scope, part, None) for part in name if part != "")
     if type(name) not in (str, int) or name == position:
@@ -170,19 +170,19 @@ def _is_hidden_name(scope: Scope, name: Any, position: Any) -> bool:
     return bool(scope.strictest) and scope.table.may_be_a_value(name, scope.decision)
 
 
-def _custom(scope: Scope, holder: Json, name: str, where: str) -> None:
-    """Handles what a custom expectation returned, which may hold cells of the checked column."""
+def _custom(scope: Scope, container: Json, name: str, where: str) -> None:
+    """Handles what a custom expectation returned, which may contain cells of the checked column."""
     subject = scope.check.observed
     if scope.hides_unknown:
-        scope.record(subject, COUNT, holder[name])
-        trees.unclassified(scope, holder, name, where)
-    elif not is_marker(holder[name]):
-        scope.record(subject, SEND, holder[name])
+        scope.record(subject, COUNT, container[name])
+        trees.unclassified(scope, container, name, where)
+    elif not is_marker(container[name]):
+        scope.record(subject, SEND, container[name])
         column = max(subject, scope.decision.column_beside(name, subject), key=strictness)
         cells = Cells(scope, where + name, markers.UNCLASSIFIED)
-        holder[name] = cells.cell(holder[name], column, is_counted=False)
+        container[name] = cells.cell(container[name], column, is_counted=False)
         cells.declare()
-        trees.without_queries(scope, holder, name, where)
+        trees.without_queries(scope, container, name, where)
 
 
 DETAILS = Layout(

@@ -22,32 +22,32 @@ _VALUES_BESIDE = {
 }
 
 
-def values(scope: Scope, holder: Json, name: str, where: str) -> None:
+def values(scope: Scope, container: Json, name: str, where: str) -> None:
     """Handles the failing values of the checked columns."""
     if scope.min_level:
-        hide(scope, holder, name, where, scope.check.subject.at(COUNT), markers.SAMPLE)
-    elif holder[name] != [] or scope.check.subject.level >= COUNT:
-        records(scope, holder, name, where, markers.SAMPLE)
+        hide(scope, container, name, where, scope.check.subject.at(COUNT), markers.SAMPLE)
+    elif container[name] != [] or scope.check.subject.level >= COUNT:
+        records(scope, container, name, where, markers.SAMPLE)
 
 
-def records(scope: Scope, holder: Json, name: str, where: str, reason: str) -> None:
+def records(scope: Scope, container: Json, name: str, where: str, reason: str) -> None:
     """Handles a list of the checked column's values, or of records of the checked columns."""
     check = scope.check
-    if len(check.columns) <= 1 or type(holder[name]) is not list:
-        hide(scope, holder, name, where, check.subject, reason)
+    if len(check.columns) <= 1 or type(container[name]) is not list:
+        hide(scope, container, name, where, check.subject, reason)
     elif all(column.level >= COUNT for column in check.columns):
         for column in check.columns:
             if column is not check.subject:
-                scope.record(column, COUNT, holder[name])
-        hide(scope, holder, name, where, check.subject, reason)
-    elif check.subject.level or may_change(scope, holder[name], check.subject):
+                scope.record(column, COUNT, container[name])
+        hide(scope, container, name, where, check.subject, reason)
+    elif check.subject.level or may_change(scope, container[name], check.subject):
         cells = Cells(scope, where + name, reason)
-        cells.rewrite(holder, name, lambda record: _record(scope, cells, record))
+        cells.rewrite(container, name, lambda record: _record(scope, cells, record))
 
 
-def counted_values(scope: Scope, holder: Json, name: str, where: str) -> None:
+def counted_values(scope: Scope, container: Json, name: str, where: str) -> None:
     """Handles a list of `{"value": ..., "count": ...}`."""
-    items, subject = holder[name], scope.check.subject
+    items, subject = container[name], scope.check.subject
     if items == [] and not scope.min_level and subject.level < COUNT:
         return
     is_list = type(items) is list
@@ -55,9 +55,9 @@ def counted_values(scope: Scope, holder: Json, name: str, where: str) -> None:
         is_whole_column = scope.min_level and name == "value_counts"
         reason = markers.COLUMN_VALUES if is_whole_column else markers.SAMPLE
         if is_list:  # Only the values are remembered as hidden, and not their counts.
-            holder[name] = [item["value"] if _is_counted(item) else item for item in items]
-        hide(scope, holder, name, where, subject.at(max(COUNT, subject.level)), reason)
-        holder[name] = items if type(holder[name]) is list else holder[name]
+            container[name] = [item["value"] if _is_counted(item) else item for item in items]
+        hide(scope, container, name, where, subject.at(max(COUNT, subject.level)), reason)
+        container[name] = items if type(container[name]) is list else container[name]
         return
     if is_list and len(scope.check.columns) <= 1 and all(map(_is_counted, items)):
         listed = {name: (before := [item["value"] for item in items])}
@@ -65,16 +65,18 @@ def counted_values(scope: Scope, holder: Json, name: str, where: str) -> None:
         for item, value in zip(items, listed[name]) if listed[name] != before else ():
             item["value"] = value
     else:
-        _counted_records(scope, holder, name, where)
+        _counted_records(scope, container, name, where)
     # GX puts equal counts in the order of their values.
-    if subject.level == FINGERPRINT and len(holder[name]) > 1:
-        holder[name].sort(key=lambda item: (-item["count"] if _is_counted(item) else 0, str(item)))
+    if subject.level == FINGERPRINT and len(container[name]) > 1:
+        container[name].sort(
+            key=lambda item: (-item["count"] if _is_counted(item) else 0, str(item))
+        )
 
 
-def _counted_records(scope: Scope, holder: Json, name: str, where: str) -> None:
+def _counted_records(scope: Scope, container: Json, name: str, where: str) -> None:
     subject, cells = scope.check.subject, Cells(scope, where + name, markers.SAMPLE)
-    if is_marker(holder[name]):
-        scope.record(subject, COUNT, holder[name])
+    if is_marker(container[name]):
+        scope.record(subject, COUNT, container[name])
 
     def counted(item: Any) -> Any:
         if not _is_counted(item):
@@ -82,23 +84,23 @@ def _counted_records(scope: Scope, holder: Json, name: str, where: str) -> None:
         item["value"] = _record(scope, cells, item["value"])
         return item
 
-    cells.rewrite(holder, name, counted)
+    cells.rewrite(container, name, counted)
 
 
-def rows(scope: Scope, holder: Json, name: str, where: str) -> None:
+def rows(scope: Scope, container: Json, name: str, where: str) -> None:
     """Handles failing rows or their index. Only a row keyed by column can keep any cells."""
-    listed, unnamed, subject = holder[name], scope.decision.unknown, scope.check.subject
+    listed, unnamed, subject = container[name], scope.decision.unknown, scope.check.subject
     if scope.check.is_named_by_rows and type(listed) is list and not subject.level:
-        _remember_named_values(scope, holder, name)
+        _remember_named_values(scope, container, name)
     if scope.min_level or (scope.strictest and _keeps_no_cell(scope, listed)):
-        _withhold_rows(scope, holder, name, where)
+        _withhold_rows(scope, container, name, where)
     elif is_marker(listed) or not (unnamed.level or may_change(scope, listed, unnamed)):
         scope.record(unnamed, SEND, listed)
     else:
         is_hashing = scope.strictest >= FINGERPRINT
         row_numbers = _counting_columns(listed) - {subject.name} if is_hashing else set()
         cells = Cells(scope, where + name, markers.SAMPLE, row_numbers)
-        # A row without names holds the checked column among the rest. A bare index value does not.
+        # A row without names has the checked column among the rest. A bare index value does not.
         whole = subject if subject.level == SECRET or not unnamed.level else unnamed
         if not (scope.repeats and subject.name in scope.repeats.columns):
             whole = whole._replace(name=None)  # Its name is needed only to find short repeats.
@@ -108,15 +110,15 @@ def rows(scope: Scope, holder: Json, name: str, where: str) -> None:
                 return cells.row(item)
             return cells.cell(item, whole if type(item) is list else unnamed)
 
-        cells.rewrite(holder, name, row)
+        cells.rewrite(container, name, row)
 
 
-def query_rows(scope: Scope, holder: Json, name: str, where: str) -> None:
+def query_rows(scope: Scope, container: Json, name: str, where: str) -> None:
     """Handles rows that a query gave. Without that query, their columns' names prove nothing."""
     if scope.strictest and not scope.check.has_query:
-        _withhold_rows(scope, holder, name, where)
+        _withhold_rows(scope, container, name, where)
     else:
-        rows(scope, holder, name, where)
+        rows(scope, container, name, where)
 
 
 def _remember_named_values(scope: Scope, result: Json, name: str) -> None:
@@ -161,8 +163,8 @@ def _keeps_no_cell(scope: Scope, listed: Any) -> bool:
     return all(scope.column(name).level >= COUNT for name in names)
 
 
-def _withhold_rows(scope: Scope, holder: Json, name: str, where: str) -> None:
-    listed = holder[name]
+def _withhold_rows(scope: Scope, container: Json, name: str, where: str) -> None:
+    listed = container[name]
     if scope.is_counting:
         named = [row for row in listed if type(row) is dict] if type(listed) is list else []
         scope.record(scope.decision.unknown, COUNT, listed[len(named) :] if named else listed)
@@ -174,7 +176,7 @@ def _withhold_rows(scope: Scope, holder: Json, name: str, where: str) -> None:
         for row in listed:
             if type(row) is dict and not scope.suspects.isdisjoint(scalars_in(row)):
                 unsent.row(row)
-    scope.withhold(holder, name, where, markers.SAMPLE)
+    scope.withhold(container, name, where, markers.SAMPLE)
 
 
 def _record(scope: Scope, cells: Cells, record: Any) -> Any:

@@ -27,53 +27,53 @@ _SYNTAXES = {
 }
 
 
-def written(scope: Scope, holder: Json, name: str, where: str) -> None:
+def written(scope: Scope, container: Json, name: str, where: str) -> None:
     """Handles what a person wrote, in which a key names its value."""
-    field(scope, holder, name, where, ValueKind.WRITTEN)
+    field(scope, container, name, where, ValueKind.WRITTEN)
 
 
-def names(scope: Scope, holder: Json, name: str, where: str) -> None:
+def names(scope: Scope, container: Json, name: str, where: str) -> None:
     """Handles names, or what a person keyed by column. Its keys never announce a credential."""
-    holder[name] = tree(scope, holder[name], ValueKind.NAMES, where + name)
+    container[name] = tree(scope, container[name], ValueKind.NAMES, where + name)
 
 
-def without_queries(scope: Scope, holder: Json, name: str, where: str) -> None:
+def without_queries(scope: Scope, container: Json, name: str, where: str) -> None:
     """With source off, withholds any query in a field that has been masked already."""
     if not scope.setup.send_source:
-        names(scope._replace(suspects=set()), holder, name, where)
+        names(scope._replace(suspects=set()), container, name, where)
 
 
-def location(scope: Scope, holder: Json, name: str, where: str) -> None:
-    holder[name] = tree(scope, holder[name], ValueKind.OPTIONS, where + name)
+def location(scope: Scope, container: Json, name: str, where: str) -> None:
+    container[name] = tree(scope, container[name], ValueKind.OPTIONS, where + name)
 
 
-def actions(scope: Scope, holder: Json, name: str, where: str) -> None:
+def actions(scope: Scope, container: Json, name: str, where: str) -> None:
     is_strict = scope.suspects or not scope.setup.send_source
-    if is_strict or needs_judging(holder[name], ValueKind.ACTION):
-        holder[name] = tree(scope, holder[name], ValueKind.ACTION, where + name)
+    if is_strict or needs_judging(container[name], ValueKind.ACTION):
+        container[name] = tree(scope, container[name], ValueKind.ACTION, where + name)
 
 
 def unclassified(
-    scope: Scope, holder: Json, name: str, where: str, kind: ValueKind = ValueKind.WRITTEN
+    scope: Scope, container: Json, name: str, where: str, kind: ValueKind = ValueKind.WRITTEN
 ) -> None:
-    """Handles a field that no layout lists, or that has the wrong type. It may hold row values."""
+    """Handles a field that no layout lists, or that has the wrong type. It may have row values."""
     if not scope.hides_unknown:
         if kind is ValueKind.WRITTEN and scope.check.subject.ambiguous_name:
             kind = ValueKind.AMBIGUOUS
-        field(scope, holder, name, where, kind)
-    elif holder[name] not in ([], {}):
-        scope.withhold(holder, name, where, markers.UNCLASSIFIED)
+        field(scope, container, name, where, kind)
+    elif container[name] not in ([], {}):
+        scope.withhold(container, name, where, markers.UNCLASSIFIED)
 
 
-def configuration(scope: Scope, holder: Json, name: str, where: str) -> None:
+def configuration(scope: Scope, container: Json, name: str, where: str) -> None:
     """Handles an unclassified field outside the results, whose keys are a library's."""
-    unclassified(scope, holder, name, where, ValueKind.OPTIONS)
+    unclassified(scope, container, name, where, ValueKind.OPTIONS)
 
 
-def field(scope: Scope, holder: Json, name: str, where: str, parent: ValueKind) -> None:
+def field(scope: Scope, container: Json, name: str, where: str, parent: ValueKind) -> None:
     """Handles one field of an object of the `parent` kind, by its name as well as its content."""
-    if holder[name]:
-        holder[name] = tree(scope, holder[name], kind_under(parent, name), where + name)
+    if container[name]:
+        container[name] = tree(scope, container[name], kind_under(parent, name), where + name)
 
 
 def tree(scope: Scope, value: Any, kind: ValueKind, path: str) -> Any:
@@ -100,10 +100,10 @@ def tree(scope: Scope, value: Any, kind: ValueKind, path: str) -> Any:
 
 
 def _branches(scope: Scope, node: Any, kind: ValueKind, path: str) -> Any:
-    for name, holder, slot in neighbours(node) if scope.suspects and kind else ():
+    for name, container, slot in neighbours(node) if scope.suspects and kind else ():
         if (named := kind_under(ValueKind.WRITTEN, name)) > ValueKind.WRITTEN:
-            step = f"[{slot}]" if type(holder) is list else f".{slot}"
-            holder[slot] = tree(scope, holder[slot], named, path + step * (holder is node))
+            step = f"[{slot}]" if type(container) is list else f".{slot}"
+            container[slot] = tree(scope, container[slot], named, path + step * (container is node))
     if type(node) is list:
         node[:] = [tree(scope, item, kind, f"{path}[{index}]") for index, item in enumerate(node)]
         return node

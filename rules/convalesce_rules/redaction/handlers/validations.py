@@ -44,7 +44,7 @@ from convalesce_rules.redaction.handlers.layouts import (
 )
 from convalesce_rules.redaction.handlers.results import RESULT
 from convalesce_rules.redaction.options import ValueKind
-from convalesce_rules.redaction.repeats import Repeats, places_holding
+from convalesce_rules.redaction.repeats import Repeats, places_containing
 from convalesce_rules.redaction.routes import places_to_walk, suite_needs_walk
 from convalesce_rules.redaction.scope import CachedConfiguration, Log, Scope
 from convalesce_rules.text.names import Context, is_credential
@@ -74,7 +74,7 @@ def walk_validation(scope: Scope, cues: list[bytes] | None, *, is_whole: bool) -
     has_notes, first, declared = "expectations" in context, validation.first, scope.log.declared
     places: Iterable[int] = range(len(results))
     if not (is_whole or has_notes or cues is None):
-        places = sorted({*places_to_walk(results), *places_holding(results, cues or [])})
+        places = sorted({*places_to_walk(results), *places_containing(results, cues or [])})
     can_remember = not (cues is None or parameters or context or scope.table.is_partial)
     for place in places:
         result, index = results[place], first + place
@@ -178,9 +178,9 @@ def _outcome(scope: Scope, expectation_result: Json, declared_before: int, where
     if "rendered_content" in expectation_result or "rendered_content" in config:
         declared = scope.log.declared
         reason = declared[-1]["reason"] if len(declared) > declared_before else None
-        for holder, holder_where in ((config, where + _CONFIG), (expectation_result, where)):
-            if holder.get("rendered_content"):
-                _rendered(scope, holder, holder_where, reason)
+        for container, container_where in ((config, where + _CONFIG), (expectation_result, where)):
+            if container.get("rendered_content"):
+                _rendered(scope, container, container_where, reason)
 
 
 def _decide_for_queries(scope: Scope, arguments: Json) -> Decision:
@@ -195,17 +195,17 @@ def _decide_for_queries(scope: Scope, arguments: Json) -> Decision:
     return scope.setup.decide(names, origin, tuple(map(readable, given)))
 
 
-def _parameters(scope: Scope, holder: Json, name: str, where: str) -> None:
+def _parameters(scope: Scope, container: Json, name: str, where: str) -> None:
     """Handles run-time parameters. Their names stay, and their values take the strictest rule."""
-    given = holder[name]
+    given = container[name]
     if not given:
         return
     for value in given.values() if type(given) is dict and not is_marker(given) else ():
         scope.record(scope.decision.unknown, COUNT if scope.hides_unknown else SEND, value)
     if not scope.hides_unknown:
-        trees.written(scope, holder, name, where)
+        trees.written(scope, container, name, where)
     elif type(given) is not dict:
-        scope.withhold(holder, name, where, markers.PARAMETER)
+        scope.withhold(container, name, where, markers.PARAMETER)
     elif not is_marker(given):
         scope.mask_keys(given, f"{where}{name}.")
         for key in given:
@@ -221,7 +221,7 @@ def _remember_credential(scope: Scope, name: str, value: Any) -> None:
 
 def _metas(scope: Scope, expectation_result: Json, config: Json, where: str) -> None:
     """Handles `meta`. A person wrote the configuration's, and the result's only if it is a copy."""
-    written, returned = (unmarked(holder, "meta") for holder in (config, expectation_result))
+    written, returned = (unmarked(container, "meta") for container in (config, expectation_result))
     places = ((written, f"{where}{_CONFIG}meta."), (returned, f"{where}meta."))
     if scope.hides_unknown:
         added_by_gx = ("substituted_parameters", *PROFILER_META)
@@ -241,16 +241,16 @@ def _metas(scope: Scope, expectation_result: Json, config: Json, where: str) -> 
         trees.tree(scope, meta, ValueKind.WRITTEN, meta_where[:-1])
 
 
-def _rendered(scope: Scope, holder: Json, where: str, reason: str | None) -> None:
+def _rendered(scope: Scope, container: Json, where: str, reason: str | None) -> None:
     """Withholds GX's rendering if anything else was hidden, since rendering splits values up."""
     if scope.hides_unknown:
         reason = markers.COLUMN_VALUES
     elif not scope.setup.send_source and scope.check.has_query:
         reason = markers.QUERY_NOT_SENT
     if reason:
-        scope.withhold(holder, "rendered_content", where, reason)
+        scope.withhold(container, "rendered_content", where, reason)
     else:
-        trees.written(scope, holder, "rendered_content", where)
+        trees.written(scope, container, "rendered_content", where)
 
 
 EXPECTATION_CONFIG = Layout(
