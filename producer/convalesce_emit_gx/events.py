@@ -245,11 +245,12 @@ class DraftBuilder:
             return MASK_ALL
 
 
-class Packer(NamedTuple):
+class Packer:
     """Packs a draft into one record if that fits Convalesce and the topic, else into chunks."""
 
-    max_body_bytes: int
-    sealer: Optional[Sealer]
+    def __init__(self, max_body_bytes: int, sealer: Optional[Sealer]) -> None:
+        self.max_body_bytes = max_body_bytes
+        self.sealer = sealer
 
     def pack(self, draft: Draft, topic_takes: Callable[[int], bool]) -> list[Record]:
         """Gives a draft's records, and may cut its document. Raises `CannotFit`."""

@@ -142,7 +142,7 @@ def is_percent_encoded(text: str) -> bool:
     """Tells whether a text has `%20` and the like, or `+` where a form would write a space."""
     if "%" in text and _PERCENT_ESCAPE().search(text):
         return True
-    if "+" not in text:
+    if "+" not in text.removesuffix("+00:00"):  # Every result has times in UTC.
         return False
     return bool(_PLUS_AS_SPACE().search(text)) and not _is_one_blob(text)
 

@@ -12,7 +12,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from json.encoder import encode_basestring
-from typing import Any, NamedTuple
+from typing import Any
 
 from convalesce_rules.detectors.escapes import MOST_LAYERS, blobs, escaping_of, unescaped
 from convalesce_rules.detectors.harmless import without_masks
@@ -47,13 +47,6 @@ ESCAPED = Cue("")
 """Stands for any cue that shows once a text's escapes are undone."""
 
 
-class Candidates(NamedTuple):
-    """The values of a document that show a cue."""
-
-    strings: dict[str, Cues]
-    numbers: list[float]
-
-
 class Prefilter:
     """Scans for a set of cues, and changes to the quicker scanner once that pays."""
 
@@ -74,8 +67,11 @@ class Prefilter:
                 break
         return found | {ESCAPED}
 
-    def candidates(self, document: bytes, layer: int = 0) -> Candidates:
-        """Picks out the values of a JSON document. `layer` counts the escapes undone so far."""
+    def candidates(self, document: bytes, layer: int = 0) -> tuple[dict[str, Cues], list[float]]:
+        """Gives the strings of a JSON document that show cues, and the numbers that do.
+
+        `layer` counts the escapes undone so far.
+        """
         flat = _flatten(document)
         values, escapes = self._scanner(flat).scan(flat)
         found: dict[bytes, Cues] = {}
@@ -96,10 +92,11 @@ class Prefilter:
         if unread := escaped.difference(found):
             showing = self._showing_unescaped(_parsed(unread), layer)
             strings.update(dict.fromkeys(showing, frozenset([ESCAPED])))
-        return Candidates(strings, numbers)
+        return strings, numbers
 
     def strings_with_cues(self, texts: Iterable[str]) -> Collection[str]:
-        return self.candidates(_as_list(texts)).strings
+        strings, _ = self.candidates(_as_list(texts))
+        return strings
 
     def cue_lengths(self, text: str) -> Iterator[int]:
         """Yields the length of each match of a cue, roughly: it searches piece by piece."""
@@ -117,7 +114,7 @@ class Prefilter:
         plain = {text: decoded for text in texts if (decoded := unescaped(text)) != text}
         if not plain or layer >= MOST_LAYERS:
             return plain
-        showing = self.candidates(_as_list(plain.values()), layer + 1).strings
+        showing, _ = self.candidates(_as_list(plain.values()), layer + 1)
         return [text for text, decoded in plain.items() if decoded in showing] if showing else ()
 
     def _scanner(self, data: bytes) -> Scanner:

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple, Protocol, Union
+from typing import Any, Protocol, Union
 
 import re2
 
@@ -20,6 +20,8 @@ from convalesce_rules.text.spans import Range
 # An RE2 pattern, or a function that writes it once it is needed.
 Source = Union[str, Callable[[], str]]
 Cues = frozenset["Cue"]
+# The place of a value that shows cues, and those cues.
+Hit = tuple[Range, Cues]
 # Lists the indexes of the patterns that match in a text.
 _Matcher = Callable[[bytes], Union[list[int], None]]
 
@@ -75,7 +77,7 @@ class Gate:
             matched = self._match_cues(rewritten)
         return frozenset([self.cues[index] for index in matched]) if matched else NO_CUES
 
-    def values(self, flat: bytes, start: int, end: int) -> Iterator[tuple[Range, Cues]]:
+    def values(self, flat: bytes, start: int, end: int) -> Iterator[Hit]:
         """Yields the place and the cues of each value in a part that starts outside any string."""
         known: dict[bytes, Cues] = {}  # A result repeats each failing value.
 
@@ -146,23 +148,17 @@ class Cue:
         self.gate.cues.append(self)
 
 
-class Findings(NamedTuple):
-    """What a scan of a document found."""
-
-    values: list[tuple[Range, Cues]]
-    """The place of each value that shows cues. It may be listed once for each gate."""
-    escapes: list[Range]
-    """The parts in which a string may have an escape."""
-
-
 class Scanner(Protocol):
     """Searches flat JSON for a fixed set of cues."""
 
     def cues_in(self, flat: bytes) -> Cues:
         """Gives the cues that one string shows."""
 
-    def scan(self, flat: bytes) -> Findings:
-        """Reads a whole document."""
+    def scan(self, flat: bytes) -> tuple[list[Hit], list[Range]]:
+        """Gives a document's hits, and the parts in which a string may have an escape.
+
+        A value may be a hit once for each gate.
+        """
 
 
 class WordScanner:
@@ -179,7 +175,7 @@ class WordScanner:
     def cues_in(self, flat: bytes) -> Cues:
         return NO_CUES.union(*(gate.cues_in(flat) for gate in self._open_gates(flat)))
 
-    def scan(self, flat: bytes) -> Findings:
+    def scan(self, flat: bytes) -> tuple[list[Hit], list[Range]]:
         """Reads each value once: results repeat their own, and each other's."""
         self.bytes_scanned += len(flat) // _SPLITTING_SPEEDUP
         unseen = set(flat.split(b'"')) - self._cleared
@@ -188,7 +184,7 @@ class WordScanner:
         showing = [flat[start:end] for (start, end), _ in values]
         if all(value.startswith(b'"') for value in showing):
             self._cleared |= unseen.difference(value[1:-1] for value in showing)
-        return Findings(values, [(0, len(flat))])
+        return values, [(0, len(flat))]
 
     def _open_gates(self, flat: bytes) -> list[Gate]:
         self.bytes_scanned += len(flat) + _BYTES_FOR_A_CALL
@@ -213,19 +209,20 @@ class SetScanner:
                 cues |= gate.cues_in(flat)
         return cues
 
-    def scan(self, flat: bytes) -> Findings:
-        found = Findings([], [])
+    def scan(self, flat: bytes) -> tuple[list[Hit], list[Range]]:
+        values: list[Hit] = []
+        escapes: list[Range] = []
         start = quotes = counted = 0
         while True:
             end = _end_of_piece(flat, start)
             if matched := self._match(flat[start:end]):
                 if 0 in matched:
-                    found.escapes.append((start, end))
+                    escapes.append((start, end))
                 for gate in self._open_gates(*matched):
                     quotes, counted = quotes + flat.count(b'"', counted, start), start
-                    found.values.extend(gate.values(flat, start + quotes % 2, end))
+                    values.extend(gate.values(flat, start + quotes % 2, end))
             if end == len(flat):
-                return found
+                return values, escapes
             start = end - 1
 
     def _gates_of(self, *indexes: int) -> list[Gate]:

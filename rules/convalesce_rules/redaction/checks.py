@@ -12,15 +12,14 @@ from typing import Any, NamedTuple
 from convalesce_rules.detectors import ids_among
 from convalesce_rules.document.expectations import (
     COLUMN_ARGUMENTS,
-    OBSERVED,
     QUERY_ARGUMENTS,
-    Observed,
     arguments_of,
     columns_named,
     type_of,
 )
 from convalesce_rules.document.levels import SECRET
 from convalesce_rules.document.markers import Json, child
+from convalesce_rules.document.observed import OBSERVED, Observed
 from convalesce_rules.document.origins import Origin
 from convalesce_rules.document.validations import Validation
 from convalesce_rules.redaction.decision import Column, Decision, SelectorNames, strictness

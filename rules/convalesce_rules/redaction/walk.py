@@ -11,9 +11,9 @@ import orjson
 from convalesce_rules.detectors import Suspects
 from convalesce_rules.document import markers
 from convalesce_rules.document.declarations import narrowed
-from convalesce_rules.document.expectations import Observed
 from convalesce_rules.document.levels import COUNT, LEVEL_NAMES, SEND
 from convalesce_rules.document.markers import Json, child, is_declaration
+from convalesce_rules.document.observed import Observed
 from convalesce_rules.document.origins import NO_ORIGIN, origin_of
 from convalesce_rules.document.validations import (
     RUN_RESULTS,

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import NamedTuple, Optional
+from typing import Optional
 
 from convalesce_events.config.environment import (
     FILE_BACKED,
@@ -77,12 +77,13 @@ _SIMILARITY = 0.8
 _PARTS = r"\s*(?:c[ou]+st[a-z]{1,4}r[_.-]*)?([a-z]{8,12}?)(?:(?<=convalesce)|[_.-])[_.-]*(.+)"
 
 
-class UnknownName(NamedTuple):
+class UnknownName:
     """A variable that we do not read, though its name starts like ours."""
 
-    variable: str
-    # Without the prefix, and in lower case. None if it is not a near miss.
-    resembles: Optional[str]
+    def __init__(self, variable: str, resembles: Optional[str]) -> None:
+        self.variable = variable
+        # Without the prefix, and in lower case. None if it is not a near miss.
+        self.resembles = resembles
 
     def stands_for(self, variables: Variables) -> Optional[str]:
         """Names the setting that a host must count as unreadable because of this one."""

@@ -10,11 +10,11 @@ from convalesce_rules.document.expectations import (
     PATTERN_ARGUMENTS,
     PROFILER_META,
     QUERY_ARGUMENTS,
-    Observed,
     arguments_of,
 )
 from convalesce_rules.document.levels import COUNT, FINGERPRINT, SECRET
 from convalesce_rules.document.markers import Json, child
+from convalesce_rules.document.observed import Observed
 from convalesce_rules.redaction.handlers import batches, queries, results, samples, trees
 from convalesce_rules.redaction.handlers.cells import hide, hide_guessable
 from convalesce_rules.redaction.handlers.layouts import (

@@ -6,9 +6,9 @@ import re
 from typing import Any
 
 from convalesce_rules.document import markers
-from convalesce_rules.document.expectations import Observed
 from convalesce_rules.document.levels import COUNT, SEND
 from convalesce_rules.document.markers import Json, is_marker, marker_for
+from convalesce_rules.document.observed import Observed
 from convalesce_rules.redaction.decision import Column, strictness
 from convalesce_rules.redaction.handlers import queries, samples, trees
 from convalesce_rules.redaction.handlers.cells import Cells, hide, hide_guessable, hide_set
