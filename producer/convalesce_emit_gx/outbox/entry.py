@@ -32,7 +32,7 @@ _HEADS = {_MAGIC_V1: struct.Struct(">8sHII"), _MAGIC_V2: struct.Struct(">8sHIII"
 _CHECKSUM_BYTES = 4
 
 
-class Destination(NamedTuple):
+class Target(NamedTuple):
     """Where an entry is meant to go, as far as settings can tell without asking Kafka."""
 
     # Empty for a gateway, or when CONVALESCE_TOPIC was not valid. The drainer's is then used.
@@ -56,7 +56,7 @@ class CorruptEntry(Exception):
 class OutboxEntry(NamedTuple):
     """The content of one outbox file."""
 
-    destination: Destination
+    target: Target
     key: bytes
     value: bytes
 
@@ -67,9 +67,9 @@ class OutboxEntry(NamedTuple):
 
 def write_entry(entry: OutboxEntry) -> bytes:
     """Gives the bytes of an entry's file, in the newest version."""
-    destination, key, value = entry
-    cluster = "\n".join(destination.cluster).encode(errors="replace")
-    parts = (destination.topic.encode(), key, value, cluster)
+    target, key, value = entry
+    cluster = "\n".join(target.cluster).encode(errors="replace")
+    parts = (target.topic.encode(), key, value, cluster)
     body = b"".join((_HEADS[_MAGIC_V2].pack(_MAGIC_V2, *map(len, parts)), *parts))
     return body + _checksum(body)
 
@@ -85,18 +85,18 @@ def read_entry(content: bytes) -> OutboxEntry:
         raise CorruptEntry
     topic, key, value, *cluster = (body[start:end] for start, end in zip(ends, ends[1:]))
     names = b"".join(cluster).decode().splitlines()
-    return OutboxEntry(Destination(topic.decode(), tuple(names)), key, value)
+    return OutboxEntry(Target(topic.decode(), tuple(names)), key, value)
 
 
 def _checksum(body: bytes) -> bytes:
     return zlib.crc32(body).to_bytes(_CHECKSUM_BYTES, "big")
 
 
-def destination_for(topic: str, variables: Variables) -> Destination:
+def target_for(topic: str, variables: Variables) -> Target:
     """Names the place to which a host with these settings publishes."""
     if uses_gateway(variables):
-        return Destination("", _gateway(variables))
-    return Destination(topic, _brokers(variables) or _file(variables))
+        return Target("", _gateway(variables))
+    return Target(topic, _brokers(variables) or _file(variables))
 
 
 def names_of_cluster(variables: Variables) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from convalesce_emit_gx.host import open_publisher, persistent_folder, temporary
 from convalesce_emit_gx.outbox.entry import (
     ADOPT_ADVICE,
     CorruptEntry,
-    Destination,
+    Target,
     names_of_cluster,
     read_entry,
 )
@@ -174,7 +174,7 @@ class _Flush:
         queues = [self.outbox.aside] + [
             queue
             for queue in self.outbox.queues()
-            if adopt or self.outbox.destination_of(queue).is_on(self._cluster)
+            if adopt or self.outbox.target_of(queue).is_on(self._cluster)
         ]
         if not self.outbox.count(queues, at_most=1):
             return None
@@ -194,10 +194,10 @@ class _Flush:
             publisher.close(wait=1)
         return None
 
-    def count_for_others(self) -> "Counter[Destination]":
-        others: Counter[Destination] = Counter()
+    def count_for_others(self) -> "Counter[Target]":
+        others: Counter[Target] = Counter()
         for queue in self.outbox.queues():
-            meant = self.outbox.destination_of(queue)
+            meant = self.outbox.target_of(queue)
             if meant.topic not in ("", self._settings.topic) or not meant.is_on(self._cluster):
                 others[meant] += self.outbox.count([queue])
         return others
@@ -220,7 +220,7 @@ class _Flush:
         self.outbox.correct_usage()
 
 
-def _about_others(others: "Counter[Destination]") -> Optional[str]:
+def _about_others(others: "Counter[Target]") -> Optional[str]:
     counts = ", ".join(f"{count:,} for {meant}" for meant, count in others.items())
     return f"written for another cluster or topic: {counts}. {ADOPT_ADVICE}" if others else None
 

@@ -20,9 +20,9 @@ from convalesce_emit_gx.outbox.entry import (
     ADOPT_ADVICE,
     CorruptEntry,
     OutboxEntry,
-    destination_for,
     names_of_cluster,
     read_entry,
+    target_for,
 )
 from convalesce_emit_gx.outbox.store import Outbox, OutboxFull
 from convalesce_emit_gx.publisher import Delivery, Publisher, Record, Status
@@ -99,7 +99,7 @@ class OutboxSender:
             except CorruptEntry:
                 self._set_aside(path, "it is damaged, or from a later release")
                 continue
-            if self._adopt or entry.destination.is_on(self._cluster):
+            if self._adopt or entry.target.is_on(self._cluster):
                 batch[path] = entry
                 size += entry.record.size
             if len(batch) >= entries or size >= _BATCH_BYTES:
@@ -112,7 +112,7 @@ class OutboxSender:
         """Starts to publish a batch, which `settle` then waits for."""
         by_topic: dict[str, list[Path]] = {}
         for path, entry in batch.items():
-            by_topic.setdefault("" if self._adopt else entry.destination.topic, []).append(path)
+            by_topic.setdefault("" if self._adopt else entry.target.topic, []).append(path)
         self._in_flight = {}
         for topic, paths in by_topic.items():
             deliveries = self._publisher.send([batch[path].record for path in paths], topic)
@@ -140,7 +140,7 @@ class OutboxSender:
     def _due_at(self, queue: Path) -> float:
         due = self._due.get(queue)
         if due is None:
-            meant = self._outbox.destination_of(queue)
+            meant = self._outbox.target_of(queue)
             due = self._due[queue] = 0.0 if meant.is_on(self._cluster) else math.inf
             if due:
                 logger.warning(
@@ -194,7 +194,7 @@ class Spool:
         self, outbox: Outbox, topic: str, variables: Variables, publisher: Optional[Publisher]
     ) -> None:
         self.outbox = outbox
-        self._destination = destination_for(topic, variables)
+        self._target = target_for(topic, variables)
         self._publisher = publisher
         self._sender = publisher and OutboxSender(outbox, publisher, names_of_cluster(variables))
         self._pid = os.getpid()
@@ -209,7 +209,7 @@ class Spool:
         """Stores one result durably, or raises `Lost`. `cause` says why it was not published."""
         folder = self.outbox.folder
         try:
-            self.outbox.add(self._destination, records)
+            self.outbox.add(self._target, records)
         except OutboxFull:
             raise Lost(
                 f"the outbox {folder} is full: run `convalesce-relay flush`, or raise "

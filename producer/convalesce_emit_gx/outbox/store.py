@@ -1,4 +1,4 @@
-"""Stores events that wait for Kafka: one file each, in a folder for each destination.
+"""Stores events that wait for Kafka: one file each, in a folder for each target.
 
 A file is written in `incoming`, synced, and then renamed, so a waiting file is always whole.
 `usage` keeps a running total of bytes, so that no event pays for counting the others.
@@ -18,8 +18,8 @@ from typing import Optional
 
 from convalesce_emit_gx.outbox.entry import (
     CorruptEntry,
-    Destination,
     OutboxEntry,
+    Target,
     read_entry,
     write_entry,
 )
@@ -64,7 +64,7 @@ class OutboxFull(Exception):
 class Outbox:
     """The outbox's folder, which any number of one user's processes may share.
 
-    A *queue* is the folder of one destination's waiting entries.
+    A *queue* is the folder of one target's waiting entries.
     """
 
     def __init__(self, folder: Path, max_bytes: int) -> None:
@@ -77,9 +77,9 @@ class Outbox:
         self._depth = 0
         self._depth_expires = 0.0
 
-    def add(self, destination: Destination, records: Sequence[Record]) -> None:
+    def add(self, target: Target, records: Sequence[Record]) -> None:
         """Stores all of one result's records durably, or raises `OutboxFull` or `OSError`."""
-        entries = [write_entry(OutboxEntry(destination, *record)) for record in records]
+        entries = [write_entry(OutboxEntry(target, *record)) for record in records]
         size = sum(map(len, entries))
         stem = f"{time.time_ns():020d}-{os.urandom(6).hex()}"
         paths = [self._incoming / f"{stem}-{n:06d}{_ENTRY_SUFFIX}" for n in range(len(entries))]
@@ -88,7 +88,7 @@ class Outbox:
         try:
             for path, entry in zip(paths, entries):
                 _write_durably(path, entry)
-            queue = self.queue_of(destination)
+            queue = self.queue_of(target)
             for path in paths:
                 _move(path, queue)
             _sync_folder(queue)
@@ -99,16 +99,16 @@ class Outbox:
                 self._release(size)
             raise
 
-    def queue_of(self, destination: Destination) -> Path:
-        mark = zlib.crc32(ascii(tuple(destination)).encode())
-        return self.folder / f"{destination.topic[:_TOPIC_CHARACTERS]}@{mark:08x}{_QUEUE_SUFFIX}"
+    def queue_of(self, target: Target) -> Path:
+        mark = zlib.crc32(ascii(tuple(target)).encode())
+        return self.folder / f"{target.topic[:_TOPIC_CHARACTERS]}@{mark:08x}{_QUEUE_SUFFIX}"
 
-    def destination_of(self, queue: Path) -> Destination:
-        """Reads a queue's destination from any of its entries, since they all share it."""
+    def target_of(self, queue: Path) -> Target:
+        """Reads a queue's target from any of its entries, since they all share it."""
         for file in _scan(queue, _ENTRY_SUFFIX):
             with contextlib.suppress(FileNotFoundError, CorruptEntry):
-                return read_entry(Path(file).read_bytes()).destination
-        return Destination("")
+                return read_entry(Path(file).read_bytes()).target
+        return Target("")
 
     def queues(self) -> list[Path]:
         return sorted(self.folder / entry.name for entry in _scan(self.folder, _QUEUE_SUFFIX))

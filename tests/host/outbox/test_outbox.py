@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from convalesce_emit_gx.outbox.entry import (
     CorruptEntry,
-    Destination,
     OutboxEntry,
+    Target,
     read_entry,
     write_entry,
 )
@@ -40,7 +40,7 @@ def spool(host, count, document=None, **settings):
 def test_an_entry_saved_by_the_first_release_still_opens():
     record = read_entry(SAVED_ENTRY.read_bytes())
     event = decode(record.value)
-    assert (record.destination, record.key) == (("convalesce.gx.validations", ()), b"nightly")
+    assert (record.target, record.key) == (("convalesce.gx.validations", ()), b"nightly")
     assert str(event["observation_id"]) == "00000000-0000-4000-8000-000000000001"
     suite = open_document(event, Keyring())["payload"]["kwargs"]["validation_result_suite"]
     assert suite["results"][0]["result"]["partial_unexpected_list"] == ["lost"]
@@ -49,7 +49,7 @@ def test_an_entry_saved_by_the_first_release_still_opens():
 def test_an_entry_saved_by_the_second_release_keeps_its_cluster_and_is_published_whole(host):
     saved = SAVED_ENTRY.with_name("outbox_entry_v2.event")
     entry = read_entry(saved.read_bytes())
-    assert entry.destination == ("convalesce.gx.validations", ("127.0.0.1:9",))
+    assert entry.target == ("convalesce.gx.validations", ("127.0.0.1:9",))
     queue = host.pipeline.outbox / "convalesce-outbox" / "saved.waiting"
     queue.mkdir(parents=True)
     shutil.copy(saved, queue)
@@ -62,7 +62,7 @@ def test_an_entry_saved_by_the_second_release_keeps_its_cluster_and_is_published
 
 @given(st.binary(), st.binary(), st.data())
 def test_an_entry_reads_back_whole_or_not_at_all(key, value, data):
-    written = OutboxEntry(Destination("a.topic", ("a:1", "b:2")), key, value)
+    written = OutboxEntry(Target("a.topic", ("a:1", "b:2")), key, value)
     entry = write_entry(written)
     assert read_entry(entry) == written
     place = data.draw(st.integers(0, len(entry) - 1))

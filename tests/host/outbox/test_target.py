@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from convalesce_emit_gx.outbox.entry import Destination, names_of_cluster
+from convalesce_emit_gx.outbox.entry import Target, names_of_cluster
 from devtools.kafka import free_port
 
 SAVED_ENTRY = Path(__file__).with_name("fixtures") / "outbox_entry_v1.event"
@@ -93,4 +93,4 @@ def cluster(servers, user=""):
     ],
 )
 def test_a_cluster_is_known_by_any_of_its_addresses(written, draining, same):
-    assert Destination("t", cluster(*written)).is_on(cluster(*draining)) is same
+    assert Target("t", cluster(*written)).is_on(cluster(*draining)) is same
