@@ -15,7 +15,7 @@ import orjson
 from convalesce_rules.document.levels import SEND
 from convalesce_rules.document.markers import scalars_in, text_of
 from convalesce_rules.text.names import Secrecy, secrecy
-from convalesce_rules.text.spans import MASK, fold
+from convalesce_rules.text.spans import MASK, fold, lazy
 
 # A shorter value turns up by chance, so it counts only in its own column: whole, or in quotes.
 _SHORTEST_DISTINCTIVE = 6
@@ -23,6 +23,7 @@ _PLACEHOLDERS = frozenset(
     {"unknown", "missing", "default", "deleted", "disabled", "redacted", "undefined", "not set"}
 )
 _QUOTED = r"""(?<=['"])[^'"\n]{1,24}(?=['"])"""
+_NEVER_ESCAPED = lazy(r"[A-Za-z0-9_.~-]+")
 # Up to this many texts, to search for each of them is quicker than to look at every position.
 _FEW = 32
 
@@ -182,7 +183,7 @@ def _is_everyday(text: str) -> bool:
 
 def _spellings(text: str) -> set[str]:
     """Gives a text as it is, and as a link, a printed string, JSON and a SQL literal spell it."""
-    if text.isalnum() and text.isascii():
+    if _NEVER_ESCAPED().fullmatch(text):
         return {text}
     escaped = (repr(text)[1:-1], orjson.dumps(text).decode()[1:-1], text.replace("'", "''"))
     # Once a letter is escaped, its other case is spelt otherwise.
