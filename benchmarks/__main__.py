@@ -15,7 +15,7 @@ from devtools.jars import ROOT
 GROUPS = {
     group.__name__: group
     for group in (
-        *(relay.real_events, relay.throughput, relay.other_events),
+        *(relay.real_events, relay.throughput, relay.other_events, relay.one_masked_event),
         *(host.real_actions, host.action, host.one_masked_value, wide.other_results),
         *(host.cold, host.cold_and_distant),
         *(relay.scaling, relay.latency, relay.replay, policy.following, on_call.receipts),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from benchmarks import results
 from benchmarks.distance import distant_services
 from benchmarks.public import HELD_OUT
-from benchmarks.rig import PYTHONS, Bench, measured, relay_command, run_jobs
+from benchmarks.rig import PYTHONS, Bench, measured, relay_command, run_jobs, workload
 from devtools.jars import ROOT
 
 WARM_UP_RUNS = 2
@@ -74,7 +74,11 @@ def action(bench):
 
 
 def one_masked_value(bench):
-    clean, masked = warm_milliseconds(bench, "ours", "1.x", ["small 30", "one-masked 30"])
+    """The two kinds of run alternate, because the machine's speed drifts by more than a fifth."""
+    with bench.pipeline(1) as pipeline:
+        calls, _ = workload(pipeline, "ours", "1.x", f"half-masked {bench.size(200, least=8)}")
+    seconds = [call["seconds"] for call in calls[2 * WARM_UP_RUNS :]]
+    clean, masked = (1000 * median(seconds[first::2]) for first in (0, 1))
     bench.report(
         "GX 1.x, 11 expectations and one masked value, against none",
         f"{masked / clean:.2f}x as long: {masked:.1f} ms against {clean:.1f} ms",

@@ -146,6 +146,25 @@ def other_events(bench):
             compare(bench, title, samples, bench.events(bench.size(count), samples=samples))
 
 
+def one_masked_event(bench):
+    """Compares events in which a host has masked one value with events that have none."""
+    [samples] = bench.samples_of("1.x", "half-masked 80")
+    count, seconds = bench.size(20_000), ([], [])
+    for first in (0, 1) * 3:
+        with bench.pipeline() as pipeline:
+            pipeline.publish(bench.events(count, samples=samples[first::2]), partition=None)
+            usage = relay_command(pipeline, "run", "--drain")
+            pipeline.counter.expect(count)
+        seconds[first].append(usage.cpu_seconds - bench.start_up_seconds)
+    clean, masked = (1e6 * median(each) / count for each in seconds)
+    bench.report(
+        "11 expectations and one value that the host masked, against none",
+        f"{masked / clean:.2f}x as long: {masked:.0f} µs against {clean:.0f} µs",
+        "1.2x as long",
+        masked <= 1.2 * clean,
+    )
+
+
 def far_receiver_rate(bench, relays, count, **settings):
     values = list(bench.events(count))
     with bench.pipeline() as pipeline:

@@ -44,9 +44,9 @@ def orders(seed, rows=1_000):
 
 
 def orders_with_a_password(seed):
-    """Orders in which one failing value must be masked. It is a new one each time."""
+    """Orders with one new failing value. For an odd seed, it must be masked."""
     frame = orders(seed)
-    frame.loc[0, "state"] = f"password=made-up-{seed}"
+    frame.loc[0, "state"] = f"{'password' if seed % 2 else 'district'}=made-up-{seed}"
     return frame
 
 
@@ -93,7 +93,7 @@ def shape(name):
     """Expectations, a result format, and a frame for each seed."""
     if name in ("small", "sql"):
         return ELEVEN, "SUMMARY", orders
-    if name == "one-masked":
+    if name == "half-masked":
         return ELEVEN, "SUMMARY", orders_with_a_password
     kind, _, rows = name.partition(":")
     if kind == "cells":
