@@ -189,7 +189,9 @@ def check_group(cluster: Cluster, status: Status) -> str:
         _require(["Read"], {each.name for each in allowed or ()}, "group", status.group)
     summary = f"{status.group}: {counted(status.lag, 'event')} waiting"
     if status.members is not None:
-        summary += f", {counted(len(status.members), 'relay')} running"
+        # A relay that is holding may report without having joined the group.
+        running = max(len(status.members), len(status.relays.running))
+        summary += f", {counted(running, 'relay')} running"
     if warning := status.relays.silence_warning():
         raise CheckWarning(f"{summary}; {warning}")
     if status.lag and status.members == [] and not status.relays.running:

@@ -121,13 +121,22 @@ def _totals(rows: list[Row], every_row: bool) -> list[str]:
         return {row[:3] for row in rows if row.change == change}
 
     tighter, looser = columns("tighter"), columns("looser")
-    parts = [f"{counted(len(tighter), 'column')} would show less"] if tighter else []
-    parts += [f"{counted(len(looser), 'column')} would show MORE"] if looser else []
-    lines = [f"{', and '.join(parts) or 'Nothing would change'}."]
+    parts = [f"{_columns_in_words(tighter)} would show less"] if tighter else []
+    parts += [f"{_columns_in_words(looser)} would show MORE"] if looser else []
+    summary = ", and ".join(parts) or "nothing would change"
+    lines = [f"{summary[0].upper()}{summary[1:]}."]
     plain = {row[:3] for row in rows if "send" in row.would} - tighter - looser
     if plain and not every_row:
-        lines.append(f"Still sent unchanged: {counted(len(plain), 'column')}, which --all lists.")
+        lines.append(f"Still sent unchanged: {_columns_in_words(plain)}, which --all lists.")
     return lines
+
+
+def _columns_in_words(columns: set[tuple[object, ...]]) -> str:
+    """Counts the rows' columns, and mentions `(no column)` apart. Each ends with its name."""
+    named = sum(1 for *_, name in columns if name)
+    parts = [counted(named, "column")] if named else []
+    parts += ["the values with no column"] if named < len(columns) else []
+    return " and ".join(parts)
 
 
 def _reasons(unmatched: Unmatched) -> list[str]:

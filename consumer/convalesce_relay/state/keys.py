@@ -110,9 +110,9 @@ class Destination(NamedTuple):
                 other = f"{last.endpoint}, not {endpoint}"
             raise WrongDestination(
                 f"topic {topic} is bound to {other} (by {last.author} on {last.time:%Y-%m-%d}). "
-                "Another team needs a topic of its own: set CONVALESCE_TOPIC on its hosts and "
-                "relays. After a key rotation or a move, run `convalesce-relay adopt` with the "
-                "new settings"
+                "If the setting is mistyped, correct it. Another team needs a topic of its own: "
+                "set CONVALESCE_TOPIC on its hosts and relays. After a key rotation or a move, "
+                "run `convalesce-relay adopt` with the new settings"
             )
 
 

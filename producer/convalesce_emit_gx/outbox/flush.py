@@ -104,7 +104,7 @@ def _flush(run: "_Flush", on_progress: Optional[Progress], adopt: bool) -> Flush
         others = run.count_for_others()
     except OSError as error:
         return FlushReport(run.published, 0, 0, outbox.folder, outbox.describe_failure(error))
-    problems = (failure, *run.refusals, _about_others(others), _about_set_aside(outbox, set_aside))
+    problems = (failure, _about_others(others), *run.refusals, _about_set_aside(outbox, set_aside))
     problem = "; ".join(filter(None, problems)) or None
     for_others = sum(others.values())
     failed = bool(failure or (run.refusals and remaining > for_others))
@@ -214,7 +214,7 @@ class _Flush:
                 if failed and failed.unanswered:
                     raise Unavailable(sender.explain(failed))
                 if failed:
-                    self.refusals.append(sender.explain(failed))
+                    self.refusals.append(f"for topic {failed.topic}, {sender.explain(failed)}")
                     break
             self.outbox.remove_if_empty(queue)
         self.outbox.correct_usage()

@@ -68,6 +68,7 @@ def test_a_preview_lists_what_would_change_with_no_value_and_stores_nothing(pipe
         ["warehouse/users", r"note\x1b[2J", "<email>", "1", "sent", "masked", "tighter"],
         ["warehouse/users", "salary", "1", "withheld", "sent", "looser"],
     ]
+    assert "2 columns would show less, and 1 column would show MORE." in output
     assert "1 record that cannot be read" in output
     assert (VALUE in output, "ann@" in output) == (False, False)
     assert len(pipeline.records(pipeline.state_topic)) == before
