@@ -37,7 +37,7 @@ SENDER_LABEL = "sender"
 _BATCH_OVERHEAD_BYTES = 100
 # An event without a checksum is decoded whole, which can take fifty times its size in memory.
 _MAX_UNCHECKED_EVENT_BYTES = 1_000_000
-# GX writes no shorter result. Each costs the rules and the header far more than its bytes.
+# GX writes no shorter result, so this limits how many a body may have. Each one costs memory.
 _SHORTEST_RESULT_BYTES = 100
 # What one body may take once parsed, which keeps a gateway under 256 MB.
 _MAX_PARSED_BYTES = 130_000_000
@@ -165,7 +165,8 @@ class Intake:
         for validation in validations(document):
             _note_missing_origin(document, validation)
         # A withheld batch id becomes a salted token, on which all chunks must agree, whichever
-        # gateway takes each. Our salt is not stored: with it, a reader could test guesses.
+        # gateway takes each. With our salt, a reader of the topic could test guesses at the id.
+        # So the event stores a second salt, derived from ours, for the tokens that a relay makes.
         shared = document.setdefault("chunk", {})
         shared["salt"] = hmac.digest(
             token, f"gateway {stamp.observation_id}".encode(), "sha256"

@@ -86,7 +86,8 @@ def _draft(host: Host, document: Document, stamp: Stamp) -> Draft:
     if host.settings.send_settings:
         host.builder.add_environment(document)
     depth = host.outbox_depth()
-    with no_fork():  # Before Python 3.12, the rules' cached properties hold a lock.
+    # Before Python 3.12, a cached property takes a lock, which a forked child would never get back.
+    with no_fork():
         return host.builder.build(document, stamp, depth)
 
 

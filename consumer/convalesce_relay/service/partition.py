@@ -2,7 +2,8 @@
 
 Kafka can replace a partition's records under a running consumer, which then reads on at the same
 offset as if nothing had happened. So the partition notes an anchor wherever that could have
-occurred, and no position is saved until those anchors have been checked.
+occurred, and no position is saved until those anchors have been checked. An anchor is an offset
+with a checksum of the record before it: see `kafka/anchors` and docs/contributing/state.md.
 """
 
 import math
@@ -142,12 +143,13 @@ class Partition:
         anchors, unchecked = self._anchors, []
         if self.phase is Phase.READING:
             unchecked = list(self._unchecked)
-            # Noted for the next check: checking it now would read all up to it again.
+            # The next save checks this anchor. This save would have to read the log up to it.
             self._note_read_anchor()
         else:
             anchors = self._checked_anchors
             if self.settled_offset > anchors[0].offset:
-                # This anchor is invalid on purpose. It keeps what was sent from counting as lost.
+                # This anchor names an older record, so it fails its check and the next owner
+                # starts further back. Its offset keeps what was sent from counting as lost.
                 anchors = (anchors[0]._replace(offset=self.settled_offset), *anchors)
         end = max(self.end, self.next_offset if unchecked else 0)
         position = Position(anchors=anchors, end=end, topic_id=self.topic_id)
@@ -157,7 +159,8 @@ class Partition:
     def confirm(self, progress: PendingSave, end: int) -> None:
         """Notes that the anchors of a pending save were checked, and still match their records."""
         self._checked_anchors, self.end = progress.position.anchors, end
-        # The log could still be replaced at an anchor, unless a later record was read beforehand.
+        # An anchor stays unchecked until a record after it has been read. Until then, Kafka could
+        # still replace the log at that offset.
         done = sum(each.record_offset < progress.last_read for each in progress.unchecked)
         del self._unchecked[:done]
         del self._gaps[: len(progress.gaps)]

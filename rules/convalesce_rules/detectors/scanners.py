@@ -56,7 +56,7 @@ class Gate:
 
     RE2 builds its states as it meets new text, and a long cue, or one that skips any text, makes
     them many and slow to build. So such a cue is looked for only after its gate has matched.
-    The second byte of a match must lie within the value.
+    A match may start one byte before its value, at most: its second byte is used to find the value.
     """
 
     def __init__(self, *patterns: Source, rewrite: Callable[[bytes], bytes] | None = None) -> None:
@@ -136,9 +136,10 @@ class Gate:
 
 
 class Cue:
-    """A pattern over flat JSON, and any words of which every match contains one.
+    """An RE2 pattern over flat JSON. It ignores letter case, except inside `(?-i:...)`.
 
-    The pattern ignores letter case, except inside `(?-i:...)`. Without a gate, it is its own.
+    `words` are optional texts in lower case. Every match must contain one, since a text with none
+    of them may be skipped. Without a `gate`, the pattern serves as its own gate.
     """
 
     def __init__(self, pattern: Source, *words: str, gate: Gate | None = None) -> None:

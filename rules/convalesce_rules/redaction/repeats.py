@@ -52,7 +52,7 @@ class Repeats:
         """The columns in which something was hidden."""
         self.has_names = False
         self.disguised: list[Any] = []
-        """The values that left as shapes or fingerprints, which must repeat nothing either."""
+        """The originals of shapes and fingerprints. They too are searched for hidden values."""
 
     def __bool__(self) -> bool:
         return bool(self.columns)
@@ -186,7 +186,7 @@ def _spellings(text: str) -> set[str]:
     if _NEVER_ESCAPED().fullmatch(text):
         return {text}
     escaped = (repr(text)[1:-1], orjson.dumps(text).decode()[1:-1], text.replace("'", "''"))
-    # Once a letter is escaped, its other case is spelt otherwise.
+    # Lowering the case cannot turn `%C3%89` (É) into `%C3%A9` (é), so each case is escaped.
     cases = (text, text.upper(), text.lower())
     return {*cases, *escaped, *(quote(each, safe) for each in cases for safe in ("/", ""))} - {MASK}
 
