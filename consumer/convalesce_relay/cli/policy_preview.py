@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 import typer
@@ -131,7 +132,7 @@ def _totals(rows: list[Row], every_row: bool) -> list[str]:
     return lines
 
 
-def _columns_in_words(columns: set[tuple[object, ...]]) -> str:
+def _columns_in_words(columns: Collection[tuple[object, ...]]) -> str:
     """Counts the rows' columns, and mentions `(no column)` apart. Each ends with its name."""
     named = sum(1 for *_, name in columns if name)
     parts = [counted(named, "column")] if named else []
