@@ -9,8 +9,9 @@ but first has to compile every cue. Both give the same answers.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
+from itertools import compress
 from typing import Any, Protocol, Union
 
 import re2
@@ -165,12 +166,10 @@ class Scanner(Protocol):
 class WordScanner:
     """Looks for the cues' words, and compiles only the cues whose words occur."""
 
-    def __init__(self, cues: Iterable[Cue]) -> None:
+    def __init__(self, cues: Sequence[Cue]) -> None:
         self.bytes_scanned = 0
-        self._by_word: dict[str, list[Gate]] = {}
-        for cue in cues:
-            for word in cue.words:
-                self._by_word.setdefault(word, []).append(cue.gate)
+        self._words = [word for cue in cues for word in cue.words]
+        self._gates_of_words = [cue.gate for cue in cues for _ in cue.words]
         self._cleared: set[bytes] = set()
 
     def cues_in(self, flat: bytes) -> Cues:
@@ -189,8 +188,7 @@ class WordScanner:
 
     def _open_gates(self, flat: bytes) -> list[Gate]:
         self.bytes_scanned += len(flat) + _BYTES_FOR_A_CALL
-        words = filter(folded(flat).__contains__, self._by_word)
-        likely = {gate for word in words for gate in self._by_word[word]}
+        likely = set(compress(self._gates_of_words, map(folded(flat).__contains__, self._words)))
         return [gate for gate in likely if gate.is_open(flat)]
 
 

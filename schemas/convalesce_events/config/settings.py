@@ -46,7 +46,7 @@ def _labels(text: str) -> dict[str, str]:
 
 def _folder(text: str) -> str:
     # s3://bucket would become a folder `s3:` on a disk that may not last.
-    if re.match(r"\w\w+:/", text):
+    if ":/" in text and re.match(r"\w\w+:/", text):
         raise ValueError
     return text
 

@@ -4,8 +4,6 @@ Hosts often cannot choose their version, since Airflow pins it. So the package a
 and each feature that needs more asks here when it is used.
 """
 
-import re
-
 import confluent_kafka
 
 from convalesce_events.errors import SettingsError
@@ -39,4 +37,5 @@ def workarounds(*, joins_group: bool = False) -> dict[str, int]:
 
 
 def _numbers(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", version)[:3]]
+    spaced = "".join(sign if sign.isdigit() else " " for sign in version)
+    return [int(number) for number in spaced.split()[:3]]
