@@ -12,6 +12,9 @@ from devtools.simulation.network import Trap
 from devtools.simulation.product import Product
 from devtools.simulation.world import DEAD_LETTERS, EVENTS, RECEIPTS, STATE, World, output
 
+# These relays run in the test's own process, where `run` refuses an older client.
+pytestmark = pytest.mark.needs_client("2.10")
+
 
 class Scene(World):
     """A world with its topics, and short ways to ask about the last relay that was started."""
