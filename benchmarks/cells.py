@@ -139,6 +139,67 @@ class Cells:
     def german(self):
         return f"{self.text()}: Ich habe mein Passwort vergessen und kann mich nicht anmelden"
 
+    def product(self):
+        return (
+            f"{self.text()}. Key features: light (2 kg), foldable. Day pass: {self._digits(2)} EUR"
+        )
+
+    def json_log(self):
+        login = {"method": "oidc", "token": "expired", "user": self._word()}
+        return json.dumps({"ts": self.timestamp(), "msg": "bad password", "auth": login})
+
+    def java_error(self):
+        frames = "".join(
+            f"\n\tat com.shop.{self._word()}.Login.check(Login.java:{self._digits(3)})"
+            for _ in range(4)
+        )
+        return f"com.shop.AuthException: Bad credentials: user '{self._word()}' is locked{frames}"
+
+    def headers(self):
+        fields = {"Host": "shop.example.com", "User-Agent": self.user_agent(), "Accept": "*/*"}
+        fields["Cookie"] = f"lang=en; cart={self._digits(6)}"
+        return "\r\n".join(f"{name}: {value}" for name, value in fields.items())
+
+    def audit(self):
+        change = {"field": "title", "old_value": self.text(), "new_value": self.text()}
+        return json.dumps({"user": self._word(), "action": "password_reset", **change})
+
+    def ini(self):
+        return f"[{self._word()}]\nkey = {self._word()}\nauth = none\nretries = {self._digits(2)}\n"
+
+    def markdown(self):
+        steps = f"1. Open [settings]({self.link()})\n2. Enter your **API key**\n3. Click `Save`"
+        return f"## {self.text()}\n\n{steps}\n"
+
+    def login_query(self):
+        return f"SELECT id FROM users WHERE name = '{self._word()}' AND token = ? LIMIT {self._digits(3)}"
+
+    def payment(self):
+        return f"card: visa, last4: {self._digits(4)}, phone: none, note: {self.text()}"
+
+    def chinese(self):
+        return f"{self.text()}\uff1a我忘记了密码\uff0c无法登录。"
+
+    def polygon(self):
+        points = (f"{self.decimal() / 9:.6f} {self.decimal() / 12:.6f}" for _ in range(12))
+        return f"POLYGON (({', '.join(points)}))"
+
+    def connection(self):
+        """Every cell has a credential, as in the next three kinds."""
+        return f"postgresql://{self._word()}:{self._random(14)}@db.example.com:5432/{self._word()}"
+
+    def signup(self):
+        return json.dumps(
+            {"name": self.text(), "email": self.email(), "password": self._random(12)}
+        )
+
+    def signed_link(self):
+        signature = urlencode({"X-Amz-Expires": 3600, "X-Amz-Signature": self.digest()})
+        return f"https://lake.example.com/{self._word()}/{self.uuid()}.png?{signature}"
+
+    def reset_log(self):
+        return f"{self.timestamp()} INFO reset for {self._word()} password={self._random(12)} ok=1"
+
     def user_agent(self):
         version = f"{self._digits(3)}.0.{self._digits(4)}.{self._digits(2)}"
         return f"Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 Chrome/{version} Safari/537.36"
