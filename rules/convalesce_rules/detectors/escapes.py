@@ -87,9 +87,9 @@ class Decoded(str):
     """A value as it reads once decoded. It knows its place in the text that it came from."""
 
     start: int
-    end: int
-    _written: str
-    _escaping: Escaping | None
+    was_escaped = False
+    _written = ""
+    _escaping: Escaping | None = None
 
     @classmethod
     def at(
@@ -100,13 +100,10 @@ class Decoded(str):
         if value is None:
             value = escaping.decode(written) if escaping else written
         decoded = cls(value)
-        decoded.start, decoded.end = place
-        decoded._written, decoded._escaping = written, escaping
+        decoded.start = place[0]
+        if value != written:
+            decoded.was_escaped, decoded._written, decoded._escaping = True, written, escaping
         return decoded
-
-    @property
-    def was_escaped(self) -> bool:
-        return self != self._written
 
     def place_of(self, start: int, end: int) -> Range:
         """Gives where a part of this value is written. If that is not known, the whole of it."""
@@ -118,7 +115,7 @@ class Decoded(str):
         own, written = self._visible
         first, last = bisect_left(own, start), bisect_left(own, end) - 1
         if len(own) != len(written) or first > last:
-            return self.start, self.end
+            return self.start, self.start + len(self._written)
         return self.start + written[first], self.start + written[last] + 1
 
     @cached_property

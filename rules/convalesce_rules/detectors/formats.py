@@ -26,8 +26,9 @@ from convalesce_rules.detectors.escapes import (
     TooMuchToDecode,
     is_percent_encoded,
 )
+from convalesce_rules.detectors.scanners import quick_test
 from convalesce_rules.text.neighbours import spells_a_value_field
-from convalesce_rules.text.spans import MASK, Range, contains_any, lazy
+from convalesce_rules.text.spans import MASK, Range, contains_any, lazy, run_length
 
 # One value of a query string, or one word: group 1 of `name=a%20b`.
 _PERCENT_RUN = lazy(r"""(?:[^\s&"%+=]*=)?([^\s&"]+)""")
@@ -36,7 +37,8 @@ _PERCENT_RUN = lazy(r"""(?:[^\s&"%+=]*=)?([^\s&"]+)""")
 _JOINED_WORDS = lazy(r"(?:[^+]*[^A-Za-z0-9+])?(?:[A-Z]?[a-z]+|[A-Z0-9]+)?\+[^=]*$")
 # An escape such as `\"` or `\n` that comes before any plain quote.
 _BARE_ESCAPE = lazy(r"""(?:[^"'\\]|\\[^"'nu])*\\["'nu]""")
-_BASE64_RUN = lazy(rf"(?=[eL])(?<![\w+/-])(?:{BASE64_STARTS})[\w+/-]{{8,}}=*", re.ASCII)
+_HAS_BASE64 = quick_test(f"(?-i:{BASE64_STARTS})")
+_BASE64_RUN = lazy(rf"(?<![\w+/-])(?:{BASE64_STARTS})[\w+/-]{{8,}}=*", re.ASCII)
 
 
 class LooseKey(str):
@@ -74,8 +76,8 @@ def structures_in(text: str) -> list[Any]:
     found = []
     # Outside brackets, pairs such as `name=a value=b` matter only where one names another.
     if _BRACKET().search(text) or spells_a_value_field(text):
-        found.append(_brackets(text))
-    if "=" in text:
+        found += _brackets(text)
+    if "=" in text and ("&" in text or "%" in text or "[" in text):
         found += _forms(text)
     if ">" in text and "<" in text:
         found.append(_xml(text))
@@ -95,7 +97,7 @@ def encoded_parts(text: str) -> Iterator[Decoded]:
         yield Decoded.at(text, (0, len(text)), BACKSLASH)
     if "&" in text and ENTITY.pattern().search(text):
         yield Decoded.at(text, (0, len(text)), ENTITY)
-    for run in _BASE64_RUN().finditer(text):
+    for run in _BASE64_RUN().finditer(text) if _HAS_BASE64(text) else ():
         digits = run[0].rstrip("=")
         # A value that was cut short may end in a digit that stands for nothing.
         plain = base64.urlsafe_b64decode(digits + ("A==" if len(digits) % 4 == 1 else "=="))
@@ -119,14 +121,16 @@ def _records(pairs: list[tuple[str, Any]]) -> Any:
 
 # A string, a bracket, a call's opening, a comma or a word. A `sign` after it makes it a key.
 _TOKEN = lazy(
-    r"""(?: (?<![^\W_buBU])(?<!\\)
+    r"""[ ]?(?: (?<![^\W_buBU])(?<!\\)
             (?: "(?P<double>[^"\\]*(?:\\.[^"\\]*)*)(?:"|\\?\Z)
-              | '(?P<single>[^'\\\n]*(?:\\.[^'\\\n]*)*)(?:'|\\?\Z) )
+              | '(?P<single>[^'\\\n]*(?:\\.[^'\\\n]*)*)(?:'|\\?\Z) ),?
           | (?P<opening>[\[{(]|[\w.]+[ ]?\() | (?P<closing>[\]})]) | (?P<comma>,)
           | (?![buBU]['"])(?P<word>[\w.+$*-]+)
         )(?:(?<![(\[{,\]})])\s*(?P<sign>:(?!//)|=>|=(?!=))[ \t]*)?""",
     re.VERBOSE | re.DOTALL,
 )
+# Outside brackets these mean nothing: words that are no key and open no call, and marks.
+_PROSE = lazy(r"""(?:[^\w.+$*'"\[{(-]+|[\w.+$*-]+(?![\w.+$*'"-]|\s*[:=]| ?\())*""")
 # A bracket, a string's opening quote, or parentheses that contain others or an option.
 _BRACKET = lazy(r"""[{\["'(](?:(?<![('])|(?<=')(?<![^\W_buBU]')|(?<=\()[^)]*(?:\(|--))""")
 # A value without quotes is whatever starts no string, bracket or call.
@@ -135,44 +139,47 @@ _BARE_IN_BRACES = lazy(rf"{_NOT_BARE}[^,}}\]\n]*[^\s,}}\]]")
 _BARE_WORD = lazy(rf"""{_NOT_BARE}[^\s,;&)}}\]'"]+""")
 
 
-def _brackets(text: str) -> Any:
-    """Reads JSON or a repr leniently: it skips other marks, and closes what is left open."""
-    stack = [_Container()]
+def _brackets(text: str) -> list[Any]:
+    """Reads JSON or a repr leniently: it skips other marks, and closes what is left open.
+
+    Gives each structure and string that stands in the text, and a record of its loose pairs.
+    """
+    inner = outside = _Container()
+    stack = [outside]
     position, next_token = 0, _TOKEN().search
-    while token := next_token(text, position):
-        position, inner, kind = token.end(), stack[-1], token.lastgroup
-        if kind == "opening":
-            stack.append(_Container(token[0]))
-        elif kind == "closing" and len(stack) > 1:
-            _close_bracket(stack)
-        elif kind in ("closing", "comma"):
-            inner.key = None
-        elif kind == "sign":
+    while True:
+        if inner is outside and inner.key is None:
+            position += run_length(_PROSE(), text, position)
+        if not (token := next_token(text, position)):
+            break
+        position, kind = token.end(), token.lastgroup or ""
+        if kind == "sign":
             position = _read_key(token, inner)
-        elif len(stack) > 1 or not token["word"]:
-            group = _text_group(token)
-            escaping = BACKSLASH if "\\" in token[group] else None
-            inner.add(Decoded.at(text, token.span(group), escaping))
+        elif kind in ("double", "single") or (kind == "word" and inner is not outside):
+            escaping = BACKSLASH if "\\" in token[kind] else None
+            inner.add(Decoded.at(text, token.span(kind), escaping))
+        elif kind == "opening":
+            stack.append(inner := _Container(token[kind]))
+        elif kind == "closing" and inner is not outside:
+            _close_bracket(stack)
+            inner = stack[-1]
+        elif kind != "word":
+            inner.key = None
     while len(stack) > 1:
         _close_bracket(stack)
-    # Lists that only stand in the same sentence are not the items of one list.
-    return [{"": item} for item in stack[0].items] + [_records(stack[0].pairs)]
-
-
-def _text_group(token: re.Match[str]) -> str:
-    return "double" if token["double"] is not None else "word" if token["word"] else "single"
+    return [*outside.items, _records(outside.pairs)]
 
 
 def _read_key(token: re.Match[str], inner: _Container) -> int:
     """Reads a key, and its value if that has no quotes. Gives the position after them."""
-    in_braces = inner.opening == "{"
-    key = token[_text_group(token)]
+    text, end, in_braces = token.string, token.end(), inner.opening == "{"
+    key = token["double"] or token["word"] or token["single"] or ""
     key = BACKSLASH.decode(key) if "\\" in key else key
     inner.key = key if in_braces and token["sign"] == ":" else LooseKey(key)
-    bare = (_BARE_IN_BRACES if in_braces else _BARE_WORD)().match(token.string, token.end())
+    bare = (_BARE_IN_BRACES if in_braces else _BARE_WORD)().match(text, end)
     if not bare:
-        return token.end()
-    inner.add(Decoded.at(token.string, bare.span()))
+        return end
+    inner.add(Decoded.at(text, bare.span()))
     return bare.end()
 
 
@@ -184,9 +191,10 @@ def _close_bracket(stack: list[_Container]) -> None:
 
 # Forms and query strings.
 
-_PAIR = r"[\w.%+\[\]~-]+=(?:[\w.%+~*!$@/:,=()-]|'(?=[\w%]))*"
+_IN_A_VALUE = r"[\w.%+~*!$@/:,=()-]"
+_PAIR = rf"[\w.%+\[\]~-]+={_IN_A_VALUE}*(?:'(?=[\w%]){_IN_A_VALUE}*)*"
 # A whole form or query string: `a=1&b[c]=2`.
-_FORM = lazy(rf"""(?:\A|(?<=[?#\s"'])){_PAIR}(?:&{_PAIR})*(?![^\s"'#])""")
+_FORM = lazy(rf"""(?<![^?#\s"']){_PAIR}(?:&{_PAIR})*(?![^\s"'#])""")
 _FORM_FIELD = lazy("([^&=]+)=([^&]*)")
 _STEP = lazy(r"[^\[\].]+")
 

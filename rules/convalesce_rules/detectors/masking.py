@@ -130,7 +130,7 @@ class Detectors:
             spans, named = self._findings(
                 text, syntax, announced if announced in self._personal else ""
             )
-            if replace:
+            if spans and replace:
                 spans = list(_replaced(text, spans, replace))
             if not spans:
                 return text, kinds
@@ -204,6 +204,8 @@ class Detectors:
             return (
                 self._in_both_ends(text) if is_long_message else _SearchResult([Span(0, len(text))])
             )
+        if not spans:
+            return _NOTHING
         changing = [span for span in spans if text[span.start : span.end] != span.replacement]
         return _SearchResult(changing, search.named - {"", MASK})
 

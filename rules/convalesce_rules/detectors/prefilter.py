@@ -94,10 +94,6 @@ class Prefilter:
             strings.update(dict.fromkeys(showing, frozenset([ESCAPED])))
         return strings, numbers
 
-    def strings_with_cues(self, texts: Iterable[str]) -> Collection[str]:
-        strings, _ = self.candidates(_as_list(texts))
-        return strings
-
     def cue_lengths(self, text: str) -> Iterator[int]:
         """Yields the length of each match of a cue, roughly: it searches piece by piece."""
         for start in range(0, len(text), _PIECE):

@@ -10,7 +10,7 @@ but first has to compile every cue. Both give the same answers.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import compress
 from typing import Any, Protocol, Union
 
@@ -32,10 +32,9 @@ NOT_ASCII = "\x7f"
 
 # A large document is scanned in pieces, so that a match costs only its own piece a closer look.
 _PIECE = 40_000
-# After so many values that pass a gate and show none of its cues, the rest are tested together,
-# a window at a time.
+# After so many values that pass a gate and show none of its cues, the rest are tested in groups.
 _FALSE_ALARMS = 3
-_WINDOW = 4_000
+_GROUP = 8
 # What one call of `WordScanner` costs, in bytes scanned, and how much quicker splitting is.
 _BYTES_FOR_A_CALL = 150
 _SPLITTING_SPEEDUP = 6
@@ -71,7 +70,7 @@ class Gate:
 
     def cues_in(self, flat: bytes) -> Cues:
         """Gives the cues that a text shows, once it has passed the gate."""
-        if self.patterns == (self.cues[0].pattern,):
+        if self._is_own_cue:
             return frozenset(self.cues)
         matched = self._match_cues(flat)
         if matched and self._rewrite and (rewritten := self._rewrite(flat)) != flat:
@@ -81,30 +80,29 @@ class Gate:
     def values(self, flat: bytes, start: int, end: int) -> Iterator[Hit]:
         """Yields the place and the cues of each value in a part that starts outside any string."""
         known: dict[bytes, Cues] = {}  # A result repeats each failing value.
-
-        def cues_at(left: int, right: int) -> Cues:
+        false_alarms = 0
+        for left, right in self._places(flat, start, end):
             if (value := flat[left:right]) not in known:
                 known[value] = self._cues_of(value)
-            return known[value]
+            if cues := known[value]:
+                yield (left, right), cues
+            elif (false_alarms := false_alarms + 1) >= _FALSE_ALARMS and not self._is_own_cue:
+                yield from self._strings(flat, right, end)
+                return
 
-        false_alarms = 0
-        for place in self._places(flat, start, end):
-            start = place[1]
-            if cues := cues_at(*place):
-                yield place, cues
-            elif (false_alarms := false_alarms + 1) == _FALSE_ALARMS:
-                break
-        else:
-            return
-        while start < end:
-            stop = flat.find(b'"', start + _WINDOW, end) + 1 or end
-            if flat.count(b'"', start, stop) % 2 and stop < end:
-                stop = flat.index(b'"', stop) + 1
-            if self.cues_in(flat[start:stop]):
-                for place in self._places(flat, start, stop):
-                    if cues := cues_at(*place):
-                        yield place, cues
-            start = stop
+    def _strings(self, flat: bytes, start: int, end: int) -> Iterator[Hit]:
+        """Tests every distinct string, which is quicker than to find each that passes the gate."""
+        pieces = flat[start:end].split(b'"')
+        distinct = [*dict.fromkeys(pieces[1::2])]
+        showing: dict[bytes, Cues] = {}
+        for offset in range(0, len(distinct), _GROUP):
+            group = distinct[offset : offset + _GROUP]
+            if self.cues_in(b'"%b"' % b'","'.join(group)):
+                showing.update((each, self.cues_in(b'"%b"' % each)) for each in group)
+        for index, piece in enumerate(pieces if showing else ()):
+            if index % 2 and (cues := showing.get(piece)):
+                yield (start - 1, start + len(piece) + 1), cues
+            start += len(piece) + 1
 
     def _cues_of(self, value: bytes) -> Cues:
         if value.startswith(b'"'):
@@ -122,6 +120,10 @@ class Gate:
             # Go on after the value, if this match is its second or has taken what follows it.
             if not is_new or last > start:
                 matches = self._regexp.finditer(flat, start, end)
+
+    @cached_property
+    def _is_own_cue(self) -> bool:
+        return self.patterns == (self.cues[0].pattern,)
 
     @cached_property
     def _regexp(self) -> Any:
@@ -237,6 +239,15 @@ def folded(flat: bytes) -> str:
 def any_cue(cues: Iterable[Cue]) -> Any:
     """Compiles one pattern that matches wherever any of the cues does."""
     return _compiled("|".join(_written(cue.pattern) for cue in cues))
+
+
+def quick_test(*patterns: Source) -> Callable[[str], Sequence[int]]:
+    """Gives a function that lists which patterns match in a text, in any letter case.
+
+    `re` takes ten times as long to pass over a text, so a detector asks this before it searches.
+    """
+    compiled = cache(lambda: _matcher(patterns))
+    return lambda text: compiled()(text.encode(errors="replace")) or ()
 
 
 def _end_of_piece(flat: bytes, start: int) -> int:

@@ -135,7 +135,6 @@ class Search:
     def _in_fields(self, text: str, syntax: Syntax, layer: int) -> Iterator[Span]:
         """Judges each decoded value by its names, and searches those that are not credentials."""
         context = Context.COLUMN if syntax is Syntax.CELL else Context.META
-        unnamed = []
         for value, names in self._decoder.fields(text, layer):
             sensitive, kinds = _meanings(names)
             if sensitive and _is_named_credential(sensitive, value, context):
@@ -146,16 +145,14 @@ class Search:
                 continue
             if kinds:
                 yield from self._announced(value, kinds)
-            if may_contain_more(value):
-                unnamed.append(value)
-        if syntax is not Syntax.CONNECTION:
-            showing = self._prefilter.strings_with_cues(unnamed) if unnamed else set()
-            unnamed = [value for value in unnamed if value in showing]
-        for value in unnamed:
-            # Only a parameter of a connection string, such as `odbc_connect`, contains another.
-            is_other = syntax is Syntax.CONNECTION and not text.endswith("=", 0, value.start)
-            inner = Syntax.MESSAGE if is_other else syntax
-            yield from _traced(value, self._spans(str(value), inner, layer=layer + 1))
+            if not may_contain_more(value):
+                continue
+            if syntax is Syntax.CONNECTION:
+                # Only a connection string's parameter, such as `odbc_connect`, contains another.
+                inner = syntax if text.endswith("=", 0, value.start) else Syntax.MESSAGE
+                yield from _traced(value, self._spans(str(value), inner, layer=layer + 1))
+            elif found := self._prefilter.cues_in(value):
+                yield from _traced(value, self._spans(str(value), syntax, found, layer + 1))
 
     def _announced(self, value: Decoded, kinds: Iterable[str]) -> Iterator[Span]:
         """Finds personal data in a value whose name counts as the word before it."""

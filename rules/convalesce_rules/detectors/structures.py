@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from convalesce_rules.detectors.escapes import (
     LONGEST_DECODED,
@@ -31,12 +30,8 @@ _NAMES_IN_PROSE = (
 )
 
 
-class DecodedField(NamedTuple):
-    """One value of a structure."""
-
-    value: Decoded
-    names: tuple[str, ...]
-    """Its key, the names that its neighbours give it, and a credential's name that encloses it."""
+Field = tuple[Decoded, tuple[str, ...]]
+"""A value and its names: its key, those that its neighbours give, and any that encloses it."""
 
 
 class Decoder:
@@ -47,35 +42,38 @@ class Decoder:
         self.names: set[str] = set()
         """Every name that was met so far."""
 
-    def fields(self, text: str, layer: int) -> list[DecodedField]:
+    def fields(self, text: str, layer: int) -> list[Field]:
         """Reads one layer. `layer` counts the encodings that were undone to get this text."""
         self._work_left -= len(text)
         if len(text) > LONGEST_DECODED or self._work_left < 0:
             raise TooMuchToDecode
-        fields = [DecodedField(part, ()) for part in encoded_parts(text)]
-        fields += self._leaves([each for each in structures_in(text) if each])
-        if layer >= MOST_LAYERS and any(field.value.was_escaped for field in fields):
+        fields = self._leaves([*encoded_parts(text), *structures_in(text)])
+        if layer >= MOST_LAYERS and any(value.was_escaped for value, _ in fields):
             raise TooMuchToDecode
         return fields
 
-    def _leaves(self, structures: list[Any]) -> Iterator[DecodedField]:
+    def _leaves(self, structures: list[Any]) -> list[Field]:
+        leaves: list[Field] = [(one, ()) for one in structures if type(one) is Decoded]
+        waiting: list[tuple[Any, tuple[str, ...]]] = [
+            (one, ()) for one in structures if one and type(one) is not Decoded
+        ]
         given: dict[tuple[int, Any], list[str]] = {}
-        waiting: list[tuple[Any, tuple[str, ...]]] = [(one, ()) for one in structures]
         while waiting:
             node, names = waiting.pop()
             for name, container, slot in neighbours(node):
                 given.setdefault((id(container), slot), []).append(str(name))
-            for slot, child in node.items() if isinstance(node, dict) else enumerate(node):
-                own = _names_under(names, slot)
+            if is_dict := type(node) is dict:
+                self.names.update(node)
+            for slot, child in node.items() if is_dict else enumerate(node):
+                own = names if isinstance(slot, int) else _names_under(names, slot)
                 if given and (extra := given.get((id(node), slot))):
                     own = (*_sensitive_names(own), *extra)
                     self.names.update(extra)
-                if isinstance(child, Decoded):
-                    yield DecodedField(child, own)
+                if type(child) is Decoded:
+                    leaves.append((child, own))
                 elif child:
                     waiting.append((child, own))
-            if isinstance(node, dict):
-                self.names.update(node)
+        return leaves
 
 
 def may_contain_more(value: Decoded) -> bool:
@@ -109,14 +107,14 @@ def names_in(text: str) -> dict[str, list[str]] | None:
     return {name.strip(): values.get(name, []) for name in decoder.names if name.strip()}
 
 
-def _names_under(names: tuple[str, ...], slot: str | int) -> tuple[str, ...]:
-    """Gives a child's names. A list passes on all of its own, and a dict only sensitive ones."""
-    if isinstance(slot, int) or slot in ("", "value"):
+def _names_under(names: tuple[str, ...], key: str) -> tuple[str, ...]:
+    """Gives the names of a value in a dict, which passes on only the sensitive ones of its own."""
+    if key in ("", "value"):
         return names
-    inherited = _sensitive_names(names)
-    if inherited and slot.lower().endswith("id"):  # `{"token": {"id": x}}` contains no token.
+    inherited = names and _sensitive_names(names)
+    if inherited and key.lower().endswith("id"):  # `{"token": {"id": x}}` contains no token.
         inherited = tuple(name for name in inherited if secrecy(name) is Secrecy.CREDENTIAL)
-    return inherited if isinstance(slot, LooseKey) else (*inherited, slot)
+    return inherited if type(key) is LooseKey else (*inherited, key)
 
 
 @lru_cache(maxsize=256)

@@ -71,6 +71,7 @@ class Masker:
         # A result repeats each failing value, and the next run repeats most of them.
         self._remembered_form = lru_cache(_REMEMBERED)(partial(_shape_or_fingerprint, self._key))
         self._remembered_mask = lru_cache(_REMEMBERED)(self._mask)
+        self._remembered_levels = lru_cache(_REMEMBERED)(self._levels)
         self._remembered_match = lru_cache(_REMEMBERED)(self._matches_a_pattern)
         self.public_name = lru_cache(_REMEMBERED)(self._public_name)
 
@@ -106,12 +107,7 @@ class Masker:
     ) -> Masked:
         matches: list[Match] = []
         named: list[str] = []
-        levels = dict.fromkeys(self._masked, COUNT)
-        for rule in rules:
-            for kind in rule.content:
-                levels[kind] = max(levels.get(kind, SEND), LEVELS[rule.values])
-        if is_lookalike:
-            levels = {kind: level for kind, level in levels.items() if kind not in ("card", "ip")}
+        levels, detectors = self._remembered_levels(rules, is_lookalike)
 
         def replace(kind: str, match: str) -> str:
             replacement = self._replacement(kind, match, levels[kind])
@@ -119,8 +115,9 @@ class Masker:
                 matches.append(Match(kind, levels[kind], [r for r in rules if kind in r.content]))
             return replacement
 
-        detectors = self._detectors(frozenset(levels))
         text, kinds = detectors.mask(text, syntax, replace, announced, named.append)
+        if not (kinds or self._patterns):
+            return Masked(text, (), (), ())
         reasons = {
             REASONS[levels[kind]] if kind in levels else _OTHER_REASONS.get(kind, markers.TEXT_CUT)
             for kind in kinds
@@ -130,6 +127,18 @@ class Masker:
                 text = self._mask_pattern(text, rule, matches) if rule.pattern else text
             reasons.update(REASONS[match.level] for match in matches)
         return Masked(text, sorted(reasons), matches, named)
+
+    def _levels(
+        self, rules: tuple[Rule, ...], is_lookalike: bool
+    ) -> tuple[dict[str, int], Detectors]:
+        """Gives the level of each kind of personal data that is to be found, and its detectors."""
+        levels = dict.fromkeys(self._masked, COUNT)
+        for rule in rules:
+            for kind in rule.content:
+                levels[kind] = max(levels.get(kind, SEND), LEVELS[rule.values])
+        if is_lookalike:
+            levels = {kind: level for kind, level in levels.items() if kind not in ("card", "ip")}
+        return levels, self._detectors(frozenset(levels))
 
     def _mask_pattern(self, text: str, rule: Rule, matches: list[Match]) -> str:
         pattern, level = self._patterns[str(rule.pattern)], LEVELS[rule.values]

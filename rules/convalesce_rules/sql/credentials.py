@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 from convalesce_rules.sql.grammar import Tokens
@@ -17,6 +16,7 @@ from convalesce_rules.sql.lexer import Kind, Token, at, with_neighbours
 from convalesce_rules.text.names import Context, Secrecy, is_credential, secrecy
 from convalesce_rules.text.neighbours import is_value_field
 from convalesce_rules.text.randomness import looks_random
+from convalesce_rules.text.spans import lazy
 
 _BEFORE_TABLES = frozenset({"from", "join", "into", "update", "table"})
 _COMPARISONS = frozenset({"=", "==", "!=", "<>", "<", ">", "<=", ">=", ":=", "=>", "in", "default"})
@@ -43,6 +43,7 @@ _SECRET_ARGUMENTS = (
 )
 _HASHES = r"(?:md5|sha(?:1|2|256|512)|hashbytes|digest)$"
 _SETTERS = r"(?:option|[gs]et|put|env|define|config|header|property|object|construct|map)$"
+_TAKES_CREDENTIAL = lazy("|".join([*dict(_SECRET_ARGUMENTS), _HASHES, _SETTERS]))
 
 
 class Unquoted(NamedTuple):
@@ -127,11 +128,9 @@ def unquoted(tokens: Tokens) -> Iterator[Unquoted]:
                 yield Unquoted(value.start, tokens[_end_of_run(tokens, sign + 1)].end, "'")
 
 
-@lru_cache(maxsize=256)
 def may_take_credential(function: str) -> bool:
     """Whether `marked` looks at the arguments of a function of this name."""
-    name = function.lower()
-    return bool(_secret_arguments(name) or re.search(f"{_HASHES}|{_SETTERS}", name))
+    return bool(_TAKES_CREDENTIAL().search(function.lower()))
 
 
 def _table_names(tokens: Tokens) -> Iterator[Token]:

@@ -10,7 +10,10 @@ import re
 from collections.abc import Iterator, Sequence
 from enum import Enum
 from functools import cache
+from itertools import compress
 from typing import NamedTuple
+
+from convalesce_rules.text.spans import lazy
 
 MAX_DEPTH = 64
 """How deeply brackets may nest in a query that is followed."""
@@ -106,6 +109,7 @@ class _Feature(Enum):
     BRACKETED_NAMES = r"\["
 
 
+_SIGNS_OF_FEATURES = [lazy(feature.value) for feature in _Feature]
 _F = _Feature
 _DIALECTS = {
     "Oracle, Trino": {_F.RETURN_ENDS_LINE},
@@ -135,9 +139,8 @@ class _Lexicon(NamedTuple):
 
 def readings(sql: str) -> list[Reading]:
     """Gives the different readings that could be valid, or every one if none could."""
-    present = {feature for feature in _Feature if re.search(feature.value, sql)}
     distinct: list[Reading] = []
-    for features in dict.fromkeys(frozenset(each & present) for each in _DIALECTS.values()):
+    for features in _dialects(*[bool(sign().search(sql)) for sign in _SIGNS_OF_FEATURES]):
         if (reading := _read(sql, features)) not in distinct:
             distinct.append(reading)
     if len(distinct) == 1:
@@ -182,6 +185,13 @@ def with_neighbours(tokens: Sequence[Token]) -> Iterator[tuple[Token, Token, Tok
 def at(tokens: Sequence[Token], index: int) -> Token:
     """Gives the token at an index, or `NOTHING` beyond either end."""
     return tokens[index] if 0 <= index < len(tokens) else NOTHING
+
+
+@cache
+def _dialects(*are_present: bool) -> list[frozenset[_Feature]]:
+    """Gives the dialects that differ in the features that matter to a query."""
+    present = frozenset(compress(_Feature, are_present))
+    return [*dict.fromkeys(present & features for features in _DIALECTS.values())]
 
 
 def _is_balanced(tokens: Sequence[Token]) -> bool:

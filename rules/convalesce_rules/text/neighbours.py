@@ -35,7 +35,8 @@ _VALUE_FIELD = lazy(
 )
 _SEPARATORS = lazy(r"[\W_]+")
 _WORDS = lazy(r"[^\W\d]+(?:[ .-][^\W\d]+)*")
-_KEY_IN_TEXT = lazy(r"""(?:['"]([^'"]{1,64})['"]|(?<![\w.-])([\w.-]+))\s*[:=]""")
+# A sign and the key before it, in reversed text: `re` finds a sign far sooner than a word.
+_KEY_BACKWARDS = lazy(r"""[:=]\s*(?=['"]([^'"]{1,64})['"]|([\w.-]+))""")
 # A mark of a list, XML, a form, CSV, YAML, an option or code.
 _STRUCTURE = lazy(r"""[\[\]<>&\n\r()](?:(?<![()])|(?<=\()[^)]*[('"=:-]|(?<=\))\s*[=!~])|\A-""")
 _LONGEST_KEY = 64
@@ -64,9 +65,12 @@ def is_value_field(key: str) -> bool:
 
 def spells_a_value_field(text: str) -> bool:
     """Tells whether a text has a key such as `value=` or `"new":`, whose value may be named."""
-    # The name needs a key too.
-    keys = _KEY_IN_TEXT().findall(text) if text.count("=") + text.count(":") > 1 else ()
-    return any(is_value_field(quoted or bare) for quoted, bare in keys)
+    if text.count("=") + text.count(":") < 2:  # The name needs a key too.
+        return False
+    for quoted, bare in _KEY_BACKWARDS().findall(text[::-1]):
+        if is_value_field((quoted or bare)[::-1]):
+            return True
+    return False
 
 
 def names_nothing(text: str) -> bool:
@@ -78,11 +82,10 @@ def neighbours(node: dict[Any, Any] | list[Any]) -> list[NamedValue]:
     """Lists the values in a dict or a list that a neighbour names. One may have several names."""
     if isinstance(node, list):
         return list(_in_list(node))
-    return [
-        named
-        for name_key, value_key in _pairs_of_keys(tuple(node))
-        for named in _in_record(node, node[name_key], value_key)
-    ]
+    named: list[NamedValue] = []
+    for name_key, value_key in _pairs_of_keys(tuple(node)):
+        named += _in_record(node, node[name_key], value_key)
+    return named
 
 
 @lru_cache(maxsize=128)  # The rows of a table all have the same keys.
@@ -135,7 +138,7 @@ def _in_list(items: list[Any]) -> Iterator[NamedValue]:
         yield from _under_header(rows)
         yield from _in_pairs([row for row in rows if len(row) == 2 and isinstance(row[0], str)])
     # Alone, two names are as likely as a name and its value.
-    is_pair = len(items) == 2 and all(isinstance(item, str) for item in items)
+    is_pair = len(items) == 2 and isinstance(items[0], str) and isinstance(items[1], str)
     if is_pair and looks_random(items[1]):
         yield NamedValue(items[0], items, 1)
     for slot, flag in enumerate(items[:-1], 1):

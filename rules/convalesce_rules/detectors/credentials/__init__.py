@@ -13,11 +13,11 @@ from convalesce_rules.detectors.credentials import urls
 from convalesce_rules.detectors.credentials.pairs import named_values
 from convalesce_rules.detectors.credentials.patterns import bad_ports, credentials_by_pattern
 from convalesce_rules.detectors.credentials.values import STAND_IN
-from convalesce_rules.detectors.scanners import Cues
-from convalesce_rules.text.spans import Range, Syntax, fold, lazy
+from convalesce_rules.detectors.scanners import Cues, quick_test
+from convalesce_rules.text.spans import Range, Syntax, fold
 
 # SQL or code with a credential has a string after a bracket or an operator, or before `AS`.
-_CODE_AND_QUOTE = lazy(r"""(?:[(=<>~]|\sin\s?\[|like\s|between\s|from\s)[^'"]{0,64}['"]|'\s+as\s""")
+_HAS_CODE = quick_test(r"""(?:[(=<>~]|\sin\s?\[|like\s|between\s|from\s)[^'"]*['"]|'\s+as\s""")
 
 
 def credentials(text: str, syntax: Syntax, found: Cues) -> tuple[list[Range], list[Range]]:
@@ -49,8 +49,7 @@ def _named(text: str, folded: str, syntax: Syntax, found: Cues) -> Iterator[Rang
         yield from named_values(text, folded, syntax, bool(found & cues.FOREIGN_NAMES))
     if cues.BAD_PORT in found:
         yield from bad_ports(text)
-    may_be_code = has_name and ("'" in text or '"' in text) and _CODE_AND_QUOTE().search(folded)
-    if may_be_code or cues.SQL_PHRASE in found:
+    if cues.SQL_PHRASE in found or (has_name and _HAS_CODE(text)):
         # Few texts need the SQL lexer, which is slow to load.
         from convalesce_rules.detectors.credentials.sql import fragment_credentials
 

@@ -19,6 +19,7 @@ from convalesce_rules.detectors.credentials.values import (
 )
 from convalesce_rules.detectors.cues import ADDRESS_WORDS, LINKING_WORDS, foreign_spellings
 from convalesce_rules.detectors.escapes import ENTITY
+from convalesce_rules.detectors.scanners import quick_test
 from convalesce_rules.text.names import (
     LONGEST_NAME,
     STEMS,
@@ -32,6 +33,8 @@ from convalesce_rules.text.spans import Range, Syntax, fold, lazy, run_length
 
 # Finding names.
 
+_STEMS = (*STEMS, "fs.azure.")
+_STEMS_IN = quick_test(*map(re.escape, _STEMS))
 # The last character of a name before `=`.
 _END_OF_PARAMETER = lazy(r"\w(?= {0,16}=)")
 _START_OF_NAME = lazy(r"[\w.-]*")  # Matched backwards.
@@ -83,13 +86,15 @@ _IN_AN_ADDRESS = lazy(r"(?:://|@|:\d{12}:)$")
 _CONDITION_WORDS = ("where ", "and ", "or ", "on ", "when ", "not ", "having ")
 # The `=`, `:` or `=>` after an option's name, unless a number follows.
 _OPTION_SIGN = lazy(r"""\\?['"]? ?(?:(?P<argument>=>)|=(?!=)|:) ?(?![ '"]{0,2}[\d.]+(?![\w-]))""")
+_OPTION_LISTS = "options?|with|secret|credentials|properties|connect"
 # What stands before a program's option: `--`, `export `, `set `, or an open `OPTIONS (`.
 _BEFORE_OPTIONS = lazy(
     r"(?:\A--|\s--|(?<!\w)export |(?:\A|[;\n]\s{0,8})set )\Z"
-    r"|(?<!\w)(?:options?|with|secret|credentials|properties|connect)\s{0,4}=?\s{0,4}\([^()]*\Z"
+    rf"|(?<!\w)(?:{_OPTION_LISTS})\s{{0,4}}=?\s{{0,4}}\([^()]*\Z"
 )
 # A field that names a server, such as `host=` or `"endpoint":`.
 _ADDRESS = lazy(rf"""(?<![\w/])(?:{ADDRESS_WORDS})(?:=(?!=)|\\?['"]:)""")
+_MAY_HAVE_OPTIONS = quick_test(rf"--|export |set |(?:{_OPTION_LISTS})\W*\(|{ADDRESS_WORDS}")
 _IN_A_LINK = lazy(r"[?#]\S*\Z")
 _NEARBY = 160
 
@@ -172,20 +177,20 @@ def _names(
     text: str, folded: str, with_parameters: bool, has_foreign: bool
 ) -> Iterator[tuple[int, int, str]]:
     """Yields each sensitive name with its place. It searches for stems, and not word by word."""
-    stems = [*_stems(folded)]
+    stems = _stems(folded)
     if has_foreign:
         stems += (word.span() for word in _foreign_word().finditer(folded))
     if with_parameters:
         stems += (ending.span() for ending in _END_OF_PARAMETER().finditer(folded))
     position = 0
-    for start, end in sorted(stems, key=lambda stem: (stem[0], -stem[1])):
+    for start, end in sorted(dict(sorted(stems)).items()):  # The longest of those at a place.
         if start < position:
             continue
         backwards = folded[max(position, start - LONGEST_NAME) : start][::-1]
         start -= run_length(_START_OF_NAME(), backwards)
         position = end + run_length(_REST_OF_NAME(), folded, end)
         name, word = text[start:position], folded[start:position]
-        if folded.endswith(_FIRST_WORDS, 0, start) and word.startswith(("key", "token")):
+        if word.startswith(("key", "token")) and folded.endswith(_FIRST_WORDS, 0, start):
             name = f"{folded[max(0, start - 16) : start].split()[-1]} {name}"
         is_unsafe = with_parameters and not _SAFE_PARAMETER().search(word)
         is_name = is_unsafe or secrecy(name) is not Secrecy.ORDINARY
@@ -198,11 +203,13 @@ def _foreign_word() -> re.Pattern[str]:
     return re.compile("|".join(map(fold, reversed(foreign_spellings()))).replace(" ", "[ _-]?"))
 
 
-def _stems(folded: str) -> Iterator[Range]:
-    for stem in filter(folded.__contains__, (*STEMS, "fs.azure.")):
-        start = -1
+def _stems(folded: str) -> list[Range]:
+    places = []
+    for index in _STEMS_IN(folded):
+        stem, start = _STEMS[index], -1
         while (start := folded.find(stem, start + 1)) != -1:
-            yield start, start + len(stem)
+            places.append((start, start + len(stem)))
+    return places
 
 
 def _context(name: str, folded: str, start: int, sign: re.Match[str], syntax: Syntax) -> Context:
@@ -213,9 +220,12 @@ def _context(name: str, folded: str, start: int, sign: re.Match[str], syntax: Sy
     if name.lower() not in ("key", "auth") and _is_option(folded, start, sign.start()):
         return Context.OPTION
     # A cell's text spells out columns as `"Key": x` or `account_key=x`. In a link it is an API's.
-    is_column = sign["quote"] or (name.islower() and name.isidentifier())
-    in_link = _IN_A_LINK().search(folded[max(0, start - _NEARBY) : start]) and not sign["quote"]
-    return Context.COLUMN if syntax is Syntax.CELL and is_column and not in_link else Context.PROSE
+    is_column = sign["quote"] or (
+        name.islower()
+        and name.isidentifier()
+        and not _IN_A_LINK().search(folded, max(0, start - _NEARBY), start)
+    )
+    return Context.COLUMN if syntax is Syntax.CELL and is_column else Context.PROSE
 
 
 def _is_option(folded: str, start: int, end: int) -> bool:
@@ -225,9 +235,10 @@ def _is_option(folded: str, start: int, end: int) -> bool:
         return False
     start += 2 * folded.startswith("--", start)
     before = max(0, start - _NEARBY)
+    if sign["argument"] or not _MAY_HAVE_OPTIONS(folded[before : end + _NEARBY]):
+        return bool(sign["argument"])
     return bool(
-        sign["argument"]
-        or _BEFORE_OPTIONS().search(folded[before:start])
+        _BEFORE_OPTIONS().search(folded[before:start])
         or _ADDRESS().search(folded, before, end + _NEARBY)
     )
 

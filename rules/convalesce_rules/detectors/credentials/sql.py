@@ -10,12 +10,29 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from convalesce_rules.detectors.scanners import quick_test
 from convalesce_rules.sql import credentials
 from convalesce_rules.sql.lexer import Kind, Reading, Token, readings
 from convalesce_rules.sql.literals import blanks
-from convalesce_rules.text.names import Context, Secrecy, is_credential, secrecy
+from convalesce_rules.text.names import (
+    ASCII_PASSWORD_STEMS,
+    STEMS,
+    Context,
+    Secrecy,
+    is_credential,
+    secrecy,
+)
 from convalesce_rules.text.randomness import looks_random
-from convalesce_rules.text.spans import MASK, Range, Span, Syntax, lazy, merge, substitute
+from convalesce_rules.text.spans import (
+    MASK,
+    Range,
+    Span,
+    Syntax,
+    contains_any,
+    lazy,
+    merge,
+    substitute,
+)
 
 Find = Callable[[str, Syntax], Iterable[Span]]
 """Finds credentials in text that is not SQL, such as the inside of a literal."""
@@ -25,21 +42,30 @@ _APOSTROPHE = lazy(r"(?i)(?<=[a-z]{2})'(?=[a-z])")
 # A URL or a connection string can stand where a query should.
 _NOT_SQL = lazy(r"://|[?&;] ?[\w.-]{1,40}=(?![='\"])")
 
-# Where SQL or code may start inside other text: a comparison such as `token IN (` or `df["token"]
-# ==`, an alias as in `'x' AS token`, `IDENTIFIED BY`, or a call. A bare `name=value` is left to
-# `pairs`.
+# What follows a name in code, as in `token IN (` or `df["token"] ==`. A bare `name=value` is left
+# to `pairs`.
+_OPERATOR = (
+    r"\.(?:isin|eq|ne)\(|[\])]{1,3}\s*[!=<>]|\s*(?:<>|!=|==|::|/\*|~)|:\s[\w\[\]]{1,24}\s="
+    r"|[\])]{0,3}\s+(?:[<>=]|(?:not\s+)?(?:in\s*[(\[]|(?:[ir]?like|between)\s)|is\sdistinct)"
+)
+_PHRASE = r"identified\s+(?:by|with|as)\s|pragma\s|insert\s+into\s"
+# Where SQL or code may start inside other text: a comparison, an alias as in `'x' AS token`, a
+# phrase or a call.
 _FRAGMENT = lazy(
-    r"""(?<!\w) (?:
-        (?P<quote>['"`]?) (?P<name>\w{2,120})\b (?P=quote) (?:
-            \.(?:isin|eq|ne)\( | [\])]{1,3}\s*[!=<>] | \s*(?:<>|!=|==|::|/\*|~)
-          | (?<=['"]),\s*['"] | :\s[\w\[\]]{1,24}\s=
-          | [\])]{0,3}\s+(?:[<>=]|(?:not\s+)?(?:in\s*[(\[]|(?:[ir]?like|between)\s)|is\sdistinct) )
-      | '[^'\n]{1,512}'\s+as\s+['"`]?(?P<alias>\w+)
-      | (?P<user>user\s+\S{1,128}\s+)?identified\s+(?:by|with|as)\s | pragma\s | insert\s+into\s
-      | (?P<function>[\w.]{2,120})\s?\(
+    rf"""(?<!\w) (?:
+        (?P<quote>['"`]?) (?P<name>\w{{2,120}})\b (?P=quote) (?: {_OPERATOR} | (?<=['"]),\s*['"] )
+      | '[^'\n]{{1,512}}'\s+as\s+['"`]?(?P<alias>\w+)
+      | (?P<user>user\s+\S{{1,128}}\s+(?=identified))?(?:{_PHRASE})
+      | (?P<function>[\w.]{{2,120}})\s?\(
     )""",
     re.VERBOSE | re.IGNORECASE,
 )
+# These two are far quicker, and together miss no fragment whose name or function is sensitive.
+_HAS_COMPARISON = quick_test(
+    rf"""(?:{"|".join(STEMS + ASCII_PASSWORD_STEMS)}|[\x80-\xff])\w*"""
+    rf"""(?:['"`]?(?:{_OPERATOR}|[\x80-\xff])|['"],\s*['"])|'\s+as\s|{_PHRASE}"""
+)
+_CALL_BACKWARDS = lazy(r"\(\s?([\w.]{2,120})")
 _REST_OF_LINE = lazy(r"\s*[^\n]*")
 
 # SQLAlchemy's errors end with `[SQL: ...]` and `[parameters: ...]`. Line ends are spelt out where
@@ -106,6 +132,9 @@ def quoted_query_credentials(message: str, find: Find) -> Iterator[Span]:
 
 def fragment_credentials(text: str) -> Iterator[Range]:
     """Reads bits of SQL or code in other text, from where each starts to the end of its line."""
+    functions = (name[::-1] for name in _CALL_BACKWARDS().findall(text[::-1]))
+    if not (_HAS_COMPARISON(text) or any(map(credentials.may_take_credential, functions))):
+        return
     position = 0
     while cue := _FRAGMENT().search(text, position):
         position = cue.end()
@@ -116,7 +145,8 @@ def fragment_credentials(text: str) -> Iterator[Range]:
             continue
         line = _REST_OF_LINE().match(text, position)
         start, position = cue.start(), line.end() if line else position
-        for reading in readings(_APOSTROPHE().sub("_", text[start:position])):
+        code = _APOSTROPHE().sub("_", text[start:position])
+        for reading in readings(code) if cue["user"] or contains_any(code, "'\"$") else ():
             for token in credentials.marked(reading.tokens):
                 yield start + token.text_range[0], start + token.text_range[1]
             for bare in credentials.unquoted(reading.tokens) if cue["user"] else ():
