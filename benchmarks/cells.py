@@ -172,7 +172,8 @@ class Cells:
         return f"## {self.text()}\n\n{steps}\n"
 
     def login_query(self):
-        return f"SELECT id FROM users WHERE name = '{self._word()}' AND token = ? LIMIT {self._digits(3)}"
+        name, limit = self._word(), self._digits(3)
+        return f"SELECT id FROM users WHERE name = '{name}' AND token = ? LIMIT {limit}"
 
     def payment(self):
         return f"card: visa, last4: {self._digits(4)}, phone: none, note: {self.text()}"

@@ -27,7 +27,10 @@ _GAP = r"(?:[ .\x80-\xff-]{1,3}|    +)"
 
 # Names.
 
-LINKING_WORDS = "is|was|to|now|set|reset|changed|provided|given|supplied|used|invalid|incorrect|->?"
+LINKING_WORDS = (
+    "is|was|to|now|set|reset|changed|provided|given|supplied|used|invalid|incorrect"
+    "|->?|\N{EN DASH}|\N{EM DASH}"
+)
 """What a sentence puts between a name and its value."""
 
 

@@ -7,6 +7,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from functools import cached_property, lru_cache
+from operator import itemgetter
 from urllib.parse import unquote_plus
 
 from convalesce_rules.text.spans import Range, lazy
@@ -26,6 +27,11 @@ _STRIDE = 8
 _LONGEST_WORDS_ON_AVERAGE = 24
 # YAML and shells continue a line after a backslash.
 _SHORT_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "\n": ""}
+_RESPELLINGS = {
+    **dict.fromkeys(["\u201c", "\u201d", "\u201e", '`"'], '"'),
+    **dict.fromkeys(["\u2018", "\u2019", "'\"'\"'"], "'"),
+    **dict.fromkeys("\xa0\u202f", " "),
+}
 
 
 class TooMuchToDecode(Exception):
@@ -74,10 +80,21 @@ BACKSLASH = Escaping(
 ENTITY = Escaping(
     lazy(r"(?i)&(?:quot|apos|lt|gt|amp|nbsp|#\d{1,6}|#x[0-9a-f]{1,5});"), _read_entity
 )
-DOUBLED_QUOTE = Escaping(lazy('""'), lambda _: '"')
+# CSV and SQL double a quote inside a string.
+DOUBLING = {quote: Escaping(lazy(2 * quote), itemgetter(0)) for quote in "\"'"}
+# Quotes and spaces as word processors and shells write them, and a terminal's colours.
+RESPELT = Escaping(
+    lazy("|".join([*_RESPELLINGS, r"\x1b\[[0-9;]*m"])), lambda mark: _RESPELLINGS.get(mark, "")
+)
 
 _BASE64_START = lazy(rf"(?<![\w+/-])(?:{BASE64_STARTS})")
-_VISIBLE = lazy(r"\S")
+# A doubled quote that opens a word. An empty string and the apostrophe of `O''Neil` open none.
+_OPENS_A_WORD = {quote: lazy(rf"{quote * 2}(?<!\w..)\w") for quote in DOUBLING}
+# Prose is full of typeset quotes and spaces. They hide something only beside a `:` or `=`.
+_RESPELT_AT_A_SIGN = lazy(
+    r"""[:=](?: ?[\u2018\u201c\u201e\xa0]| ?`"| ?'"'"'|(?<=[\u2019\u201c\u201d\xa0\u202f].))"""
+)
+_VISIBLE = lazy(r"'+|\S")  # YAML doubles an apostrophe.
 _PERCENT_ESCAPE = lazy("%[0-9a-fA-F]{2}")
 # A `+` between two words, but not a time's offset such as `+01:00`.
 _PLUS_AS_SPACE = lazy(r"\+(?<=\w\+)(?!\d\d:)\w")
@@ -181,13 +198,29 @@ def has_escapes(text: str) -> bool:
     return bool(escaping_of(text) or _BASE64_START().search(text))
 
 
+def has_doubled(text: str, quote: str) -> bool:
+    """Tells whether a text has a word in doubled quotes."""
+    return 2 * quote in text and bool(_OPENS_A_WORD[quote]().search(text))
+
+
+def is_respelt(text: str) -> bool:
+    """Tells whether colours, or other spellings of a quote or a space, may hide a name's value."""
+    may_be = not text.isascii() or '`"' in text or "'\"'" in text
+    return "\x1b" in text or (may_be and bool(_RESPELT_AT_A_SIGN().search(text)))
+
+
 def escaping_of(text: str) -> Escaping | None:
     """Gives the first kind of escape that a text has."""
     if "\\" in text and BACKSLASH.pattern().search(text):
         return BACKSLASH
     if "&" in text and ENTITY.pattern().search(text):
         return ENTITY
-    return PERCENT if is_percent_encoded(text) else None
+    if is_percent_encoded(text):
+        return PERCENT
+    for quote, escaping in DOUBLING.items():
+        if has_doubled(text, quote):
+            return escaping
+    return RESPELT if is_respelt(text) else None
 
 
 def unescaped(text: str) -> str:

@@ -19,12 +19,15 @@ from typing import Any
 from convalesce_rules.detectors.escapes import (
     BACKSLASH,
     BASE64_STARTS,
-    DOUBLED_QUOTE,
+    DOUBLING,
     ENTITY,
     PERCENT,
+    RESPELT,
     Decoded,
     TooMuchToDecode,
+    has_doubled,
     is_percent_encoded,
+    is_respelt,
 )
 from convalesce_rules.detectors.scanners import quick_test
 from convalesce_rules.text.neighbours import spells_a_value_field
@@ -37,6 +40,14 @@ _PERCENT_RUN = lazy(r"""(?:[^\s&"%+=]*=)?([^\s&"]+)""")
 _JOINED_WORDS = lazy(r"(?:[^+]*[^A-Za-z0-9+])?(?:[A-Z]?[a-z]+|[A-Z0-9]+)?\+[^=]*$")
 # An escape such as `\"` or `\n` that comes before any plain quote.
 _BARE_ESCAPE = lazy(r"""(?:[^"'\\]|\\[^"'nu])*\\["'nu]""")
+# A quoted field of a row without a header, or a string among SQL's values, perhaps cut short.
+_QUOTED_FIELD = {
+    quote: lazy(
+        rf"{quote}(?<![^\s,;|(=]{quote})([^{quote}]*(?:{quote * 2}[^{quote}]*)*)"
+        rf"(?:{quote}(?![^\s,;|)\]}}])|\Z)"
+    )
+    for quote in DOUBLING
+}
 _HAS_BASE64 = quick_test(f"(?-i:{BASE64_STARTS})")
 _BASE64_RUN = lazy(rf"(?<![\w+/-])(?:{BASE64_STARTS})[\w+/-]{{8,}}=*", re.ASCII)
 
@@ -87,7 +98,7 @@ def structures_in(text: str) -> list[Any]:
 
 
 def encoded_parts(text: str) -> Iterator[Decoded]:
-    """Yields the parts of a text that are written with `%20`, with `&quot;`, or in base 64."""
+    """Yields the parts of a text that are written with escapes, such as `%20`, or in base 64."""
     if is_percent_encoded(text):
         for run in _PERCENT_RUN().finditer(text):
             if is_percent_encoded(run[1]) and ("%" in run[1] or _JOINED_WORDS().match(run[1])):
@@ -97,11 +108,28 @@ def encoded_parts(text: str) -> Iterator[Decoded]:
         yield Decoded.at(text, (0, len(text)), BACKSLASH)
     if "&" in text and ENTITY.pattern().search(text):
         yield Decoded.at(text, (0, len(text)), ENTITY)
+    if is_respelt(text):
+        yield Decoded.at(text, (0, len(text)), RESPELT)
+    for quote in filter(text.__contains__, DOUBLING):
+        yield from _quoted_fields(text, quote)
     for run in _BASE64_RUN().finditer(text) if _HAS_BASE64(text) else ():
         digits = run[0].rstrip("=")
         # A value that was cut short may end in a digit that stands for nothing.
         plain = base64.urlsafe_b64decode(digits + ("A==" if len(digits) % 4 == 1 else "=="))
         yield Decoded.at(text, run.span(), value=plain.decode(errors="replace"))
+
+
+def _quoted_fields(text: str, quote: str) -> list[Decoded]:
+    """Reads quoted text as CSV and SQL do, where `_brackets` would read it otherwise.
+
+    They double a quote, take a backslash as it stands, and allow line ends.
+    """
+    marks = (2 * quote, "\\", "\n")
+    fields = _QUOTED_FIELD[quote]().finditer(text) if contains_any(text, marks) else ()
+    places = [field.span(1) for field in fields if contains_any(field[1], marks)]
+    if not places and has_doubled(text, quote):  # It is the inside of such a field.
+        places = [(0, len(text))]
+    return [Decoded.at(text, place, DOUBLING[quote]) for place in places]
 
 
 def _records(pairs: list[tuple[str, Any]]) -> Any:
@@ -126,7 +154,7 @@ _TOKEN = lazy(
               | '(?P<single>[^'\\\n]*(?:\\.[^'\\\n]*)*)(?:'|\\?\Z) ),?
           | (?P<opening>[\[{(]|[\w.]+[ ]?\() | (?P<closing>[\]})]) | (?P<comma>,)
           | (?![buBU]['"])(?P<word>[\w.+$*-]+)
-        )(?:(?<![(\[{,\]})])\s*(?P<sign>:(?!//)|=>|=(?!=))[ \t]*)?""",
+        )(?:(?<![(\[{,\]})])\s*(?P<sign>:(?!//)|=>|->[ ]|=(?!=))[ \t]*)?""",
     re.VERBOSE | re.DOTALL,
 )
 # Outside brackets these mean nothing: words that are no key and open no call, and marks.
@@ -136,7 +164,7 @@ _BRACKET = lazy(r"""[{\["'(](?:(?<![('])|(?<=')(?<![^\W_buBU]')|(?<=\()[^)]*(?:\
 # A value without quotes is whatever starts no string, bracket or call.
 _NOT_BARE = r"""(?![\s\[{('"]|[buBU]['"]|[\w.]+\([^\n]{0,200}\))"""
 _BARE_IN_BRACES = lazy(rf"{_NOT_BARE}[^,}}\]\n]*[^\s,}}\]]")
-_BARE_WORD = lazy(rf"""{_NOT_BARE}[^\s,;&)}}\]'"]+""")
+_BARE_WORD = lazy(rf"""{_NOT_BARE}(?:[^\s,;&|)}}\]'"]|\|(?!\w{{1,40}}[=:]))+""")
 
 
 def _brackets(text: str) -> list[Any]:
@@ -175,7 +203,8 @@ def _read_key(token: re.Match[str], inner: _Container) -> int:
     text, end, in_braces = token.string, token.end(), inner.opening == "{"
     key = token["double"] or token["word"] or token["single"] or ""
     key = BACKSLASH.decode(key) if "\\" in key else key
-    inner.key = key if in_braces and token["sign"] == ":" else LooseKey(key)
+    # Spark prints a map as `{a -> 1}`.
+    inner.key = key if in_braces and token["sign"] in (":", "-> ") else LooseKey(key)
     bare = (_BARE_IN_BRACES if in_braces else _BARE_WORD)().match(text, end)
     if not bare:
         return end
@@ -232,7 +261,8 @@ _ATTRIBUTE = lazy(r"""(?<![\w:.-])([\w:.-]+)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
 
 def _xml(text: str) -> Any:
     """Reads each element as a dict of its attributes and children, with its text under `value`."""
-    tags = list(_TAG().finditer(text))
+    # Without these two, the rows of an HTML table stand together.
+    tags = [tag for tag in _TAG().finditer(text) if tag["name"] not in ("thead", "tbody")]
     closed = {tag["name"].lower() for tag in tags if tag["closes"]}
     stack = [_Container()]
     position = 0
@@ -276,7 +306,12 @@ def _close_element(stack: list[_Container]) -> None:
     element = stack.pop()
     own = element.items[0] if len(element.items) == 1 else element.items
     pairs = [*element.pairs, ("value", own)] if own else element.pairs
-    stack[-1].pairs.append((element.opening, _records(pairs) if element.pairs else own))
+    content = _records(pairs) if element.pairs else own
+    if element.opening == "th" and isinstance(own, str):
+        content = own
+    elif element.opening == "tr" and (cells := [pair for pair in pairs if pair[0] in ("td", "th")]):
+        content = [cell or "" for _, cell in cells]  # A row is a list, as in JSON.
+    stack[-1].pairs.append((element.opening, content))
 
 
 def _stripped(text: str, start: int, end: int) -> Range:
@@ -326,7 +361,7 @@ def _csv_rows(text: str, start: int, delimiter: str) -> Iterator[list[Decoded]]:
         if field[1] is None:
             row.append(Decoded.at(text, _stripped(text, *field.span(2))))
         else:
-            row.append(Decoded.at(text, field.span(1), DOUBLED_QUOTE))
+            row.append(Decoded.at(text, field.span(1), DOUBLING['"']))
         if field[3] != delimiter:
             if any(row):
                 yield row

@@ -17,6 +17,7 @@ from typing import Any
 from convalesce_rules.detectors.escapes import MOST_LAYERS, blobs, escaping_of, unescaped
 from convalesce_rules.detectors.harmless import without_masks
 from convalesce_rules.detectors.scanners import (
+    NOT_ASCII,
     Cue,
     Cues,
     Scanner,
@@ -42,6 +43,13 @@ _JSON = json.JSONDecoder(strict=False)
 
 # Any other escape could spell anything.
 _RARE_ESCAPE = Cue(r"\\.", "\\")
+# A colour, a doubled quote before a word, or another spelling of a quote or a space at a sign.
+_TYPESET = r"\xe2\x80[\x98-\xaf]|\xc2\xa0"
+_RESPELLING = Cue(
+    r"      \[[0-9;]*m|\W(?:' '|'')[\w\x80-\xff]"
+    rf"|[:=] ?(?:{_TYPESET}|` '|' '' '')|(?:{_TYPESET})[:=]",
+    *("      [", "' '", "''", "` '", NOT_ASCII),
+)
 
 ESCAPED = Cue("")
 """Stands for any cue that shows once a text's escapes are undone."""
@@ -51,7 +59,7 @@ class Prefilter:
     """Scans for a set of cues, and changes to the quicker scanner once that pays."""
 
     def __init__(self, cues: Iterable[Cue]) -> None:
-        self._cues = (_RARE_ESCAPE, *cues)
+        self._cues = (_RARE_ESCAPE, _RESPELLING, *cues)
         self._word_scanner = WordScanner(self._cues)
         self._set_scanner: SetScanner | None = None
 
@@ -75,10 +83,13 @@ class Prefilter:
         flat = _flatten(document)
         values, escapes = self._scanner(flat).scan(flat)
         found: dict[bytes, Cues] = {}
+        escaped = {string for part in escapes for string in _with_escapes(document, flat, *part)}
         for (start, end), cues in values:
             value = document[start:end]
-            found[value] = found[value] | cues if value in found else cues
-        escaped = {string for part in escapes for string in _with_escapes(document, flat, *part)}
+            if _RESPELLING in cues:
+                escaped.add(value)
+            else:
+                found[value] = found[value] | cues if value in found else cues
         strings: dict[str, Cues] = {}
         numbers: list[float] = []
         for (written, cues), value in zip(found.items(), _parsed(found)):
@@ -103,7 +114,7 @@ class Prefilter:
     def _written_cues(self, text: str) -> Cues:
         flat = _flatten(_as_json(text))
         found = self._scanner(flat).cues_in(flat)
-        return frozenset(self._cues) if _RARE_ESCAPE in found else found
+        return (frozenset(self._cues) if _RARE_ESCAPE in found else found) - {_RESPELLING}
 
     def _showing_unescaped(self, texts: Iterable[str], layer: int) -> Iterable[str]:
         """Gives the texts that show a cue once their escapes are undone, or have too many."""

@@ -109,7 +109,7 @@ def names_in(text: str) -> dict[str, list[str]] | None:
 
 def _names_under(names: tuple[str, ...], key: str) -> tuple[str, ...]:
     """Gives the names of a value in a dict, which passes on only the sensitive ones of its own."""
-    if key in ("", "value"):
+    if key in ("", "value") or key.isdigit():
         return names
     inherited = names and _sensitive_names(names)
     if inherited and key.lower().endswith("id"):  # `{"token": {"id": x}}` contains no token.

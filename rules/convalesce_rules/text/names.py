@@ -49,7 +49,7 @@ CREDENTIAL_NAMES = r"""
   | (?:basic|proxy|http)_auth(?:_user_info)? | (?:amz|goog|access|oauth)_signature
   | (?: db|database|user|admin|root|login|smtp|mail|ftp|ssh|ssl|key|store|proxy|ldap|sasl|sql|pg
       | postgres|redis|mongo|rabbitmq|snowflake|oracle|default|auth|hashed|server|imap|api
-      | wifi )_pass
+      | wifi|require )_pass
   | (?: access|refresh|auth|api|bearer|session|security|csrf|xsrf|reset|secret|private|personal
       | client|service|admin|login|jwt|sas|aws|azure|github|gitlab|slack|vault|databricks
       | \b(?:id|bot|app|gh|hf|npm|ci) )_token
@@ -134,7 +134,7 @@ _WORD_OF_A_NAME = lazy(rf"(?x)[^\W\d]{{1,20}}|\w{{1,3}}|20\d\d|(?:argon|oauth|pb
 _KEY_NAME = lazy(r"(?i)(?:key|id)(?:[\W_]*(?:[xy]|left|right|old|new|hash|\d{1,2}))?\W*$")
 # An MD5, SHA-1 or SHA-256 digest, or a UUID.
 SURROGATE = "[0-9a-f]{32}(?:[0-9a-f]{8}|[0-9a-f]{32})?|[0-9a-f]{8}(?:-[0-9a-f]{4}){4}[0-9a-f]{8}"
-_DIGEST_OR_UUID = lazy(rf"(?i)\{{?(?:{SURROGATE})\}}?")
+_DIGEST_OR_UUID = lazy(rf"""(?i)[{{'"\\]*(?:{SURROGATE})[}}'"\\]*""")
 _END_OF_QUOTED_KEY = lazy("""['"]:""")
 
 # For each kind of personal data: how a name for it ends, and words of which it has one.

@@ -37,8 +37,10 @@ _SEPARATORS = lazy(r"[\W_]+")
 _WORDS = lazy(r"[^\W\d]+(?:[ .-][^\W\d]+)*")
 # A sign and the key before it, in reversed text: `re` finds a sign far sooner than a word.
 _KEY_BACKWARDS = lazy(r"""[:=]\s*(?=['"]([^'"]{1,64})['"]|([\w.-]+))""")
-# A mark of a list, XML, a form, CSV, YAML, an option or code.
-_STRUCTURE = lazy(r"""[\[\]<>&\n\r()](?:(?<![()])|(?<=\()[^)]*[('"=:-]|(?<=\))\s*[=!~])|\A-""")
+# A mark of a list, XML, a form, CSV, YAML, an option, code, or a column keyed by row numbers.
+_STRUCTURE = lazy(
+    r"""[\[\]<>&\n\r(){](?:(?<![(){])|(?<=\()[^)]*[('"=:-]|(?<=\))\s*[=!~]|(?<=\{)['"]?\d)|\A-"""
+)
 _LONGEST_KEY = 64
 # This keeps the work linear in a record that has hundreds of names and of values.
 _VALUES_ON_EACH_SIDE = 32
@@ -113,6 +115,13 @@ def _in_record(record: dict[Any, Any], name: Any, value_key: str) -> Iterator[Na
     values = record[value_key]
     if isinstance(name, str):
         yield NamedValue(name, record, value_key)
+    elif isinstance(name, dict):
+        # Avro and DynamoDB wrap a value in its type. pandas keys each column by the rows' index.
+        for slot, each in name.items():
+            if isinstance(each, str) and len(name) == 1:
+                yield NamedValue(each, record, value_key)
+            elif isinstance(each, str) and isinstance(values, dict) and slot in values:
+                yield NamedValue(each, values, slot)
     elif isinstance(name, list) and isinstance(values, list):
         # The names head one row, as in wal2json's records, or many, as in pandas' `split` form.
         is_table = all(isinstance(row, list) and len(row) == len(name) for row in values)

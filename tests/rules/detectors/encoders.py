@@ -64,7 +64,23 @@ def as_yaml(record, chance):
     )
 
 
-RECORD_WRITERS = [as_csv, as_xml, as_form, as_json, as_repr, as_yaml]
+def as_html_table(record, chance):
+    def row(tag, cells):
+        return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    if len(record) < 3 or chance.random() < 0.5:
+        return "<table>" + "\n".join(row("td", pair) for pair in record.items()) + "</table>"
+    head, body = row("th", record), row("td", record.values())
+    return f'<table border="1"><thead>{head}</thead><tbody>{body}</tbody></table>'
+
+
+def in_a_row_without_header(text):
+    out = io.StringIO()
+    csv.writer(out, quoting=csv.QUOTE_NONNUMERIC, lineterminator="").writerow([7, text, "new"])
+    return out.getvalue()
+
+
+RECORD_WRITERS = [as_csv, as_xml, as_form, as_json, as_repr, as_yaml, as_html_table]
 TEXT_WRITERS = [
     lambda text: quote(text, safe=""),
     quote_plus,
@@ -72,6 +88,8 @@ TEXT_WRITERS = [
     json.dumps,
     repr,
     html.escape,
+    in_a_row_without_header,
+    lambda text: "(7, '{}')".format(text.replace("'", "''")),
 ]
 
 

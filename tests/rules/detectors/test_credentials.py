@@ -220,9 +220,18 @@ WRITTEN_BY_PEOPLE = [
     '{"ParameterKey": "DBPassword", "ParameterValue": "«abc»"}',
     f"https://example.com/reset-password/«{RANDOM * 3}» /weather?q=Oslo&appid=«{'0a1b' * 8}»",
     f"«{'ghs' + '_'}12345_{JWT}» expired",
+    "Your password \u2013 «hunter2» Password(value=«hunter») requirepass «hunter2»",
+    "<b>User:</b> ann<br><b>Password:</b> «hunter»",
+    "&{Name:ann Password:«hunter» Age:7} Array ( [password] => «hunter» )",
+    "user:ann\tpassword:«hunter»\tage:7",
+    f"user        ann\npassword    «hunter2»\ntoken | «{RANDOM}»\nage 7",
+    "user=ann|password=«a|b»|age=7",
+    "UID=ann;PWD=«/Zq7x»;Server=db token=«password»",
 ]
 HARMLESS = [
     "pwd=%",
+    "sudo: ann : TTY=pts/0 ; PWD=/home/ann ; USER=root ; COMMAND=/bin/ls",
+    "id  password  address1\n1",
     "invalid literal for int() with base 10: 'abc'",
     "GET /static/../etc/passwd HTTP/1.1",
     "Login failed user=ann auth=ann host=mail.example.com",
@@ -378,6 +387,21 @@ def test_text_that_only_mentions_credentials_is_returned_as_it_is(text):
 def test_what_people_wrote_gets_the_benefit_of_the_doubt(text):
     assert as_prose(text) is text
     assert as_message(text) != text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'level=info msg="login ok" auth=oauth2 user=ann',
+        "status=401 token=revoked path=/api auth=publickey",
+        "https://example.com/login?auth=google&lang=en",
+        '"token"=>"BTC", "key"=>"colour"',
+        "user=ann|token=BTC|note=fine",
+        f"id             7\naccount_key    {'0a1b' * 8}\npassword       object",
+    ],
+)
+def test_a_cell_keeps_a_state_a_method_or_a_code_under_an_ambiguous_name(text):
+    assert Detectors().mask(text, Syntax.CELL)[0] == text
 
 
 def test_our_own_secrets_are_masked_wherever_they_stand():

@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import re
 import string
 import uuid
 from urllib.parse import quote, unquote
@@ -145,10 +146,43 @@ def test_a_field_names_its_neighbours_in_any_spelling_order_and_format(seed):
         "name: password\nvalue: zebras\nlist: [cut",
         "name: password, value: zebras",
         "<user><id>1</id><password>zebras",
+        '{"field": {"string": "password"}, "value": {"string": "zebras"}}',
+        '{"field": {"0": "city", "1": "password"}, "value": {"0": "Oslo", "1": "zebras"}}',
+        "{user -> ann, password -> zebras zebras}",
+        "{field -> password, value -> zebras}",
+        "user=ann|field=password|value=zebras",
     ],
 )
 def test_other_ways_to_name_a_value(text):
-    assert_hidden(text, "zebras")
+    assert "Oslo" in assert_hidden(text, "zebras") or "Oslo" not in text
+
+
+RESPELLINGS = {
+    "typeset quotes": lambda text: re.sub('"([^"]*)"', "\u201c\\1\u201d", text),
+    "spaces that do not break": lambda text: text.replace(" ", "\xa0"),
+    "coloured names": lambda text: re.sub(r'("\w+"):', "\x1b[1;34m\\1\x1b[0m:", text),
+    "coloured values": lambda text: re.sub(r': "(\w+)"', ': "\x1b[32m\\1\x1b[0m"', text),
+    "doubled quotes": lambda text: text.replace('"', '""'),
+}
+
+
+@pytest.mark.parametrize("respell", RESPELLINGS.values(), ids=RESPELLINGS)
+def test_colours_and_other_spellings_of_quotes_and_spaces_hide_nothing(respell):
+    chance = random.Random(1)
+    token, number = generated(chance), card(chance)
+    for fields, secret in (
+        ([("password", "zebrasotters")], "zebrasotters"),
+        ([("field", "password"), ("value", "zebrasotters")], "zebrasotters"),
+        ([("token", token)], token),
+        ([("note", "ghp" + "_" + token + "abcdefgh")], token),
+        ([("note", number)], number),
+    ):
+        text = respell(json.dumps(shuffled(chance, *fields)))
+        for written in (text, json.dumps({"body": text})):
+            assert "Lisbon" in assert_hidden(written, secret)
+    ordinary = respell(json.dumps(shuffled(chance, ("key", "colour"), ("salary", "1"))))
+    assert DETECTORS.mask(ordinary, Syntax.CELL)[0] == ordinary
+    assert "salary" in names_in(ordinary)
 
 
 def test_past_the_limits_a_text_that_shows_a_cue_is_withheld():

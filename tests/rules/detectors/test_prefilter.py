@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from convalesce_rules.detectors import Detectors, cues, masking, scanners
+from convalesce_rules.detectors import Detectors, cues, formats, masking, scanners
 from convalesce_rules.detectors import prefilter as prefilters
+from convalesce_rules.detectors.credentials import pairs, sql
 from convalesce_rules.text.names import Secrecy, secrecy
 from convalesce_rules.text.spans import PERSONAL_KINDS, Syntax, substitute
 from tests.rules.detectors import test_credentials as credentials
@@ -84,6 +85,18 @@ def test_a_cue_hides_nothing_that_its_detector_would_find(detectors):
                 ungated = detectors._search(framed, syntax, EVERY_CUE).spans
                 gated = detectors.find(framed, syntax)
                 assert substitute(framed, gated) == substitute(framed, ungated), framed
+
+
+@settings(max_examples=300)
+@given(text=TEXTS, syntax=st.sampled_from(SYNTAXES))
+def test_a_quick_test_hides_nothing_that_its_search_would_find(text, syntax):
+    gated = Detectors()._search(text, syntax, frozenset(EVERY_CUE)).spans
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(formats, "_HAS_BASE64", bool)
+        patch.setattr(pairs, "_MAY_HAVE_OPTIONS", bool)
+        patch.setattr(pairs, "_STEMS_IN", lambda _: range(len(pairs._STEMS)))
+        patch.setattr(sql, "_HAS_COMPARISON", bool)
+        assert Detectors()._search(text, syntax, frozenset(EVERY_CUE)).spans == gated
 
 
 def test_a_document_that_only_mentions_credentials_is_cleared(detectors):

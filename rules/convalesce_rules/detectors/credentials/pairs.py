@@ -70,11 +70,14 @@ _SAFE_PARAMETER = lazy(
 # `words` such as ` for ann is `, or only spaces before a quote.
 _SIGN = lazy(
     rf"""(?P<quote>\\{{0,7}}['"`])?(?:\]|\*\*?|\)(?==\()|[ ]\(\w{{1,16}}\)(?=:))?
-        (?P<sign>\s{{0,16}}(?:=>|:=|==?|:)\s{{0,16}}(?=\\{{0,7}}['"])
+        (?P<sign>\s{{0,16}}(?:=>|:=|==?|:)(?:\s|\\{{1,8}}u00a0){{0,16}}(?=\\{{0,7}}['"])
                 |:[ ][|>][+-]?\r?\n[ ]{{1,32}}  # YAML's block of text
                 |;s:\d{{1,4}}:(?=")|(?<=")\r?\n\r?\n(?=\S)  # PHP's serialize; a multipart form
                 |:\*\*?[ ]|(?<=\))=\(  # Markdown; PostgreSQL's `Key (api_key)=(x)`
+                |(?::</\w{{1,6}}>|</\w{{1,6}}>:)[ ]?(?!<)  # A caption in HTML
+                |\(value=  # An object that wraps one value, as Kotlin prints it
                 |[ \t]{{0,16}}(?:=>|:=|==(?=[ \t])|=|:(?!:|//|\r?\n)|\uff1a)[ \t]{{0,16}})
+      | (?P<aligned>[ ]{{2,64}}|[ ]{{1,64}}\|[ ])(?=[^\s'"]+(?:\n|$))  # A row, a field a line
       | (?P<words>(?:[ ]for[ ]\S{{1,64}}(?:[ ]\S{{1,64}})??(?=:|[ ](?:is|was)\b))?
                   (?:[ ](?:{LINKING_WORDS})(?![\w>])){{0,3}}(?::?[ \t]|:\s{{1,16}}))(?=\S)
       | [はが是为는은][ :\uff1a]?  # "is" in Japanese, Chinese and Korean
@@ -107,16 +110,28 @@ _STATE = lazy(
     r"|wrong|empty|blank|expired|changed|reset|unknown|hidden|redacted|weak|completed|success"
     r"|failed|approved|pending|(?:access)?denied|match)\.?$"
 )
+# What logs write after `token=` in place of one, and after `auth=`.
+_STATE_OF_A_TOKEN = lazy(
+    "absent|present|valid(?:ated)?|(?:dis|en)abled|accepted|rejected|revoked|refreshed|renewed"
+    "|issued|verified|malformed|anonymous"
+)
+_METHOD = lazy(
+    "password|publickey|certificate|kerberos|gssapi|negotiate|oauth2?|openid|bearer|digest|session"
+    "|cookie|apikey|google|github|facebook|microsoft"
+)
+# The shell's working folder, which `sudo` and `env` print.
+_FOLDER = lazy(r"/(?:(?:home|root|users|tmp|var|usr|opt|srv|etc|mnt|app|data)(?:/|$)|$)")
 # A count, a file, a blockchain's address, or a traceback's source line: `token = fetch(url)`.
 _NO_TOKEN = lazy(r"\d{1,3}$|\S+\.(?:csv|json|parquet|gz)$|0x[0-9a-f]{40}$|[a-z_.]+\((?!['\"])")
 _NUMBER = lazy(r"-?[\d.]{1,20}%?$|true$|false$")
 # A few words and numbers that are kept apart, as in `DATA-123`.
 _PLAIN = lazy(r"(?!\S{16})(?:(?:[^\W\d_]+|\d+)(?:[-_. :/,]+|$))*$")
 # A spelt-out `\n` after a long value, and all that follows it.
-_ESCAPED_LINE_END = lazy(r"(?<=[\w-]{32})[\]}]*\\[nr].*")
+_ESCAPED_LINE_END = lazy(r"(?<=[\w-]{32})[\]},]*\\[nr].*")
 _SIGNING_PARAMETERS = ("token", "pass", "auth", "sig", "signature", "sas", "hmac")
-# One word that ends its line or clause, as `hunter` does in `password: hunter, retrying`.
-_LAST_WORD = lazy(r"[^\s,;]{4,}(?:[,;\r\n]| ?$)")
+# One word that ends its line or clause, as `hunter` does in `password: hunter, retrying`, or that
+# the next field follows, as in Go's `{Password:hunter Age:7}`.
+_LAST_WORD = lazy(r"[^\s,;]{4,}(?:[,;\t\r\n]|<br| ?$)|\w{4,} \w+:\w")
 
 
 class _Pair(NamedTuple):
@@ -127,7 +142,7 @@ class _Pair(NamedTuple):
     word: str
     """Its last word, in lower case."""
     link: str
-    """All that stands between the name and the value."""
+    """All that stands between the name and the value, or `|` if they are aligned in columns."""
     sign: str
     """The part of the link that assigns, such as `=` or `: `. Empty in a sentence."""
     lead: str
@@ -155,10 +170,12 @@ def named_values(text: str, folded: str, syntax: Syntax, has_foreign: bool) -> I
         sign = _SIGN().match(folded, end) if end > position else None
         if not sign or (sign[0] == ":" and _IN_AN_ADDRESS().search(folded, start - 14, start)):
             continue
+        if sign["aligned"] and start and folded[start - 1] != "\n":  # It is in a table's header.
+            continue
         pair = _Pair(
             name,
             word=folded[start:end],
-            link=sign[0].strip(),
+            link="|" if sign["aligned"] else sign[0].strip(),
             sign=sign["sign"] or "",
             lead=folded[max(0, start - 2) : start].rstrip(" ")[-1:],
             name_is_quoted=bool(sign["quote"]),
@@ -235,8 +252,11 @@ def _is_option(folded: str, start: int, end: int) -> bool:
         return False
     start += 2 * folded.startswith("--", start)
     before = max(0, start - _NEARBY)
-    if sign["argument"] or not _MAY_HAVE_OPTIONS(folded[before : end + _NEARBY]):
-        return bool(sign["argument"])
+    # A function's argument has a bare name, unlike a key of an hstore or of Ruby's hash.
+    if sign["argument"] and not folded.endswith(("'", '"', ":"), 0, start):
+        return True
+    if not _MAY_HAVE_OPTIONS(folded[before : end + _NEARBY]):
+        return False
     return bool(
         _BEFORE_OPTIONS().search(folded[before:start])
         or _ADDRESS().search(folded, before, end + _NEARBY)
@@ -253,6 +273,8 @@ def _has_credential(pair: _Pair, preview: str) -> bool:
     if (not is_sure or (pair.link.endswith(":") and not quoted)) and _STATE().match(value):
         return False
     if not is_sure and (value == pair.word or _NO_TOKEN().match(value)):
+        return False
+    if pair.name == "PWD" and pair.syntax is not Syntax.CONNECTION and _FOLDER().match(value):
         return False
     is_ordinary = secrecy(pair.name) is Secrecy.ORDINARY
     if pair.syntax is Syntax.CONNECTION and "=" in pair.sign:
@@ -271,8 +293,8 @@ def _follows_credential_name(pair: _Pair, value: str, preview: str, quoted: bool
         return bool(
             quoted
             or not is_prose
-            or (pair.sign.strip() == "=" and not pair.in_condition)
-            or pair.sign == "="
+            or (pair.sign.strip() in ("=", "=>") and not pair.in_condition)
+            or pair.sign in ("=", "(value=")
             or preview.startswith(("{", "[", "("))
             or (pair.word.endswith("authorization") and AUTH_SCHEME().match(preview))
             or looks_like_a_password(preview)
@@ -292,8 +314,13 @@ def _follows_credential_name(pair: _Pair, value: str, preview: str, quoted: bool
 
 def _follows_ambiguous_name(pair: _Pair, value: str, preview: str, quoted: bool) -> bool:
     """Tells whether the value after a name such as `token` or `key` is a credential."""
+    if pair.link == "|":
+        return is_credential(pair.name, value, pair.context)
     if not pair.sign:
         return pair.word != "key" and looks_random(value)
+    is_method = pair.word == "auth" and _METHOD().fullmatch(value.lower())
+    if pair.syntax.is_prose and (is_method or _STATE_OF_A_TOKEN().fullmatch(value)):
+        return False
     entity = ENTITY.pattern().search(preview)
     if entity and entity.start() <= len(value):  # It is judged once it is decoded.
         return False

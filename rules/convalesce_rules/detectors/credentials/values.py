@@ -26,6 +26,7 @@ _END_IN_LIST = lazy(rf"[;\r\n]|{_CLOSING_QUOTE}")
 _END_OF_HEADER = lazy(rf"[\r\n]|\\r\\n|{_CLOSING_QUOTE}")
 _WORD_ENDS = rf"""(?<!\\)\s|[;&,]\w{{1,40}}=|,['"]|{_CLOSING_QUOTE}"""
 _END_OF_WORD = lazy(_WORD_ENDS)
+_END_BETWEEN_PIPES = lazy(rf"\|\w{{1,40}}=|{_WORD_ENDS}")
 _END_OF_FOLDER = lazy(rf"[/\\]|{_WORD_ENDS}")
 # A folder that is followed by another partition or a file: `abc/day=1`, `abc/part.csv`.
 _FOLDER_THEN_MORE = lazy(r"[\w.%-]{1,64}/(?:[a-z_]{1,32}=[\w-]|[\w-]{1,64}\.[a-z]{2})")
@@ -72,7 +73,7 @@ def unquoted_value(folded: str, start: int, name: str, sign: str, lead: str, who
     elif "=" in sign and (lead == ";" or _WORDS_THEN_PAIR().match(folded, start)):
         ending = _END_IN_LIST
     else:
-        ending = _END_OF_WORD
+        ending = _END_BETWEEN_PIPES if lead == "|" else _END_OF_WORD
     found = ending().search(folded, start)
     value = folded[start : found.start() if found else len(folded)]
     if found and found[0][0] in ";&":
