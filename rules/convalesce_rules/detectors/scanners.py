@@ -32,9 +32,10 @@ NOT_ASCII = "\x7f"
 
 # A large document is scanned in pieces, so that a match costs only its own piece a closer look.
 _PIECE = 40_000
-# After so many values that pass a gate and show none of its cues, the rest are tested in groups.
+# After so many values that pass a gate and show none of its cues, the rest are tested together,
+# a window at a time.
 _FALSE_ALARMS = 3
-_GROUP = 8
+_WINDOW = 4_000
 # What one call of `WordScanner` costs, in bytes scanned, and how much quicker splitting is.
 _BYTES_FOR_A_CALL = 150
 _SPLITTING_SPEEDUP = 6
@@ -70,7 +71,7 @@ class Gate:
 
     def cues_in(self, flat: bytes) -> Cues:
         """Gives the cues that a text shows, once it has passed the gate."""
-        if self._is_own_cue:
+        if self.patterns == (self.cues[0].pattern,):
             return frozenset(self.cues)
         matched = self._match_cues(flat)
         if matched and self._rewrite and (rewritten := self._rewrite(flat)) != flat:
@@ -80,29 +81,30 @@ class Gate:
     def values(self, flat: bytes, start: int, end: int) -> Iterator[Hit]:
         """Yields the place and the cues of each value in a part that starts outside any string."""
         known: dict[bytes, Cues] = {}  # A result repeats each failing value.
-        false_alarms = 0
-        for left, right in self._places(flat, start, end):
+
+        def cues_at(left: int, right: int) -> Cues:
             if (value := flat[left:right]) not in known:
                 known[value] = self._cues_of(value)
-            if cues := known[value]:
-                yield (left, right), cues
-            elif (false_alarms := false_alarms + 1) >= _FALSE_ALARMS and not self._is_own_cue:
-                yield from self._strings(flat, right, end)
-                return
+            return known[value]
 
-    def _strings(self, flat: bytes, start: int, end: int) -> Iterator[Hit]:
-        """Tests every distinct string, which is quicker than to find each that passes the gate."""
-        pieces = flat[start:end].split(b'"')
-        distinct = [*dict.fromkeys(pieces[1::2])]
-        showing: dict[bytes, Cues] = {}
-        for offset in range(0, len(distinct), _GROUP):
-            group = distinct[offset : offset + _GROUP]
-            if self.cues_in(b'"%b"' % b'","'.join(group)):
-                showing.update((each, self.cues_in(b'"%b"' % each)) for each in group)
-        for index, piece in enumerate(pieces if showing else ()):
-            if index % 2 and (cues := showing.get(piece)):
-                yield (start - 1, start + len(piece) + 1), cues
-            start += len(piece) + 1
+        false_alarms = 0
+        for place in self._places(flat, start, end):
+            start = place[1]
+            if cues := cues_at(*place):
+                yield place, cues
+            elif (false_alarms := false_alarms + 1) == _FALSE_ALARMS:
+                break
+        else:
+            return
+        while start < end:
+            stop = flat.find(b'"', start + _WINDOW, end) + 1 or end
+            if flat.count(b'"', start, stop) % 2 and stop < end:
+                stop = flat.index(b'"', stop) + 1
+            if self.cues_in(flat[start:stop]):
+                for place in self._places(flat, start, stop):
+                    if cues := cues_at(*place):
+                        yield place, cues
+            start = stop
 
     def _cues_of(self, value: bytes) -> Cues:
         if value.startswith(b'"'):
@@ -120,10 +122,6 @@ class Gate:
             # Go on after the value, if this match is its second or has taken what follows it.
             if not is_new or last > start:
                 matches = self._regexp.finditer(flat, start, end)
-
-    @cached_property
-    def _is_own_cue(self) -> bool:
-        return self.patterns == (self.cues[0].pattern,)
 
     @cached_property
     def _regexp(self) -> Any:

@@ -226,12 +226,16 @@ WRITTEN_BY_PEOPLE = [
     "user:ann\tpassword:«hunter»\tage:7",
     f"user        ann\npassword    «hunter2»\ntoken | «{RANDOM}»\nage 7",
     "user=ann|password=«a|b»|age=7",
+    "PASS: «hunter2» USER: ann",
+    "USER: ann PASS: «hunter2» for now",
     "UID=ann;PWD=«/Zq7x»;Server=db token=«password»",
 ]
 HARMLESS = [
     "pwd=%",
     "sudo: ann : TTY=pts/0 ; PWD=/home/ann ; USER=root ; COMMAND=/bin/ls",
     "id  password  address1\n1",
+    "PASS: x86-64 branch, --- PASS: TestSum2 (0.1s)",
+    "password: ${DB_PASSWORD}",
     "invalid literal for int() with base 10: 'abc'",
     "GET /static/../etc/passwd HTTP/1.1",
     "Login failed user=ann auth=ann host=mail.example.com",

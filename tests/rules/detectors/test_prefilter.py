@@ -212,7 +212,7 @@ def test_a_document_gives_the_same_suspects_wherever_it_is_cut(detectors, monkey
 
 
 def test_a_cue_is_found_among_many_harmless_keys(detectors, monkeypatch):
-    monkeypatch.setattr(scanners, "_GROUP", 7)
+    monkeypatch.setattr(scanners, "_WINDOW", 90)
     cells = [f'{{"key": "film-{number}", "size": 7}}' for number in range(40)]
     secret = '{"key": "x7Kq9ZpL2mR4", "size": 7}'
     for place in range(len(cells)):

@@ -45,6 +45,8 @@ _REST_OF_NAME = lazy(
 )
 # Base 64 that happens to end in `pw=`, as one digest in a few hundred does.
 _END_OF_BASE64 = lazy(r"""(?<=[a-z0-9+/]{16}pw)==?['"]?(?![^\s,;|)\]}])(?! ?['"])""")
+# A test's verdict and its title, as in `--- PASS: TestSum2 (0.1s)`.
+_VERDICT = lazy(r"(?:\A|(?<=--- ))PASS: \S+ (?!\w+ ?[:=])")
 # Names that a sentence writes as two words. A row's key is never a credential.
 _FIRST_WORDS = (
     *("api ", "access ", "secret ", "account ", "private ", "auth ", "session ", "sas "),
@@ -211,7 +213,9 @@ def _names(
             name = f"{folded[max(0, start - 16) : start].split()[-1]} {name}"
         is_unsafe = with_parameters and not _SAFE_PARAMETER().search(word)
         is_name = is_unsafe or secrecy(name) is not Secrecy.ORDINARY
-        if is_name and not _END_OF_BASE64().match(folded, position):
+        if is_name and not (
+            _END_OF_BASE64().match(folded, position) or _VERDICT().match(text, start)
+        ):
             yield start, position, name
 
 

@@ -37,7 +37,7 @@ _WORDS_THEN_PAIR = lazy(
 AUTH_SCHEME = lazy(r"(?:bearer|basic|token|negotiate|apikey)[ \t]{1,8}")
 # Stand-ins for a value: nothing, SQL parameters, variables, wildcards, a type in a printed schema.
 STAND_IN = lazy(
-    r"""(?:none|null|true|false|=|\?|%s?|%\(\w+\)s|:\w+|\$\d+|\$\{\w+\}|<\w+>)$
+    r"""(?:none|null|true|false|=|\?|%s?|%\(\w+\)s|:\w+|\$\d+|\$\{\w+\}?|<\w+>)$
     | (?:str|string|binary)(?:>*,?$|>*,\w+:)
     | \({0,3}(?:\?:|\?p<\w{1,40}>)?(?:\\{1,2}[wds]|\[[^\]]{1,40}\]|\.)[*+{]""",
     re.VERBOSE,
