@@ -4,12 +4,13 @@ A field can name its neighbours; hidden once, hidden throughout; ordinary data a
 """
 
 import hashlib
+import html
 import json
 import random
 import string
 import uuid
 from collections import Counter
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 import orjson
 import pytest
@@ -27,6 +28,7 @@ from tests.rules.documents import (
     expectation,
     failing,
     forwarded,
+    judged,
     policy_rules,
     suite,
 )
@@ -145,6 +147,47 @@ def test_hidden_once_is_hidden_throughout(chance):
     once = applied(DEFAULTS, checkpoint(*parts))
     assert value[:12] not in json.dumps(once)
     assert applied(DEFAULTS, once) == once
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        quote_plus,
+        html.escape,
+        json.dumps,
+        lambda text: repr(text.encode()),
+        lambda text: '7,"{}"'.format(text.replace('"', '""')),
+    ],
+)
+def test_a_repeat_is_hidden_as_a_form_a_page_or_a_file_spells_it(spell):
+    value = 'z\u00e9bras "&" <otters>'
+    results = suite(failing("password", [value]), failing("raw", [f"got {spell(value)}"]))
+    assert "otters" not in json.dumps(applied(DEFAULTS, checkpoint(results)))
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        {"field": {"string": "NAME"}, "value": {"string": "VALUE"}},
+        {"field": {"0": "city", "1": "NAME"}, "value": {"0": "Oslo", "1": "VALUE"}},
+        {"type": "NAME", "value": "VALUE", "temporary": False},
+        {"column": "NAME", "actual": "VALUE"},
+        {"path": "NAME", "value": "VALUE", "msg": "too short"},
+        {"loc": ["body", "NAME"], "input": "VALUE", "msg": "too short"},
+        {"instancePath": "/NAME", "data": "VALUE", "keyword": "minLength"},
+    ],
+)
+def test_a_wrapped_field_or_a_validators_error_names_its_value(cell):
+    for name, rules in (("password", DEFAULTS), ("email", EMAIL_RULES[0]), ("colour", DEFAULTS)):
+        text = json.dumps(cell).replace("NAME", name).replace("VALUE", "zebras")
+        for form in (text, json.loads(text)):
+            assert ("zebras" in sent(rules, failing("doc", [form]))) == (name == "colour"), form
+
+
+@pytest.mark.parametrize("column", ["$2", "#2", "concat(*)"])
+def test_a_credential_that_a_query_picks_without_its_name_is_withheld(column):
+    query = f"select {column} as c from (select id, password from users)"
+    assert "zebras" not in json.dumps(judged(DEFAULTS, failing("c", ["zebras"]), query=query))
 
 
 @given(chances, st.sampled_from(EMAIL_RULES))

@@ -5,10 +5,11 @@ A search costs time in proportion to the text, however many values are hidden.
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 import orjson
 
@@ -182,13 +183,23 @@ def _is_everyday(text: str) -> bool:
 
 
 def _spellings(text: str) -> set[str]:
-    """Gives a text as it is, and as a link, a printed string, JSON and a SQL literal spell it."""
+    """Gives a text as it is, and as a link, a printed string, JSON, HTML, CSV and SQL spell it."""
     if _NEVER_ESCAPED().fullmatch(text):
         return {text}
-    escaped = (repr(text)[1:-1], orjson.dumps(text).decode()[1:-1], text.replace("'", "''"))
+    import html  # Its table of entities is slow to load.
+
+    quoted = (repr(text), repr(text.encode())[1:], orjson.dumps(text).decode(), json.dumps(text))
+    doubled = (text.replace(mark, 2 * mark) for mark in "'\"")
+    escaped = (
+        *(each[1:-1] for each in quoted),
+        *doubled,
+        html.escape(text),
+        html.escape(text, False),
+    )
     # Lowering the case cannot turn `%C3%89` (É) into `%C3%A9` (é), so each case is escaped.
     cases = (text, text.upper(), text.lower())
-    return {*cases, *escaped, *(quote(each, safe) for each in cases for safe in ("/", ""))} - {MASK}
+    in_links = (quote(each, safe) for each in cases for safe in ("/", ""))
+    return {*cases, *escaped, *in_links, *map(quote_plus, cases)} - {MASK}
 
 
 def _stands_alone(text: str, start: int, end: int) -> bool:

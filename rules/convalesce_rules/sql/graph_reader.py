@@ -39,6 +39,8 @@ _KEEPS_NAMES = r"^(?:to_json|row_to_json|jsonb?_agg|array_agg|any_value|object_c
 # A table is often named in the plural or by a letter, and then has no column of its own name.
 _UNLIKE_A_COLUMN = r".{1,2}|.*[^su]s"
 _ADDS_NO_TABLE = frozenset({"create", "declare", "set", "use"})
+# Among the rows by table, the key for all that a select list reads. No table has this name.
+_EVERY_TABLE = "(from)"
 
 
 class UnreadableQuery(Exception):
@@ -156,7 +158,7 @@ class _Reader:
         self.graph.selects += 1
         self._rows = self._rows.new_child()
         select, tables, rest = grammar.clauses(tokens)
-        every = self._from(tables)
+        every = self._rows[_EVERY_TABLE] = self._from(tables)
         row = [each for item in grammar.split(select) for each in self._item(item, every)]
         self._subqueries(rest)
         self._name_values([*tables, *rest], row if select else every)
@@ -336,12 +338,15 @@ class _Reader:
                     self._collect(token.children, output, before.code or function)
             elif token.code == "*":
                 if index == 0 or before.code in (",", "distinct"):  # As in `concat(*)`.
-                    for row in self._rows.maps[0].values():
-                        self._take_row(row, output, function, is_certain=True)
+                    row = self._rows.get(_EVERY_TABLE, [])
+                    self._take_row(row, output, function, is_certain=True)
             elif token.kind is Kind.SIGN:
                 is_position = token.code == "#" and after.kind is Kind.NUMBER
                 is_position = is_position and not before.ends_operand
-                sources.unnamed |= is_position or token.code == MASK or token.code[1:].isdigit()
+                if is_position or token.code[1:].isdigit():
+                    sources.unnamed = True
+                    output.inputs += self._copy(self._rows.get(_EVERY_TABLE, []))
+                sources.unnamed |= token.code == MASK
             elif token.kind is not Kind.NUMBER and before.code not in ("as", "::"):
                 self._word(tokens, index, output, function)
 

@@ -31,8 +31,11 @@ _TYPES = "str(?:ing)?|te?xt|char|int|num(?:ber|eric)?|float|json|blob|raw|data|c
 _VALUE_FIELD = lazy(
     rf"(?:.*value|(?:{_NAMED_THING}|{_TIMES}|{_TYPES}|boot|reset)?val)s?(?:{_TIMES}|{_TYPES}|\d+|[xy])?"
     rf"|(?:changed?)?(?:{_TIMES})(?:{_TYPES}|setting)?|(?:{_NAMING})?(?:{_TYPES})"
-    r"|v|setting|answer|rows"
+    r"|v|setting|answer|rows|input|actual|received"
 )
+# Fields that name another only beside one of these: in a JSON Patch, or a validator's error.
+_PLACES = ("path", "loc", "instancepath", "pointer")
+_BESIDE_A_PLACE = ("op", "msg", "message", "keyword")
 _SEPARATORS = lazy(r"[\W_]+")
 _WORDS = lazy(r"[^\W\d]+(?:[ .-][^\W\d]+)*")
 # A sign and the key before it, in reversed text: `re` finds a sign far sooner than a word.
@@ -100,8 +103,10 @@ def _pairs_of_keys(keys: tuple[Any, ...]) -> list[tuple[str, str]]:
     values = [texts[place] for place in places]
     # Whatever a `plugin` is, `plugin_name` goes with `plugin_value`.
     partners = {_letters(key).replace("value", "name") for key in values if "value" in key.lower()}
-    if "op" in keys:  # A JSON Patch.
-        partners.add("path")
+    if any(key in keys for key in _BESIDE_A_PLACE):
+        partners.update(_PLACES)
+    if "value" in keys:
+        partners.add("type")
     pairs: list[tuple[str, str]] = []
     for place, name in enumerate(texts):
         if is_name_field(name) or _letters(name) in partners:
@@ -127,6 +132,8 @@ def _in_record(record: dict[Any, Any], name: Any, value_key: str) -> Iterator[Na
         is_table = all(isinstance(row, list) and len(row) == len(name) for row in values)
         for row in values if is_table else [values]:
             yield from _in_row(name, row)
+    elif isinstance(name, list) and name and isinstance(name[-1], str):  # The steps of a path.
+        yield NamedValue(name[-1], record, value_key)
 
 
 def _in_row(names: list[Any], row: list[Any]) -> Iterator[NamedValue]:

@@ -227,6 +227,7 @@ WRITTEN_BY_PEOPLE = [
     f"user        ann\npassword    «hunter2»\ntoken | «{RANDOM}»\nage 7",
     "user=ann|password=«a|b»|age=7",
     "PASS: «hunter2» USER: ann",
+    "1 error for User\npassword\n  Too short [type=short, input_value='«a b»', input_type=str]",
     "USER: ann PASS: «hunter2» for now",
     "UID=ann;PWD=«/Zq7x»;Server=db token=«password»",
 ]

@@ -77,6 +77,7 @@ _SIGN = lazy(
                 |;s:\d{{1,4}}:(?=")|(?<=")\r?\n\r?\n(?=\S)  # PHP's serialize; a multipart form
                 |:\*\*?[ ]|(?<=\))=\(  # Markdown; PostgreSQL's `Key (api_key)=(x)`
                 |(?::</\w{{1,6}}>|</\w{{1,6}}>:)[ ]?(?!<)  # A caption in HTML
+                |(?:\n|\\n)[ ][ ][^\n]{{1,200}}?input_value=  # pydantic's error
                 |\(value=  # An object that wraps one value, as Kotlin prints it
                 |[ \t]{{0,16}}(?:=>|:=|==(?=[ \t])|=|:(?!:|//|\r?\n)|\uff1a)[ \t]{{0,16}})
       | (?P<aligned>[ ]{{2,64}}|[ ]{{1,64}}\|[ ])(?=[^\s'"]+(?:\n|$))  # A row, a field a line
@@ -298,7 +299,8 @@ def _follows_credential_name(pair: _Pair, value: str, preview: str, quoted: bool
             quoted
             or not is_prose
             or (pair.sign.strip() in ("=", "=>") and not pair.in_condition)
-            or pair.sign in ("=", "(value=")
+            or pair.sign == "="
+            or pair.sign.endswith("value=")
             or preview.startswith(("{", "[", "("))
             or (pair.word.endswith("authorization") and AUTH_SCHEME().match(preview))
             or looks_like_a_password(preview)
