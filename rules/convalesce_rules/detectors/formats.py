@@ -1,4 +1,4 @@
-"""Reads text that spells a structure: JSON, a Python repr, a form, CSV, YAML or XML.
+"""Reads text that spells a structure: JSON, a Python repr, a form, CSV, YAML, XML or SQL rows.
 
 Each reader gives dicts and lists whose leaves are `Decoded`, so that a mask can go where a value
 is written. Libraries give no places, and refuse a structure that was cut short or that stands in
@@ -7,7 +7,6 @@ a log line. So only YAML is left to one. Each reader takes linear time.
 
 from __future__ import annotations
 
-import base64
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,38 +17,15 @@ from typing import Any
 
 from convalesce_rules.detectors.escapes import (
     BACKSLASH,
-    BASE64_STARTS,
     DOUBLING,
     ENTITY,
     PERCENT,
-    RESPELT,
     Decoded,
     TooMuchToDecode,
-    has_doubled,
-    is_percent_encoded,
-    is_respelt,
 )
 from convalesce_rules.detectors.scanners import quick_test
 from convalesce_rules.text.neighbours import spells_a_value_field
 from convalesce_rules.text.spans import MASK, Range, contains_any, lazy, run_length
-
-# One value of a query string, or one word: group 1 of `name=a%20b`.
-_PERCENT_RUN = lazy(r"""(?:[^\s&"%+=]*=)?([^\s&"]+)""")
-# Words that a form has joined, as in `my+password`. Base 64 has `+` too, but seldom a plain word
-# before the first.
-_JOINED_WORDS = lazy(r"(?:[^+]*[^A-Za-z0-9+])?(?:[A-Z]?[a-z]+|[A-Z0-9]+)?\+[^=]*$")
-# An escape such as `\"` or `\n` that comes before any plain quote.
-_BARE_ESCAPE = lazy(r"""(?:[^"'\\]|\\[^"'nu])*\\["'nu]""")
-# A quoted field of a row without a header, or a string among SQL's values, perhaps cut short.
-_QUOTED_FIELD = {
-    quote: lazy(
-        rf"{quote}(?<![^\s,;|(=]{quote})([^{quote}]*(?:{quote * 2}[^{quote}]*)*)"
-        rf"(?:{quote}(?![^\s,;|)\]}}])|\Z)"
-    )
-    for quote in DOUBLING
-}
-_HAS_BASE64 = quick_test(f"(?-i:{BASE64_STARTS})")
-_BASE64_RUN = lazy(rf"(?<![\w+/-])(?:{BASE64_STARTS})[\w+/-]{{8,}}=*", re.ASCII)
 
 
 class LooseKey(str):
@@ -90,46 +66,13 @@ def structures_in(text: str) -> list[Any]:
         found += _brackets(text)
     if "=" in text and ("&" in text or "%" in text or "[" in text):
         found += _forms(text)
+    if ")" in text and _HAS_COLUMN_LIST(text):
+        found += _listed_rows(text)
     if ">" in text and "<" in text:
         found.append(_xml(text))
     if "\n" in text or "\r" in text:
         found += _csv(text), _yaml(text)
     return found
-
-
-def encoded_parts(text: str) -> Iterator[Decoded]:
-    """Yields the parts of a text that are written with escapes, such as `%20`, or in base 64."""
-    if is_percent_encoded(text):
-        for run in _PERCENT_RUN().finditer(text):
-            if is_percent_encoded(run[1]) and ("%" in run[1] or _JOINED_WORDS().match(run[1])):
-                yield Decoded.at(text, run.span(1), PERCENT)
-    # Between quotes, `_brackets` reads these. A log can print them with no quotes around.
-    if "\\" in text and _BARE_ESCAPE().match(text):
-        yield Decoded.at(text, (0, len(text)), BACKSLASH)
-    if "&" in text and ENTITY.pattern().search(text):
-        yield Decoded.at(text, (0, len(text)), ENTITY)
-    if is_respelt(text):
-        yield Decoded.at(text, (0, len(text)), RESPELT)
-    for quote in filter(text.__contains__, DOUBLING):
-        yield from _quoted_fields(text, quote)
-    for run in _BASE64_RUN().finditer(text) if _HAS_BASE64(text) else ():
-        digits = run[0].rstrip("=")
-        # A value that was cut short may end in a digit that stands for nothing.
-        plain = base64.urlsafe_b64decode(digits + ("A==" if len(digits) % 4 == 1 else "=="))
-        yield Decoded.at(text, run.span(), value=plain.decode(errors="replace"))
-
-
-def _quoted_fields(text: str, quote: str) -> list[Decoded]:
-    """Reads quoted text as CSV and SQL do, where `_brackets` would read it otherwise.
-
-    They double a quote, take a backslash as it stands, and allow line ends.
-    """
-    marks = (2 * quote, "\\", "\n")
-    fields = _QUOTED_FIELD[quote]().finditer(text) if contains_any(text, marks) else ()
-    places = [field.span(1) for field in fields if contains_any(field[1], marks)]
-    if not places and has_doubled(text, quote):  # It is the inside of such a field.
-        places = [(0, len(text))]
-    return [Decoded.at(text, place, DOUBLING[quote]) for place in places]
 
 
 def _records(pairs: list[tuple[str, Any]]) -> Any:
@@ -245,6 +188,34 @@ def _forms(text: str) -> Iterator[Any]:
             for step in reversed(parent.split(".")):
                 record = {step: record}
             yield record
+
+
+# A list of columns and then of values: SQL's `INSERT`, and PostgreSQL's `Key (a, b)=(1, 2)`.
+
+_BEFORE_ROWS = r"\)(?:=|\s*values\s*)\("
+_HAS_COLUMN_LIST = quick_test(_BEFORE_ROWS)
+_COLUMN_LIST = lazy(rf"(?i)\(([^()]*){_BEFORE_ROWS}")
+# A string or other value, which may be a call, and what ends it: `,`, `), (` or the last `)`.
+_LISTED_VALUE = lazy(
+    r"\s*(?:\w?'([^']*(?:''[^']*)*)'?(?:::\w+)?\s*|((?:[^,()]|\([^()]*\))*))(,|\)\s*,\s*\(|)"
+)
+
+
+def _listed_rows(text: str) -> Iterator[Any]:
+    position = 0
+    while columns := _COLUMN_LIST().search(text, position):
+        names = [name.strip().strip('"`[]') for name in columns[1].split(",")]
+        position, row = columns.end(), []
+        while value := _LISTED_VALUE().match(text, position):
+            position, group = value.end(), 2 if value[1] is None else 1
+            # In SQL, anything else is a parameter or an expression.
+            is_data = group == 1 or value[2].strip().isdigit() or columns[0].endswith("=(")
+            row.append(Decoded.at(text, value.span(group), DOUBLING["'"]) if is_data else None)
+            if value[3] != ",":
+                yield _records(list(zip(names, row)))
+                row = []
+            if not value[3]:
+                break
 
 
 # XML.

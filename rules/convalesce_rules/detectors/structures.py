@@ -5,17 +5,14 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
+from convalesce_rules.detectors.encoded import encoded_parts
 from convalesce_rules.detectors.escapes import (
     LONGEST_DECODED,
     MOST_LAYERS,
     Decoded,
     TooMuchToDecode,
 )
-from convalesce_rules.detectors.formats import (
-    LooseKey,
-    encoded_parts,
-    structures_in,
-)
+from convalesce_rules.detectors.formats import LooseKey, structures_in
 from convalesce_rules.text.names import Secrecy, secrecy
 from convalesce_rules.text.neighbours import neighbours
 from convalesce_rules.text.spans import lazy

@@ -74,13 +74,19 @@ def as_html_table(record, chance):
     return f'<table border="1"><thead>{head}</thead><tbody>{body}</tbody></table>'
 
 
+def as_insert(record, chance):
+    strings = ("'{}'".format(value.replace("'", "''")) for value in record.values())
+    rows = [", ".join(["now()"] * len(record))] * chance.randrange(2) + [", ".join(strings)]
+    return f"INSERT INTO t ({', '.join(record)}) VALUES ({'), ('.join(rows)})"
+
+
 def in_a_row_without_header(text):
     out = io.StringIO()
     csv.writer(out, quoting=csv.QUOTE_NONNUMERIC, lineterminator="").writerow([7, text, "new"])
     return out.getvalue()
 
 
-RECORD_WRITERS = [as_csv, as_xml, as_form, as_json, as_repr, as_yaml, as_html_table]
+RECORD_WRITERS = [as_csv, as_xml, as_form, as_json, as_repr, as_yaml, as_html_table, as_insert]
 TEXT_WRITERS = [
     lambda text: quote(text, safe=""),
     quote_plus,

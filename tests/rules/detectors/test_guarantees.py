@@ -150,6 +150,7 @@ def test_a_field_names_its_neighbours_in_any_spelling_order_and_format(seed):
         '{"field": {"0": "city", "1": "password"}, "value": {"0": "Oslo", "1": "zebras"}}',
         "{user -> ann, password -> zebras zebras}",
         "{field -> password, value -> zebras}",
+        "DETAIL: Key (city, password, n)=(Oslo, zebras, 1) already exists.",
         "user=ann|field=password|value=zebras",
     ],
 )

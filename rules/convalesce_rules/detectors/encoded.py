@@ -1,0 +1,75 @@
+"""Finds the parts of a text that are written with escapes or in base 64, and decodes them."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Iterator
+
+from convalesce_rules.detectors.escapes import (
+    BACKSLASH,
+    BASE64_STARTS,
+    DOUBLING,
+    ENTITY,
+    PERCENT,
+    RESPELT,
+    Decoded,
+    has_doubled,
+    is_percent_encoded,
+    is_respelt,
+)
+from convalesce_rules.detectors.scanners import quick_test
+from convalesce_rules.text.spans import contains_any, lazy
+
+# One value of a query string, or one word: group 1 of `name=a%20b`.
+_PERCENT_RUN = lazy(r"""(?:[^\s&"%+=]*=)?([^\s&"]+)""")
+# Words that a form has joined, as in `my+password`. Base 64 has `+` too, but seldom a plain word
+# before the first.
+_JOINED_WORDS = lazy(r"(?:[^+]*[^A-Za-z0-9+])?(?:[A-Z]?[a-z]+|[A-Z0-9]+)?\+[^=]*$")
+# An escape such as `\"` or `\n` that comes before any plain quote.
+_BARE_ESCAPE = lazy(r"""(?:[^"'\\]|\\[^"'nu])*\\["'nu]""")
+# A quoted field of a row without a header, or a string among SQL's values, perhaps cut short.
+_QUOTED_FIELD = {
+    quote: lazy(
+        rf"{quote}(?<![^\s,;|(=]{quote})([^{quote}]*(?:{quote * 2}[^{quote}]*)*)"
+        rf"(?:{quote}(?![^\s,;|)\]}}])|\Z)"
+    )
+    for quote in DOUBLING
+}
+_HAS_BASE64 = quick_test(f"(?-i:{BASE64_STARTS})")
+_BASE64_RUN = lazy(rf"(?<![\w+/-])(?:{BASE64_STARTS})[\w+/-]{{8,}}=*", re.ASCII)
+
+
+def encoded_parts(text: str) -> Iterator[Decoded]:
+    """Yields the parts of a text that are written with escapes, such as `%20`, or in base 64."""
+    if is_percent_encoded(text):
+        for run in _PERCENT_RUN().finditer(text):
+            if is_percent_encoded(run[1]) and ("%" in run[1] or _JOINED_WORDS().match(run[1])):
+                yield Decoded.at(text, run.span(1), PERCENT)
+    # Between quotes, `_brackets` reads these. A log can print them with no quotes around.
+    if "\\" in text and _BARE_ESCAPE().match(text):
+        yield Decoded.at(text, (0, len(text)), BACKSLASH)
+    if "&" in text and ENTITY.pattern().search(text):
+        yield Decoded.at(text, (0, len(text)), ENTITY)
+    if is_respelt(text):
+        yield Decoded.at(text, (0, len(text)), RESPELT)
+    for quote in filter(text.__contains__, DOUBLING):
+        yield from _quoted_fields(text, quote)
+    for run in _BASE64_RUN().finditer(text) if _HAS_BASE64(text) else ():
+        digits = run[0].rstrip("=")
+        # A value that was cut short may end in a digit that stands for nothing.
+        plain = base64.urlsafe_b64decode(digits + ("A==" if len(digits) % 4 == 1 else "=="))
+        yield Decoded.at(text, run.span(), value=plain.decode(errors="replace"))
+
+
+def _quoted_fields(text: str, quote: str) -> list[Decoded]:
+    """Reads quoted text as CSV and SQL do, where `_brackets` would read it otherwise.
+
+    They double a quote, take a backslash as it stands, and allow line ends.
+    """
+    marks = (2 * quote, "\\", "\n")
+    fields = _QUOTED_FIELD[quote]().finditer(text) if contains_any(text, marks) else ()
+    places = [field.span(1) for field in fields if contains_any(field[1], marks)]
+    if not places and has_doubled(text, quote):  # It is the inside of such a field.
+        places = [(0, len(text))]
+    return [Decoded.at(text, place, DOUBLING[quote]) for place in places]
