@@ -31,6 +31,7 @@ _RESPELLINGS = {
     **dict.fromkeys(["\u201c", "\u201d", "\u201e", '`"'], '"'),
     **dict.fromkeys(["\u2018", "\u2019", "'\"'\"'"], "'"),
     **dict.fromkeys("\xa0\u202f", " "),
+    **{chr(ord(mark) + 0xFEE0): mark for mark in "0123456789-"},  # As a Japanese keyboard types.
 }
 
 
@@ -82,7 +83,7 @@ ENTITY = Escaping(
 )
 # CSV and SQL double a quote inside a string.
 DOUBLING = {quote: Escaping(lazy(2 * quote), itemgetter(0)) for quote in "\"'"}
-# Quotes and spaces as word processors and shells write them, and a terminal's colours.
+# Quotes, spaces and digits as word processors and shells write them, and a terminal's colours.
 RESPELT = Escaping(
     lazy("|".join([*_RESPELLINGS, r"\x1b\[[0-9;]*m"])), lambda mark: _RESPELLINGS.get(mark, "")
 )
@@ -94,6 +95,7 @@ _OPENS_A_WORD = {quote: lazy(rf"{quote * 2}(?<!\w..)\w") for quote in DOUBLING}
 _RESPELT_AT_A_SIGN = lazy(
     r"""[:=](?: ?[\u2018\u201c\u201e\xa0]| ?`"| ?'"'"'|(?<=[\u2019\u201c\u201d\xa0\u202f].))"""
 )
+_WIDE_DIGITS = lazy(r"[\uff10-\uff19]{4}")
 _VISIBLE = lazy(r"'+|\S")  # YAML doubles an apostrophe.
 _PERCENT_ESCAPE = lazy("%[0-9a-fA-F]{2}")
 # A `+` between two words, but not a time's offset such as `+01:00`.
@@ -204,9 +206,10 @@ def has_doubled(text: str, quote: str) -> bool:
 
 
 def is_respelt(text: str) -> bool:
-    """Tells whether colours, or other spellings of a quote or a space, may hide a name's value."""
-    may_be = not text.isascii() or '`"' in text or "'\"'" in text
-    return "\x1b" in text or (may_be and bool(_RESPELT_AT_A_SIGN().search(text)))
+    """Tells whether colours, or other spellings of quotes, spaces or digits, may hide a value."""
+    if text.isascii() and '`"' not in text and "'\"'" not in text:
+        return "\x1b" in text
+    return "\x1b" in text or bool(_RESPELT_AT_A_SIGN().search(text) or _WIDE_DIGITS().search(text))
 
 
 def escaping_of(text: str) -> Escaping | None:

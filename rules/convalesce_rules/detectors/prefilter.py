@@ -43,10 +43,11 @@ _JSON = json.JSONDecoder(strict=False)
 
 # Any other escape could spell anything.
 _RARE_ESCAPE = Cue(r"\\.", "\\")
-# A colour, a doubled quote before a word, or another spelling of a quote or a space at a sign.
 _TYPESET = r"\xe2\x80[\x98-\xaf]|\xc2\xa0"
+# A colour, a doubled quote before a word, wide digits, or another spelling of a quote or a space at
+# a sign. Like an escape, it only has a string decoded and scanned again.
 _RESPELLING = Cue(
-    r"      \[[0-9;]*m|\W(?:' '|'')[\w\x80-\xff]"
+    r"      \[[0-9;]*m|\W(?:' '|'')[\w\x80-\xff]|(?:\xef\xbc[\x90-\x99]){4}"
     rf"|[:=] ?(?:{_TYPESET}|` '|' '' '')|(?:{_TYPESET})[:=]",
     *("      [", "' '", "''", "` '", NOT_ASCII),
 )

@@ -20,6 +20,7 @@ from convalesce_rules.detectors.escapes import (
     PERCENT,
     Decoded,
     blobs,
+    escaping_of,
     is_percent_encoded,
 )
 from convalesce_rules.detectors.personal import personal_data
@@ -69,7 +70,7 @@ class Search:
         spans = self._spans(self._text, syntax, found)
         if not announced:
             return spans
-        escaping = PERCENT if is_percent_encoded(self._text) else None
+        escaping = PERCENT if is_percent_encoded(self._text) else escaping_of(self._text)
         whole = Decoded.at(self._text, (0, len(self._text)), escaping)
         return merge([*spans, *self._announced(whole, [announced])])
 

@@ -22,7 +22,7 @@ _NAMING = (
 _NAMED_THING = f"{_NAMING}|tag|cookie|secret|entry|item|element|meta"
 # A field that contains another's name: `key`, `column`, `settingname`, `fieldchanged`.
 _NAME_FIELD = lazy(
-    rf"(?:k|name|{_NAMING}|.*(?:{_NAMED_THING})(?:name|path|id|code)"
+    rf"(?:k|name|loc|instancepath|{_NAMING}|.*(?:{_NAMED_THING})(?:name|path|id|code)"
     r"|.*(?:key|field|variable|column|attribute|property|setting|parameter))s?(?:changed|\d+)?"
 )
 _TIMES = "old|new|before|after|from|to|prev(?:ious)?|prior|current|orig(?:inal)?|default"
@@ -33,9 +33,6 @@ _VALUE_FIELD = lazy(
     rf"|(?:changed?)?(?:{_TIMES})(?:{_TYPES}|setting)?|(?:{_NAMING})?(?:{_TYPES})"
     r"|v|setting|answer|rows|input|actual|received"
 )
-# Fields that name another only beside one of these: in a JSON Patch, or a validator's error.
-_PLACES = ("path", "loc", "instancepath", "pointer")
-_BESIDE_A_PLACE = ("op", "msg", "message", "keyword")
 _SEPARATORS = lazy(r"[\W_]+")
 _WORDS = lazy(r"[^\W\d]+(?:[ .-][^\W\d]+)*")
 # A sign and the key before it, in reversed text: `re` finds a sign far sooner than a word.
@@ -103,10 +100,10 @@ def _pairs_of_keys(keys: tuple[Any, ...]) -> list[tuple[str, str]]:
     values = [texts[place] for place in places]
     # Whatever a `plugin` is, `plugin_name` goes with `plugin_value`.
     partners = {_letters(key).replace("value", "name") for key in values if "value" in key.lower()}
-    if any(key in keys for key in _BESIDE_A_PLACE):
-        partners.update(_PLACES)
     if "value" in keys:
         partners.add("type")
+    if "op" in keys or {"msg", "value"}.issubset(keys):  # A JSON Patch, or a validator's error.
+        partners.add("path")
     pairs: list[tuple[str, str]] = []
     for place, name in enumerate(texts):
         if is_name_field(name) or _letters(name) in partners:

@@ -186,6 +186,17 @@ def test_colours_and_other_spellings_of_quotes_and_spaces_hide_nothing(respell):
     assert "salary" in names_in(ordinary)
 
 
+def test_wide_digits_are_read_as_digits():
+    def wide(text):
+        return "".join(chr(ord(mark) + 0xFEE0) for mark in text)
+
+    number = card(random.Random(1))
+    for written in (number, grouped(number, "-")):
+        assert assert_hidden(f"paid by {wide(written)}.", wide(number[:4])) == "paid by <card>."
+    assert DETECTORS.mask(wide("219099998"), Syntax.CELL, announced="ssn")[0] == "<ssn>"
+    assert not DETECTORS.suspects(as_json([wide("150-0001"), wide("219099998")])).values
+
+
 def test_past_the_limits_a_text_that_shows_a_cue_is_withheld():
     deep = "password=zebras"
     for _ in range(MOST_LAYERS):

@@ -41,7 +41,8 @@ _START_OF_NAME = lazy(r"[\w.-]*")  # Matched backwards.
 # What continues a name after its stem, as `word_v2` and `word hash` do after `pass`. It stops at a
 # comparison such as `.isin(`.
 _REST_OF_NAME = lazy(
-    r"(?:[a-z0-9_]|-(?=\w)|\.(?!(?:isin|eq|ne)\()(?=\w)){0,120}(?: (?:hash|id|value)\b)?"
+    r"(?:[a-z0-9_]|-(?=\w)|\.(?!(?:isin|eq|ne)\()(?=\w)){0,120}"
+    r"(?: (?:hash|id|value|word|phrase|code)\b)?"
 )
 # Base 64 that happens to end in `pw=`, as one digest in a few hundred does.
 _END_OF_BASE64 = lazy(r"""(?<=[a-z0-9+/]{16}pw)==?['"]?(?![^\s,;|)\]}])(?! ?['"])""")
@@ -72,7 +73,7 @@ _SAFE_PARAMETER = lazy(
 # `words` such as ` for ann is `, or only spaces before a quote.
 _SIGN = lazy(
     rf"""(?P<quote>\\{{0,7}}['"`])?(?:\]|\*\*?|\)(?==\()|[ ]\(\w{{1,16}}\)(?=:))?
-        (?P<sign>\s{{0,16}}(?:=>|:=|==?|:)(?:\s|\\{{1,8}}u00a0){{0,16}}(?=\\{{0,7}}['"])
+        (?P<sign>\s{{0,16}}(?:=>|:=|==?|:|<-)(?:\s|\\{{1,8}}u00a0){{0,16}}(?=\\{{0,7}}['"])
                 |:[ ][|>][+-]?\r?\n[ ]{{1,32}}  # YAML's block of text
                 |;s:\d{{1,4}}:(?=")|(?<=")\r?\n\r?\n(?=\S)  # PHP's serialize; a multipart form
                 |:\*\*?[ ]|(?<=\))=\(  # Markdown; PostgreSQL's `Key (api_key)=(x)`
@@ -111,7 +112,7 @@ _PREVIEW = 96
 _STATE = lazy(
     r"(?:yes|no|on|off|not|n/a|could|cannot|unable|required|missing|invalid(?:_[a-z]+)?|incorrect"
     r"|wrong|empty|blank|expired|changed|reset|unknown|hidden|redacted|weak|completed|success"
-    r"|failed|approved|pending|(?:access)?denied|match)\.?$"
+    r"|failed|approved|pending|(?:access)?denied|match)[.!\u201d\u2019]{0,2}$"
 )
 # What logs write after `token=` in place of one, and after `auth=`.
 _STATE_OF_A_TOKEN = lazy(
