@@ -35,6 +35,8 @@ REAL_ACTIONS = {
     "base64": ("200 cells of 4 KB of base 64", 2),
     "complaint": ('200 sentences that each end in "password"', 1),
     "letter": ("200 letters that each quote `password: expired`", 1),
+    "json_log": ("200 JSON log lines that each name `auth`, `token` and a password", 1),
+    "signup": ("200 JSON cells that each contain a password", 1),
 }
 
 

@@ -51,6 +51,7 @@ REAL_EVENTS = {
     "json": ("20 JSON cells of 700 bytes, with keys named `token` and `key`", 2_000, 5),
     "complaint": ('20 sentences that each end in "password"', 1_000, 5),
     "letter": ("20 letters that each quote `password: expired`", 1_000, 5),
+    "json_log": ("20 JSON log lines that each name `auth`, `token` and a password", 1_000, 5),
 }
 _BASELINE_SAMPLES = 300
 # By GX version: a title, a job of `workload.py`, and how many events are made of its results.

@@ -46,7 +46,7 @@ def encoded_parts(text: str) -> Iterator[Decoded]:
         for run in _PERCENT_RUN().finditer(text):
             if is_percent_encoded(run[1]) and ("%" in run[1] or _JOINED_WORDS().match(run[1])):
                 yield Decoded.at(text, run.span(1), PERCENT)
-    # Between quotes, `_brackets` reads these. A log can print them with no quotes around.
+    # Between quotes, `formats` reads these. A log can print them with no quotes around.
     if "\\" in text and _BARE_ESCAPE().match(text):
         yield Decoded.at(text, (0, len(text)), BACKSLASH)
     if "&" in text and ENTITY.pattern().search(text):
@@ -63,7 +63,7 @@ def encoded_parts(text: str) -> Iterator[Decoded]:
 
 
 def _quoted_fields(text: str, quote: str) -> list[Decoded]:
-    """Reads quoted text as CSV and SQL do, where `_brackets` would read it otherwise.
+    """Reads quoted text as CSV and SQL do, where that differs from JSON and Python.
 
     They double a quote, take a backslash as it stands, and allow line ends.
     """

@@ -258,8 +258,8 @@ def _is_option(folded: str, start: int, end: int) -> bool:
         return False
     start += 2 * folded.startswith("--", start)
     before = max(0, start - _NEARBY)
-    # A function's argument has a bare name, unlike a key of an hstore or of Ruby's hash.
-    if sign["argument"] and not folded.endswith(("'", '"', ":"), 0, start):
+    # `"token"=>` and `:token=>` are keys of an hstore or of Ruby's hash, and no arguments.
+    if sign["argument"] and not folded.endswith(('"', ":"), 0, start):
         return True
     if not _MAY_HAVE_OPTIONS(folded[before : end + _NEARBY]):
         return False

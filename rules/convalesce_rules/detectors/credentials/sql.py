@@ -40,7 +40,7 @@ Find = Callable[[str, Syntax], Iterable[Span]]
 # An apostrophe inside a word, as in `don't`.
 _APOSTROPHE = lazy(r"(?i)(?<=[a-z]{2})'(?=[a-z])")
 # A URL or a connection string can stand where a query should.
-_NOT_SQL = lazy(r"://|[?&;] ?[\w.-]{1,40}=(?![='\"])")
+_NOT_SQL = lazy(r"://|[?&;] ?[\w.%-]{1,40}=(?![='\"])")
 
 # What follows a name in code, as in `token IN (` or `df["token"] ==`. A bare `name=value` is left
 # to `pairs`.
