@@ -202,12 +202,12 @@ def has_escapes(text: str) -> bool:
 
 def has_doubled(text: str, quote: str) -> bool:
     """Tells whether a text has a word in doubled quotes."""
-    return 2 * quote in text and bool(_OPENS_A_WORD[quote]().search(text))
+    return quote in text and bool(_OPENS_A_WORD[quote]().search(text))
 
 
 def is_respelt(text: str) -> bool:
     """Tells whether colours, or other spellings of quotes, spaces or digits, may hide a value."""
-    if text.isascii() and '`"' not in text and "'\"'" not in text:
+    if text.isascii() and not ('"' in text and ('`"' in text or "'\"'" in text)):
         return "\x1b" in text
     return "\x1b" in text or bool(_RESPELT_AT_A_SIGN().search(text) or _WIDE_DIGITS().search(text))
 
