@@ -120,7 +120,7 @@ def compile_sources():
 
 
 def cold(bench):
-    for gx, count, goal in (("0.18", 2, None), ("1.x", 7, 2)):
+    for gx, count, goal in (("0.18", 7, None), ("1.x", 7, 2)):
         with bench.pipeline() as pipeline:
             pairs = bench.size(count, least=1)
             theirs, ours = new_processes(pipeline, pipeline.relay_variables(), gx, pairs)
