@@ -184,6 +184,12 @@ def test_a_wrapped_field_or_a_validators_error_names_its_value(cell):
             assert ("zebras" in sent(rules, failing("doc", [form]))) == (name == "colour"), form
 
 
+@pytest.mark.parametrize("half", [r"\ud83d", r"\ude00", r"\ud83d\u0041"])
+def test_half_a_surrogate_pair_in_a_hidden_value_does_not_cost_the_result(half):
+    for name, rules in (("password", DEFAULTS), *(("email", rules) for rules in EMAIL_RULES)):
+        assert "zebras" not in sent(rules, failing("doc", [f'{{"{name}": "zebras {half}"}}']))
+
+
 @pytest.mark.parametrize("column", ["$2", "#2", "concat(*)"])
 def test_a_credential_that_a_query_picks_without_its_name_is_withheld(column):
     query = f"select {column} as c from (select id, password from users)"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
@@ -52,8 +51,8 @@ class Escaping:
 
 def _read_backslash(escape: str) -> str:
     if escape[1] == "u":
-        is_pair = len(escape) > len(r"\u0000")
-        return str(json.loads(f'"{escape}"')) if is_pair else chr(int(escape[2:], 16))
+        # Half of a surrogate pair is replaced, since no encoder would take it.
+        return bytes.fromhex(escape.replace("\\u", "")).decode("utf-16-be", "replace")
     if escape[1] == "x":
         return chr(int(escape[2:], 16))
     return _SHORT_ESCAPES.get(escape[1], escape[1])
