@@ -2,7 +2,7 @@
 
 `masking` is the way in. It asks `prefilter` which `cues` a text shows, and hands a text that shows
 one to `search`. That runs the patterns in `credentials` and `personal`, and has `structures` decode
-the text: `formats` reads structures, and `encoded` the parts that are written with `escapes`.
+the text: `formats` and `tables` read structures, and `encoded` what is written with `escapes`.
 
 To detect a service's token, add a row to `token_formats`. For any other detector, give it a cue in
 `cues`, and call it from `credentials` or `personal`.

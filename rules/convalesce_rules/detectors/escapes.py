@@ -206,9 +206,10 @@ def has_doubled(text: str, quote: str) -> bool:
 
 def is_respelt(text: str) -> bool:
     """Tells whether colours, or other spellings of quotes, spaces or digits, may hide a value."""
-    if text.isascii() and not ('"' in text and ('`"' in text or "'\"'" in text)):
-        return "\x1b" in text
-    return "\x1b" in text or bool(_RESPELT_AT_A_SIGN().search(text) or _WIDE_DIGITS().search(text))
+    if "\x1b" in text:
+        return True
+    may_be = not text.isascii() or ('"' in text and ('`"' in text or "'\"'" in text))
+    return may_be and bool(_RESPELT_AT_A_SIGN().search(text) or _WIDE_DIGITS().search(text))
 
 
 def escaping_of(text: str) -> Escaping | None:

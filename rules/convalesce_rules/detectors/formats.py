@@ -1,4 +1,4 @@
-"""Reads text that spells a structure: JSON, a Python repr, a form, CSV, YAML, XML or SQL rows.
+"""Reads text that spells a structure: JSON, a Python repr, a form, YAML or XML.
 
 Each reader gives dicts and lists whose leaves are `Decoded`, so that a mask can go where a value
 is written. Libraries give no places, and refuse a structure that was cut short or that stands in
@@ -10,20 +10,17 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
 from convalesce_rules.detectors.escapes import (
     BACKSLASH,
-    DOUBLING,
     ENTITY,
     PERCENT,
     Decoded,
     TooMuchToDecode,
 )
-from convalesce_rules.detectors.scanners import quick_test
 from convalesce_rules.text.neighbours import spells_a_value_field
 from convalesce_rules.text.spans import MASK, Range, contains_any, lazy, run_length
 
@@ -55,7 +52,7 @@ class _Container:
     def finish(self) -> Any:
         if not self.pairs:
             return self.items
-        return [*self.items, _records(self.pairs)] if self.items else _records(self.pairs)
+        return [*self.items, records_of(self.pairs)] if self.items else records_of(self.pairs)
 
 
 def structures_in(text: str) -> list[Any]:
@@ -64,18 +61,16 @@ def structures_in(text: str) -> list[Any]:
     # Outside brackets, pairs such as `name=a value=b` matter only where one names another.
     if _BRACKET().search(text) or spells_a_value_field(text):
         found += _brackets(text)
-    if "=" in text and ("&" in text or "%" in text or "[" in text):
+    if "=" in text and contains_any(text, _MARKS_OF_A_FORM):
         found += _forms(text)
-    if ")" in text and _HAS_COLUMN_LIST(text):
-        found += _listed_rows(text)
     if ">" in text and "<" in text:
         found.append(_xml(text))
     if "\n" in text or "\r" in text:
-        found += _csv(text), _yaml(text)
+        found.append(_yaml(text))
     return found
 
 
-def _records(pairs: list[tuple[str, Any]]) -> Any:
+def records_of(pairs: list[tuple[str, Any]]) -> Any:
     """Makes a dict. A key that is repeated at once has a list; one that returns starts a dict."""
     if len(record := dict(pairs)) == len(pairs):
         return record
@@ -138,7 +133,7 @@ def _brackets(text: str) -> list[Any]:
             inner.key = None
     while len(stack) > 1:
         _close_bracket(stack)
-    return [*outside.items, _records(outside.pairs)]
+    return [*outside.items, records_of(outside.pairs)]
 
 
 def _read_key(token: re.Match[str], inner: _Container) -> int:
@@ -167,6 +162,8 @@ _IN_A_VALUE = r"[\w.%+~*!$@/:,=()-]"
 _PAIR = rf"[\w.%+\[\]~-]+={_IN_A_VALUE}*(?:'(?=[\w%]){_IN_A_VALUE}*)*"
 # A whole form or query string: `a=1&b[c]=2`.
 _FORM = lazy(rf"""(?<![^?#\s"']){_PAIR}(?:&{_PAIR})*(?![^\s"'#])""")
+# A lone `a=b`, with none of these, is as likely to be code.
+_MARKS_OF_A_FORM = "&%["
 _FORM_FIELD = lazy("([^&=]+)=([^&]*)")
 _STEP = lazy(r"[^\[\].]+")
 
@@ -174,7 +171,7 @@ _STEP = lazy(r"[^\[\].]+")
 def _forms(text: str) -> Iterator[Any]:
     """Reads `a=1&b=2`. Names such as `user[name]` and `tags.1.key` stand for nested dicts."""
     for form in _FORM().finditer(text):
-        if not contains_any(form[0], "&%["):  # A lone `a=b` is as likely to be code.
+        if not contains_any(form[0], _MARKS_OF_A_FORM):
             continue
         by_parent: dict[str, list[tuple[str, Decoded]]] = {}
         for field in _FORM_FIELD().finditer(text, *form.span()):
@@ -184,38 +181,10 @@ def _forms(text: str) -> Iterator[Any]:
             value = Decoded.at(text, field.span(2), PERCENT)
             by_parent.setdefault(".".join(steps[:-1]), []).append(("".join(steps[-1:]), value))
         for parent, pairs in by_parent.items():
-            record = _records(pairs)
+            record = records_of(pairs)
             for step in reversed(parent.split(".")):
                 record = {step: record}
             yield record
-
-
-# A list of columns and then of values: SQL's `INSERT`, and PostgreSQL's `Key (a, b)=(1, 2)`.
-
-_BEFORE_ROWS = r"\)(?:=|\s*values\s*)\("
-_HAS_COLUMN_LIST = quick_test(_BEFORE_ROWS)
-_COLUMN_LIST = lazy(rf"(?i)\(([^()]*){_BEFORE_ROWS}")
-# A string or other value, which may be a call, and what ends it: `,`, `), (` or the last `)`.
-_LISTED_VALUE = lazy(
-    r"\s*(?:\w?'([^']*(?:''[^']*)*)'?(?:::\w+)?\s*|((?:[^,()]|\([^()]*\))*))(,|\)\s*,\s*\(|)"
-)
-
-
-def _listed_rows(text: str) -> Iterator[Any]:
-    position = 0
-    while columns := _COLUMN_LIST().search(text, position):
-        names = [name.strip().strip('"`[]') for name in columns[1].split(",")]
-        position, row = columns.end(), []
-        while value := _LISTED_VALUE().match(text, position):
-            position, group = value.end(), 2 if value[1] is None else 1
-            # In SQL, anything else is a parameter or an expression.
-            is_data = group == 1 or value[2].strip().isdigit() or columns[0].endswith("=(")
-            row.append(Decoded.at(text, value.span(group), DOUBLING["'"]) if is_data else None)
-            if value[3] != ",":
-                yield _records(list(zip(names, row)))
-                row = []
-            if not value[3]:
-                break
 
 
 # XML.
@@ -258,7 +227,7 @@ def _xml(text: str) -> Any:
 
 
 def _add_text(text: str, place: Range, stack: list[_Container]) -> None:
-    start, end = _stripped(text, *place)
+    start, end = stripped(text, *place)
     if len(stack) > 1 and start < end:
         stack[-1].add(Decoded.at(text, (start, end), ENTITY))
 
@@ -277,7 +246,7 @@ def _close_element(stack: list[_Container]) -> None:
     element = stack.pop()
     own = element.items[0] if len(element.items) == 1 else element.items
     pairs = [*element.pairs, ("value", own)] if own else element.pairs
-    content = _records(pairs) if element.pairs else own
+    content = records_of(pairs) if element.pairs else own
     if element.opening == "th" and isinstance(own, str):
         content = own
     elif element.opening == "tr" and (cells := [pair for pair in pairs if pair[0] in ("td", "th")]):
@@ -285,58 +254,11 @@ def _close_element(stack: list[_Container]) -> None:
     stack[-1].pairs.append((element.opening, content))
 
 
-def _stripped(text: str, start: int, end: int) -> Range:
+def stripped(text: str, start: int, end: int) -> Range:
+    """Narrows a place to leave out the white space at its ends."""
     part = text[start:end]
     start = end - len(part.lstrip())
     return start, start + len(part.strip())
-
-
-# CSV with a header.
-
-_DELIMITERS = ",;\t|"
-# The header is the first line with a delimiter, after at most a few lines of title or comment.
-_HEADER = lazy(r"\ufeff?\s*(?:(?:\#[^\r\n]*|sep=.|[^\r\n,;\t|]+)[\r\n]\s*){0,4}([^\r\n]*)")
-_ONE_COLUMN = lazy(r"""\ufeff?\s*("?\w[\w .-]{2,40}"?)[\r\n]""")
-# What marks a line as JSON, XML, YAML or code, or as one item of a list.
-_NO_HEADER = lazy(r"""[{}<>=]|: |&quot;|^\[|^[^,;\t|]*,\s*$""")
-_MOST_WORDS_IN_A_NAME = 4
-
-
-@cache
-def _csv_field(delimiter: str) -> re.Pattern[str]:
-    mark = re.escape(delimiter)
-    quoted = rf' *"([^"]*(?:""[^"]*)*)(?:" *|\Z)(?![^{mark}\r\n])'
-    return re.compile(rf"(?:{quoted}|([^{mark}\r\n]*))({mark}|[\r\n]+|\Z)")
-
-
-def _csv(text: str) -> list[Any]:
-    """Gives a dict for each row, or nothing if the text has no header."""
-    header = _HEADER().match(text)
-    if not (header and contains_any(header[1], _DELIMITERS)):
-        header = _ONE_COLUMN().match(text)
-    if not header or _NO_HEADER().search(header[1]):
-        return []
-    rows = _csv_rows(text, header.start(1), delimiter=max(_DELIMITERS, key=header[1].count))
-    names = next(rows, [])
-    # Lines of prose have commas too, but with spaces after them and between words in lower case.
-    is_spaced = ", " in header[1] or len(names) == 1
-    if is_spaced and any(" " in name and not name.istitle() for name in names):
-        return []
-    keys = [str(name) if name.count(" ") < _MOST_WORDS_IN_A_NAME else "" for name in names]
-    return [_records(list(zip(keys, row))) for row in rows]
-
-
-def _csv_rows(text: str, start: int, delimiter: str) -> Iterator[list[Decoded]]:
-    row = []
-    for field in _csv_field(delimiter).finditer(text, start):
-        if field[1] is None:
-            row.append(Decoded.at(text, _stripped(text, *field.span(2))))
-        else:
-            row.append(Decoded.at(text, field.span(1), DOUBLING['"']))
-        if field[3] != delimiter:
-            if any(row):
-                yield row
-            row = []
 
 
 # YAML.
@@ -396,7 +318,7 @@ def _yaml_scalar(event: Any, text: str) -> Decoded:
     if style in ("'", '"'):
         start, end = text.index(style, start) + 1, end - 1
     elif style in ("|", ">"):
-        start, end = _stripped(text, text.find("\n", start, end) + 1 or end, end)
+        start, end = stripped(text, text.find("\n", start, end) + 1 or end, end)
     elif event.anchor or event.tag:
         start = max(start, end - len(event.value))
     value = event.value.replace("_" * len(MASK), MASK)

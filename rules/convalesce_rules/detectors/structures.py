@@ -13,6 +13,7 @@ from convalesce_rules.detectors.escapes import (
     TooMuchToDecode,
 )
 from convalesce_rules.detectors.formats import LooseKey, structures_in
+from convalesce_rules.detectors.tables import tables_in
 from convalesce_rules.text.names import Secrecy, secrecy
 from convalesce_rules.text.neighbours import neighbours
 from convalesce_rules.text.spans import lazy
@@ -44,7 +45,7 @@ class Decoder:
         self._work_left -= len(text)
         if len(text) > LONGEST_DECODED or self._work_left < 0:
             raise TooMuchToDecode
-        fields = self._leaves([*encoded_parts(text), *structures_in(text)])
+        fields = self._leaves([*encoded_parts(text), *structures_in(text), *tables_in(text)])
         if layer >= MOST_LAYERS and any(value.was_escaped for value, _ in fields):
             raise TooMuchToDecode
         return fields

@@ -146,12 +146,13 @@ class _Pair(NamedTuple):
     word: str
     """Its last word, in lower case."""
     link: str
-    """All that stands between the name and the value, or `|` if they are aligned in columns."""
+    """All that stands between the name and the value."""
     sign: str
     """The part of the link that assigns, such as `=` or `: `. Empty in a sentence."""
     lead: str
     """The mark before the name, which tells a URL's query from an ODBC list or a folder."""
     name_is_quoted: bool
+    is_aligned: bool
     in_condition: bool
     context: Context
     syntax: Syntax
@@ -179,10 +180,11 @@ def named_values(text: str, folded: str, syntax: Syntax, has_foreign: bool) -> I
         pair = _Pair(
             name,
             word=folded[start:end],
-            link="|" if sign["aligned"] else sign[0].strip(),
+            link=sign[0].strip(),
             sign=sign["sign"] or "",
             lead=folded[max(0, start - 2) : start].rstrip(" ")[-1:],
             name_is_quoted=bool(sign["quote"]),
+            is_aligned=bool(sign["aligned"]),
             in_condition=folded.endswith(_CONDITION_WORDS, 0, start),
             context=_context(name, folded, start, sign, syntax),
             syntax=syntax,
@@ -204,7 +206,7 @@ def _names(
     if with_parameters:
         stems += (ending.span() for ending in _END_OF_PARAMETER().finditer(folded))
     position = 0
-    for start, end in sorted(dict(sorted(stems)).items()):  # The longest of those at a place.
+    for start, end in dict(sorted(stems)).items():  # The longest of those at a place.
         if start < position:
             continue
         backwards = folded[max(position, start - LONGEST_NAME) : start][::-1]
@@ -321,7 +323,7 @@ def _follows_credential_name(pair: _Pair, value: str, preview: str, quoted: bool
 
 def _follows_ambiguous_name(pair: _Pair, value: str, preview: str, quoted: bool) -> bool:
     """Tells whether the value after a name such as `token` or `key` is a credential."""
-    if pair.link == "|":
+    if pair.is_aligned:
         return is_credential(pair.name, value, pair.context)
     if not pair.sign:
         return pair.word != "key" and looks_random(value)

@@ -1,0 +1,99 @@
+"""Reads text that spells rows under the names of their columns. See `formats` for the rest."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from convalesce_rules.detectors.escapes import DOUBLING, Decoded
+from convalesce_rules.detectors.formats import records_of, stripped
+from convalesce_rules.detectors.scanners import quick_test
+from convalesce_rules.text.spans import contains_any, lazy
+
+
+def tables_in(text: str) -> list[Any]:
+    """Gives the rows that each layout finds in a text."""
+    found: list[Any] = []
+    if ")" in text and _HAS_COLUMN_LIST(text):
+        found += _listed_rows(text)
+    if "\n" in text or "\r" in text:
+        found.append(_csv(text))
+    return found
+
+
+# CSV with a header.
+
+_DELIMITERS = ",;\t|"
+# The header is the first line with a delimiter, after at most a few lines of title or comment.
+_HEADER = lazy(r"\ufeff?\s*(?:(?:\#[^\r\n]*|sep=.|[^\r\n,;\t|]+)[\r\n]\s*){0,4}([^\r\n]*)")
+_ONE_COLUMN = lazy(r"""\ufeff?\s*("?\w[\w .-]{2,40}"?)[\r\n]""")
+# What marks a line as JSON, XML, YAML or code, or as one item of a list.
+_NO_HEADER = lazy(r"""[{}<>=]|: |&quot;|^\[|^[^,;\t|]*,\s*$""")
+_MOST_WORDS_IN_A_NAME = 4
+
+
+@cache
+def _csv_field(delimiter: str) -> re.Pattern[str]:
+    mark = re.escape(delimiter)
+    quoted = rf' *"([^"]*(?:""[^"]*)*)(?:" *|\Z)(?![^{mark}\r\n])'
+    return re.compile(rf"(?:{quoted}|([^{mark}\r\n]*))({mark}|[\r\n]+|\Z)")
+
+
+def _csv(text: str) -> list[Any]:
+    """Gives a dict for each row, or nothing if the text has no header."""
+    header = _HEADER().match(text)
+    if not (header and contains_any(header[1], _DELIMITERS)):
+        header = _ONE_COLUMN().match(text)
+    if not header or _NO_HEADER().search(header[1]):
+        return []
+    rows = _csv_rows(text, header.start(1), delimiter=max(_DELIMITERS, key=header[1].count))
+    names = next(rows, [])
+    # Lines of prose have commas too, but with spaces after them and between words in lower case.
+    is_spaced = ", " in header[1] or len(names) == 1
+    if is_spaced and any(" " in name and not name.istitle() for name in names):
+        return []
+    keys = [str(name) if name.count(" ") < _MOST_WORDS_IN_A_NAME else "" for name in names]
+    return [records_of(list(zip(keys, row))) for row in rows]
+
+
+def _csv_rows(text: str, start: int, delimiter: str) -> Iterator[list[Decoded]]:
+    row = []
+    for field in _csv_field(delimiter).finditer(text, start):
+        if field[1] is None:
+            row.append(Decoded.at(text, stripped(text, *field.span(2))))
+        else:
+            row.append(Decoded.at(text, field.span(1), DOUBLING['"']))
+        if field[3] != delimiter:
+            if any(row):
+                yield row
+            row = []
+
+
+# A list of columns and then of values: SQL's `INSERT`, and PostgreSQL's `Key (a, b)=(1, 2)`.
+
+_BEFORE_ROWS = r"\)(?:=|\s*values\s*)\("
+_HAS_COLUMN_LIST = quick_test(_BEFORE_ROWS)
+_COLUMN_LIST = lazy(rf"(?i)\(([^()]*){_BEFORE_ROWS}")
+# A string or other value, which may be a call, and what ends it: `,`, `), (` or the last `)`.
+_LISTED_VALUE = lazy(
+    r"\s*(?:\w?'([^']*(?:''[^']*)*)'?(?:::\w+)?\s*|((?:[^,()]|\([^()]*\))*))(,|\)\s*,\s*\(|)"
+)
+
+
+def _listed_rows(text: str) -> Iterator[Any]:
+    position = 0
+    while columns := _COLUMN_LIST().search(text, position):
+        names = [name.strip().strip('"`[]') for name in columns[1].split(",")]
+        position, row, is_sql = columns.end(), [], not columns[0].endswith("=(")
+        while value := _LISTED_VALUE().match(text, position):
+            position, group = value.end(), 2 if value[1] is None else 1
+            # In SQL, anything else is a parameter or an expression.
+            is_data = group == 1 or value[2].strip().isdigit() or not is_sql
+            row.append(Decoded.at(text, value.span(group), DOUBLING["'"]) if is_data else None)
+            if value[3] != ",":
+                yield records_of(list(zip(names, row)))
+                row = []
+            if not value[3]:
+                break
