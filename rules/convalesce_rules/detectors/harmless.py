@@ -16,8 +16,8 @@ _SURROGATE_FIELD = lazy(rf"""(ey(?<=[kK]ey)['"]: ?['"])(?:{SURROGATE})(?=['"])""
 
 _STAR, _AT, _SPACE = b"*@ "
 # A mask that is a whole value. The relay meets each mask that a host made. A value may go on in an
-# indented line, or up to a `;`.
-_WHOLE_MASK = lazy(rb"""\*\*\*(?=["@]| '[,}]| (?!'|  |[^";=]*;)|[;&]\w+=)""")
+# indented line, or up to a `;`. To look for that without a bound would take quadratic time.
+_WHOLE_MASK = lazy(rb"""\*\*\*(?=["@]| '[,}]| (?!'|  )(?=[^";=]{0,300}["=])|[;&]\w+=)""")
 # The sign before a mask, with the name's last letter: `password` shows a cue whatever follows it.
 _SIGN_OF_MASK = lazy(
     rb"""(?xi) (?: (?<=or)d | [nty] | (?<=[a-z]) )
