@@ -24,6 +24,15 @@ HOSTILE = [
     *("%41", "a+b", "\\u0041", "- a:\n", '{"name":"password","value":"x"},'),
     *(',""a', ',"a""', "(''a", ",'\n", "\x1b[1", ":\xa0", "<tr><td>a</td></tr>", "{a -> ", "pwd  "),
     *("(a)=(", "(pwd)values(((", "pwd\n  "),
+    *(
+        "a  pwd\n",
+        "a b ",
+        "*** a ",
+        "a  b\n\n",
+        '["a"]=>string(1) "',
+        "cHdkPWEgcHdkPWEg",
+        "cHdkPWEgcHdkPWEg ",
+    ),
 ]
 
 

@@ -70,7 +70,7 @@ def _foreign_gate() -> str:
 _QUOTE = "(?: ?')*"
 _RANDOM = f"(?:{GENERATED_PATTERN})"
 # The name is a whole string, heads a column, or is itself a value that names a neighbour.
-_LISTED = rf"""{_SEPARATOR}"|{_QUOTE}(?: *[,;|<>&\x01\])}}\[]|  | +[\w.]+=)"""
+_LISTED = rf"""{_SEPARATOR}"|{_QUOTE}(?: *[,;|<>&\x01\])}}\[]|  |(?: [\w.]+)+  [^']| +[\w.]+=)"""
 _SQL_WORDS = "not|in|[ir]?like|is|between|regexp|collate|default|n?varchar|string|text"
 # The name is compared or declared in code: `token = `, `token.isin`, `token LIKE 'x'`.
 _IN_CODE = (

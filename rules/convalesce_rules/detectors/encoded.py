@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import base64
-import re
 from collections.abc import Iterator
 
 from convalesce_rules.detectors.escapes import (
     BACKSLASH,
-    BASE64_STARTS,
     DOUBLING,
     ENTITY,
     PERCENT,
     RESPELT,
     Decoded,
+    base64_runs,
     has_doubled,
     is_percent_encoded,
     is_respelt,
 )
-from convalesce_rules.detectors.scanners import quick_test
 from convalesce_rules.text.spans import contains_any, lazy
 
 # One value of a query string, or one word: group 1 of `name=a%20b`.
@@ -36,8 +33,6 @@ _QUOTED_FIELD = {
     )
     for quote in DOUBLING
 }
-_HAS_BASE64 = quick_test(f"(?-i:{BASE64_STARTS})")
-_BASE64_RUN = lazy(rf"(?<![\w+/-])(?:{BASE64_STARTS})[\w+/-]{{8,}}=*", re.ASCII)
 
 
 def encoded_parts(text: str) -> Iterator[Decoded]:
@@ -55,11 +50,8 @@ def encoded_parts(text: str) -> Iterator[Decoded]:
         yield Decoded.at(text, (0, len(text)), RESPELT)
     for quote in filter(text.__contains__, DOUBLING):
         yield from _quoted_fields(text, quote)
-    for run in _BASE64_RUN().finditer(text) if _HAS_BASE64(text) else ():
-        digits = run[0].rstrip("=")
-        # A value that was cut short may end in a digit that stands for nothing.
-        plain = base64.urlsafe_b64decode(digits + ("A==" if len(digits) % 4 == 1 else "=="))
-        yield Decoded.at(text, run.span(), value=plain.decode(errors="replace"))
+    for place, plain in base64_runs(text):
+        yield Decoded.at(text, place, value=plain)
 
 
 def _quoted_fields(text: str, quote: str) -> list[Decoded]:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import base64
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
 from operator import itemgetter
 from urllib.parse import unquote_plus
 
-from convalesce_rules.text.spans import Range, lazy
+from convalesce_rules.detectors.scanners import quick_test
+from convalesce_rules.text.spans import Range, Span, lazy, substitute
 
 MOST_LAYERS = 10
 """How many encodings, one inside another, are undone."""
@@ -18,6 +20,11 @@ LONGEST_DECODED = 120_000
 
 # How JSON and PEM begin in base 64, the form in which key files travel in variables.
 BASE64_STARTS = "eyJ|ewo[gJ]|ew0K|LS0tLS1"
+# Three characters of any text: a byte that is ASCII leaves only some digits for each place.
+_ASCII_IN_BASE64 = "[CDI-Za-f][AC-HQS-Xgi-nwyz0-3][ABEFIJMNQRUVYZcdghklopstwx014589][A-Za-z0-9+/_-]"
+# How other text begins, perhaps with a byte order mark. To look further into each word would cost
+# every result a tenth or more.
+BASE64_TEXT = f"(?:77u[/_])?(?:{_ASCII_IN_BASE64}){{3}}"
 # A long run of base 64 has a `+` every 64 characters, and words that a form has joined far more.
 _SHORTEST_BLOB = 256
 _LONGEST_LEAD = 64
@@ -87,7 +94,13 @@ RESPELT = Escaping(
     lazy("|".join([*_RESPELLINGS, r"\x1b\[[0-9;]*m"])), lambda mark: _RESPELLINGS.get(mark, "")
 )
 
-_BASE64_START = lazy(rf"(?<![\w+/-])(?:{BASE64_STARTS})")
+_BASE64_START = f"(?:{BASE64_STARTS})[\\w+/-]{{8}}|{BASE64_TEXT}"
+_MAY_HAVE_BASE64 = quick_test(rf"(?:^|[^\w+/-])(?-i:{_BASE64_START})")
+# E-mail and PEM break a run into lines.
+_NEXT_LINE_OF_BASE64 = r"(?:\n(?<=[\w+/]{64}\n)|\r\n(?<=[\w+/]{64}\r\n))[\w+/]+"
+_BASE64_RUN = lazy(
+    rf"(?<![\w+/-])(?:{_BASE64_START})[\w+/-]*(?:{_NEXT_LINE_OF_BASE64})*=*", re.ASCII
+)
 # A doubled quote that opens a word. An empty string and the apostrophe of `O''Neil` open none.
 _OPENS_A_WORD = {quote: lazy(rf"{quote * 2}(?<!\w..)\w") for quote in DOUBLING}
 # Prose is full of typeset quotes and spaces. They hide something only beside a `:` or `=`.
@@ -196,7 +209,19 @@ def _is_one_blob(text: str) -> bool:
 
 def has_escapes(text: str) -> bool:
     """Tells whether decoding could show a name that the text does not spell out."""
-    return bool(escaping_of(text) or _BASE64_START().search(text))
+    return bool(escaping_of(text) or _MAY_HAVE_BASE64(text))
+
+
+def base64_runs(text: str) -> Iterator[tuple[Range, str]]:
+    """Yields the place of each run of base 64 that spells a text, and that text."""
+    for run in _BASE64_RUN().finditer(text) if _MAY_HAVE_BASE64(text) else ():
+        digits = "".join(run[0].split()).rstrip("=")
+        # A value that was cut short may end in a digit that stands for nothing.
+        plain = base64.urlsafe_b64decode(digits + ("A==" if len(digits) % 4 == 1 else "=="))
+        decoded = plain.decode(errors="replace")
+        # Random bytes are no UTF-8, and would sooner or later spell a credential.
+        if "\ufffd" not in decoded[:-2] or re.match(BASE64_STARTS, digits):
+            yield run.span(), decoded
 
 
 def has_doubled(text: str, quote: str) -> bool:
@@ -229,6 +254,10 @@ def escaping_of(text: str) -> Escaping | None:
 def unescaped(text: str) -> str:
     """Undoes one layer of the first kind of escape that a text has. It loses track of places."""
     escaping = escaping_of(text)
+    # A `+` alone may be a digit of base 64.
+    is_plain = not escaping or (escaping is PERCENT and "%" not in text)
+    if is_plain and (runs := [*base64_runs(text)]):
+        return substitute(text, (Span(*place, replacement=f" {plain} ") for place, plain in runs))
     if escaping is PERCENT:
         return unquote_plus(text)
     return escaping.decode(text) if escaping else text

@@ -1,4 +1,4 @@
-"""Reads text that spells a structure: JSON, a Python repr, a form, YAML or XML.
+"""Reads text that spells a structure: JSON, a Python repr, a form, YAML, XML or PHP's dump.
 
 Each reader gives dicts and lists whose leaves are `Decoded`, so that a mask can go where a value
 is written. Libraries give no places, and refuse a structure that was cut short or that stands in
@@ -63,6 +63,8 @@ def structures_in(text: str) -> list[Any]:
         found += _brackets(text)
     if "=" in text and contains_any(text, _MARKS_OF_A_FORM):
         found += _forms(text)
+    if "]=>" in text:
+        found.append(_var_dump(text))
     if ">" in text and "<" in text:
         found.append(_xml(text))
     if "\n" in text or "\r" in text:
@@ -187,6 +189,21 @@ def _forms(text: str) -> Iterator[Any]:
             yield record
 
 
+# PHP's `var_dump`.
+
+# A field and its string or number: `["name"]=> string(3) "ann"`, `["age":protected]=> int(7)`.
+_DUMPED_FIELD = lazy(
+    r"""\["([^"\n]*)"[^\]\n]{0,200}\]=>\s*
+        (?: string\(\d+\)[ ]"(.*?)(?:"(?=\s*(?:\[["\d]|\}|\Z))|\Z) | (?:int|float)\(([\d.-]*) )""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+def _var_dump(text: str) -> Any:
+    fields = _DUMPED_FIELD().finditer(text)
+    return records_of([(one[1], Decoded.at(text, one.span(one.lastindex or 0))) for one in fields])
+
+
 # XML.
 
 # A CDATA section, or an opening or closing tag with its attributes.
@@ -247,10 +264,14 @@ def _close_element(stack: list[_Container]) -> None:
     own = element.items[0] if len(element.items) == 1 else element.items
     pairs = [*element.pairs, ("value", own)] if own else element.pairs
     content = records_of(pairs) if element.pairs else own
-    if element.opening == "th" and isinstance(own, str):
+    cells = [cell for name, cell in pairs if name in ("td", "th")]
+    if element.opening == "tr" and cells:  # A row of HTML is a list, as in JSON.
+        others = [pair for pair in pairs if pair[0] not in ("td", "th")]
+        stack[-1].add(records_of(others))
+        content = [cell or "" for cell in cells]
+    elif element.opening == "th" and isinstance(own, str):
+        stack[-1].add(content if element.pairs else [])  # An attribute may name its text.
         content = own
-    elif element.opening == "tr" and (cells := [pair for pair in pairs if pair[0] in ("td", "th")]):
-        content = [cell or "" for _, cell in cells]  # A row is a list, as in JSON.
     stack[-1].pairs.append((element.opening, content))
 
 

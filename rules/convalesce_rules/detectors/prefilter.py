@@ -14,7 +14,13 @@ from functools import cached_property
 from json.encoder import encode_basestring
 from typing import Any
 
-from convalesce_rules.detectors.escapes import MOST_LAYERS, blobs, escaping_of, unescaped
+from convalesce_rules.detectors.escapes import (
+    BASE64_TEXT,
+    MOST_LAYERS,
+    blobs,
+    has_escapes,
+    unescaped,
+)
 from convalesce_rules.detectors.harmless import without_masks
 from convalesce_rules.detectors.scanners import (
     NOT_ASCII,
@@ -45,12 +51,15 @@ _JSON = json.JSONDecoder(strict=False)
 _RARE_ESCAPE = Cue(r"\\.", "\\")
 _TYPESET = r"\xe2\x80[\x98-\xaf]|\xc2\xa0"
 # A colour, a doubled quote before a word, wide digits, or another spelling of a quote or a space at
-# a sign. Like an escape, it only has a string decoded and scanned again.
+# a sign.
 _RESPELLING = Cue(
     r"      \[[0-9;]*m|\W(?:' '|'')[\w\x80-\xff]|(?:\xef\xbc[\x90-\x99]){4}"
     rf"|[:=] ?(?:{_TYPESET}|` '|' '' '')|(?:{_TYPESET})[:=]",
     *("      [", "' '", "''", "` '", NOT_ASCII),
 )
+_IN_BASE64 = Cue(rf"[^\w+/-](?-i:{BASE64_TEXT})")
+# Like an escape, these only have a string decoded and scanned again.
+_ENCODINGS = frozenset({_RESPELLING, _IN_BASE64})
 
 ESCAPED = Cue("")
 """Stands for any cue that shows once a text's escapes are undone."""
@@ -60,14 +69,14 @@ class Prefilter:
     """Scans for a set of cues, and changes to the quicker scanner once that pays."""
 
     def __init__(self, cues: Iterable[Cue]) -> None:
-        self._cues = (_RARE_ESCAPE, _RESPELLING, *cues)
+        self._cues = (_RARE_ESCAPE, *_ENCODINGS, *cues)
         self._word_scanner = WordScanner(self._cues)
         self._set_scanner: SetScanner | None = None
 
     def cues_in(self, text: str) -> Cues:
         """Gives the cues that a text shows as it is written, and `ESCAPED` if there may be more."""
         if found := self._written_cues(text):
-            return found | {ESCAPED} if escaping_of(text) else found
+            return found | {ESCAPED} if has_escapes(text) else found
         for _ in range(MOST_LAYERS):
             plain = unescaped(text)
             if plain == text:
@@ -87,7 +96,7 @@ class Prefilter:
         escaped = {string for part in escapes for string in _with_escapes(document, flat, *part)}
         for (start, end), cues in values:
             value = document[start:end]
-            if _RESPELLING in cues:
+            if cues <= _ENCODINGS:
                 escaped.add(value)
             else:
                 found[value] = found[value] | cues if value in found else cues
@@ -99,8 +108,8 @@ class Prefilter:
             elif _RARE_ESCAPE in cues:
                 strings[value] = self.cues_in(value)
             else:
-                has_escapes = written in escaped and escaping_of(value)
-                strings[value] = cues | {ESCAPED} if has_escapes else cues
+                is_escaped = written in escaped and has_escapes(value)
+                strings[value] = cues | {ESCAPED} if is_escaped else cues
         if unread := escaped.difference(found):
             showing = self._showing_unescaped(_parsed(unread), layer)
             strings.update(dict.fromkeys(showing, frozenset([ESCAPED])))
@@ -115,7 +124,7 @@ class Prefilter:
     def _written_cues(self, text: str) -> Cues:
         flat = _flatten(_as_json(text))
         found = self._scanner(flat).cues_in(flat)
-        return (frozenset(self._cues) if _RARE_ESCAPE in found else found) - {_RESPELLING}
+        return (frozenset(self._cues) if _RARE_ESCAPE in found else found) - _ENCODINGS
 
     def _showing_unescaped(self, texts: Iterable[str], layer: int) -> Iterable[str]:
         """Gives the texts that show a cue once their escapes are undone, or have too many."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from convalesce_rules.detectors.escapes import DOUBLING, Decoded
 from convalesce_rules.detectors.formats import records_of, stripped
 from convalesce_rules.detectors.scanners import quick_test
-from convalesce_rules.text.spans import contains_any, lazy
+from convalesce_rules.text.spans import Range, contains_any, lazy
 
 
 def tables_in(text: str) -> list[Any]:
@@ -20,6 +21,7 @@ def tables_in(text: str) -> list[Any]:
         found += _listed_rows(text)
     if "\n" in text or "\r" in text:
         found.append(_csv(text))
+        found += _aligned_rows(text) if "  " in text else ()
     return found
 
 
@@ -97,3 +99,67 @@ def _listed_rows(text: str) -> Iterator[Any]:
                 row = []
             if not value[3]:
                 break
+
+
+# Columns that are aligned with spaces, as pandas and command-line tools print them.
+
+# A line of nothing but names, and the two after it. pandas gives the first to the index's name.
+_NAME = r"\w+(?:[.-]\w+)*"
+_ALIGNED_HEADER = lazy(rf"(?m)^( *(?!\d){_NAME}(?: +{_NAME})+) *\r?\n(?=(.*)\n?(.*))")
+# Two spaces that follow no sentence.
+_GAP = lazy(r"[^\s.:?!)\"']  +\S")
+_BLANK_LINE = lazy(r"\n[ \r]*\n|\Z")
+_WORD = lazy(r"\S+")
+_PHRASE = lazy(r"\S+(?: \S+)*")
+
+
+def _aligned_rows(text: str) -> Iterator[Any]:
+    position = 0
+    while header := _ALIGNED_HEADER().search(text, position):
+        position, names = header.end(), [*_WORD().finditer(header[1])]
+        # Lines of prose seldom have a gap, and do not line up.
+        row = header[2] if len(header[2].split()) > 1 else header[3]
+        if (_GAP().search(header[1]) or _GAP().search(row)) and _lines_up(names, row):
+            blank = _BLANK_LINE().search(text, position - 1)
+            columns = _Columns(names)
+            for line in text[position : blank.start() if blank else None].split("\n"):
+                yield columns.row(text, position, position + len(line))
+                position += len(line) + 1
+
+
+def _lines_up(names: list[re.Match[str]], row: str) -> bool:
+    """Tells whether two thirds of the names start or end where a word of the row does."""
+    words = [*_WORD().finditer(row)]
+    starts, ends = {word.start() for word in words}, {word.end() for word in words}
+    count = sum(name.start() in starts or name.end() in ends for name in names)
+    return count >= max(2, len(names) * 2 / 3)
+
+
+class _Columns:
+    """The names in a header, and where each stands in its line."""
+
+    def __init__(self, names: list[re.Match[str]]) -> None:
+        self._names = [name[0] for name in names]
+        self._starts = [name.start() for name in names]
+        self._ends = [name.end() for name in names]
+
+    def row(self, text: str, start: int, end: int) -> Any:
+        """Gives each cell to the name above it. Where that is not clear, to each that may be."""
+        pairs: list[tuple[str, Decoded]] = []
+        for phrase in _PHRASE().finditer(text, start, end):
+            first, last = self._above(phrase, start)
+            # Columns may be only one space apart.
+            for cell in _WORD().finditer(text, *phrase.span()) if last - first > 1 else [phrase]:
+                first, last = self._above(cell, start)
+                is_index = not last and cell.start() == start
+                if first == last and not is_index:
+                    first, last = max(0, first - 1), last + 1
+                if cell[0].strip("-= "):  # It is no rule under the header.
+                    value = Decoded.at(text, cell.span())
+                    pairs += ((name, value) for name in self._names[first:last])
+        return records_of(pairs)
+
+    def _above(self, cell: re.Match[str], start_of_line: int) -> Range:
+        """Gives the slice of the names that stand above some part of a cell."""
+        first = bisect_right(self._ends, cell.start() - start_of_line)
+        return first, bisect_left(self._starts, cell.end() - start_of_line)

@@ -151,6 +151,8 @@ def test_a_field_names_its_neighbours_in_any_spelling_order_and_format(seed):
         "{user -> ann, password -> zebras zebras}",
         "{field -> password, value -> zebras}",
         "DETAIL: Key (city, password, n)=(Oslo, zebras, 1) already exists.",
+        "<tr><td>Oslo</td><name>password</name><value>zebras</value></tr>",
+        '<tr><th name="password">zebras</th><td>Oslo</td></tr>',
         "user=ann|field=password|value=zebras",
     ],
 )
@@ -184,6 +186,65 @@ def test_colours_and_other_spellings_of_quotes_and_spaces_hide_nothing(respell):
     ordinary = respell(json.dumps(shuffled(chance, ("key", "colour"), ("salary", "1"))))
     assert DETECTORS.mask(ordinary, Syntax.CELL)[0] == ordinary
     assert "salary" in names_in(ordinary)
+
+
+def var_dump(record):
+    fields = (f'  ["{name}"]=>\n  string({len(text)}) "{text}"\n' for name, text in record.items())
+    return f"array({len(record)}) {{\n{''.join(fields)}}}"
+
+
+def aligned(record, justify, index=("", "")):
+    widths = [max(map(len, pair)) for pair in record.items()]
+    lines = (
+        "  ".join([*start, *map(justify, cells, widths)])
+        for start, cells in zip(index, (record, record.values()))
+    )
+    return "Rejected rows:\n" + "\n".join(lines)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        var_dump,
+        lambda record: aligned(record, str.ljust),
+        lambda record: aligned(record, str.rjust, index=(" ", "0")),
+    ],
+)
+def test_a_dump_or_an_aligned_table_is_judged_as_its_record(write):
+    chance = random.Random(1)
+    for _ in range(60):
+        name, value, secret = sensitive_field(chance)
+        named = [("field", "password"), ("value", "zebras otters")]
+        for fields, hidden in (([(name, value)], secret), (named, "zebras otters")):
+            assert_hidden(write(shuffled(chance, *fields)), hidden)
+        ordinary = write(shuffled(chance, ("key", "colour"), ("salary", "1")))
+        assert DETECTORS.mask(ordinary, Syntax.CELL)[0] == ordinary
+        assert "salary" in names_in(ordinary)
+
+
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode, base64.encodebytes])
+def test_any_format_in_base_64_is_judged_as_that_format(encode):
+    chance = random.Random(1)
+    for _ in range(100):
+        name, value, _ = sensitive_field(chance)
+        write = chance.choice(RECORD_WRITERS)
+        for field, is_hidden in (((name, value), True), (("key", "colour"), False)):
+            record = {"description": "an order", **shuffled(chance, field)}
+            run = encode(write(record, chance).encode()).decode().strip()
+            text = f"body: {run} (sent)"
+            masked = DETECTORS.mask(text, Syntax.CELL)[0]
+            expected = r"body: (\*+|<\w+>) \(sent\)" if is_hidden else re.escape(text)
+            assert re.fullmatch(expected, masked)
+            assert not is_hidden or text in DETECTORS.suspects(as_json([text])).values
+
+
+def test_random_bytes_and_wrapped_prose_are_no_structure():
+    chance = random.Random(1)
+    for _ in range(1_000):
+        run = base64.b64encode(chance.randbytes(chance.choice([12, 3_000]))).decode()
+        assert DETECTORS.mask(f"image: {run}", Syntax.CELL)[0] == f"image: {run}"
+    prose = "Do not keep the password in files\nor in your own notebook.  It is safer so."
+    assert DETECTORS.mask(prose, Syntax.CELL)[0] == prose
 
 
 def test_wide_digits_are_read_as_digits():

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from convalesce_rules.detectors import Detectors, cues, encoded, masking, scanners
+from convalesce_rules.detectors import Detectors, cues, escapes, masking, scanners
 from convalesce_rules.detectors import prefilter as prefilters
 from convalesce_rules.detectors.credentials import pairs, sql
 from convalesce_rules.text.names import Secrecy, secrecy
@@ -92,7 +92,7 @@ def test_a_cue_hides_nothing_that_its_detector_would_find(detectors):
 def test_a_quick_test_hides_nothing_that_its_search_would_find(text, syntax):
     gated = Detectors()._search(text, syntax, frozenset(EVERY_CUE)).spans
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(encoded, "_HAS_BASE64", bool)
+        patch.setattr(escapes, "_MAY_HAVE_BASE64", bool)
         patch.setattr(pairs, "_MAY_HAVE_OPTIONS", bool)
         patch.setattr(pairs, "_STEMS_IN", lambda _: range(len(pairs._STEMS)))
         patch.setattr(sql, "_HAS_COMPARISON", bool)

@@ -38,7 +38,7 @@ AUTH_SCHEME = lazy(r"(?:bearer|basic|token|negotiate|apikey)[ \t]{1,8}")
 # Stand-ins for a value: nothing, SQL parameters, variables, wildcards, a type in a printed schema.
 STAND_IN = lazy(
     r"""(?:none|null|true|false|=|\?|%s?|%\(\w+\)s|:\w+|\$\d+|\$\{\w+\}?|<\w+>)$
-    | (?:str|string|binary)(?:>*,?$|>*,\w+:)
+    | (?:str|string|binary)(?:>*,?$|>*,\w+:|\(\d+\)?$)
     | \({0,3}(?:\?:|\?p<\w{1,40}>)?(?:\\{1,2}[wds]|\[[^\]]{1,40}\]|\.)[*+{]""",
     re.VERBOSE,
 )
@@ -76,7 +76,7 @@ def unquoted_value(folded: str, start: int, name: str, sign: str, lead: str, who
         ending = _END_BETWEEN_PIPES if lead == "|" else _END_OF_WORD
     found = ending().search(folded, start)
     value = folded[start : found.start() if found else len(folded)]
-    if found and found[0][0] in ";&":
+    if found and found[0][0] in ";&|":
         return start, found.start()
     return start, start + len(value.rstrip(",;)]}" if sign else ".,;)]}") or value)
 
