@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from convalesce_rules.detectors.escapes import BASE64_STARTS
-from convalesce_rules.detectors.harmless import without_harmless_names
+from convalesce_rules.detectors.harmless import PLAIN_SIGN, without_plain_fields, without_remarks
 from convalesce_rules.detectors.scanners import NOT_ASCII, Cue, Gate
 from convalesce_rules.detectors.token_formats import FORMATS, PATTERNS, TokenFormat
 from convalesce_rules.text import names
@@ -68,9 +68,13 @@ def _foreign_gate() -> str:
 
 # What may follow a name.
 _QUOTE = "(?: ?')*"
+_EQUALS = f"(?:=|{PLAIN_SIGN})"
 _RANDOM = f"(?:{GENERATED_PATTERN})"
 # The name is a whole string, heads a column, or is itself a value that names a neighbour.
-_LISTED = rf"""{_SEPARATOR}"|{_QUOTE}(?: *[,;|<>&\x01\])}}\[]|  |(?: [\w.]+)+  [^']| +[\w.]+=)"""
+_LISTED = (
+    rf"""{_SEPARATOR}"|{_QUOTE}"""
+    rf"""(?: *[,;|<>&\x01\])}}\[]|  |(?: [\w.]+)+  [^']| +[\w.]+{_EQUALS})"""
+)
 _SQL_WORDS = "not|in|[ir]?like|is|between|regexp|collate|default|n?varchar|string|text"
 # The name is compared or declared in code: `token = `, `token.isin`, `token LIKE 'x'`.
 _IN_CODE = (
@@ -84,11 +88,15 @@ _LINK = (
 _IN_A_SENTENCE = rf""" +[^ '",]*{_RANDOM}"""
 # A colon, and then a structure or a value that may be random: `key: x7Kq9`.
 _AFTER_A_COLON = (
-    r" *(?::|\xef\xbc\x9a)(?:  [^ ']| *[\[{(|>]"  # A list, a dict or a block of YAML
+    # A list, a dict or a block of YAML, with such a value or an escape anywhere after it.
+    rf""" *(?::|\xef\xbc\x9a)(?:(?:  [^ ']| *[\[{{(|>])[^"]*(?:{_RANDOM}|[=\x01])"""
     rf"""|[^'",]*{_RANDOM}| *[bu]?'(?:[^'"]|'[a-z0-9])*(?:{_RANDOM}|\x01))"""
 )
-# Any mark, unless it only ends a clause, or starts the next word in another script.
-_MARK = r"""(?: +(?-i:[^ "a-zA-Z0-9+/\xc3-\xee])|[^ "a-z0-9+/,.;!?]|[,.;!?]+[^ ",.;!?])"""
+# Any mark, unless it only ends a clause, or the text goes on in another script alone.
+_MARK = (
+    r"""(?: +(?-i:[^ "a-zA-Z0-9+/\xc3-\xee])|[^ "a-z0-9+/,.;!?\x80-\xff]|[,.;!?]+[^ ",.;!?]"""
+    r"|[\x80-\xff]*(?:\xef\xbc\x9a|[\xc2\xe2]|[\x80-\xff] ?[!#-~]))"
+)
 # A credential's name needs only a mark after it, or a word that may be a password.
 _ANY_VALUE = (
     rf"""(?:{_IN_CODE}|{_LINK}(?:{_MARK}|{_IN_A_SENTENCE}"""
@@ -105,7 +113,8 @@ def _named_value() -> str:
         # An ambiguous name is in much ordinary text, so its cue includes the look of its value.
         f"|{_name(_AMBIGUOUS_NAMES, _WITHIN_A_KEY)}"
         f"(?:{_IN_CODE}|{_LINK}(?:{_IN_A_SENTENCE}|{_AFTER_A_COLON}))"
-        f"""|{_START}pass{_QUOTE} *:|cookie[^:"]*:[^",]*=|{_COMPARED_TO_A_NAME}"""
+        f"""|{_START}pass{_QUOTE} *:[^,]|cookie[^:"]*:[^",]*{_EQUALS}"""
+        f"|{_COMPARED_TO_A_NAME}"
     )
 
 
@@ -125,7 +134,7 @@ def _name_gate() -> str:
 
 
 _COMPARED_TO_A_NAME = r"'[ )]*(?:as |[!<>=]+)[ ']*[\w.]*(?:token|key|salt|auth|sig|cookie|cred)"
-_NAME_GATE = Gate(_name_gate, rewrite=without_harmless_names)
+_NAME_GATE = Gate(_name_gate, rewrites=(without_plain_fields, without_remarks))
 NAMED_VALUE = Cue(_named_value, *names.STEMS, "azure", gate=_NAME_GATE)
 LISTED_NAME = Cue(_listed_name, *names.STEMS, gate=_NAME_GATE)
 _FOREIGN_WORDS, _FOREIGN_GATE = (*names.ASCII_PASSWORD_STEMS, NOT_ASCII), Gate(_foreign_gate)
@@ -140,7 +149,7 @@ _QUERY, _STEM = (
 NAME_IN_QUERY = Cue(f'{_QUERY}[^"]*(?:{_STEM})', "select", "where", gate=Gate(_STEM, _QUERY))
 ADDRESS_WORDS = "host|server|endpoint|dbname|accountname|driver|uid|data source"
 """An ambiguous name that stands near one of these is an option of a connection."""
-_OPTION = "(?:token|cookies?|credentials?|auth[a-z]*|sig[a-z]*|sas|[a-z]_?key)(?: ?')?:"
+_OPTION = "(?:token|pass|cookies?|credentials?|auth[a-z]*|sig[a-z]*|sas|[a-z]_?key)(?: ?')?:"
 _ADDRESS = f"(?:{ADDRESS_WORDS})(?:=| ?':)"
 OPTION_NAME = Cue(
     f'{_ADDRESS}[^"]*{_OPTION}|{_OPTION}[^"]*{_ADDRESS}',

@@ -226,7 +226,7 @@ def base64_runs(text: str) -> Iterator[tuple[Range, str]]:
 
 def has_doubled(text: str, quote: str) -> bool:
     """Tells whether a text has a word in doubled quotes."""
-    return quote in text and bool(_OPENS_A_WORD[quote]().search(text))
+    return 2 * quote in text and bool(_OPENS_A_WORD[quote]().search(text))
 
 
 def is_respelt(text: str) -> bool:

@@ -34,7 +34,7 @@ from convalesce_rules.detectors.scanners import (
 )
 
 # To start `SetScanner` takes about as long as `WordScanner` takes over this many bytes.
-_BYTES_BEFORE_SET = 50_000
+_BYTES_BEFORE_SET = 1_000_000
 # A search may read to the end before it settles on an early match.
 _PIECE = 4000
 # A token's marker counts only at the start of a long run of base 64.
@@ -75,13 +75,14 @@ class Prefilter:
 
     def cues_in(self, text: str) -> Cues:
         """Gives the cues that a text shows as it is written, and `ESCAPED` if there may be more."""
-        if found := self._written_cues(text):
-            return found | {ESCAPED} if has_escapes(text) else found
+        found, may_be_escaped = self._written_cues(text)
+        if found:
+            return found | {ESCAPED} if may_be_escaped and has_escapes(text) else found
         for _ in range(MOST_LAYERS):
-            plain = unescaped(text)
-            if plain == text:
+            if not may_be_escaped or (plain := unescaped(text)) == text:
                 return found
-            if self._written_cues(text := plain):
+            showing, may_be_escaped = self._written_cues(text := plain)
+            if showing:
                 break
         return found | {ESCAPED}
 
@@ -121,10 +122,13 @@ class Prefilter:
             for match in self._any_cue.finditer(_flatten(_as_json(text[start : start + _PIECE]))):
                 yield match.end() - match.start()
 
-    def _written_cues(self, text: str) -> Cues:
+    def _written_cues(self, text: str) -> tuple[Cues, bool]:
+        """Gives the cues that a text shows as it is written, and whether it may have escapes."""
         flat = _flatten(_as_json(text))
         found = self._scanner(flat).cues_in(flat)
-        return (frozenset(self._cues) if _RARE_ESCAPE in found else found) - _ENCODINGS
+        found = frozenset(self._cues) if _RARE_ESCAPE in found else found
+        has_mark = len(flat.translate(None, _ESCAPE_MARKS)) < len(flat)
+        return found - _ENCODINGS, has_mark or not found.isdisjoint(_ENCODINGS)
 
     def _showing_unescaped(self, texts: Iterable[str], layer: int) -> Iterable[str]:
         """Gives the texts that show a cue once their escapes are undone, or have too many."""

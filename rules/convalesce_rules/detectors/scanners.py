@@ -9,9 +9,9 @@ but first has to compile every cue. Both give the same answers.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property, lru_cache
-from itertools import compress
 from typing import Any, Protocol, Union
 
 import re2
@@ -23,6 +23,8 @@ Source = Union[str, Callable[[], str]]
 Cues = frozenset["Cue"]
 # The place of a value that shows cues, and those cues.
 Hit = tuple[Range, Cues]
+# Takes out of flat JSON some matches that are known to be harmless.
+Rewrite = Callable[[bytes], bytes]
 # Lists the indexes of the patterns that match in a text.
 _Matcher = Callable[[bytes], Union[list[int], None]]
 
@@ -60,11 +62,10 @@ class Gate:
     A match may start one byte before its value, at most: its second byte is used to find the value.
     """
 
-    def __init__(self, *patterns: Source, rewrite: Callable[[bytes], bytes] | None = None) -> None:
-        """`rewrite` takes out of a text the matches that are known to be harmless."""
+    def __init__(self, *patterns: Source, rewrites: Sequence[Rewrite] = ()) -> None:
         self.patterns = patterns
         self.cues: list[Cue] = []
-        self._rewrite = rewrite
+        self._rewrites = rewrites
 
     def is_open(self, flat: bytes) -> bool:
         return len(self._match_gate(flat) or ()) == len(self.patterns)
@@ -74,8 +75,9 @@ class Gate:
         if self.patterns == (self.cues[0].pattern,):
             return frozenset(self.cues)
         matched = self._match_cues(flat)
-        if matched and self._rewrite and (rewritten := self._rewrite(flat)) != flat:
-            matched = self._match_cues(rewritten)
+        for rewrite in self._rewrites:
+            if matched and (rewritten := rewrite(flat)) != flat:
+                matched = self._match_cues(flat := rewritten)
         return frozenset([self.cues[index] for index in matched]) if matched else NO_CUES
 
     def values(self, flat: bytes, start: int, end: int) -> Iterator[Hit]:
@@ -168,8 +170,12 @@ class WordScanner:
 
     def __init__(self, cues: Sequence[Cue]) -> None:
         self.bytes_scanned = 0
-        self._words = [word for cue in cues for word in cue.words]
-        self._gates_of_words = [cue.gate for cue in cues for _ in cue.words]
+        words: dict[Gate, set[str]] = {}
+        for cue in cues:
+            words.setdefault(cue.gate, set()).update(cue.words)
+        self._wordless = [gate for gate in words if "" in words[gate]]
+        self._gates = [gate for gate in words if "" not in words[gate]]
+        self._match = _matcher(_any_word(words[gate]) for gate in self._gates)
         self._cleared: set[bytes] = set()
 
     def cues_in(self, flat: bytes) -> Cues:
@@ -188,7 +194,7 @@ class WordScanner:
 
     def _open_gates(self, flat: bytes) -> list[Gate]:
         self.bytes_scanned += len(flat) + _BYTES_FOR_A_CALL
-        likely = set(compress(self._gates_of_words, map(folded(flat).__contains__, self._words)))
+        likely = [*self._wordless, *map(self._gates.__getitem__, self._match(flat) or ())]
         return [gate for gate in likely if gate.is_open(flat)]
 
 
@@ -246,6 +252,10 @@ def quick_test(*patterns: Source) -> Callable[[str], Sequence[int]]:
     """
     compiled = cache(lambda: _matcher(patterns))
     return lambda text: compiled()(text.encode(errors="replace")) or ()
+
+
+def _any_word(words: Iterable[str]) -> str:
+    return "|".join(map(re.escape, sorted(words))).replace(NOT_ASCII, r"[\x7f-\xff]")
 
 
 def _end_of_piece(flat: bytes, start: int) -> int:

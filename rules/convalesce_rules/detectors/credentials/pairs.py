@@ -19,6 +19,7 @@ from convalesce_rules.detectors.credentials.values import (
 )
 from convalesce_rules.detectors.cues import ADDRESS_WORDS, LINKING_WORDS, foreign_spellings
 from convalesce_rules.detectors.escapes import ENTITY
+from convalesce_rules.detectors.harmless import LOGIN_METHODS, STATES, TOKEN_STATES
 from convalesce_rules.detectors.scanners import quick_test
 from convalesce_rules.text.names import (
     LONGEST_NAME,
@@ -108,21 +109,9 @@ _NEARBY = 160
 # Judging the value.
 
 _PREVIEW = 96
-# A word about a credential, which is not the credential itself: `password: expired`.
-_STATE = lazy(
-    r"(?:yes|no|on|off|not|n/a|could|cannot|unable|required|missing|invalid(?:_[a-z]+)?|incorrect"
-    r"|wrong|empty|blank|expired|changed|reset|unknown|hidden|redacted|weak|completed|success"
-    r"|failed|approved|pending|(?:access)?denied|match)[.!\u201d\u2019]{0,2}$"
-)
-# What logs write after `token=` in place of one, and after `auth=`.
-_STATE_OF_A_TOKEN = lazy(
-    "absent|present|valid(?:ated)?|(?:dis|en)abled|accepted|rejected|revoked|refreshed|renewed"
-    "|issued|verified|malformed|anonymous"
-)
-_METHOD = lazy(
-    "password|publickey|certificate|kerberos|gssapi|negotiate|oauth2?|openid|bearer|digest|session"
-    "|cookie|apikey|google|github|facebook|microsoft"
-)
+_STATE = lazy(rf"(?:{STATES})[.!\u201d\u2019]{{0,2}}$")
+_STATE_OF_A_TOKEN = lazy(TOKEN_STATES)
+_METHOD = lazy(LOGIN_METHODS)
 # The shell's working folder, which `sudo` and `env` print.
 _FOLDER = lazy(r"/(?:(?:home|root|users|tmp|var|usr|opt|srv|etc|mnt|app|data)(?:/|$)|$)")
 # A count, a file, a blockchain's address, or a traceback's source line: `token = fetch(url)`.
@@ -278,7 +267,7 @@ def _has_credential(pair: _Pair, preview: str) -> bool:
     (start, end), quoted = pair.value(folded, 0)
     value = folded[start:end]
     is_sure = is_credential(pair.name, None, pair.context)
-    if (not is_sure or (pair.link.endswith(":") and not quoted)) and _STATE().match(value):
+    if _is_state(pair, value, quoted):
         return False
     if not is_sure and (value == pair.word or _NO_TOKEN().match(value)):
         return False
@@ -292,6 +281,14 @@ def _has_credential(pair: _Pair, preview: str) -> bool:
         return False
     judge = _follows_credential_name if is_sure else _follows_ambiguous_name
     return judge(pair, preview[start:end], folded, quoted)
+
+
+def _is_state(pair: _Pair, value: str, quoted: bool) -> bool:
+    """Tells a word about a credential, or a way to log in, from the credential itself."""
+    if secrecy(pair.name) is not Secrecy.AMBIGUOUS or pair.syntax is Syntax.CONNECTION:
+        return pair.link.endswith(":") and not quoted and bool(_STATE().match(value))
+    is_method = pair.word.endswith("auth") and _METHOD().fullmatch(value)
+    return bool(is_method or _STATE().match(value) or _STATE_OF_A_TOKEN().fullmatch(value))
 
 
 def _follows_credential_name(pair: _Pair, value: str, preview: str, quoted: bool) -> bool:
@@ -327,9 +324,6 @@ def _follows_ambiguous_name(pair: _Pair, value: str, preview: str, quoted: bool)
         return is_credential(pair.name, value, pair.context)
     if not pair.sign:
         return pair.word != "key" and looks_random(value)
-    is_method = pair.word == "auth" and _METHOD().fullmatch(value.lower())
-    if pair.syntax.is_prose and (is_method or _STATE_OF_A_TOKEN().fullmatch(value)):
-        return False
     entity = ENTITY.pattern().search(preview)
     if entity and entity.start() <= len(value):  # It is judged once it is decoded.
         return False

@@ -42,6 +42,7 @@ STAND_IN = lazy(
     | \({0,3}(?:\?:|\?p<\w{1,40}>)?(?:\\{1,2}[wds]|\[[^\]]{1,40}\]|\.)[*+{]""",
     re.VERBOSE,
 )
+_CONSTANTS = ("none,", "null,", "true,", "false,")
 _COOKIE = lazy(r"[^\s=;]{1,64}=")
 
 
@@ -85,7 +86,8 @@ def _is_header(folded: str, start: int, name: str) -> bool:
     """Tells an HTTP header, whose value may contain spaces."""
     if name.endswith("cookie"):
         return bool(_COOKIE().match(folded, start))
-    return name.endswith("authorization") and secrecy(name) is Secrecy.CREDENTIAL
+    is_header = name.endswith("authorization") and secrecy(name) is Secrecy.CREDENTIAL
+    return is_header and not folded.startswith(_CONSTANTS, start)
 
 
 def _closing_quote(folded: str, opening: re.Match[str]) -> int:
