@@ -27,6 +27,7 @@ _QUOTED = r"""(?<=['"])[^'"\n]{1,24}(?=['"])"""
 _NEVER_ESCAPED = lazy(r"[A-Za-z0-9_.~-]+")
 # Up to this many texts, to search for each of them is quicker than to look at every position.
 _FEW = 32
+_BLOCK = 4  # The bytes of a C `int`.
 
 
 class Replacement(NamedTuple):
@@ -110,11 +111,10 @@ class Repeats:
 
     def shown_in(self, node: Any) -> set[Any]:
         """Gives every string and number of a tree that may repeat something hidden."""
-        spellings = json_spellings([*self._distinctive, *self._short])
-        if spellings is not None and all(map(bytes.isascii, spellings)):
-            folded = orjson.dumps(node).lower()
-            if not any(spelling.lower() in folded for spelling in spellings):
-                return set()
+        spellings = [orjson.dumps(text)[1:-1].lower() for text in (*self._distinctive, *self._short)]
+        is_ascii = all(map(bytes.isascii, spellings))
+        if is_ascii and not _may_occur(spellings, orjson.dumps(node).lower()):
+            return set()
         return {value for value in scalars_in(node) if self._may_be_in(text_of(value))}
 
     def _may_be_in(self, text: str) -> bool:
@@ -167,6 +167,19 @@ def places_containing(nodes: list[Any], spellings: list[bytes]) -> list[int]:
     """Gives the indexes of the trees for which `may_contain` is true."""
     texts = enumerate(map(orjson.dumps, nodes if spellings else ()))
     return [*{place: None for place, text in texts for each in spellings if each in text}]
+
+
+def _may_occur(parts: list[bytes], text: bytes) -> bool:
+    """Quickly tells whether a text may contain any of some parts, however many they are."""
+    if len(parts) > _FEW:
+        # Wherever a part stands, one way to cut it into blocks agrees with the text's own.
+        has_blocks = set(_blocks(text)).issuperset
+        parts = [part for part in parts if any(has_blocks(_blocks(part[n:])) for n in range(_BLOCK))]
+    return len(parts) > _FEW or any(map(text.__contains__, parts))
+
+
+def _blocks(data: bytes) -> Iterable[int]:
+    return memoryview(data[: len(data) // _BLOCK * _BLOCK]).cast("I")
 
 
 def _places_of(part: str, text: str) -> Iterator[int]:

@@ -179,8 +179,10 @@ def named_values(text: str, folded: str, syntax: Syntax, has_foreign: bool) -> I
             syntax=syntax,
         )
         # Judged on a preview, so that only a value that is then skipped is ever read to its end.
-        if _has_credential(pair, text[sign.end() : sign.end() + _PREVIEW]):
-            found, _ = pair.value(folded, sign.end())
+        after = sign.end()
+        if found := _credential_in(pair, text[after : after + _PREVIEW]):
+            is_cut = len(text) > after + _PREVIEW
+            found = pair.value(folded, after)[0] if is_cut else (after + found[0], after + found[1])
             yield found
             position = found[1]
 
@@ -261,11 +263,15 @@ def _is_option(folded: str, start: int, end: int) -> bool:
 
 
 @lru_cache(maxsize=256)  # An error repeats itself.
-def _has_credential(pair: _Pair, preview: str) -> bool:
-    """Tells whether a pair's value is a credential. `preview` is the text after the sign."""
+def _credential_in(pair: _Pair, preview: str) -> Range | None:
+    """Gives the place of a pair's value in the text after the sign, if it is a credential."""
     folded = fold(preview)
     (start, end), quoted = pair.value(folded, 0)
-    value = folded[start:end]
+    return (start, end) if _is_credential(pair, preview[start:end], folded, quoted) else None
+
+
+def _is_credential(pair: _Pair, written: str, preview: str, quoted: bool) -> bool:
+    value = fold(written)
     is_sure = is_credential(pair.name, None, pair.context)
     if _is_state(pair, value, quoted):
         return False
@@ -280,7 +286,7 @@ def _has_credential(pair: _Pair, preview: str) -> bool:
     if is_ordinary or is_join or STAND_IN().match(value):
         return False
     judge = _follows_credential_name if is_sure else _follows_ambiguous_name
-    return judge(pair, preview[start:end], folded, quoted)
+    return judge(pair, written, preview, quoted)
 
 
 def _is_state(pair: _Pair, value: str, quoted: bool) -> bool:
