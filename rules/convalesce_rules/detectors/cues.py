@@ -201,7 +201,7 @@ BASIC = Cue(r"basic +[a-z0-9+/]{4}", "basic ")
 
 PRIVATE_KEY = Cue("private key(?: block)?-----|private-lines: ", "private")
 JWT = Cue(r"eyj[\w-]{8,}\.", "eyj")
-DOTTED_TOKEN = Cue(r"\.[\w-]{6}\.[\w-]{27}", ".")
+DOTTED_TOKEN = Cue(r"\.[\w-]{6}\.[\w-]{27}")
 PREFIXED_TOKEN = Cue("_[0-9a-f]*[g-z][a-z0-9]{27}")
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote, quote_plus
 
 from convalesce_rules.detectors import cues
@@ -33,6 +33,9 @@ from convalesce_rules.text.spans import (
     merge,
     substitute,
 )
+
+if TYPE_CHECKING:
+    from convalesce_rules.detectors.search import Search
 
 Replace = Callable[[str, str], "str | None"]
 """Takes a kind of personal data and a match, and gives what stands for it. None keeps the mask."""
@@ -194,9 +197,7 @@ class Detectors:
             not found or (syntax.is_prose and _is_mention(text, found))
         ):
             return _NOTHING
-        from convalesce_rules.detectors.search import Search  # Most hosts never get this far.
-
-        search = Search(text, self._prefilter, self._personal, self._spellings)
+        search = _search_class()(text, self._prefilter, self._personal, self._spellings)
         try:
             spans = search.run(syntax, found, announced)
         except TooMuchToDecode:
@@ -279,6 +280,13 @@ def names_in(text: str) -> dict[str, list[str]] | None:
     from convalesce_rules.detectors.structures import names_in
 
     return names_in(text)
+
+
+@cache
+def _search_class() -> type[Search]:
+    from convalesce_rules.detectors.search import Search  # Most hosts never get this far.
+
+    return Search
 
 
 def _is_mention(text: str, found: Cues) -> bool:

@@ -30,11 +30,10 @@ from convalesce_rules.detectors.scanners import (
     SetScanner,
     WordScanner,
     any_cue,
-    folded,
 )
 
-# To start `SetScanner` takes about as long as `WordScanner` takes over this many bytes.
-_BYTES_BEFORE_SET = 1_000_000
+# To build the states of `SetScanner` takes as long as `WordScanner` takes over this many bytes.
+_BYTES_BEFORE_SET = 500_000
 # A search may read to the end before it settles on an early match.
 _PIECE = 4000
 # A token's marker counts only at the start of a long run of base 64.
@@ -72,6 +71,7 @@ class Prefilter:
         self._cues = (_RARE_ESCAPE, *_ENCODINGS, *cues)
         self._word_scanner = WordScanner(self._cues)
         self._set_scanner: SetScanner | None = None
+        self._cleared: set[bytes] = set()
 
     def cues_in(self, text: str) -> Cues:
         """Gives the cues that a text shows as it is written, and `ESCAPED` if there may be more."""
@@ -91,8 +91,14 @@ class Prefilter:
 
         `layer` counts the escapes undone so far.
         """
+        # A result repeats its own strings and those of the last. Until `SetScanner` has taken over,
+        # it is quicker to leave them out than to scan them.
+        unseen: set[bytes] = set()
+        if (scanner := self._scanner(document)) is self._word_scanner:
+            self._word_scanner.bytes_scanned += len(document) // 2
+            document, unseen = _without_repeats(document, self._cleared)
         flat = _flatten(document)
-        values, escapes = self._scanner(flat).scan(flat)
+        values, escapes = scanner.scan(flat)
         found: dict[bytes, Cues] = {}
         escaped = {string for part in escapes for string in _with_escapes(document, flat, *part)}
         for (start, end), cues in values:
@@ -101,6 +107,8 @@ class Prefilter:
                 escaped.add(value)
             else:
                 found[value] = found[value] | cues if value in found else cues
+        if unseen:
+            self._cleared |= unseen.difference(value[1:-1] for value in (*found, *escaped))
         strings: dict[str, Cues] = {}
         numbers: list[float] = []
         for (written, cues), value in zip(found.items(), _parsed(found)):
@@ -139,11 +147,11 @@ class Prefilter:
         return [text for text, decoded in plain.items() if decoded in showing] if showing else ()
 
     def _scanner(self, data: bytes) -> Scanner:
-        # A document's strings repeat, so `WordScanner` reads only about half of it.
+        # A large document is a sign that more are to come.
         if not self._set_scanner:
-            if self._word_scanner.bytes_scanned + len(data) // 2 <= _BYTES_BEFORE_SET:
+            if self._word_scanner.bytes_scanned + 3 * len(data) <= _BYTES_BEFORE_SET:
                 return self._word_scanner
-            self._set_scanner = SetScanner(self._cues)
+            self._set_scanner, self._cleared = SetScanner(self._cues), set()
         return self._set_scanner
 
     @cached_property
@@ -154,7 +162,21 @@ class Prefilter:
 def literal_cue(text: str) -> Cue:
     """Makes the cue of one fixed text, such as a secret of ours."""
     plain = _flatten(_as_json(text))[1:-1][:_KEPT_OF_A_BLOB]
-    return Cue("".join(f"\\x{byte:02x}" for byte in plain), folded(plain))
+    return Cue("".join(f"\\x{byte:02x}" for byte in plain))
+
+
+def _without_repeats(document: bytes, cleared: set[bytes]) -> tuple[bytes, set[bytes]]:
+    """Lists a document's numbers, and once each string that is not `cleared`, as it is written.
+
+    Also gives those of the strings that have no backslash.
+    """
+    pieces = document.replace(b"\\\\", b"\0").replace(b'\\"', b"\1").split(b'"')
+    unseen = set(pieces[1::2]) - cleared
+    listed = b'%b["%b"]' % (b" ".join(set(pieces[::2])), b'","'.join(unseen))
+    if _BACKSLASH not in document:
+        return listed, unseen
+    plain = {string for string in unseen if b"\0" not in string and b"\1" not in string}
+    return listed.replace(b"\0", b"\\\\").replace(b"\1", b'\\"'), plain
 
 
 def _flatten(data: bytes) -> bytes:

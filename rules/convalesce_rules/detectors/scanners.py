@@ -3,13 +3,13 @@
 In flat JSON, `"` always starts or ends a string. A quote inside a string is ` '`, a line end or a
 tab is two spaces, and a backslash is a space and `\\x01`.
 
-`WordScanner` is quick to start and serves a new process. `SetScanner` is far quicker on each byte,
-but first has to compile every cue. Both give the same answers.
+RE2 builds its states as it meets new text, and many patterns together have far more states than
+each alone. So `WordScanner`, which keeps them apart, serves a new process. `SetScanner` needs only
+one pass, and is quicker once it has met enough text. Both give the same answers.
 """
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property, lru_cache
 from typing import Any, Protocol, Union
@@ -38,14 +38,12 @@ _PIECE = 40_000
 # a window at a time.
 _FALSE_ALARMS = 3
 _WINDOW = 4_000
-# What one call of `WordScanner` costs, in bytes scanned, and how much quicker splitting is.
-_BYTES_FOR_A_CALL = 150
-_SPLITTING_SPEEDUP = 6
+# What one call of `WordScanner` costs, in bytes scanned.
+_BYTES_FOR_A_CALL = 500
 
 # What may start an escape inside a string. The offset in `12:00+01:00` is no joined word.
 _ESCAPE = r"%[0-9a-f]{2}|[\w\x80-\xff]\+(?:\D|\d\D|\d\d[^:])|&#?\w{2,7};|\x01[ \x01'/nrtux]"
 _IN_A_NUMBER = b"0123456789.eE+-"
-_FOLDED = bytes(min(byte, ord(NOT_ASCII)) for byte in range(256)).lower()
 
 _OPTIONS = re2.Options()
 _OPTIONS.encoding = re2.Options.Encoding.LATIN1
@@ -57,8 +55,8 @@ _OPTIONS.max_mem = 16 << 20
 class Gate:
     """Short patterns, all of which match in any value that shows one of the gate's cues.
 
-    RE2 builds its states as it meets new text, and a long cue, or one that skips any text, makes
-    them many and slow to build. So such a cue is looked for only after its gate has matched.
+    A long cue, or one that skips any text, makes RE2's states many and slow to build. So such a cue
+    is looked for only after its gate has matched.
     A match may start one byte before its value, at most: its second byte is used to find the value.
     """
 
@@ -141,13 +139,13 @@ class Gate:
 class Cue:
     """An RE2 pattern over flat JSON. It ignores letter case, except inside `(?-i:...)`.
 
-    `words` are optional texts in lower case. Every match must contain one, since a text with none
+    `words` are optional ASCII texts. Every match must contain one, since a text with none
     of them may be skipped. Without a `gate`, the pattern serves as its own gate.
     """
 
     def __init__(self, pattern: Source, *words: str, gate: Gate | None = None) -> None:
         self.pattern = pattern
-        self.words = words or ("",)
+        self.words = words
         self.gate = gate or Gate(pattern)
         self.gate.cues.append(self)
 
@@ -170,27 +168,17 @@ class WordScanner:
 
     def __init__(self, cues: Sequence[Cue]) -> None:
         self.bytes_scanned = 0
-        words: dict[Gate, set[str]] = {}
-        for cue in cues:
-            words.setdefault(cue.gate, set()).update(cue.words)
-        self._wordless = [gate for gate in words if "" in words[gate]]
-        self._gates = [gate for gate in words if "" not in words[gate]]
-        self._match = _matcher(_any_word(words[gate]) for gate in self._gates)
-        self._cleared: set[bytes] = set()
+        gates = dict.fromkeys(cue.gate for cue in cues)
+        self._gates = [gate for gate in gates if all(cue.words for cue in gate.cues)]
+        self._wordless = [gate for gate in gates if gate not in self._gates]
+        self._match = _matcher(map(_any_word, self._gates))
 
     def cues_in(self, flat: bytes) -> Cues:
         return NO_CUES.union(*(gate.cues_in(flat) for gate in self._open_gates(flat)))
 
     def scan(self, flat: bytes) -> tuple[list[Hit], list[Range]]:
-        """Reads each value once: results repeat their own, and each other's."""
-        self.bytes_scanned += len(flat) // _SPLITTING_SPEEDUP
-        unseen = set(flat.split(b'"')) - self._cleared
-        gates = self._open_gates(b'"%b"' % b'","'.join(unseen))
-        values = [value for gate in gates for value in gate.values(flat, 0, len(flat))]
-        showing = [flat[start:end] for (start, end), _ in values]
-        if all(value.startswith(b'"') for value in showing):
-            self._cleared |= unseen.difference(value[1:-1] for value in showing)
-        return values, [(0, len(flat))]
+        hits = [hit for gate in self._open_gates(flat) for hit in gate.values(flat, 0, len(flat))]
+        return hits, [(0, len(flat))]
 
     def _open_gates(self, flat: bytes) -> list[Gate]:
         self.bytes_scanned += len(flat) + _BYTES_FOR_A_CALL
@@ -235,11 +223,6 @@ class SetScanner:
         return [gate for gate in self._gates if matched.issuperset(gate.patterns)]
 
 
-def folded(flat: bytes) -> str:
-    """Gives the text in which words are looked for. Python finds them far sooner than in bytes."""
-    return flat.translate(_FOLDED).decode()
-
-
 def any_cue(cues: Iterable[Cue]) -> Any:
     """Compiles one pattern that matches wherever any of the cues does."""
     return _compiled("|".join(_written(cue.pattern) for cue in cues))
@@ -254,8 +237,9 @@ def quick_test(*patterns: Source) -> Callable[[str], Sequence[int]]:
     return lambda text: compiled()(text.encode(errors="replace")) or ()
 
 
-def _any_word(words: Iterable[str]) -> str:
-    return "|".join(map(re.escape, sorted(words))).replace(NOT_ASCII, r"[\x7f-\xff]")
+def _any_word(gate: Gate) -> str:
+    words = sorted({word for cue in gate.cues for word in cue.words})
+    return "|".join(map(r"\Q{}\E".format, words)).replace(NOT_ASCII, r"\E[\x7f-\xff]\Q")
 
 
 def _end_of_piece(flat: bytes, start: int) -> int:
