@@ -24,6 +24,8 @@ HOSTILE = [
     *("%41", "a+b", "\\u0041", "- a:\n", '{"name":"password","value":"x"},'),
     *(',""a', ',"a""', "(''a", ",'\n", "\x1b[1", ":\xa0", "<tr><td>a</td></tr>", "{a -> ", "pwd  "),
     *("(a)=(", "(pwd)values(((", "pwd\n  "),
+    *("key=a ", "token: a a a", "password_a", "> pwd\n", "0:00 a\n", "=3D=\n", "'\\''", "a\u200b"),
+    *("net use ", "htpasswd -b -a ", "wifi:a:", "zip -a", "4,111,", "0L/QsNGA", "#012"),
     *(
         "a  pwd\n",
         "a b ",

@@ -184,13 +184,29 @@ def test_a_wrapped_field_or_a_validators_error_names_its_value(cell):
             assert ("zebras" in sent(rules, failing("doc", [form]))) == (name == "colour"), form
 
 
+@pytest.mark.parametrize(
+    ("cut", "left"),
+    [
+        ("{start}...", "***..."),
+        ("{start}...{end}'", "***'"),
+        ("{start} ... (90 characters truncated) ... {end}'", "***'"),
+    ],
+)
+def test_a_repeat_is_hidden_though_an_error_cuts_it_short(cut, left):
+    values = [f"zebras-and-otters-{word(random.Random(seed), length=60)}" for seed in range(40)]
+    cells = [{"name": "password", "value": value} for value in values]
+    error = "bad input '" + cut.format(start=values[7][:30], end=values[7][-20:]) + " in zebras..."
+    text = sent(DEFAULTS, failing("setting", cells), errored("other", error))
+    assert f"bad input '{left} in zebras..." in text
+
+
 @pytest.mark.parametrize("half", [r"\ud83d", r"\ude00", r"\ud83d\u0041"])
 def test_half_a_surrogate_pair_in_a_hidden_value_does_not_cost_the_result(half):
     for name, rules in (("password", DEFAULTS), *(("email", rules) for rules in EMAIL_RULES)):
         assert "zebras" not in sent(rules, failing("doc", [f'{{"{name}": "zebras {half}"}}']))
 
 
-@pytest.mark.parametrize("column", ["$2", "#2", "concat(*)"])
+@pytest.mark.parametrize("column", ["$2", "#2", "concat(*)", "columns('pass.*')"])
 def test_a_credential_that_a_query_picks_without_its_name_is_withheld(column):
     query = f"select {column} as c from (select id, password from users)"
     assert "zebras" not in json.dumps(judged(DEFAULTS, failing("c", ["zebras"]), query=query))

@@ -183,8 +183,11 @@ WEBHOOK = Cue(
     r"hooks\.(?:slack|zapier)|/webhook(?:b2|s)?/|org/bot|url: /", "hook", "/bot", "url: /"
 )
 COMMAND = Cue(
-    r"--[\w-]*(?:pass|pwd|token|secret|key)|(?:curl|mysql\w*|sshpass|sqlplus)[ ']| -[ap] ",
-    *("--", "curl", "sql", "sshpass", " -a ", " -p "),
+    r"--[\w-]*(?:pass|pwd|token|secret|key)|(?:curl|mysql\w*|sshpass|sqlplus)[ ']| -[apwu] "
+    r"| -password |net user? |htpasswd |chpasswd|securestring |(?:7z\w?|rar) [axet] "
+    r'|login [^ "]+ +password |wifi:',
+    *("--", "curl", "sql", "sshpass", " -a ", " -p ", " -w ", " -u ", "net use", "securestring"),
+    *("-password ", "passwd", " password ", "7z", "rar ", "wifi:"),
 )
 # A link or a cookie that grants access: `?code=`, `sessionid=`, `/reset-password/`.
 GRANT = Cue(r"[?&](?:code|appid)=|sess(?:ion)?id=|reset(?:.password)?/", "code=", "id=", "reset")
@@ -278,7 +281,8 @@ PERSONAL = {
     "card": Cue(
         rf"{_NUMBER_START}(?:{ISSUED_CARDS})(?:[^0-9]|$)|{_START}{_CARD_GROUPS}"
         rf'|(?:{CARD_WORDS}|%b)(?:(?:[^"0-9a-z]|n[a-z]|i[ds])[^"0-9]{{0,24}})?'
-        rf"(?:[0-9]{{12}}|{_CARD_GROUPS})|{_START}[0-9]\.[0-9]+e\+?1[1-5]",
+        rf"(?:[0-9]{{12}}|{_CARD_GROUPS})|{_START}[0-9]\.[0-9]+e\+?1[1-5]"
+        r"|[^0-9,\[](?:[2-6],[0-9]{3}|3[47][0-9])(?:,[0-9]{3}){4}",
     ),
     # Base 64 mixes its cases. A digest starts with the letters a to f, and the IBANs of those
     # countries go on with twelve digits, or Andorra's with eight.

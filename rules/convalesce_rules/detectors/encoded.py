@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
+from os.path import commonprefix
 
 from convalesce_rules.detectors.escapes import (
     BACKSLASH,
     DOUBLING,
     ENTITY,
     PERCENT,
-    RESPELT,
     Decoded,
+    Escaping,
     base64_runs,
     has_doubled,
     is_percent_encoded,
-    is_respelt,
+    respelling_of,
 )
 from convalesce_rules.text.spans import contains_any, lazy
 
@@ -33,6 +35,9 @@ _QUOTED_FIELD = {
     )
     for quote in DOUBLING
 }
+_LIKE_DIGITS = str.maketrans("123456789", "0" * 9)
+# A time or a mark, and any further words: `00:00:00 INFO `, `app-0 | `, `> `.
+_LINE_PREFIX = lazy(r".{0,100}(?:0:00|[|>#\]])(?:.{0,100}\S)? ")
 
 
 def encoded_parts(text: str) -> Iterator[Decoded]:
@@ -46,12 +51,29 @@ def encoded_parts(text: str) -> Iterator[Decoded]:
         yield Decoded.at(text, (0, len(text)), BACKSLASH)
     if "&" in text and ENTITY.pattern().search(text):
         yield Decoded.at(text, (0, len(text)), ENTITY)
-    if is_respelt(text):
-        yield Decoded.at(text, (0, len(text)), RESPELT)
+    if respelling := respelling_of(text):
+        yield Decoded.at(text, (0, len(text)), respelling)
+    if "\n" in text:
+        yield from _without_line_prefixes(text)
     for quote in filter(text.__contains__, DOUBLING):
         yield from _quoted_fields(text, quote)
     for place, plain in base64_runs(text):
         yield Decoded.at(text, place, value=plain)
+
+
+def _without_line_prefixes(text: str) -> Iterator[Decoded]:
+    """Reads lines that a logger has each given its time or its name, perhaps after a title."""
+    title, *lines = text.rstrip().translate(_LIKE_DIGITS).split("\n")
+    for start, prefixed in ((0, [title, *lines]), (len(title) + 1, lines)):
+        shared = commonprefix(prefixed) if len(prefixed) > 1 else ""  # noqa: RUF071  No paths.
+        if prefix := _LINE_PREFIX().match(shared):
+            yield Decoded.at(text, (start, len(text)), _starts_of_lines(prefix.end()))
+            return
+
+
+@cache
+def _starts_of_lines(length: int) -> Escaping:
+    return Escaping(lazy(rf"(?m)^.{{{length}}}"), lambda _: "")
 
 
 def _quoted_fields(text: str, quote: str) -> list[Decoded]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import re
+from binascii import a2b_qp
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
@@ -20,11 +21,18 @@ LONGEST_DECODED = 120_000
 
 # How JSON and PEM begin in base 64, the form in which key files travel in variables.
 BASE64_STARTS = "eyJ|ewo[gJ]|ew0K|LS0tLS1"
-# Three characters of any text: a byte that is ASCII leaves only some digits for each place.
-_ASCII_IN_BASE64 = "[CDI-Za-f][AC-HQS-Xgi-nwyz0-3][ABEFIJMNQRUVYZcdghklopstwx014589][A-Za-z0-9+/_-]"
-# How other text begins, perhaps with a byte order mark. To look further into each word would cost
-# every result a tenth or more.
-BASE64_TEXT = f"(?:77u[/_])?(?:{_ASCII_IN_BASE64}){{3}}"
+# Three bytes take four digits. What kind each byte is leaves only some digits for its place.
+_THIRD_IS_ASCII = "ABEFIJMNQRUVYZcdghklopstwx014589"
+_THIRD_LEADS = "DHLPTXbfjnrvz37/_"
+_THIRD_CONTINUES = "CGKOSWaeimquy26+-"
+_ASCII_IN_BASE64 = rf"[CDI-Za-f][AC-HQS-Xgi-nwyz0-3][{_THIRD_IS_ASCII}][\w+/-]"
+# In UTF-8, a byte that leads a character comes before one that continues it.
+_UTF8_IN_BASE64 = (
+    rf"(?:[CDI-Za-v][AC-HQS-Xgi-nwyz0-3][{_THIRD_IS_ASCII}{_THIRD_LEADS}]"
+    rf"|[CDI-Za-v][MNOcdestu89+-][{_THIRD_CONTINUES}]|[g-z0-7][I-LYZabo-r4-7][\w+/-])[\w+/-]"
+)
+BASE64_TEXT = f"(?:{_ASCII_IN_BASE64}){{3}}|(?:{_UTF8_IN_BASE64}){{5}}"
+"""How any text begins in base 64."""
 # A long run of base 64 has a `+` every 64 characters, and words that a form has joined far more.
 _SHORTEST_BLOB = 256
 _LONGEST_LEAD = 64
@@ -33,12 +41,17 @@ _STRIDE = 8
 _LONGEST_WORDS_ON_AVERAGE = 24
 # YAML and shells continue a line after a backslash.
 _SHORT_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "\n": ""}
+_INVISIBLE = "\xad\u200b\u200c\u200d"
 _RESPELLINGS = {
-    **dict.fromkeys(["\u201c", "\u201d", "\u201e", '`"'], '"'),
-    **dict.fromkeys(["\u2018", "\u2019", "'\"'\"'"], "'"),
+    **dict.fromkeys("\u201c\u201d\u201e", '"'),
+    **dict.fromkeys("\u2018\u2019", "'"),
     **dict.fromkeys("\xa0\u202f", " "),
+    **dict.fromkeys(_INVISIBLE, ""),
+    **{f"#{ord(mark):03o}": mark for mark in "\t\n\r"},  # As syslog writes them: `#012`.
     **{chr(ord(mark) + 0xFEE0): mark for mark in "0123456789-"},  # As a Japanese keyboard types.
 }
+# How a shell and PowerShell write a quote inside a string, with the quote.
+_INNER_QUOTES = {"'\"'\"'": "'", "'\\''": "'", '`"': '"'}
 
 
 class TooMuchToDecode(Exception):
@@ -89,9 +102,19 @@ ENTITY = Escaping(
 )
 # CSV and SQL double a quote inside a string.
 DOUBLING = {quote: Escaping(lazy(2 * quote), itemgetter(0)) for quote in "\"'"}
-# Quotes, spaces and digits as word processors and shells write them, and a terminal's colours.
+# A quote inside a shell's string. Any other quote of its kind only encloses that string.
+SHELL_QUOTING = {
+    inner: Escaping(lazy(f"{re.escape(inner)}|{quote}"), lambda mark: _INNER_QUOTES.get(mark, " "))
+    for inner, quote in _INNER_QUOTES.items()
+}
+# Quotes, spaces and digits as word processors write them, and a terminal's colours.
 RESPELT = Escaping(
     lazy("|".join([*_RESPELLINGS, r"\x1b\[[0-9;]*m"])), lambda mark: _RESPELLINGS.get(mark, "")
+)
+# E-mail's: a line that goes on, or the bytes of one character, as in `=3D` and `=C3=BC`.
+QUOTED_PRINTABLE = Escaping(
+    lazy(r"=\r?\n|=[C-F][0-9A-F](?:=[89AB][0-9A-F]){1,3}|=[0-7][0-9A-F]"),
+    lambda escape: a2b_qp(escape).decode(errors="replace"),
 )
 
 _BASE64_START = f"(?:{BASE64_STARTS})[\\w+/-]{{8}}|{BASE64_TEXT}"
@@ -105,9 +128,11 @@ _BASE64_RUN = lazy(
 _OPENS_A_WORD = {quote: lazy(rf"{quote * 2}(?<!\w..)\w") for quote in DOUBLING}
 # Prose is full of typeset quotes and spaces. They hide something only beside a `:` or `=`.
 _RESPELT_AT_A_SIGN = lazy(
-    r"""[:=](?: ?[\u2018\u201c\u201e\xa0]| ?`"| ?'"'"'|(?<=[\u2019\u201c\u201d\xa0\u202f].))"""
+    r"[:=](?: ?[\u2018\u201c\u201e\xa0]|(?<=[\u2019\u201c\u201d\xa0\u202f].))"
 )
-_WIDE_DIGITS = lazy(r"[\uff10-\uff19]{4}")
+_RESPELT_IN_A_WORD = lazy(rf"[\uff10-\uff19]{{4}}|[{_INVISIBLE}](?<=[A-Za-z0-9].)[A-Za-z0-9]")
+_SYSLOG_ESCAPE = lazy("#01[125]")
+_SURELY_QUOTED_PRINTABLE = lazy(r"=(?:3D|(?<=[^\n]{70}=)\r?\n)")
 _VISIBLE = lazy(r"'+|\S")  # YAML doubles an apostrophe.
 _PERCENT_ESCAPE = lazy("%[0-9a-fA-F]{2}")
 # A `+` between two words, but not a time's offset such as `+01:00`.
@@ -229,12 +254,20 @@ def has_doubled(text: str, quote: str) -> bool:
     return 2 * quote in text and bool(_OPENS_A_WORD[quote]().search(text))
 
 
-def is_respelt(text: str) -> bool:
-    """Tells whether colours, or other spellings of quotes, spaces or digits, may hide a value."""
-    if "\x1b" in text:
-        return True
-    may_be = not text.isascii() or ('"' in text and ('`"' in text or "'\"'" in text))
-    return may_be and bool(_RESPELT_AT_A_SIGN().search(text) or _WIDE_DIGITS().search(text))
+def respelling_of(text: str) -> Escaping | None:
+    """Gives the way in which a text may hide a value by how it spells quotes, spaces or digits."""
+    if "'" in text or "`" in text:
+        for inner in filter(text.__contains__, SHELL_QUOTING):
+            return SHELL_QUOTING[inner]
+    if "=" in text and _SURELY_QUOTED_PRINTABLE().search(text):
+        return QUOTED_PRINTABLE
+    if "\x1b" in text or ("#" in text and _SYSLOG_ESCAPE().search(text)):
+        return RESPELT
+    if text.isascii():
+        return None
+    return (
+        RESPELT if _RESPELT_AT_A_SIGN().search(text) or _RESPELT_IN_A_WORD().search(text) else None
+    )
 
 
 def escaping_of(text: str) -> Escaping | None:
@@ -248,7 +281,7 @@ def escaping_of(text: str) -> Escaping | None:
     for quote, escaping in DOUBLING.items():
         if has_doubled(text, quote):
             return escaping
-    return RESPELT if is_respelt(text) else None
+    return respelling_of(text)
 
 
 def unescaped(text: str) -> str:

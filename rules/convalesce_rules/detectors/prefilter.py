@@ -49,12 +49,13 @@ _JSON = json.JSONDecoder(strict=False)
 # Any other escape could spell anything.
 _RARE_ESCAPE = Cue(r"\\.", "\\")
 _TYPESET = r"\xe2\x80[\x98-\xaf]|\xc2\xa0"
-# A colour, a doubled quote before a word, wide digits, or another spelling of a quote or a space at
-# a sign.
+# A colour, a doubled quote before a word, wide digits, another spelling of a quote or a space at a
+# sign, an invisible character in a word, and the escapes of syslog and of e-mail.
 _RESPELLING = Cue(
     r"      \[[0-9;]*m|\W(?:' '|'')[\w\x80-\xff]|(?:\xef\xbc[\x90-\x99]){4}"
-    rf"|[:=] ?(?:{_TYPESET}|` '|' '' '')|(?:{_TYPESET})[:=]",
-    *("      [", "' '", "''", "` '", NOT_ASCII),
+    rf"|[:=] ?(?:{_TYPESET})|(?:{_TYPESET})[:=]|` '|' '' ''"
+    r"|[a-z0-9](?:\xe2\x80[\x8b-\x8d]|\xc2\xad)[a-z0-9]|#01[125]|=3d|=  ",
+    *("      [", "' '", "''", "` '", NOT_ASCII, "#01", "=3d", "=  "),
 )
 _IN_BASE64 = Cue(rf"[^\w+/-](?-i:{BASE64_TEXT})")
 # Like an escape, these only have a string decoded and scanned again.

@@ -172,13 +172,14 @@ class WordScanner:
         self._gates = [gate for gate in gates if all(cue.words for cue in gate.cues)]
         self._wordless = [gate for gate in gates if gate not in self._gates]
         self._match = _matcher(map(_any_word, self._gates))
+        self._match_escape = _matcher([_ESCAPE])
 
     def cues_in(self, flat: bytes) -> Cues:
         return NO_CUES.union(*(gate.cues_in(flat) for gate in self._open_gates(flat)))
 
     def scan(self, flat: bytes) -> tuple[list[Hit], list[Range]]:
         hits = [hit for gate in self._open_gates(flat) for hit in gate.values(flat, 0, len(flat))]
-        return hits, [(0, len(flat))]
+        return hits, [(0, len(flat))] if self._match_escape(flat) else []
 
     def _open_gates(self, flat: bytes) -> list[Gate]:
         self.bytes_scanned += len(flat) + _BYTES_FOR_A_CALL

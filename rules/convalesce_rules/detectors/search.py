@@ -23,6 +23,7 @@ from convalesce_rules.detectors.escapes import (
     escaping_of,
     is_percent_encoded,
 )
+from convalesce_rules.detectors.harmless import STATES
 from convalesce_rules.detectors.personal import personal_data
 from convalesce_rules.detectors.prefilter import ESCAPED, Prefilter
 from convalesce_rules.detectors.scanners import Cues
@@ -42,8 +43,10 @@ from convalesce_rules.text.spans import (
 _CREDENTIAL_CUES = frozenset(cues.CREDENTIALS)
 _QUOTED_QUERY_CUES = frozenset({*cues.NAMES, cues.STATEMENT, cues.NAME_IN_QUERY})
 _DECODING_CUES = frozenset({*cues.NAMES, *cues.PERSONAL_NAMES.values(), cues.BASE64, ESCAPED})
-# A null stays, and so do a flag, a wildcard, a variable and the type in a printed schema.
-_NO_VALUE = lazy(r"(?i)|none|null|nil|~|true|false|%|\$\{\w+\}|str|string|binary")
+# A null stays, and so do a flag, a wildcard, a variable, the type in a printed schema and a state.
+_NO_VALUE = lazy(
+    rf"(?i)|none|null|nil|~|true|false|%|\$\{{\w+\}}|str|string|binary|(?:{STATES})[.!]?"
+)
 
 
 class Search:

@@ -109,7 +109,10 @@ _ALIGNED_HEADER = lazy(rf"(?m)^( *(?!\d){_NAME}(?: +{_NAME})+) *\r?\n(?=(.*)\n?(
 # Two spaces that follow no sentence.
 _GAP = lazy(r"[^\s.:?!)\"']  +\S")
 _BLANK_LINE = lazy(r"\n[ \r]*\n|\Z")
+# A pandas Series has no header: each line is a name and its value.
+_END_OF_SERIES = lazy(r"dtype: \w+\s*\Z")
 _WORD = lazy(r"\S+")
+_HAS_MASK = lazy(r"\*\*\*|<[a-z]+>")
 _PHRASE = lazy(r"\S+(?: \S+)*")
 
 
@@ -121,8 +124,11 @@ def _aligned_rows(text: str) -> Iterator[Any]:
         row = header[2] if len(header[2].split()) > 1 else header[3]
         if (_GAP().search(header[1]) or _GAP().search(row)) and _lines_up(names, row):
             blank = _BLANK_LINE().search(text, position - 1)
-            columns = _Columns(names)
-            for line in text[position : blank.start() if blank else None].split("\n"):
+            columns, rows = _Columns(names), text[position : blank.start() if blank else None]
+            if len(names) == 2 and _END_OF_SERIES().search(rows):
+                position += len(rows)
+                continue
+            for line in rows.split("\n"):
                 yield columns.row(text, position, position + len(line))
                 position += len(line) + 1
 
@@ -142,11 +148,19 @@ class _Columns:
         self._names = [name[0] for name in names]
         self._starts = [name.start() for name in names]
         self._ends = [name.end() for name in names]
+        self._has_index = self._starts[0] > 0
 
     def row(self, text: str, start: int, end: int) -> Any:
         """Gives each cell to the name above it. Where that is not clear, to each that may be."""
         pairs: list[tuple[str, Decoded]] = []
-        for phrase in _PHRASE().finditer(text, start, end):
+        phrases = [*_PHRASE().finditer(text, start, end)]
+        if len(phrases) - self._has_index == len(self._names) and _HAS_MASK().search(
+            text, start, end
+        ):
+            # A mask is shorter than its value, and has moved the cells after it.
+            cells = (Decoded.at(text, phrase.span()) for phrase in phrases[self._has_index :])
+            return records_of([*zip(self._names, cells)])
+        for phrase in phrases:
             first, last = self._above(phrase, start)
             # Columns may be only one space apart.
             for cell in _WORD().finditer(text, *phrase.span()) if last - first > 1 else [phrase]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import re
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus
@@ -16,7 +17,7 @@ import orjson
 from convalesce_rules.document.levels import SEND
 from convalesce_rules.document.markers import scalars_in, text_of
 from convalesce_rules.text.names import Secrecy, secrecy
-from convalesce_rules.text.spans import MASK, fold, lazy
+from convalesce_rules.text.spans import MASK, contains_any, fold, lazy
 
 # A shorter value turns up by chance, so it counts only in its own column: whole, or in quotes.
 _SHORTEST_DISTINCTIVE = 6
@@ -24,6 +25,11 @@ _PLACEHOLDERS = frozenset(
     {"unknown", "missing", "default", "deleted", "disabled", "redacted", "undefined", "not set"}
 )
 _QUOTED = r"""(?<=['"])[^'"\n]{1,24}(?=['"])"""
+# pandas, pydantic and SQLAlchemy print only the start of a long value, or both its ends.
+_ELLIPSES = ("...", "\N{HORIZONTAL ELLIPSIS}")
+_CUT = lazy(r" ?(?:\.\.\.|\u2026)(?: \(\d+ characters truncated\) \.\.\. )?")
+_SHORTEST_CUT = 12
+_LONGEST_PART = 200
 _NEVER_ESCAPED = lazy(r"[A-Za-z0-9_.~-]+")
 # Up to this many texts, to search for each of them is quicker than to look at every position.
 _FEW = 32
@@ -48,6 +54,7 @@ class Repeats:
         # Values are kept in lower case. Names are kept as they are, since case tells them apart.
         self._distinctive: dict[str, Replacement] = {}
         self._lengths_by_start: dict[str, set[int]] = {}
+        self._in_order: list[str] = []
         # By text, and then by the column in which it counts. None stands for any column.
         self._short: dict[str, dict[str | None, Replacement]] = {}
         self.columns: set[str | None] = set()
@@ -95,7 +102,8 @@ class Repeats:
         whole = self.whole(text, column)
         if whole and (whole.in_names or not is_name):
             return whole.text, [whole.reason]
-        found = [each for each in self._inside(text) if each[2].in_names or not is_name]
+        inside = (*self._inside(text), *self._cut_short(text))
+        found = [each for each in inside if each[2].in_names or not is_name]
         if self._short and not is_name:
             hidden = {each: self.whole(each, column) for each in set(re.findall(_QUOTED, text))}
             for quoted in re.finditer(_QUOTED, text) if any(hidden.values()) else ():
@@ -111,14 +119,16 @@ class Repeats:
 
     def shown_in(self, node: Any) -> set[Any]:
         """Gives every string and number of a tree that may repeat something hidden."""
-        spellings = [orjson.dumps(text)[1:-1].lower() for text in (*self._distinctive, *self._short)]
-        is_ascii = all(map(bytes.isascii, spellings))
-        if is_ascii and not _may_occur(spellings, orjson.dumps(node).lower()):
+        folded = orjson.dumps(node).lower()
+        length = _SHORTEST_CUT if any(mark.encode() in folded for mark in _ELLIPSES) else None
+        every = (*self._distinctive, *self._short)
+        spellings = [orjson.dumps(text[:length])[1:-1].lower() for text in every]
+        if all(map(bytes.isascii, spellings)) and not _may_occur(spellings, folded):
             return set()
         return {value for value in scalars_in(node) if self._may_be_in(text_of(value))}
 
     def _may_be_in(self, text: str) -> bool:
-        if self._find(text) or any(self._inside(text)):
+        if self._find(text) or any(self._inside(text)) or any(self._cut_short(text)):
             return True
         short = self._short.keys()
         return bool(short) and not short.isdisjoint(map(fold, [text, *re.findall(_QUOTED, text)]))
@@ -128,6 +138,7 @@ class Repeats:
 
     def _index(self, text: str, replacement: Replacement) -> None:
         self._distinctive[text] = replacement
+        self._in_order.clear()
         self._lengths_by_start.setdefault(fold(text[:_SHORTEST_DISTINCTIVE]), set()).add(len(text))
 
     def _inside(self, text: str) -> Iterator[tuple[int, int, Replacement]]:
@@ -147,6 +158,27 @@ class Repeats:
                     yield start, end, replacement
                     covered_until = end
                     break
+
+    def _cut_short(self, text: str) -> Iterator[tuple[int, int, Replacement]]:
+        """Yields each start of a hidden value before an ellipsis, with any of its end after it."""
+        if not contains_any(text, _ELLIPSES):
+            return
+        folded, position = fold(text), 0
+        for cut in _CUT().finditer(folded):
+            first, position = max(position, cut.start() - _LONGEST_PART), cut.end()
+            for start in range(first, cut.start() - _SHORTEST_CUT + 1):
+                if hidden := self._starting_with(folded[start : cut.start()]):
+                    shown = _length_of_end(hidden, folded[position : position + _LONGEST_PART])
+                    end = position + shown if shown else cut.start()
+                    yield start, end, self._distinctive[hidden]._replace(text=MASK)
+                    break
+
+    def _starting_with(self, start: str) -> str | None:
+        if start[:_SHORTEST_DISTINCTIVE] not in self._lengths_by_start:
+            return None
+        values = self._in_order = self._in_order or sorted(self._distinctive)
+        value = values[min(bisect_left(values, start), len(values) - 1)]
+        return value if value.startswith(start) and not self._distinctive[value].in_names else None
 
 
 def json_spellings(values: Collection[Any]) -> list[bytes] | None:
@@ -174,12 +206,19 @@ def _may_occur(parts: list[bytes], text: bytes) -> bool:
     if len(parts) > _FEW:
         # Wherever a part stands, one way to cut it into blocks agrees with the text's own.
         has_blocks = set(_blocks(text)).issuperset
-        parts = [part for part in parts if any(has_blocks(_blocks(part[n:])) for n in range(_BLOCK))]
+        parts = [
+            part for part in parts if any(has_blocks(_blocks(part[n:])) for n in range(_BLOCK))
+        ]
     return len(parts) > _FEW or any(map(text.__contains__, parts))
 
 
 def _blocks(data: bytes) -> Iterable[int]:
     return memoryview(data[: len(data) // _BLOCK * _BLOCK]).cast("I")
+
+
+def _length_of_end(hidden: str, text: str) -> int:
+    """Gives how many of a text's first characters are the last ones of a hidden text."""
+    return next((n for n in range(len(text), 0, -1) if hidden.endswith(text[:n])), 0)
 
 
 def _places_of(part: str, text: str) -> Iterator[int]:

@@ -15,7 +15,7 @@ from convalesce_rules.sql import grammar
 from convalesce_rules.sql.grammar import Tokens
 from convalesce_rules.sql.graph import ColumnGraph, ColumnSources, Output, Row
 from convalesce_rules.sql.keys import path_keys, row_key_name, row_keys, words
-from convalesce_rules.sql.lexer import Kind, at, flatten, nest, readings, with_neighbours
+from convalesce_rules.sql.lexer import Kind, Token, at, flatten, nest, readings, with_neighbours
 from convalesce_rules.text.neighbours import is_value_field
 from convalesce_rules.text.spans import MASK
 
@@ -65,6 +65,10 @@ def read_graphs(query: str, *, is_remote: bool = False) -> list[ColumnGraph]:
     if not graphs:
         raise UnreadableQuery
     return graphs
+
+
+def _may_pick_a_credential(token: Token) -> bool:
+    return token.is_string and re.search("pass|pwd|secret", token.name) is not None
 
 
 class _Reader:
@@ -335,6 +339,8 @@ class _Reader:
                     output.inputs += self._query(token.children)
                 else:
                     sources.unnamed |= before.code == "columns" or before.code == "identifier"
+                    if before.code == "columns":  # Its pattern may pick a credential by a part.
+                        sources.whole_row |= any(map(_may_pick_a_credential, flatten([token])))
                     self._collect(token.children, output, before.code or function)
             elif token.code == "*":
                 if index == 0 or before.code in (",", "distinct"):  # As in `concat(*)`.

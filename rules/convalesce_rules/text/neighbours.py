@@ -33,13 +33,18 @@ _VALUE_FIELD = lazy(
     rf"|(?:changed?)?(?:{_TIMES})(?:{_TYPES}|setting)?|(?:{_NAMING})?(?:{_TYPES})"
     r"|v|setting|answer|rows|input|actual|received"
 )
+# These name a plain `value` alone.
+_IDENTIFIERS = frozenset({"type", "id", "code", "slug", "path", "title"})
+# What Spark, .NET and pandas call the two parts of a pair.
+_PARTS_OF_A_PAIR = {("_1", "_2"), ("Item1", "Item2"), ("0", "1"), ("first", "second")}
 _SEPARATORS = lazy(r"[\W_]+")
 _WORDS = lazy(r"[^\W\d]+(?:[ .-][^\W\d]+)*")
 # A sign and the key before it, in reversed text: `re` finds a sign far sooner than a word.
 _KEY_BACKWARDS = lazy(r"""[:=]\s*(?=['"]([^'"]{1,64})['"]|([\w.-]+))""")
-# A mark of a list, XML, a form, CSV, YAML, an option, code, or a column keyed by row numbers.
+# A mark of a list, XML, a form, CSV, YAML, an option, code, or a dict keyed by place.
 _STRUCTURE = lazy(
-    r"""[\[\]<>&\n\r(){](?:(?<![(){])|(?<=\()[^)]*[('"=:-]|(?<=\))\s*[=!~]|(?<=\{)['"]?\d)|\A-"""
+    r"""[\[\]<>&\n\r(){](?:(?<![(){])|(?<=\()[^)]*[('"=:-]|(?<=\))\s*[=!~]|(?<=\{)['"]?(?:_?\d|Item1|first))"""
+    r"|\A-"
 )
 _LONGEST_KEY = 64
 # This keeps the work linear in a record that has hundreds of names and of values.
@@ -85,8 +90,10 @@ def neighbours(node: dict[Any, Any] | list[Any]) -> list[NamedValue]:
     if isinstance(node, list):
         return list(_in_list(node))
     named: list[NamedValue] = []
-    for name_key, value_key in _pairs_of_keys(tuple(node)):
+    for name_key, value_key in _pairs_of_keys(keys := tuple(node)):
         named += _in_record(node, node[name_key], value_key)
+    if keys in _PARTS_OF_A_PAIR and _is_lone_pair([*node.values()]):
+        named.append(NamedValue(node[keys[0]], node, keys[1]))
     return named
 
 
@@ -100,9 +107,9 @@ def _pairs_of_keys(keys: tuple[Any, ...]) -> list[tuple[str, str]]:
     values = [texts[place] for place in places]
     # Whatever a `plugin` is, `plugin_name` goes with `plugin_value`.
     partners = {_letters(key).replace("value", "name") for key in values if "value" in key.lower()}
-    if "value" in keys:
-        partners.add("type")
-    if "op" in keys or {"msg", "value"}.issubset(keys):  # A JSON Patch, or a validator's error.
+    if "value" in map(str.lower, values):
+        partners |= _IDENTIFIERS
+    if "op" in keys:  # A JSON Patch.
         partners.add("path")
     pairs: list[tuple[str, str]] = []
     for place, name in enumerate(texts):
@@ -150,13 +157,17 @@ def _in_list(items: list[Any]) -> Iterator[NamedValue]:
     if rows:
         yield from _under_header(rows)
         yield from _in_pairs([row for row in rows if len(row) == 2 and isinstance(row[0], str)])
-    # Alone, two names are as likely as a name and its value.
-    is_pair = len(items) == 2 and isinstance(items[0], str) and isinstance(items[1], str)
-    if is_pair and looks_random(items[1]):
+    if _is_lone_pair(items):
         yield NamedValue(items[0], items, 1)
     for slot, flag in enumerate(items[:-1], 1):
         if isinstance(flag, str) and flag.startswith("--") and "=" not in flag:
             yield NamedValue(flag, items, slot)
+
+
+def _is_lone_pair(items: list[Any]) -> bool:
+    """Alone, two names are as likely as a name and its value. So the second must look random."""
+    is_pair = len(items) == 2 and isinstance(items[0], str) and isinstance(items[1], str)
+    return is_pair and looks_random(items[1])
 
 
 def _under_header(rows: list[list[Any]]) -> Iterator[NamedValue]:

@@ -488,3 +488,29 @@ def test_the_end_of_a_long_message_shows_no_literal_whose_meaning_was_dropped(se
     shortened = as_message(text)
     assert not re.search("Z|q |77", shortened)
     assert shortened.endswith("\nend")
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "net user ann «zebras» /add",
+        "net use Z: //files/share /user:shop/ann «zebras» /persistent:no",
+        "ldapsearch -x -D cn=ann -w «zebras» -b dc=shop",
+        "smbclient //files/share -U ann%«zebras» && lftp -u ann,«zebras» files",
+        "htpasswd -cb users ann «zebras»",
+        "echo 'ann:«zebras»' | sudo chpasswd",
+        "unzip -P «zebras» orders.zip && 7z x -p«zebras» orders.7z",
+        "Connect-Shop -User ann -Password «zebras»",
+        "ConvertTo-SecureString '«two zebras»' -AsPlainText",
+        "machine db\n  login ann\n  password «zebras»",
+        "WIFI:T:WPA;S:Shop;P:«two zebras»;;",
+        """psql -c "alter role ann password '«zebras»'\"""",
+        "The net user growth was strong",
+        "net user ann /delete",
+        "unzip -p orders.zip orders.csv",
+        "htpasswd -c users ann",
+        "The default login and password are in the manual",
+    ],
+)
+def test_a_program_is_given_a_password(case):
+    assert Detectors().mask(plain(case), Syntax.CELL)[0] == masked(case)

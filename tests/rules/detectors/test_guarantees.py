@@ -2,13 +2,18 @@
 
 import base64
 import json
+import quopri
 import random
 import re
+import shlex
 import string
 import uuid
+from functools import partial
 from urllib.parse import quote, unquote
 
+import pandas
 import pytest
+import yaml
 
 from convalesce_rules.detectors import Detectors, has_escapes, ids_among, names_in
 from convalesce_rules.detectors.escapes import LONGEST_DECODED, MOST_LAYERS
@@ -154,6 +159,9 @@ def test_a_field_names_its_neighbours_in_any_spelling_order_and_format(seed):
         "<tr><td>Oslo</td><name>password</name><value>zebras</value></tr>",
         '<tr><th name="password">zebras</th><td>Oslo</td></tr>',
         "user=ann|field=password|value=zebras",
+        '{"id": "password", "value": "zebras", "city": "Oslo"}',
+        '{"Path": "smtp/password", "Value": "zebras"}',
+        '{"_1": "password", "_2": "zebras2024!"}',
     ],
 )
 def test_other_ways_to_name_a_value(text):
@@ -166,6 +174,10 @@ RESPELLINGS = {
     "coloured names": lambda text: re.sub(r'("\w+"):', "\x1b[1;34m\\1\x1b[0m:", text),
     "coloured values": lambda text: re.sub(r': "(\w+)"', ': "\x1b[32m\\1\x1b[0m"', text),
     "doubled quotes": lambda text: text.replace('"', '""'),
+    "a shell's string": lambda text: "echo " + shlex.quote(text.replace('"', "'")),
+    "one with backslashes": lambda text: "echo '{}'".format(text.replace('"', "'\\''")),
+    "PowerShell's string": lambda text: 'irm -Body "{}"'.format(text.replace('"', '`"')),
+    "invisible characters": lambda text: re.sub(r'(?<=")(\w{2})(?=\w{3})', "\\1\u200b", text),
 }
 
 
@@ -182,10 +194,45 @@ def test_colours_and_other_spellings_of_quotes_and_spaces_hide_nothing(respell):
     ):
         text = respell(json.dumps(shuffled(chance, *fields)))
         for written in (text, json.dumps({"body": text})):
-            assert "Lisbon" in assert_hidden(written, secret)
+            assert "sbon" in assert_hidden(written, secret[2:])
     ordinary = respell(json.dumps(shuffled(chance, ("key", "colour"), ("salary", "1"))))
     assert DETECTORS.mask(ordinary, Syntax.CELL)[0] == ordinary
     assert "salary" in names_in(ordinary)
+
+
+TRANSPORTS = {
+    "a logger": lambda text: re.sub("(?m)^", lambda line: f"10:{line.start():02}:07 INFO ", text),
+    "a logger and a title": lambda text: "It failed:\n" + re.sub("(?m)^", "app-1  | ", text),
+    "a reply": lambda text: re.sub("(?m)^", "> ", text),
+    "syslog": lambda text: text.replace("\n", "#012").replace("\r", "#015"),
+    "e-mail": lambda text: quopri.encodestring(f"{text}# a=1".encode()).decode(),
+}
+
+
+@pytest.mark.parametrize("carry", TRANSPORTS.values(), ids=TRANSPORTS)
+def test_what_a_log_or_an_e_mail_adds_to_lines_hides_nothing(carry):
+    chance = random.Random(1)
+    for write in (partial(json.dumps, indent=1), yaml.safe_dump) * 10:
+        for fields in ([("password", "zebras")], [("field", "password"), ("value", "zebras")]):
+            assert "Lisbon" in assert_hidden(carry(write(shuffled(chance, *fields))), "zebras")
+        ordinary = carry(write(shuffled(chance, ("key", "colour"), ("salary", "1"))))
+        assert DETECTORS.mask(ordinary, Syntax.CELL)[0] == ordinary
+
+
+def test_a_line_that_an_e_mail_has_wrapped_is_read_whole():
+    number = card(random.Random(1))
+    for lead in range(55, 76):
+        text = quopri.encodestring(f"{'x' * lead} {number} for Jürgen".encode()).decode()
+        assert "<card> for J=C3=BCrgen" in assert_hidden(text, number).replace("=\n", "")
+
+
+def test_a_printed_series_names_its_values():
+    for fields in ({"password": "zebras", "city": "Lisbon"}, {"city": "Lisbon", "pwd": "zebras"}):
+        text = repr(pandas.Series(fields, name=7))
+        assert assert_hidden(text, "zebras") == text.replace("zebras", "***")
+    frame = pandas.DataFrame([fields], dtype=object)
+    for summary in map(repr, (frame.dtypes, frame.isna().sum(), frame.isna().any())):
+        assert DETECTORS.mask(summary, Syntax.CELL)[0] == summary
 
 
 def var_dump(record):
@@ -216,7 +263,8 @@ def test_a_dump_or_an_aligned_table_is_judged_as_its_record(write):
         name, value, secret = sensitive_field(chance)
         named = [("field", "password"), ("value", "zebras otters")]
         for fields, hidden in (([(name, value)], secret), (named, "zebras otters")):
-            assert_hidden(write(shuffled(chance, *fields)), hidden)
+            masked = assert_hidden(write(shuffled(chance, *fields)), hidden)
+            assert "Lisbon" in masked, masked
         ordinary = write(shuffled(chance, ("key", "colour"), ("salary", "1")))
         assert DETECTORS.mask(ordinary, Syntax.CELL)[0] == ordinary
         assert "salary" in names_in(ordinary)
@@ -229,7 +277,8 @@ def test_any_format_in_base_64_is_judged_as_that_format(encode):
         name, value, _ = sensitive_field(chance)
         write = chance.choice(RECORD_WRITERS)
         for field, is_hidden in (((name, value), True), (("key", "colour"), False)):
-            record = {"description": "an order", **shuffled(chance, field)}
+            first = chance.choice(["description", "größe", "описание", "説明"])
+            record = {first: "an order", **shuffled(chance, field)}
             run = encode(write(record, chance).encode()).decode().strip()
             text = f"body: {run} (sent)"
             masked = DETECTORS.mask(text, Syntax.CELL)[0]

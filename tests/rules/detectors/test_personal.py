@@ -29,6 +29,7 @@ CASES = {
         f"7,«{VISA}»,12/25",
         f"CC«{VISA}» card_«{VISA}» %B«{VISA}»^LEE/ANN",
         f"«{VISA}».0",
+        f"Row(n=«{VISA}»L), paid with «{int(VISA):,}» or «{int(AMEX):,}»",
         f"?next=pay%3Fn%3D«{VISA}»",
         f"gift card no. «{UNKNOWN}»",
         f"«{with_check_digit('21317654321098')}», «{with_check_digit('67641234567')}»",

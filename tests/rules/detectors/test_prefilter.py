@@ -1,6 +1,7 @@
 """The quick test over a document never clears what a closer look would mask."""
 
 import json
+import random
 import subprocess
 import sys
 
@@ -119,6 +120,12 @@ def test_a_document_that_only_mentions_credentials_is_cleared(detectors):
         'FATAL: password authentication failed for user "ann"',
         "Ich habe mein Passwort vergessen",
         "{'password': None, 'api_key': ''}",
+        '{"action": "password_reset", "password_changed_at": 7}',
+        '{"auth": {"method": "oidc", "token": "expired"}}',
+        "I cannot log in. It says password: expired. Why?",
+        "[cache]\nkey = colour\nauth = none\nretries = 4\n",
+        "level=warn token=revoked pass=3 auth=basic",
+        "SELECT id FROM users WHERE token = ? LIMIT 1",
     ],
 )
 def test_what_a_host_has_masked_and_plain_fields_show_no_cue(detectors, text):
@@ -145,6 +152,38 @@ def test_what_a_host_has_masked_and_plain_fields_show_no_cue(detectors, text):
 def test_a_mask_or_a_harmless_field_hides_no_cue_beside_it(detectors, text):
     assert text in detectors().suspects(orjson.dumps([text])).values
     assert "hunter22" not in detectors().mask(text, Syntax.CELL)[0]
+
+
+def fields_of(chance, depth=1):
+    """Writes a few names and values, with any quotes, signs and separators."""
+    names = ["key", "Key", "token", "auth", "pass", "password", "api_key", "account_key", "name"]
+    names += ["value", "host", "cookie"]
+    names += ["password_reset", "api_key_id", "api key", "session key", "bad password"]
+    values = ["expired", "expired.", "basic", "?", "57", "zebras", "zebras-12", "no zebras", ""]
+    values += ["zebras2Kq9ZpL", "password", "token", "invalid token", "password_zebras22"]
+
+    def value():
+        if depth and chance.random() < 0.15:
+            return chance.choice(["{%s}", "[%s]", "(%s)", "\n  %s"]) % fields_of(chance, 0)
+        return chance.choice(["%s", "%s", '"%s"', "'%s'"]) % chance.choice(values)
+
+    name = chance.choice(["%s", "%s", '"%s"', "'%s'"]) + chance.choice([": ", ":", "=", " = "])
+    fields = (name % chance.choice(names) + value() for _ in range(chance.randint(1, 3)))
+    return chance.choice([" ", ", ", "&", "\n", ";", "; ", " and "]).join(fields)
+
+
+def test_to_clear_plain_fields_and_remarks_hides_no_secret(monkeypatch):
+    chance = random.Random(1)
+    frames = ["%s", "{%s}", "https://example.com/?%s", "It says %s", "<a %s/>", "select a where %s"]
+    texts = [chance.choice(frames) % fields_of(chance) for _ in range(3_000)]
+
+    def secrets_left():
+        detectors = Detectors()
+        return {text: detectors.mask(text, Syntax.CELL)[0].count("zebras") for text in texts}
+
+    cleared = secrets_left()
+    monkeypatch.setattr(cues.NAMED_VALUE.gate, "_rewrites", ())
+    assert cleared == secrets_left()
 
 
 @pytest.mark.parametrize(

@@ -121,6 +121,11 @@ _NUMBER = lazy(r"-?[\d.]{1,20}%?$|true$|false$")
 _PLAIN = lazy(r"(?!\S{16})(?:(?:[^\W\d_]+|\d+)(?:[-_. :/,]+|$))*$")
 # A spelt-out `\n` after a long value, and all that follows it.
 _ESCAPED_LINE_END = lazy(r"(?<=[\w-]{32})[\]},]*\\[nr].*")
+# One word, but no column's type or caption, which a summary of a table prints beside its name.
+_CHOSEN_WORD = lazy(
+    r"(?!(?:object|category|n?varchar|char|text|bool(?:ean)?|int(?:eger)?|float|bytea|password)$)"
+    r"[^\W\d_]{4,}"
+)
 _SIGNING_PARAMETERS = ("token", "pass", "auth", "sig", "signature", "sas", "hmac")
 # One word that ends its line or clause, as `hunter` does in `password: hunter, retrying`, or that
 # the next field follows, as in Go's `{Password:hunter Age:7}`.
@@ -321,6 +326,8 @@ def _follows_credential_name(pair: _Pair, value: str, preview: str, quoted: bool
     if is_announced or (quoted and (pair.link or not is_prose)):
         return True
     is_password = "pass" in pair.word or "pw" in pair.word or _foreign_word().search(pair.word)
+    if is_password and (quoted or pair.is_aligned) and _CHOSEN_WORD().fullmatch(value.lower()):
+        return not _STATE_OF_A_TOKEN().fullmatch(value.lower())
     return bool(is_password) and looks_like_a_password(value)
 
 

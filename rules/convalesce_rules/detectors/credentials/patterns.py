@@ -16,6 +16,36 @@ from convalesce_rules.text.spans import Range, Syntax, lazy, run_length, starts_
 
 _QUOTED_OR_WORD = r"""(?:'([^'\n]{1,256})'|"([^"\n]{1,256})"|([^\s'"-][^\s'"]*))"""
 
+_OTHER_OPTIONS = r"(?:[^\n]{0,100}? )?"
+# How programs take a password. Each has one group, or those of `_QUOTED_OR_WORD`.
+_COMMANDS = (
+    # `--password x`, and PowerShell's `-Password x`
+    r"(?:--(?:\w{1,16}-){0,3}(?:password|passphrase|pwd|token|secret"
+    r"|(?:api|secret|access|account)-key)|(?<!\S)-password(?! +[$(]))"
+    rf"""(?: {{1,8}}|['"], ['"]){_QUOTED_OR_WORD}""",
+    # `-p x`, or another letter
+    r"(?:(?:(?:docker|podman|az|oc|registry) login|sqlcmd|bcp|beeline|mongo(?:sh|dump|export))"
+    rf" {_OTHER_OPTIONS}-p|redis-cli {_OTHER_OPTIONS}-a|ldap[a-z]{{3,6}} {_OTHER_OPTIONS}-w"
+    rf"|zip(?: -\w+)* -p(?= \S+ \S+\.zip)) {_QUOTED_OR_WORD}",
+    # `-px`
+    rf"(?:(?:mysql\w{{0,8}}|(?:7z\w?|rar) [axet]) {_OTHER_OPTIONS}-p|sshpass -p ?)"
+    + _QUOTED_OR_WORD,
+    r"mysql\w{0,8}', [^\n]{0,200}?'-p([^']+)'",
+    # With the user: `-u ann:x`, `-U ann%x`, `-u ann,x`, `ann/x@db`
+    r"""curl\b[^\n]{0,200}?[\s'"](?:-u|--user)(?:[ =]|['"], )['"]?[^\s:'"]{1,128}:([^\s'"]+)""",
+    rf"""(?:smbclient|rpcclient|lftp) {_OTHER_OPTIONS}-u ['"]?[^\s%,]{{1,64}}[%,]([^\s'"]+)""",
+    r"sqlplus (?:-\w+ )?\w{1,64}/(\S{1,128})@",
+    r"""echo ['"]?[\w.-]{1,64}:([^\s'"]+)['"]? ?\| ?(?:sudo )?chpasswd""",
+    # By its place
+    rf"htpasswd (?:-\w+ )*?-\w*b\w* (?:-\w+ )*(?:\S+ ){{1,2}}{_QUOTED_OR_WORD}",
+    r"(?<![\w.])net use(?:r \S{1,64} (?=\S+(?: /|$))| [^\n]{1,100}? /user:\S{1,64} )"
+    rf"(?![/*]){_QUOTED_OR_WORD}",
+    r"""convertto-securestring (?:-string )?(?:'([^'\n]{1,256})'|"([^"$\n]{1,256})")""",
+    # A `.netrc` file, and a network's QR code
+    rf"(?:machine \S{{1,256}}|(?<![^\n])default)\s+login \S{{1,128}}\s+password {_QUOTED_OR_WORD}",
+    r"wifi:(?:[a-z]:(?:\\.|[^;\\]){0,128};){0,4}?p:((?:\\.|[^;\\])+);",
+)
+
 # The pattern to run for each cue. The last group that matched is masked.
 _PATTERNS = {
     # The body of a PEM key, or of PuTTY's after `Private-Lines: 14`.
@@ -33,18 +63,7 @@ _PATTERNS = {
         # urllib3's errors name the host and the path apart.
         r"""|url: /(?:services|workflows|triggers|webhookb2)/)([^\s'"<>)\\,;]+)"""
     ),
-    # A password on a command line: `--password x`, `curl -u ann:x`, `mysql -px`, `redis-cli -a x`.
-    cues.COMMAND: lazy(
-        r"--(?:\w{1,16}-){0,3}(?:password|passphrase|pwd|token|secret"
-        r"|(?:api|secret|access|account)-key)"
-        rf"""(?: {{1,8}}|['"], ['"]){_QUOTED_OR_WORD}"""
-        r"""|curl\b[^\n]{0,200}?[\s'"](?:-u|--user)(?:[ =]|['"], )['"]?[^\s:'"]{1,128}:([^\s'"]+)"""
-        rf"|(?:mysql\w{{0,8}} (?:[^\n]{{0,100}}? )?-p|sshpass -p ?){_QUOTED_OR_WORD}"
-        r"|mysql\w{0,8}', [^\n]{0,200}?'-p([^']+)'|sqlplus (?:-\w+ )?\w{1,64}/(\S{1,128})@"
-        r"|(?:(?:(?:docker|podman|az|oc|registry) login|sqlcmd|bcp|beeline|mongo(?:sh|dump|export))"
-        r" (?:[^\n]{0,100}? )?-p"
-        rf"|redis-cli (?:[^\n]{{0,100}}? )?-a) {_QUOTED_OR_WORD}"
-    ),
+    cues.COMMAND: lazy("|".join(_COMMANDS)),
     # PostgreSQL's password file: host, port, database, user and password. IPv6 is all hexadecimal.
     cues.PGPASS: lazy(
         r"[\w*]:(?:543[2-9]|6432|\*):(?![0-9a-f]{1,4}:[0-9a-f]{1,4}:)(?:[\w*.@-]{1,64}:){2}"

@@ -13,10 +13,12 @@ from convalesce_rules.text.spans import Range, lazy, starts_word
 _ISSUED = lazy(ISSUED_CARDS)
 # Maestro and the national schemes share these. Few ids are written in a card's groups.
 _ISSUED_IF_GROUPED = lazy(r"5[678]\d{10}|(?:3[0689]|5[0678]|6\d|8[126])\d{14}(?:\d{3})?")
-# From 12 to 19 digits: solid, as a float such as `4.1e+15`, or in groups such as 4-4-4-4 and 4-6-5.
-# It is a look-ahead, so that a number before the card cannot use up its first group.
+# From 12 to 19 digits: solid, in thousands, as a float such as `4.1e+15`, or in groups such as
+# 4-4-4-4 and 4-6-5. It is a look-ahead, so that a number before the card cannot use up its first
+# group.
 _NUMBER = lazy(
     r"""[0-9](?<![0-9][0-9])(?=(\d{11,18}(?!\d)|\.\d{11,15}e\+?1[1-5](?!\d)
+      | \d{0,2}(?:,\d{3}){4,5}(?!,?\d)
       | \d{3}([ ]-[ ]|\s{1,2}|[-.+_/])
         (?:\d{6}\2\d{4,5}|\d{3}\2\d{3}\2\d{3}|\d{4}(?:\2|[ -])\d{4}(?:(?:\2|[ -])\d{1,4})?)(?!\d))
         (\2\d{3}(?!\d))?)""",
@@ -37,6 +39,8 @@ _CAPTION = lazy(
     r"""|ids?|(?!paid|valid)[a-z]+id(?=['"]?\s?[=:]))"""
     r"(?:[\W_]{0,2}(?:number|num|no|nr|id|is)){0,2}[\W_]{0,4}$"
 )
+# A currency, a sign, or the start or an earlier item of a list.
+_BEFORE_AN_AMOUNT = lazy(r"(?:[,\[(]|[$€£¥-] ?)$")
 _AFTER_DECIMAL_POINT = lazy(r"\d\.$")
 # A fraction with no zero before its point, a negative number, or the start of an identifier.
 _JOINED_BEFORE = lazy(r"(?:(?<![\w.])\.|(?<![ \d])-|_|(?:\\[nrt]|%[0-9a-f]{2})[.-])$")
@@ -46,8 +50,8 @@ _IN_A_PATH = lazy(r"(?:://|www\.|(?<!\S)/[a-z])\S*(?<!pay)(?<!payment)[/-]$")
 _LONGER_CODE = lazy(
     r"(?<![\w-])(?<!\d )(?:(?:9[1-5]|(?!cc|no|nr)[a-z]{2})\d\d(?: \d{4}){0,4} |[0-9a-f]{8}-)$"
 )
-# What stands after it. An expiry date may be joined to a card.
-_CONTINUED = lazy(r"[a-z]|\.(?!0+(?!\d))\d")
+# What stands after it. An expiry date may be joined to a card, or a long integer's `L`.
+_CONTINUED = lazy(r"(?![ln]\b)[a-z]|\.(?!0+(?!\d))\d")
 _JOINED_AFTER = lazy(r"[_-](?!(?:0[1-9]|1[0-2])[/_-]?(?:20)?\d\d(?!\d))\w")
 
 # One number in ten passes the check digit by chance. So numbers of one length, in one column or one
@@ -123,6 +127,9 @@ def _is_card_here(folded: str, place: Range, digits: str, lengths_of_ids: set[in
     caption = _CAPTION().search(folded, before, start)
     if caption and caption["card"]:  # Issuers come and go.
         return True
+    if "," in folded[start:end]:  # A spreadsheet has taken it for an amount.
+        is_amount = digits.endswith("000") or _BEFORE_AN_AMOUNT().search(folded, before, start)
+        return len(digits) > 14 and not (is_amount or caption) and is_card(digits)
     if folded[start : start + 5].isdigit() or "e" in folded[start:end]:
         is_id = caption or len(digits) in lengths_of_ids or _is_part_of_more(folded, start, end)
         return not is_id and is_card(digits)
