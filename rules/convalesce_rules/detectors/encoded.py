@@ -35,6 +35,7 @@ _QUOTED_FIELD = {
     )
     for quote in DOUBLING
 }
+_LINES_THAT_START_ALIKE = lazy(r"(?m)^(.).*\n\1")
 _LIKE_DIGITS = str.maketrans("123456789", "0" * 9)
 # A time or a mark, and any further words: `00:00:00 INFO `, `app-0 | `, `> `.
 _LINE_PREFIX = lazy(r".{0,100}(?:0:00|[|>#\]])(?:.{0,100}\S)? ")
@@ -53,7 +54,7 @@ def encoded_parts(text: str) -> Iterator[Decoded]:
         yield Decoded.at(text, (0, len(text)), ENTITY)
     if respelling := respelling_of(text):
         yield Decoded.at(text, (0, len(text)), respelling)
-    if "\n" in text:
+    if "\n" in text and _LINES_THAT_START_ALIKE().search(text):
         yield from _without_line_prefixes(text)
     for quote in filter(text.__contains__, DOUBLING):
         yield from _quoted_fields(text, quote)

@@ -9,8 +9,9 @@ import json
 import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote
 
 import orjson
 
@@ -249,9 +250,13 @@ def _spellings(text: str) -> set[str]:
         html.escape(text, False),
     )
     # Lowering the case cannot turn `%C3%89` (É) into `%C3%A9` (é), so each case is escaped.
-    cases = (text, text.upper(), text.lower())
-    in_links = (quote(each, safe) for each in cases for safe in ("/", ""))
-    return {*cases, *escaped, *in_links, *map(quote_plus, cases)} - {MASK}
+    cases = (text,) if text.isascii() else (text, text.upper(), text.lower())
+    in_links = (
+        spelling
+        for link in map(partial(quote, safe=""), cases)
+        for spelling in (link, link.replace("%2F", "/"), link.replace("%20", "+"))
+    )
+    return {*cases, *escaped, *in_links} - {MASK}
 
 
 def _stands_alone(text: str, start: int, end: int) -> bool:

@@ -95,11 +95,11 @@ _CONDITION_WORDS = ("where ", "and ", "or ", "on ", "when ", "not ", "having ")
 # The `=`, `:` or `=>` after an option's name, unless a number follows.
 _OPTION_SIGN = lazy(r"""\\?['"]? ?(?:(?P<argument>=>)|=(?!=)|:) ?(?![ '"]{0,2}[\d.]+(?![\w-]))""")
 _OPTION_LISTS = "options?|with|secret|credentials|properties|connect"
-# What stands before a program's option: `--`, `export `, `set `, or an open `OPTIONS (`.
-_BEFORE_OPTIONS = lazy(
-    r"(?:\A--|\s--|(?<!\w)export |(?:\A|[;\n]\s{0,8})set )\Z"
-    rf"|(?<!\w)(?:{_OPTION_LISTS})\s{{0,4}}=?\s{{0,4}}\([^()]*\Z"
-)
+# What stands just before a program's option: `--`, `export ` or `set `.
+_BEFORE_AN_OPTION = lazy(r"(?:\A--|\s--|(?<!\w)export |(?:\A|[;\n]\s{0,8})set )\Z")
+# What stands before the bracket that opens a list of options.
+_BEFORE_OPTIONS = lazy(rf"(?<!\w)(?:{_OPTION_LISTS})\s{{0,4}}=?\s{{0,4}}\Z")
+_LONGEST_LEAD = 24
 # A field that names a server, such as `host=` or `"endpoint":`.
 _ADDRESS = lazy(rf"""(?<![\w/])(?:{ADDRESS_WORDS})(?:=(?!=)|\\?['"]:)""")
 _MAY_HAVE_OPTIONS = quick_test(rf"--|export |set |(?:{_OPTION_LISTS})\W*\(|{ADDRESS_WORDS}")
@@ -261,8 +261,11 @@ def _is_option(folded: str, start: int, end: int) -> bool:
         return True
     if not _MAY_HAVE_OPTIONS(folded[before : end + _NEARBY]):
         return False
+    bracket = folded.rfind("(", before, start)
+    is_open = bracket > folded.rfind(")", before, start)
     return bool(
-        _BEFORE_OPTIONS().search(folded[before:start])
+        _BEFORE_AN_OPTION().search(folded, start - _LONGEST_LEAD, start)
+        or (is_open and _BEFORE_OPTIONS().search(folded, bracket - _LONGEST_LEAD, bracket))
         or _ADDRESS().search(folded, before, end + _NEARBY)
     )
 
