@@ -73,7 +73,7 @@ _RANDOM = f"(?:{GENERATED_PATTERN})"
 # The name is a whole string, heads a column, or is itself a value that names a neighbour.
 _LISTED = (
     rf"""{_SEPARATOR}"|{_QUOTE}"""
-    rf"""(?: *[,;|<>&\x01\])}}\[]|  |(?: [\w.]+)+  [^']| +[\w.]+{_EQUALS})"""
+    rf"""(?: *[,;|<>&\x01\])}}\[]| \xe2\x94|  |(?: [\w.]+)+  [^']| +[\w.]+{_EQUALS})"""
 )
 _SQL_WORDS = "not|in|[ir]?like|is|between|regexp|collate|default|n?varchar|string|text"
 # The name is compared or declared in code: `token = `, `token.isin`, `token LIKE 'x'`.
@@ -185,9 +185,11 @@ WEBHOOK = Cue(
 COMMAND = Cue(
     r"--[\w-]*(?:pass|pwd|token|secret|key)|(?:curl|mysql\w*|sshpass|sqlplus)[ ']| -[apwu] "
     r"| -password |net user? |htpasswd |chpasswd|securestring |(?:7z\w?|rar) [axet] "
-    r'|login [^ "]+ +password |wifi:',
+    r'|login [^ "]+ +password |wifi:|env \w*(?:password|secret|token) |requirepass '
+    r'|masterauth |\.password [^ "]+(?:  |")',
     *("--", "curl", "sql", "sshpass", " -a ", " -p ", " -w ", " -u ", "net use", "securestring"),
-    *("-password ", "passwd", " password ", "7z", "rar ", "wifi:"),
+    *("passwd", "password ", "env ", "requirepass", "masterauth"),
+    *("7z", "rar ", "wifi:"),
 )
 # A link or a cookie that grants access: `?code=`, `sessionid=`, `/reset-password/`.
 GRANT = Cue(r"[?&](?:code|appid)=|sess(?:ion)?id=|reset(?:.password)?/", "code=", "id=", "reset")

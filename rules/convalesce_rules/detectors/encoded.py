@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import groupby
 from os.path import commonprefix
 
 from convalesce_rules.detectors.escapes import (
@@ -36,9 +37,9 @@ _QUOTED_FIELD = {
     for quote in DOUBLING
 }
 _LINES_THAT_START_ALIKE = lazy(r"(?m)^(.).*\n\1")
-_LIKE_DIGITS = str.maketrans("123456789", "0" * 9)
-# A time or a mark, and any further words: `00:00:00 INFO `, `app-0 | `, `> `.
-_LINE_PREFIX = lazy(r".{0,100}(?:0:00|[|>#\]])(?:.{0,100}\S)? ")
+_NUMBER = lazy("[0-9]+")
+# A time or a mark and any further words, with `0` for each number: `0:0:0 INFO `, `app-0 | `.
+_LINE_PREFIX = lazy(r".{0,100}(?:0:0|[|>#\]])(?:.{0,100}\S)? ")
 
 
 def encoded_parts(text: str) -> Iterator[Decoded]:
@@ -63,18 +64,21 @@ def encoded_parts(text: str) -> Iterator[Decoded]:
 
 
 def _without_line_prefixes(text: str) -> Iterator[Decoded]:
-    """Reads lines that a logger has each given its time or its name, perhaps after a title."""
-    title, *lines = text.rstrip().translate(_LIKE_DIGITS).split("\n")
-    for start, prefixed in ((0, [title, *lines]), (len(title) + 1, lines)):
-        shared = commonprefix(prefixed) if len(prefixed) > 1 else ""  # noqa: RUF071  No paths.
+    """Reads each run of lines to which a logger has given the time or a name."""
+    start = 0
+    lines = zip(text.split("\n"), _NUMBER().sub("0", text).split("\n"))
+    for _, run in groupby(lines, lambda line: line[1][:2]):
+        written, shapes = zip(*run)
+        end = start + len("\n".join(written))
+        shared = commonprefix(shapes) if shapes[1:] else ""  # noqa: RUF071  These are no paths.
         if prefix := _LINE_PREFIX().match(shared):
-            yield Decoded.at(text, (start, len(text)), _starts_of_lines(prefix.end()))
-            return
+            yield Decoded.at(text, (start, end), _first_words(prefix[0].count(" ")))
+        start = end + 1
 
 
 @cache
-def _starts_of_lines(length: int) -> Escaping:
-    return Escaping(lazy(rf"(?m)^.{{{length}}}"), lambda _: "")
+def _first_words(count: int) -> Escaping:
+    return Escaping(lazy(rf"(?m)^(?:[^ \n]* ){{{count}}}"), lambda _: "")
 
 
 def _quoted_fields(text: str, quote: str) -> list[Decoded]:

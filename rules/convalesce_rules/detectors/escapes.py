@@ -29,7 +29,7 @@ _ASCII_IN_BASE64 = rf"[CDI-Za-f][AC-HQS-Xgi-nwyz0-3][{_THIRD_IS_ASCII}][\w+/-]"
 # In UTF-8, a byte that leads a character comes before one that continues it.
 _UTF8_IN_BASE64 = (
     rf"(?:[CDI-Za-v][AC-HQS-Xgi-nwyz0-3][{_THIRD_IS_ASCII}{_THIRD_LEADS}]"
-    rf"|[CDI-Za-v][MNOcdestu89+-][{_THIRD_CONTINUES}]|[g-z0-7][I-LYZabo-r4-7][\w+/-])[\w+/-]"
+    rf"|[CDI-Za-v][MNOcdestu89+-][{_THIRD_CONTINUES}]|[g-z0-8][I-LYZabo-r4-7][\w+/-])[\w+/-]"
 )
 BASE64_TEXT = f"(?:{_ASCII_IN_BASE64}){{3}}|(?:{_UTF8_IN_BASE64}){{5}}"
 """How any text begins in base 64."""
@@ -132,7 +132,7 @@ _RESPELT_AT_A_SIGN = lazy(
 )
 _RESPELT_IN_A_WORD = lazy(rf"[\uff10-\uff19]{{4}}|[{_INVISIBLE}](?<=[A-Za-z0-9].)[A-Za-z0-9]")
 _SYSLOG_ESCAPE = lazy("#01[125]")
-_SURELY_QUOTED_PRINTABLE = lazy(r"=(?:3D|(?<=[^\n]{70}=)\r?\n)")
+_SURELY_QUOTED_PRINTABLE = lazy(r"=(?:3D|[C-F][0-9A-F]=[89AB]|(?<=[^\n]{70}=)\r?\n)")
 _VISIBLE = lazy(r"'+|\S")  # YAML doubles an apostrophe.
 _PERCENT_ESCAPE = lazy("%[0-9a-fA-F]{2}")
 # A `+` between two words, but not a time's offset such as `+01:00`.

@@ -103,7 +103,7 @@ _PROSE = lazy(r"""(?:[^\w.+$*'"\[{(-]+|[\w.+$*-]+(?![\w.+$*'"-]|\s*[:=]| ?\())*"
 _BRACKET = lazy(r"""[{\["'(](?:(?<![('])|(?<=')(?<![^\W_buBU]')|(?<=\()[^)]*(?:\(|--))""")
 # A value without quotes is whatever starts no string, bracket or call.
 _NOT_BARE = r"""(?![\s\[{('"]|[buBU]['"]|[\w.]+\([^\n]{0,200}\))"""
-_BARE_IN_BRACES = lazy(rf"{_NOT_BARE}[^,}}\]\n]*[^\s,}}\]]")
+_BARE_IN_BRACES = lazy(rf"{_NOT_BARE}(?:[^,;}}\]\n]|;(?! \w+=))*(?!;)[^\s,}}\]]")
 _BARE_WORD = lazy(rf"""{_NOT_BARE}(?:[^\s,;&|)}}\]'"]|\|(?!\w{{1,40}}[=:]))+""")
 
 

@@ -54,8 +54,9 @@ _TYPESET = r"\xe2\x80[\x98-\xaf]|\xc2\xa0"
 _RESPELLING = Cue(
     r"      \[[0-9;]*m|\W(?:' '|'')[\w\x80-\xff]|(?:\xef\xbc[\x90-\x99]){4}"
     rf"|[:=] ?(?:{_TYPESET})|(?:{_TYPESET})[:=]|` '|' '' ''"
-    r"|[a-z0-9](?:\xe2\x80[\x8b-\x8d]|\xc2\xad)[a-z0-9]|#01[125]|=3d|=  ",
-    *("      [", "' '", "''", "` '", NOT_ASCII, "#01", "=3d", "=  "),
+    r"|[a-z0-9](?:\xe2\x80[\x8b-\x8d]|\xc2\xad)[a-z0-9]"
+    r"|#01[125]|=3d|=[c-f][0-9a-f]=[89ab]|=  ",
+    *("      [", "' '", "''", "` '", NOT_ASCII, "#01", "=3d", "=  ", "=8", "=9", "=a", "=b"),
 )
 _IN_BASE64 = Cue(rf"[^\w+/-](?-i:{BASE64_TEXT})")
 # Like an escape, these only have a string decoded and scanned again.

@@ -20,16 +20,19 @@ def tables_in(text: str) -> list[Any]:
     if ")" in text and _HAS_COLUMN_LIST(text):
         found += _listed_rows(text)
     if "\n" in text or "\r" in text:
-        found.append(_csv(text))
+        found.append(_csv(text.replace("┆", "│")))
         found += _aligned_rows(text) if "  " in text else ()
     return found
 
 
 # CSV with a header.
 
-_DELIMITERS = ",;\t|"
+# DuckDB and Polars draw a table with the last of these, and Polars its inner lines with `┆`.
+_DELIMITERS = ",;\t|│"
 # The header is the first line with a delimiter, after at most a few lines of title or comment.
-_HEADER = lazy(r"\ufeff?\s*(?:(?:\#[^\r\n]*|sep=.|[^\r\n,;\t|]+)[\r\n]\s*){0,4}([^\r\n]*)")
+_HEADER = lazy(
+    r"\ufeff?\s*(?:(?:(?:\#|shape: )[^\r\n]*|sep=.|[^\r\n,;\t|│]+)[\r\n]\s*){0,4}([^\r\n]*)"
+)
 _ONE_COLUMN = lazy(r"""\ufeff?\s*("?\w[\w .-]{2,40}"?)[\r\n]""")
 # What marks a line as JSON, XML, YAML or code, or as one item of a list.
 _NO_HEADER = lazy(r"""[{}<>=]|: |&quot;|^\[|^[^,;\t|]*,\s*$""")

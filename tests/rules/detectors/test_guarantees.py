@@ -202,7 +202,9 @@ def test_colours_and_other_spellings_of_quotes_and_spaces_hide_nothing(respell):
 
 TRANSPORTS = {
     "a logger": lambda text: re.sub("(?m)^", lambda line: f"10:{line.start():02}:07 INFO ", text),
-    "a logger and a title": lambda text: "It failed:\n" + re.sub("(?m)^", "app-1  | ", text),
+    "a logger among other lines": lambda text: "It\nfailed:\n{}\nDone".format(
+        re.sub("(?m)^", "app-1  | ", text)
+    ),
     "a reply": lambda text: re.sub("(?m)^", "> ", text),
     "syslog": lambda text: text.replace("\n", "#012").replace("\r", "#015"),
     "e-mail": lambda text: quopri.encodestring(f"{text}# a=1".encode()).decode(),
@@ -240,6 +242,12 @@ def var_dump(record):
     return f"array({len(record)}) {{\n{''.join(fields)}}}"
 
 
+def drawn(record):
+    """As Polars prints a frame."""
+    lines = ("│ {} │".format(" ┆ ".join(cells)) for cells in (record, record.values()))
+    return "shape: (1, 3)\n┌───┬───┐\n{}\n╞═══╪═══╡\n{}\n└───┴───┘".format(*lines)
+
+
 def aligned(record, justify, index=("", "")):
     widths = [max(map(len, pair)) for pair in record.items()]
     lines = (
@@ -253,6 +261,7 @@ def aligned(record, justify, index=("", "")):
     "write",
     [
         var_dump,
+        drawn,
         lambda record: aligned(record, str.ljust),
         lambda record: aligned(record, str.rjust, index=(" ", "0")),
     ],

@@ -81,11 +81,11 @@ _SIGN = lazy(
                 |(?::</\w{{1,6}}>|</\w{{1,6}}>:)[ ]?(?!<)  # A caption in HTML
                 |(?:\n|\\n)[ ][ ][^\n]{{1,200}}?input_value=  # pydantic's error
                 |\(value=  # An object that wraps one value, as Kotlin prints it
-                |[ \t]{{0,16}}(?:=>|:=|==(?=[ \t])|=|:(?!:|//|\r?\n)|\uff1a)[ \t]{{0,16}})
+                |[ \t]{{0,16}}(?:=>|:=|==(?=[ \t])|=|:(?!:|//|\r?\n)|[\uff1a\uff1d])[ \t]{{0,16}})
       | (?P<aligned>[ ]{{2,64}}|[ ]{{1,64}}\|[ ])(?=[^\s'"]+(?:\n|$))  # A row, a field a line
       | (?P<words>(?:[ ]for[ ]\S{{1,64}}(?:[ ]\S{{1,64}})??(?=:|[ ](?:is|was)\b))?
                   (?:[ ](?:{LINKING_WORDS})(?![\w>])){{0,3}}(?::?[ \t]|:\s{{1,16}}))(?=\S)
-      | [はが是为는은][ :\uff1a]?  # "is" in Japanese, Chinese and Korean
+      | [はが是为는은][ :\uff1a「]?|「  # "is" in Japanese, Chinese and Korean, or a quote
       | \s{{1,16}}(?=[en]?\\{{0,7}}['"])""",
     re.VERBOSE,
 )

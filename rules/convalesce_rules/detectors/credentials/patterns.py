@@ -41,6 +41,9 @@ _COMMANDS = (
     r"(?<![\w.])net use(?:r \S{1,64} (?=\S+(?: /|$))| [^\n]{1,100}? /user:\S{1,64} )"
     rf"(?![/*]){_QUOTED_OR_WORD}",
     r"""convertto-securestring (?:-string )?(?:'([^'\n]{1,256})'|"([^"$\n]{1,256})")""",
+    # A line of a Dockerfile, of Redis's settings or of Java's
+    r"(?<![^\n])(?:env \w*(?:password|secret|token)|requirepass|masterauth|[\w.]{1,64}\.password)"
+    r" (?![=:$])(\S+)(?![^\r\n])",
     # A `.netrc` file, and a network's QR code
     rf"(?:machine \S{{1,256}}|(?<![^\n])default)\s+login \S{{1,128}}\s+password {_QUOTED_OR_WORD}",
     r"wifi:(?:[a-z]:(?:\\.|[^;\\]){0,128};){0,4}?p:((?:\\.|[^;\\])+);",
