@@ -181,6 +181,46 @@ class Cells:
     def chinese(self):
         return f"{self.text()}\uff1a我忘记了密码\uff0c无法登录。"
 
+    def oauth_error(self):
+        why = f"The access token expired at {self.timestamp()}"
+        return json.dumps({"error": "invalid_token", "error_description": why, "status": 401})
+
+    def cloud_event(self):
+        request = {"bucketName": self._word(), "key": f"{self._word()}/{self._digits(6)}.csv"}
+        return json.dumps({"eventName": "GetObject", "request": request, "id": self.uuid()})
+
+    def tags(self):
+        return json.dumps([{"Key": name, "Value": self._word()} for name in ("env", "team", "app")])
+
+    def usage(self):
+        counts = {"prompt_tokens": int(self._digits(3)), "max_tokens": 512, "token_count": 7}
+        return json.dumps({"text": self.text(), "usage": counts})
+
+    def transfer(self):
+        return f"transfer from={self._word()} token=USDC amount={self._digits(4)} chain=base"
+
+    def constraint(self):
+        detail = f"DETAIL:  Key (id)=({self._digits(6)}) already exists."
+        return f'duplicate key value violates unique constraint "{self._word()}_pkey"\n{detail}'
+
+    def login_form(self):
+        return f'<label>{self._word()}</label><input type="password" name="password" required>'
+
+    def code(self):
+        return f"def {self._word()}(user, password):\n    return check(user, password, {self._digits(2)})"
+
+    def cluster_event(self):
+        return f'MountVolume.SetUp failed: secret "{self._word()}-{self._digits(3)}" not found'
+
+    def chat(self):
+        return f"Agent: Did you reset your password?\nCustomer: Yes, for {self.text()}"
+
+    def route(self):
+        return f"POST /api/users/{self._digits(6)}/password 204 {self._digits(2)}ms"
+
+    def song(self):
+        return f"title: {self.text()}\nkey: C major\ntime signature: 4/4\nbpm: {self._digits(2)}"
+
     def polygon(self):
         points = (f"{self.decimal() / 9:.6f} {self.decimal() / 12:.6f}" for _ in range(12))
         return f"POLYGON (({', '.join(points)}))"

@@ -36,6 +36,8 @@ REAL_ACTIONS = {
     "complaint": ('200 sentences that each end in "password"', 1),
     "letter": ("200 letters that each quote `password: expired`", 1),
     "json_log": ("200 JSON log lines that each name `auth`, `token` and a password", 1),
+    "constraint": ("200 database errors that each quote `Key (id)=(…)`", 1),
+    "markdown": ("200 pages of Markdown that each name an API key", 1),
     "signup": ("200 JSON cells that each contain a password", 1),
 }
 

@@ -52,6 +52,8 @@ REAL_EVENTS = {
     "complaint": ('20 sentences that each end in "password"', 1_000, 5),
     "letter": ("20 letters that each quote `password: expired`", 1_000, 5),
     "json_log": ("20 JSON log lines that each name `auth`, `token` and a password", 1_000, 5),
+    "constraint": ("20 database errors that each quote `Key (id)=(…)`", 1_000, 5),
+    "markdown": ("20 pages of Markdown that each name an API key", 1_000, 5),
 }
 _BASELINE_SAMPLES = 300
 # By GX version: a title, a job of `workload.py`, and how many events are made of its results.

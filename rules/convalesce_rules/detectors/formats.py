@@ -291,6 +291,8 @@ _YAML_START = lazy(
 # A further sign of YAML: a second item, a block, a quoted value or a final line end. One line and
 # its continuation are more likely an error's message.
 _MORE_YAML = lazy(r"""\n\Z|\n[ ]*(?:-\s|[^\s:][^\n:]*:(?:\s|\Z))|: *[|>]?[+-]?\r?\n|: [{\['"]""")
+# What opens a block of code, and so is no key: `if not password:`.
+_LINE_OF_PYTHON = lazy(r"(?:async def|def|class|if|elif|while|except|for \w+ in) ")
 # The parser takes quadratic time in the depth of brackets.
 _DEEPEST_YAML = 100
 
@@ -327,7 +329,8 @@ def _yaml(text: str) -> Any:
 
 def _add_yaml(node: Any, inner: _Container) -> None:
     if inner.opening == "{" and inner.key is None:
-        inner.key = str(node) if isinstance(node, str) else ""
+        key = str(node) if isinstance(node, str) else ""
+        inner.key = LooseKey(key) if _LINE_OF_PYTHON().match(key) else key
     else:
         inner.add(node)
 

@@ -43,9 +43,10 @@ from convalesce_rules.text.spans import (
 _CREDENTIAL_CUES = frozenset(cues.CREDENTIALS)
 _QUOTED_QUERY_CUES = frozenset({*cues.NAMES, cues.STATEMENT, cues.NAME_IN_QUERY})
 _DECODING_CUES = frozenset({*cues.NAMES, *cues.PERSONAL_NAMES.values(), cues.BASE64, ESCAPED})
-# A null stays, and so do a flag, a wildcard, a variable, the type in a printed schema and a state.
+# A null stays, and so do a flag, a wildcard, a variable, a state, and a table's type or rule.
 _NO_VALUE = lazy(
-    rf"(?i)|none|null|nil|~|true|false|%|\$\{{\w+\}}|str|string|binary|(?:{STATES})[.!]?"
+    rf"(?i)|none|null|nil|~|true|false|%|\$\{{\w+\}}|(?:{STATES})[.!]?"
+    "|str|string|binary|varchar|:?---+:?"
 )
 
 

@@ -305,6 +305,12 @@ def test_random_bytes_and_wrapped_prose_are_no_structure():
     assert DETECTORS.mask(prose, Syntax.CELL)[0] == prose
 
 
+def test_a_block_of_code_is_no_value_of_the_line_that_opens_it():
+    for line in ("def check(user, password):", "if not password:", "for one in secrets:"):
+        code = f"{line}\n    return look_up(user)\n"
+        assert DETECTORS.mask(code, Syntax.CELL)[0] == code
+
+
 def test_wide_digits_are_read_as_digits():
     def wide(text):
         return "".join(chr(ord(mark) + 0xFEE0) for mark in text)
