@@ -188,8 +188,7 @@ COMMAND = Cue(
     r'|login [^ "]+ +password |wifi:|env \w*(?:password|secret|token) |requirepass '
     r'|masterauth |\.password [^ "]+(?:  |")',
     *("--", "curl", "sql", "sshpass", " -a ", " -p ", " -w ", " -u ", "net use", "securestring"),
-    *("passwd", "password ", "env ", "requirepass", "masterauth"),
-    *("7z", "rar ", "wifi:"),
+    *("passwd", "password ", "env ", "requirepass", "masterauth", "7z", "rar ", "wifi:"),
 )
 # A link or a cookie that grants access: `?code=`, `sessionid=`, `/reset-password/`.
 GRANT = Cue(r"[?&](?:code|appid)=|sess(?:ion)?id=|reset(?:.password)?/", "code=", "id=", "reset")

@@ -1,4 +1,4 @@
-"""Finds the parts of a text that are written with escapes or in base 64, and decodes them."""
+"""Finds and decodes the parts of a text that are escaped, in base 64 or in prefixed lines."""
 
 from __future__ import annotations
 

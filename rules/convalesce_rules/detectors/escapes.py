@@ -126,11 +126,12 @@ _BASE64_RUN = lazy(
 )
 # A doubled quote that opens a word. An empty string and the apostrophe of `O''Neil` open none.
 _OPENS_A_WORD = {quote: lazy(rf"{quote * 2}(?<!\w..)\w") for quote in DOUBLING}
+_INNER_QUOTE_OF_A_WORD = lazy(rf"({'|'.join(map(re.escape, _INNER_QUOTES))})\w")
 # Prose is full of typeset quotes and spaces. They hide something only beside a `:` or `=`.
-_RESPELT_AT_A_SIGN = lazy(
+_SURELY_RESPELT = lazy(
     r"[:=](?: ?[\u2018\u201c\u201e\xa0]|(?<=[\u2019\u201c\u201d\xa0\u202f].))"
+    rf"|[\uff10-\uff19]{{4}}|[{_INVISIBLE}](?<=[A-Za-z0-9].)[A-Za-z0-9]"
 )
-_RESPELT_IN_A_WORD = lazy(rf"[\uff10-\uff19]{{4}}|[{_INVISIBLE}](?<=[A-Za-z0-9].)[A-Za-z0-9]")
 _SYSLOG_ESCAPE = lazy("#01[125]")
 _SURELY_QUOTED_PRINTABLE = lazy(r"=(?:3D|[C-F][0-9A-F]=[89AB]|(?<=[^\n]{70}=)\r?\n)")
 _VISIBLE = lazy(r"'+|\S")  # YAML doubles an apostrophe.
@@ -255,19 +256,14 @@ def has_doubled(text: str, quote: str) -> bool:
 
 
 def respelling_of(text: str) -> Escaping | None:
-    """Gives the way in which a text may hide a value by how it spells quotes, spaces or digits."""
-    if "'" in text or "`" in text:
-        for inner in filter(text.__contains__, SHELL_QUOTING):
-            return SHELL_QUOTING[inner]
+    """Gives the escaping of a shell, e-mail, a log or a word processor, if a text has one."""
+    if ("'" in text or "`" in text) and (inner := _INNER_QUOTE_OF_A_WORD().search(text)):
+        return SHELL_QUOTING[inner[1]]
     if "=" in text and _SURELY_QUOTED_PRINTABLE().search(text):
         return QUOTED_PRINTABLE
     if "\x1b" in text or ("#" in text and _SYSLOG_ESCAPE().search(text)):
         return RESPELT
-    if text.isascii():
-        return None
-    return (
-        RESPELT if _RESPELT_AT_A_SIGN().search(text) or _RESPELT_IN_A_WORD().search(text) else None
-    )
+    return RESPELT if not text.isascii() and _SURELY_RESPELT().search(text) else None
 
 
 def escaping_of(text: str) -> Escaping | None:

@@ -34,7 +34,7 @@ _VALUE_FIELD = lazy(
     r"|v|setting|answer|rows|input|actual|received"
 )
 # These name a plain `value` alone.
-_IDENTIFIERS = frozenset({"type", "id", "code", "slug", "path", "title"})
+_IDENTIFIERS = frozenset({"type", "id", "code", "slug", "path"})
 # What Spark, .NET and pandas call the two parts of a pair.
 _PARTS_OF_A_PAIR = {("_1", "_2"), ("Item1", "Item2"), ("0", "1"), ("first", "second")}
 _SEPARATORS = lazy(r"[\W_]+")
