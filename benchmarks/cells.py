@@ -207,7 +207,8 @@ class Cells:
         return f'<label>{self._word()}</label><input type="password" name="password" required>'
 
     def code(self):
-        return f"def {self._word()}(user, password):\n    return check(user, password, {self._digits(2)})"
+        body = f"return check(user, password, {self._digits(2)})"
+        return f"def {self._word()}(user, password):\n    {body}"
 
     def cluster_event(self):
         return f'MountVolume.SetUp failed: secret "{self._word()}-{self._digits(3)}" not found'
