@@ -25,7 +25,7 @@ HOSTILE = [
     *(',""a', ',"a""', "(''a", ",'\n", "\x1b[1", ":\xa0", "<tr><td>a</td></tr>", "{a -> ", "pwd  "),
     *("(a)=(", "(pwd)values(((", "pwd\n  "),
     *("key=a ", "token: a a a", "password_a", "> pwd\n", "0:00 a\n", "=3D=\n", "'\\''", "a\u200b"),
-    *("net use ", "htpasswd -b -a ", "wifi:a:", "zip -a", "4,111,", "0L/QsNGA", "#012"),
+    *("net use ", "htpasswd -b -a ", "wifi:p:", "zip -a", "4,111,", "0L/QsNGA", "#012"),
     *(
         "a  pwd\n",
         "a b ",
@@ -62,7 +62,7 @@ def long_errors(bench):
 
 def linear_time(bench, sizes=(5_000, 40_000)):
     def cost(unit, size):
-        text = "password'@:%3d " + unit * (size // len(unit))
+        text = "password'@:%3d -p " + unit * (size // len(unit))
         return sum(cpu_seconds(Detectors(PERSONAL_KINDS).mask, text, one) for one in Syntax)
 
     growth = {}

@@ -33,7 +33,9 @@ from convalesce_rules.detectors.scanners import (
 )
 
 # To build the states of `SetScanner` takes as long as `WordScanner` takes over this many bytes.
-_BYTES_BEFORE_SET = 500_000
+_BYTES_BEFORE_SET = 2_500_000
+# A large document is a sign that more are to come, so each of its bytes counts for this many.
+_FORESIGHT = 20
 # A search may read to the end before it settles on an early match.
 _PIECE = 4000
 # A token's marker counts only at the start of a long run of base 64.
@@ -149,9 +151,8 @@ class Prefilter:
         return [text for text, decoded in plain.items() if decoded in showing] if showing else ()
 
     def _scanner(self, data: bytes) -> Scanner:
-        # A large document is a sign that more are to come.
         if not self._set_scanner:
-            if self._word_scanner.bytes_scanned + 3 * len(data) <= _BYTES_BEFORE_SET:
+            if self._word_scanner.bytes_scanned + _FORESIGHT * len(data) <= _BYTES_BEFORE_SET:
                 return self._word_scanner
             self._set_scanner, self._cleared = SetScanner(self._cues), set()
         return self._set_scanner

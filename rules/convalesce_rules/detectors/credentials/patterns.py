@@ -26,7 +26,7 @@ _COMMANDS = (
     # `-p x`, or another letter
     r"(?:(?:(?:docker|podman|az|oc|registry) login|sqlcmd|bcp|beeline|mongo(?:sh|dump|export))"
     rf" {_OTHER_OPTIONS}-p|redis-cli {_OTHER_OPTIONS}-a|ldap[a-z]{{3,6}} {_OTHER_OPTIONS}-w"
-    rf"|zip(?: -\w+)* -p(?= \S+ \S+\.zip)) {_QUOTED_OR_WORD}",
+    rf"|zip(?: -\w{{1,8}}){{0,4}} -p(?= \S+ \S+\.zip)) {_QUOTED_OR_WORD}",
     # `-px`
     rf"(?:(?:mysql\w{{0,8}}|(?:7z\w?|rar) [axet]) {_OTHER_OPTIONS}-p|sshpass -p ?)"
     + _QUOTED_OR_WORD,
@@ -37,7 +37,7 @@ _COMMANDS = (
     r"sqlplus (?:-\w+ )?\w{1,64}/(\S{1,128})@",
     r"""echo ['"]?[\w.-]{1,64}:([^\s'"]+)['"]? ?\| ?(?:sudo )?chpasswd""",
     # By its place
-    rf"htpasswd (?:-\w+ )*?-\w*b\w* (?:-\w+ )*(?:\S+ ){{1,2}}{_QUOTED_OR_WORD}",
+    r"htpasswd (?:-\w ){0,4}?-\w{0,4}b\w{0,4} (?:-\w ){0,4}(?:\S+ ){1,2}" + _QUOTED_OR_WORD,
     r"(?<![\w.])net use(?:r \S{1,64} (?=\S+(?: /|$))| [^\n]{1,100}? /user:\S{1,64} )"
     rf"(?![/*]){_QUOTED_OR_WORD}",
     r"""convertto-securestring (?:-string )?(?:'([^'\n]{1,256})'|"([^"$\n]{1,256})")""",
@@ -46,7 +46,7 @@ _COMMANDS = (
     r" (?![=:$])(\S+)(?![^\r\n])",
     # A `.netrc` file, and a network's QR code
     rf"(?:machine \S{{1,256}}|(?<![^\n])default)\s+login \S{{1,128}}\s+password {_QUOTED_OR_WORD}",
-    r"wifi:(?:[a-z]:(?:\\.|[^;\\]){0,128};){0,4}?p:((?:\\.|[^;\\])+);",
+    r"wifi:(?:[a-z]:(?:\\.|[^;\\]){0,128};){0,4}?p:((?:\\.|[^;\\]){1,256});",
 )
 
 # The pattern to run for each cue. The last group that matched is masked.
