@@ -36,6 +36,7 @@ from convalesce_rules.detectors.scanners import (
 _BYTES_BEFORE_SET = 2_500_000
 # A large document is a sign that more are to come, so each of its bytes counts for this many.
 _FORESIGHT = 20
+_MOST_CLEARED = 10_000
 # A search may read to the end before it settles on an early match.
 _PIECE = 4000
 # A token's marker counts only at the start of a long run of base 64.
@@ -111,7 +112,7 @@ class Prefilter:
                 escaped.add(value)
             else:
                 found[value] = found[value] | cues if value in found else cues
-        if unseen:
+        if unseen and len(self._cleared) < _MOST_CLEARED:
             self._cleared |= unseen.difference(value[1:-1] for value in (*found, *escaped))
         strings: dict[str, Cues] = {}
         numbers: list[float] = []
