@@ -200,6 +200,16 @@ def test_a_repeat_is_hidden_though_an_error_cuts_it_short(cut, left):
     assert f"bad input '{left} in zebras..." in text
 
 
+def test_a_pages_path_does_not_name_its_count():
+    for cell, crosses in (
+        ({"path": "/reset-password", "value": 4821}, True),
+        ({"path": "smtp/password", "value": 4821}, False),
+        ({"op": "add", "path": "/password", "value": 4821}, False),
+    ):
+        for form in (cell, json.dumps(cell)):
+            assert ("4821" in sent(DEFAULTS, failing("doc", [form]))) == crosses, form
+
+
 @pytest.mark.parametrize("half", [r"\ud83d", r"\ude00", r"\ud83d\u0041"])
 def test_half_a_surrogate_pair_in_a_hidden_value_does_not_cost_the_result(half):
     for name, rules in (("password", DEFAULTS), *(("email", rules) for rules in EMAIL_RULES)):

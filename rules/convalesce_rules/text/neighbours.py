@@ -91,7 +91,8 @@ def neighbours(node: dict[Any, Any] | list[Any]) -> list[NamedValue]:
         return list(_in_list(node))
     named: list[NamedValue] = []
     for name_key, value_key in _pairs_of_keys(keys := tuple(node)):
-        named += _in_record(node, node[name_key], value_key)
+        if name_key != "path" or not _is_count_for_a_page(node, value_key):
+            named += _in_record(node, node[name_key], value_key)
     if keys in _PARTS_OF_A_PAIR and _is_lone_pair([*node.values()]):
         named.append(NamedValue(node[keys[0]], node, keys[1]))
     return named
@@ -118,6 +119,13 @@ def _pairs_of_keys(keys: tuple[Any, ...]) -> list[tuple[str, str]]:
             nearest = values[max(0, after - _VALUES_ON_EACH_SIDE) : after + _VALUES_ON_EACH_SIDE]
             pairs += ((name, value) for value in nearest if value != name)
     return pairs
+
+
+def _is_count_for_a_page(record: dict[Any, Any], value_key: str) -> bool:
+    """Tells `{"path": "/reset-password", "value": 12}` from a setting and from a JSON Patch."""
+    path, value = record["path"], record[value_key]
+    is_count = isinstance(value, (int, str)) and len(str(value)) < 6 and str(value).isdigit()
+    return is_count and isinstance(path, str) and path.startswith("/") and "op" not in record
 
 
 def _in_record(record: dict[Any, Any], name: Any, value_key: str) -> Iterator[NamedValue]:
