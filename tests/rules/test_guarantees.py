@@ -200,6 +200,12 @@ def test_a_repeat_is_hidden_though_an_error_cuts_it_short(cut, left):
     assert f"bad input '{left} in zebras..." in text
 
 
+def test_columns_picked_by_a_pattern_are_withheld_only_if_they_lose_their_names():
+    for item, crosses in (("lower(columns('api_k.*')) as c", False), ("columns('passen.*')", True)):
+        result = judged(DEFAULTS, failing("c", ["zebras"]), query=f"select {item} from t")
+        assert ("zebras" in json.dumps(result)) == crosses, item
+
+
 def test_a_pages_path_does_not_name_its_count():
     for cell, crosses in (
         ({"path": "/reset-password", "value": 4821}, True),

@@ -131,6 +131,8 @@ def _is_plain(field: re.Match[bytes]) -> bool:
         return False
     if name[-4:].lstrip(" '?&{(") == "key" and _ONE_WORD().fullmatch(word):
         return name[-4:-3] != " " or secrecy(f"a {name}") is Secrecy.ORDINARY
+    if name.endswith("pass") or not (word.isalnum() or word == "?"):
+        return word.isdigit() and len(word) <= 3
     is_method = name.endswith("auth") and _METHOD().fullmatch(word)
     return bool(is_method or _NO_TOKEN().fullmatch(word))
 

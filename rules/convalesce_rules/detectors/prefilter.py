@@ -172,7 +172,7 @@ def literal_cue(text: str) -> Cue:
 def _without_repeats(document: bytes, cleared: set[bytes]) -> tuple[bytes, set[bytes]]:
     """Lists a document's numbers, and once each string that is not `cleared`, as it is written.
 
-    Also gives those of the strings that have no backslash.
+    Also gives those of the strings that have no escaped quote or backslash.
     """
     pieces = document.replace(b"\\\\", b"\0").replace(b'\\"', b"\1").split(b'"')
     unseen = set(pieces[1::2]) - cleared

@@ -23,7 +23,6 @@ from convalesce_rules.detectors.escapes import (
     escaping_of,
     is_percent_encoded,
 )
-from convalesce_rules.detectors.harmless import STATES
 from convalesce_rules.detectors.personal import personal_data
 from convalesce_rules.detectors.prefilter import ESCAPED, Prefilter
 from convalesce_rules.detectors.scanners import Cues
@@ -43,11 +42,8 @@ from convalesce_rules.text.spans import (
 _CREDENTIAL_CUES = frozenset(cues.CREDENTIALS)
 _QUOTED_QUERY_CUES = frozenset({*cues.NAMES, cues.STATEMENT, cues.NAME_IN_QUERY})
 _DECODING_CUES = frozenset({*cues.NAMES, *cues.PERSONAL_NAMES.values(), cues.BASE64, ESCAPED})
-# A null stays, and so do a flag, a wildcard, a variable, a state, and a table's type or rule.
-_NO_VALUE = lazy(
-    rf"(?i)|none|null|nil|~|true|false|%|\$\{{\w+\}}|(?:{STATES})[.!]?"
-    "|str|string|binary|varchar|:?---+:?"
-)
+# A null stays, and so do a flag, a wildcard, a variable, and a printed table's type or rule.
+_NO_VALUE = lazy(r"(?i)|none|null|nil|~|true|false|%|\$\{\w+\}|str|string|binary|varchar|:?---+:?")
 
 
 class Search:

@@ -128,7 +128,7 @@ def _aligned_rows(text: str) -> Iterator[Any]:
         if (_GAP().search(header[1]) or _GAP().search(row)) and _lines_up(names, row):
             blank = _BLANK_LINE().search(text, position - 1)
             columns, rows = _Columns(names), text[position : blank.start() if blank else None]
-            if len(names) == 2 and _END_OF_SERIES().search(rows):
+            if len(names) == 2 and not columns.has_index and _END_OF_SERIES().search(rows):
                 position += len(rows)
                 continue
             for line in rows.split("\n"):
@@ -151,17 +151,16 @@ class _Columns:
         self._names = [name[0] for name in names]
         self._starts = [name.start() for name in names]
         self._ends = [name.end() for name in names]
-        self._has_index = self._starts[0] > 0
+        self.has_index = self._starts[0] > 0
 
     def row(self, text: str, start: int, end: int) -> Any:
         """Gives each cell to the name above it. Where that is not clear, to each that may be."""
         pairs: list[tuple[str, Decoded]] = []
         phrases = [*_PHRASE().finditer(text, start, end)]
-        if len(phrases) - self._has_index == len(self._names) and _HAS_MASK().search(
-            text, start, end
-        ):
+        is_full = len(phrases) - self.has_index == len(self._names)
+        if is_full and _HAS_MASK().search(text, start, end):
             # A mask is shorter than its value, and has moved the cells after it.
-            cells = (Decoded.at(text, phrase.span()) for phrase in phrases[self._has_index :])
+            cells = (Decoded.at(text, phrase.span()) for phrase in phrases[self.has_index :])
             return records_of([*zip(self._names, cells)])
         for phrase in phrases:
             first, last = self._above(phrase, start)

@@ -67,8 +67,17 @@ def read_graphs(query: str, *, is_remote: bool = False) -> list[ColumnGraph]:
     return graphs
 
 
+def _picks_by_pattern(expression: Tokens) -> bool:
+    """Tells an expression with DuckDB's `columns('a.*')` in it."""
+    return any(
+        (before.code == "columns" and token.kind is Kind.GROUP)
+        or (not grammar.is_subquery(token) and _picks_by_pattern(token.children))
+        for before, token, _ in with_neighbours(expression)
+    )
+
+
 def _may_pick_a_credential(token: Token) -> bool:
-    return token.is_string and re.search("pass|pwd|secret", token.name) is not None
+    return token.is_string and re.search("pass(?![a-vx-z])|pwd|secret", token.name) is not None
 
 
 class _Reader:
@@ -279,6 +288,8 @@ class _Reader:
                 return self._star(item[: max(0, index - 1)], item[index + 1 :], every)
         expression, alias = grammar.aliased(item)
         output = self._expression(expression)
+        if alias is not None and _picks_by_pattern(expression):  # The alias hides what it picked.
+            output.sources.whole_row = True
         if alias is None and grammar.is_dotted_name(expression):
             alias = expression[-1]
         if alias is not None and alias.text != MASK:

@@ -233,6 +233,7 @@ def test_a_printed_series_names_its_values():
         text = repr(pandas.Series(fields, name=7))
         assert assert_hidden(text, "zebras") == text.replace("zebras", "***")
     frame = pandas.DataFrame([fields], dtype=object)
+    assert_hidden(f"{frame!r}\n{frame.dtypes!r}", "zebras")
     for summary in map(repr, (frame.dtypes, frame.isna().sum(), frame.isna().any())):
         assert DETECTORS.mask(summary, Syntax.CELL)[0] == summary
 
@@ -303,6 +304,13 @@ def test_random_bytes_and_wrapped_prose_are_no_structure():
         assert DETECTORS.mask(f"image: {run}", Syntax.CELL)[0] == f"image: {run}"
     prose = "Do not keep the password in files\nor in your own notebook.  It is safer so."
     assert DETECTORS.mask(prose, Syntax.CELL)[0] == prose
+
+
+@pytest.mark.parametrize("secret", ["Success!", "invalid_zebras", "hidden"])
+def test_a_password_that_reads_as_a_state_is_hidden_in_a_structure_and_among_options(secret):
+    forms = ('{"field": "password", "value": "%s"}', "password,n\n%s,1", "host=db pass=%s")
+    for form in (*forms, '{"host": "db", "pass": "%s"}'):
+        assert_hidden(form % secret, secret)
 
 
 def test_a_block_of_code_is_no_value_of_the_line_that_opens_it():

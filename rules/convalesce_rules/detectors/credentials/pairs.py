@@ -281,7 +281,7 @@ def _credential_in(pair: _Pair, preview: str) -> Range | None:
 def _is_credential(pair: _Pair, written: str, preview: str, quoted: bool) -> bool:
     value = fold(written)
     is_sure = is_credential(pair.name, None, pair.context)
-    if _is_state(pair, value, quoted):
+    if _is_state(pair, written, quoted):
         return False
     if not is_sure and (value == pair.word or _NO_TOKEN().match(value)):
         return False
@@ -297,10 +297,14 @@ def _is_credential(pair: _Pair, written: str, preview: str, quoted: bool) -> boo
     return judge(pair, written, preview, quoted)
 
 
-def _is_state(pair: _Pair, value: str, quoted: bool) -> bool:
+def _is_state(pair: _Pair, written: str, quoted: bool) -> bool:
     """Tells a word about a credential, or a way to log in, from the credential itself."""
+    value = fold(written)
     if secrecy(pair.name) is not Secrecy.AMBIGUOUS or pair.syntax is Syntax.CONNECTION:
         return pair.link.endswith(":") and not quoted and bool(_STATE().match(value))
+    # A person may have chosen `Success!`, or any word at all for `pass`.
+    if pair.context is Context.OPTION and (pair.word.endswith("pass") or not value.isalnum()):
+        return False
     is_method = pair.word.endswith("auth") and _METHOD().fullmatch(value)
     return bool(is_method or _STATE().match(value) or _STATE_OF_A_TOKEN().fullmatch(value))
 

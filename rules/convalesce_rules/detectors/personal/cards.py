@@ -40,7 +40,7 @@ _CAPTION = lazy(
     r"(?:[\W_]{0,2}(?:number|num|no|nr|id|is)){0,2}[\W_]{0,4}$"
 )
 # A currency, a sign, or the start or an earlier item of a list.
-_BEFORE_AN_AMOUNT = lazy(r"(?:[,\[(]|[$€£¥-] ?)$")
+_BEFORE_AN_AMOUNT = lazy(r"(?:[,\[]|[$€£¥-] ?)$")
 _AFTER_DECIMAL_POINT = lazy(r"\d\.$")
 # A fraction with no zero before its point, a negative number, or the start of an identifier.
 _JOINED_BEFORE = lazy(r"(?:(?<![\w.])\.|(?<![ \d])-|_|(?:\\[nrt]|%[0-9a-f]{2})[.-])$")
